@@ -1,0 +1,54 @@
+"""What the calls of every role share: a home, an identity and the bus."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar, cast
+
+from bondgate.bus import ANSWER_SECONDS, Bus
+from bondgate.home import Home
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.queries import BondPrefix, Page
+from bondgate_contracts.requests import Query
+from bondgate_contracts.trust import Role
+
+R = TypeVar("R")
+
+
+def bond_prefix(typed: str) -> str:
+    try:
+        return cast(str, validated(typed.strip().lower().removeprefix("bond://"), cast(Any, BondPrefix)))
+    except Refused:
+        raise Refused(Reason.UNKNOWN_BOND, "that is neither a bond id nor the start of one") from None
+
+
+class Client:
+    def __init__(self, home: Home, name: str) -> None:
+        self.home = home
+        self.name = name
+        self._me = home.participant(name)
+        self._identity = home.identity(name)
+        self._bus = Bus(home.settings.bus, self._identity, home.trust)
+
+    @property
+    def role(self) -> Role:
+        return self._me.role
+
+    async def aclose(self) -> None:
+        await self._bus.close()
+
+    def _require_role(self, *roles: Role) -> None:
+        if self.role not in roles:
+            raise Refused(
+                Reason.NOT_PERMITTED, f"this takes the role {' or '.join(roles)}; {self.name} has {self.role}"
+            )
+
+    async def _ask(self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS) -> R:
+        self._require_role(*sorted(query.askers))
+        return await self._bus.ask(worker, validated(query, type(query)), timeout)
+
+    async def _rows(self, worker: str, page_after: Callable[[int], Query[Page[R]]]) -> AsyncIterator[R]:
+        page = Page[R]([], 0, more=True)
+        while page.more:
+            page = await self._ask(worker, page_after(page.cursor))
+            for row in page.rows:
+                yield row

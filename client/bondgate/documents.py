@@ -1,0 +1,148 @@
+"""Turning what a service hands in into items: a candidate, a list of items, Markdown or plain text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from pathlib import PurePath
+from typing import Any, Final
+
+from bondgate.markdown import Passage, split_markdown, split_text
+from bondgate_contracts import limits
+from bondgate_contracts.encoding import sha256
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.items import CandidateFile, Item
+from bondgate_contracts.policy import Policy, require_acceptable
+from bondgate_policies.files import Source
+
+
+class Format(StrEnum):
+    JSON = auto()
+    JSONL = auto()
+    YAML = auto()
+    MARKDOWN = auto()
+    TEXT = auto()
+
+
+_BY_SUFFIX: Final = {
+    ".json": Format.JSON,
+    ".jsonl": Format.JSONL,
+    ".ndjson": Format.JSONL,
+    ".yaml": Format.YAML,
+    ".yml": Format.YAML,
+    ".md": Format.MARKDOWN,
+    ".markdown": Format.MARKDOWN,
+    ".txt": Format.TEXT,
+    ".log": Format.TEXT,
+}
+# For standard input and other names. The first that matches the start wins; Markdown takes the rest.
+_BY_START: Final = {
+    Format.JSONL: r"\s*\{[^\n]*\}\s*\n\s*\{",
+    Format.JSON: r"""\s*(\{\s*["}]|\[\s*[\[{"\]])""",
+    Format.YAML: r"(\s|#[^\n]*\n|---)*+(version:\s*['\"]?parabiont|items:|- \{?(id|text|kind|topic|labels):)",
+}
+
+
+@dataclass
+class Defaults:
+    """What an item gets for the fields that it leaves out."""
+
+    kind: str
+    topic: str
+    labels: list[str]
+    _derived: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of(
+        cls, policy: Policy, kind: str | None = None, topic: str | None = None, labels: Sequence[str] = ()
+    ) -> "Defaults":
+        """Given labels come on top of the required ones."""
+        every_label = list(dict.fromkeys([*policy.required_labels, *labels]))
+        return cls(kind or "fact", topic or policy.context.topics[0], every_label)
+
+    def id_for(self, content: str) -> str:
+        """From the content alone, so that an edit elsewhere changes no id. A repeat gets a number."""
+        derived = "i" + sha256(content.encode(errors="replace"))[:10]
+        self._derived[derived] += 1
+        return derived if self._derived[derived] == 1 else f"{derived}-{self._derived[derived]}"
+
+    def complete(self, entry: Any) -> Any:
+        """A bare string is an item's text. What cannot be an item is left for the type check to name."""
+        given = {"text": entry} if isinstance(entry, str) else entry
+        if not isinstance(given, dict):
+            return entry
+        fields = {"kind": self.kind, "topic": self.topic, "labels": self.labels} | given
+        if "id" not in fields:
+            text = fields.get("text")
+            fields["id"] = self.id_for(text if isinstance(text, str) else "")
+        return fields | {key: fields[key].strip().lower() for key in ("kind", "topic") if isinstance(fields[key], str)}
+
+
+def read_items(source: Source, policy: Policy, defaults: Defaults, form: Format | None = None) -> list[Item]:
+    """All of the file's items, or one refusal that names the file, the place and the cause."""
+    match form or _format_of(source):
+        case Format.JSON:
+            items = items_in(source.json(), source, defaults)
+        case Format.YAML:
+            items = items_in(source.yaml(), source, defaults)
+        case Format.JSONL:
+            lines = [each for each in enumerate(_text_of(source).split("\n"), 1) if each[1].strip()]
+            _require_few(len(lines), source)
+            items = [source.convert(defaults.complete(source.json(each)), Item, line=each[0]) for each in lines]
+        case Format.MARKDOWN:
+            items = _items_of(split_markdown(_text_of(source)), source, defaults)
+        case Format.TEXT:
+            items = _items_of(split_text(_text_of(source)), source, defaults)
+    if not items:
+        raise source.fault("there are no items in it")
+    try:
+        require_acceptable(items, policy)
+    except Refused as refusal:
+        raise Refused(refusal.reason, f"{source.name}: {refusal}") from None
+    return items
+
+
+def items_in(value: Any, source: Source, defaults: Defaults) -> list[Item]:
+    """A Parabiont candidate is taken exactly as it is, since others may have computed its digests."""
+    if isinstance(value, dict) and "text" in value:
+        return [source.convert(defaults.complete(value), Item)]
+    entries, root = (value.get("items"), "$.items") if isinstance(value, dict) else (value, "$")
+    if isinstance(entries, list):
+        _require_few(len(entries), source)
+    if isinstance(value, dict) and set(value) != {"items"}:
+        return source.convert(value, CandidateFile).items
+    completed = [defaults.complete(entry) for entry in entries] if isinstance(entries, list) else entries
+    return source.convert(completed, list[Item], root=root)
+
+
+def _items_of(passages: list[Passage], source: Source, defaults: Defaults) -> list[Item]:
+    _require_few(len(passages), source)
+    for passage in passages:
+        if len(passage.text) > limits.ITEM_CHARS_MAX:
+            size = f"{len(passage.text):,} characters, and an item takes {limits.ITEM_CHARS_MAX:,}"
+            raise Refused(Reason.TOO_LARGE, f"{source.name}, line {passage.line}: this block has {size}; split it")
+    entries = [(each.line, {"id": defaults.id_for(each.identity), "text": each.text}) for each in passages]
+    return [source.convert(defaults.complete(entry), Item, line=line) for line, entry in entries]
+
+
+def _format_of(source: Source) -> Format:
+    if known := _BY_SUFFIX.get(PurePath(source.name).suffix.lower()):
+        return known
+    text = source.text()
+    return next((form for form, start in _BY_START.items() if re.match(start, text)), Format.MARKDOWN)
+
+
+def _text_of(source: Source) -> str:
+    text = source.text()
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise source.fault("holds a NUL byte, so it is not UTF-8 text; save the file as UTF-8", line)
+    return text
+
+
+def _require_few(count: int, source: Source) -> None:
+    if count > limits.ITEMS_MAX:
+        raise Refused(
+            Reason.TOO_MANY_ITEMS, f"{source.name}: {count:,} items, and a bond takes {limits.ITEMS_MAX}; split it"
+        )

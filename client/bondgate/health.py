@@ -1,0 +1,31 @@
+"""Asking every part whether it is ready."""
+
+import asyncio
+from typing import Final
+
+from bondgate.bus import BUS
+from bondgate.client import Client
+from bondgate_contracts.errors import BondgateError, Unavailable
+from bondgate_contracts.queries import GetHealth, PartHealth
+from bondgate_contracts.trust import WORKERS
+
+HEALTH_SECONDS: Final = 2.5
+
+
+class HealthCalls(Client):
+    async def health(self) -> dict[str, PartHealth]:
+        """The bus, each worker, and the policy engine of each worker that answers."""
+        workers = [each.name for each in self.home.trust().having(*WORKERS)]
+        try:
+            await self._bus.connection()
+        except Unavailable as error:
+            return dict.fromkeys([BUS, *workers], PartHealth(False, None, BUS, str(error)))
+        reports = await asyncio.gather(*map(self._health_of, workers))
+        return {BUS: PartHealth(True, None)} | {name: part for each in reports for name, part in each.items()}
+
+    async def _health_of(self, worker: str) -> dict[str, PartHealth]:
+        try:
+            return await self._ask(worker, GetHealth(), HEALTH_SECONDS)
+        except BondgateError as error:
+            waiting_on = error.waiting_on if isinstance(error, Unavailable) else worker
+            return {worker: PartHealth(False, None, waiting_on, str(error).removesuffix("; see `bondgate health`"))}

@@ -1,0 +1,132 @@
+"""A home: one folder with settings, trust, policies, keys and state."""
+
+import os
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta
+from platformdirs import user_data_path
+
+from bondgate.keys import load_key
+from bondgate_contracts.encoding import Record, matching
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.signing import Identity
+from bondgate_contracts.trust import Participant, Role, Trust, TrustFile
+from bondgate_policies.files import load_yaml
+from bondgate_policies.policy_files import load_policies, policy_paths
+
+T = TypeVar("T")
+
+
+class Settings(Record, frozen=True):
+    bus: Annotated[str, matching(r"nats://127\.0\.0\.1:[0-9]{1,5}")]
+    revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
+    retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    near = get_close_matches(word, names, n=1)
+    return f"did you mean {near[0]}?" if near else f"known: {', '.join(names[:10]) or 'none'}"
+
+
+class _Followed(Generic[T]):
+    """A value that is loaded again whenever its files have changed."""
+
+    def __init__(self, paths: Callable[[], list[Path]], load: Callable[[list[Path]], T]) -> None:
+        self._paths, self._load = paths, load
+        self._held: tuple[object, T] | None = None
+
+    def get(self) -> T:
+        paths = self._paths()
+        version = [(path, _version_of(path)) for path in paths]
+        if self._held is None or self._held[0] != version:
+            self._held = version, self._load(paths)
+        return self._held[1]
+
+
+def _version_of(path: Path) -> object:
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+class Home:
+    """It is never the working directory by default, since agents write there."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = path or os.environ.get("BONDGATE_HOME") or user_data_path("bondgate")
+        self.path = Path(chosen).expanduser().absolute()
+        self.settings_file = self.path / "bondgate.yaml"
+        self.trust_file = self.path / "trust.yaml"
+        self.policies_folder = self.path / "policies"
+        self.keys_folder = self.path / "keys"
+        self.state_folder = self.path / "state"
+        self.run_folder = self.state_folder / "run"
+        self._trust = _Followed(lambda: [self.trust_file], lambda _: self._load_trust())
+        self._policies = _Followed(lambda: policy_paths(self.policies_folder), load_policies)
+
+    def exists(self) -> bool:
+        return self.settings_file.is_file()
+
+    def key_file(self, name: str) -> Path:
+        return self.keys_folder / f"{name}.pem"
+
+    def store_file(self, name: str) -> Path:
+        return self.state_folder / f"{name}.sqlite"
+
+    @cached_property
+    def settings(self) -> Settings:
+        self.require_exists()
+        return load_yaml(self.settings_file, Settings, Reason.INVALID_HOME)
+
+    def trust(self) -> Trust:
+        return self._trust.get()
+
+    def policies(self) -> dict[str, Policy]:
+        return self._policies.get()
+
+    def policy(self, policy_id: str | None) -> Policy:
+        policies = self.policies()
+        if policy_id is None:
+            if len(policies) == 1:
+                return next(iter(policies.values()))
+            names = ", ".join(policies) or "none"
+            raise Refused(Reason.INVALID_INPUT, f"name a policy with --policy-id; this home has: {names}")
+        if policy_id not in policies:
+            raise Refused(Reason.UNKNOWN_POLICY, f"no policy {policy_id}; {did_you_mean(policy_id, policies)}")
+        return policies[policy_id]
+
+    def participant(self, name: str) -> Participant:
+        participants = self.trust().participants
+        if name not in participants:
+            raise Refused(Reason.INVALID_INPUT, f"no participant {name}; {did_you_mean(name, participants)}")
+        return participants[name]
+
+    def identity(self, name: str) -> Identity:
+        listed = self.participant(name)
+        identity = load_key(self.key_file(name), name)
+        if identity.public_key not in listed.keys:
+            raise Unavailable("key", f"{self.key_file(name)} is not a key that trust.yaml lists for {name}")
+        return identity
+
+    def local(self, *roles: Role) -> list[str]:
+        """Those whose private keys are here, from the first of `roles` that has any."""
+        for role in roles:
+            if names := [each.name for each in self.trust().having(role) if self.key_file(each.name).exists()]:
+                return names
+        raise Unavailable("key", f"{self.keys_folder} has no key with the role {' or '.join(roles)}")
+
+    def require_exists(self) -> None:
+        if not self.exists():
+            raise Unavailable("home", f"there is no home at {self.path}; make one with `bondgate up --detach`")
+
+    def _load_trust(self) -> Trust:
+        self.require_exists()
+        return Trust(load_yaml(self.trust_file, TrustFile, Reason.INVALID_HOME).participants)

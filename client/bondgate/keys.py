@@ -1,0 +1,52 @@
+"""A participant's key file, and the bus login that follows from it."""
+
+import os
+from pathlib import Path
+
+import nkeys
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.signing import Identity
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Never overwrites, and is never readable by others, even for a moment."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise Refused(Reason.ALREADY_EXISTS, f"{path} exists, and is never overwritten") from None
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(descriptor)
+
+
+def save_key(path: Path, identity: Identity) -> None:
+    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    write_private(path, identity.key.private_bytes(encoding, layout, serialization.NoEncryption()))
+
+
+def load_key(path: Path, name: str) -> Identity:
+    try:
+        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+    except OSError as error:
+        raise Unavailable("key", f"the key of {name} cannot be read from {path}: {error.strerror}") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise Unavailable("key", f"{path} is not an unencrypted Ed25519 private key")
+    return Identity(name, key)
+
+
+def login_seed(identity: Identity) -> str:
+    """The login is a separate key, because a bus may have it sign any bytes that it likes."""
+    seed: bytes = nkeys.encode_seed(identity.derive("bus-login"), nkeys.PREFIX_BYTE_USER)
+    return seed.decode()
+
+
+def login_of(identity: Identity) -> str:
+    public: bytes = nkeys.from_seed(bytearray(login_seed(identity).encode())).public_key
+    return public.decode()

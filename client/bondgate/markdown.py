@@ -1,0 +1,66 @@
+"""Splitting a document into passages, each of which becomes an item."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from markdown_it import MarkdownIt
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?:\w[^\n]*\n(?:[^\n]*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
+
+
+@dataclass(frozen=True)
+class Passage:
+    """`identity` is the part of `text` that its id is made from."""
+
+    line: int
+    text: str
+    identity: str
+
+
+def split_text(text: str) -> list[Passage]:
+    """One passage for each run of lines that are not blank."""
+    runs = groupby(enumerate(_lines(text), 1), key=lambda numbered: bool(numbered[1].strip()))
+    paragraphs = [list(run) for filled, run in runs if filled]
+    bodies = [(run[0][0], "\n".join(line for _, line in run).rstrip()) for run in paragraphs]
+    return [Passage(line, body, body) for line, body in bodies]
+
+
+def split_markdown(text: str) -> list[Passage]:
+    """One passage for each paragraph, list, table, quotation or code block, as it was written.
+
+    Each starts with its section's heading, so that it makes sense when its neighbours are dropped. A heading
+    with no text of its own goes in front of the next passage, without entering that passage's identity.
+    """
+    passages: list[Passage] = []
+    heading, unplaced, heading_line = "", list[str](), 0
+    for line, kind, body in _blocks(_lines(text)):
+        if kind == "heading_open":
+            heading, heading_line = body, line
+            unplaced.append(body)
+        elif kind != "hr":
+            identity = f"{heading}\n\n{body}" if heading else body
+            passages.append(Passage(line, "\n\n".join([*unplaced[:-1], identity]), identity))
+            unplaced = []
+    if trailing := "\n\n".join(unplaced):
+        passages.append(Passage(heading_line, trailing, trailing))
+    return passages
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text)
+
+
+def _blocks(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Top-level blocks, and what lies between them, such as link definitions: no line is lost."""
+    front_matter = _FRONT_MATTER.match("\n".join(lines))
+    skipped = len(front_matter[0].rstrip("\n").split("\n")) if front_matter else 0
+    tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse("\n" * skipped + "\n".join(lines[skipped:]))
+    spans = [(token.map, token.type) for token in tokens if token.level == 0 and token.map]
+    kinds = {span[0]: kind for span, kind in spans}
+    cuts = sorted({0, skipped, len(lines), *(edge for span, _ in spans for edge in span)})
+    for start, end in pairwise(cuts):
+        first = next((index for index in range(start, end) if lines[index].strip()), None)
+        if first is not None:
+            yield first + 1, kinds.get(start, "other"), "\n".join(lines[first:end]).rstrip()

@@ -1,0 +1,62 @@
+"""Following bonds, for operators and for a bond's own service."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Final
+
+from bondgate.bus import ANSWER_SECONDS
+from bondgate.client import Client, bond_prefix
+from bondgate_contracts.errors import Reason, Unavailable
+from bondgate_contracts.items import Item, Verdict
+from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
+from bondgate_contracts.queries import GetStatus, GetTrail, ListStatuses, Preview, TrailRecord
+from bondgate_contracts.status import BondStatus, State
+from bondgate_contracts.trust import Role
+
+PREVIEW_SECONDS: Final = 3
+RETRY_SECONDS: Final = 0.25
+
+
+class NotSettled(Unavailable):
+    """The deadline passed with the bond still on its way."""
+
+    def __init__(self, status: BondStatus) -> None:
+        awaited = status.waiting_on or Role.AUDITOR
+        super().__init__(awaited, f"the bond is still {status.state}, waiting on {awaited}", Reason.TIMEOUT)
+        self.status = status
+
+
+class TrackingCalls(Client):
+    async def preview(self, items: Sequence[Item], *, policy_id: str | None = None) -> list[Verdict]:
+        """What the policy would say of each item if all were approved. Submits nothing."""
+        query = Preview(self.home.policy(policy_id).policy_id, list(items))
+        return await self._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS)
+
+    async def status(self, bond: str) -> BondStatus:
+        return await self._ask(Role.AUDITOR, GetStatus(bond_prefix(bond)))
+
+    async def wait(self, bond: str, timeout: float = 60) -> BondStatus:
+        """The status once it is neither pending nor releasing. Raises `Unavailable` at the deadline."""
+        deadline = time.monotonic() + timeout
+        while True:
+            wait = max(0, min(deadline - time.monotonic(), LONG_POLL_SECONDS_MAX))
+            try:
+                status = await self._ask(Role.AUDITOR, GetStatus(bond_prefix(bond), wait), wait + ANSWER_SECONDS)
+            except Unavailable:
+                if time.monotonic() >= deadline:
+                    raise
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if status.is_settled:
+                return status
+            if time.monotonic() >= deadline:
+                raise NotSettled(status)
+
+    async def statuses(self, state: State | None = None) -> list[BondStatus]:
+        """Oldest first. A service gets its own bonds only."""
+        return [row async for row in self._rows(Role.AUDITOR, lambda after: ListStatuses(state, after))]
+
+    async def audit_log(self, bond: str | None = None) -> list[TrailRecord]:
+        prefix = None if bond is None else bond_prefix(bond)
+        return [row async for row in self._rows(Role.AUDITOR, lambda after: GetTrail(prefix, after))]

@@ -1,0 +1,79 @@
+"""The capsule and its envelope, byte-compatible with `parabiont-context/v0.1`."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal
+
+from bondgate_contracts.encoding import BondId, Digest, Record, Seconds, Slug, canonical
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.items import ITEM_COUNT, Item, StateItem
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.signing import Identity, is_signed_by
+
+
+class Capsule(Record, frozen=True):
+    version: Literal["parabiont-context/v0.1"]
+    bond_id: BondId
+    audience: Slug
+    purpose: Slug
+    issued_at: Seconds
+    expires_at: Seconds
+    policy_digest: Digest
+    state: Annotated[list[StateItem], ITEM_COUNT]
+
+
+class Envelope(Record, frozen=True):
+    capsule: Capsule
+    signature: str
+
+
+def seal(bond_id: str, items: Sequence[Item], policy: Policy, issuer: Identity, *, now: int) -> Envelope:
+    """The format signs the canonical bytes with no label. They start with `{`, which no DSSE input does."""
+    capsule = Capsule(
+        version="parabiont-context/v0.1",
+        bond_id=bond_id,
+        audience=policy.audience,
+        purpose=policy.purpose,
+        issued_at=now,
+        expires_at=now + policy.lease_seconds,
+        policy_digest=policy.digest,
+        state=[StateItem.of(item) for item in items],
+    )
+    return Envelope(capsule, base64.b64encode(issuer.key.sign(canonical(capsule))).decode())
+
+
+def verify_envelope(
+    envelope: Envelope, issuers: Iterable[bytes], audience: str, policies: Iterable[Policy], *, now: int
+) -> Policy:
+    """Check signature, lease, audience, purpose and policy digest, in that order. Returns the capsule's policy."""
+    capsule = envelope.capsule
+    policy = next((p for p in policies if (p.audience, p.purpose) == (audience, capsule.purpose)), None)
+    _require_issued_by(envelope, issuers)
+    require_within_lease(capsule.issued_at, capsule.expires_at, now=now)
+    if policy and capsule.expires_at - capsule.issued_at > policy.lease_seconds:
+        raise Refused(Reason.LEASE_TOO_LONG, f"the lease is longer than the policy's {policy.lease_seconds} s")
+    if capsule.audience != audience:
+        raise Refused(Reason.AUDIENCE_MISMATCH, f"the capsule is for {capsule.audience}, not {audience}")
+    if policy is None:
+        raise Refused(Reason.PURPOSE_MISMATCH, f"{audience} has no policy for the purpose {capsule.purpose}")
+    if capsule.policy_digest != policy.digest:
+        raise Refused(Reason.POLICY_MISMATCH, f"the capsule was made under another version of {policy.policy_id}")
+    return policy
+
+
+def require_within_lease(issued_at: int, expires_at: int, *, now: int) -> None:
+    """G4: the lease is half-open, with no allowance at either end."""
+    if now < issued_at:
+        raise Refused(Reason.NOT_YET_VALID, f"the lease starts in {issued_at - now} s; compare the clocks")
+    if now >= expires_at:
+        raise Refused(Reason.EXPIRED, "the lease has ended; there is no renewal, so submit the items again")
+
+
+def _require_issued_by(envelope: Envelope, issuers: Iterable[bytes]) -> None:
+    try:
+        signature = base64.b64decode(envelope.signature, validate=True)
+    except ValueError:
+        raise Refused(Reason.BAD_SIGNATURE, "the capsule's signature is not padded base64") from None
+    data = canonical(envelope.capsule)
+    if not any(is_signed_by(issuer, signature, data) for issuer in issuers):
+        raise Refused(Reason.BAD_SIGNATURE, "the capsule is not as a trusted issuer signed it")

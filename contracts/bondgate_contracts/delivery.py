@@ -1,0 +1,135 @@
+"""From clearance to admission: the signer builds a delivery, and a receiver trusts none of it unchecked."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from bondgate_contracts import limits, subjects
+from bondgate_contracts.candidate import (
+    BondMessage,
+    Disclosure,
+    Manifest,
+    Position,
+    bond_id_of,
+    require_disclosed,
+)
+from bondgate_contracts.capsule import Capsule, Envelope, seal, verify_envelope
+from bondgate_contracts.encoding import Digest, Record, Slug, Token
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.items import ITEM_COUNT, Item, Labels, StateItem, Verdict
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.review import Approvals, tally
+from bondgate_contracts.signing import Identity, Signed, StreamMessage, verify
+from bondgate_contracts.trust import Role, Trust
+
+
+class Clearance(BondMessage, frozen=True):
+    """From the filter to the signer: the kept items alone, in order."""
+
+    kind = "clearance"
+    signers = frozenset({Role.POLICY_FILTER})
+
+    approvals: Approvals
+    policy_digest: Digest
+
+    @property
+    def subject(self) -> str:
+        return subjects.CLEARED
+
+
+class Opening(Record, frozen=True):
+    """What, with an item of the capsule's state, opens its commitment."""
+
+    position: Position
+    salt: Token
+    labels: Labels
+
+
+class Evidence(Record, frozen=True):
+    manifest: Signed
+    approvals: Approvals
+    openings: Annotated[list[Opening], ITEM_COUNT]
+
+
+class Delivery(StreamMessage, frozen=True):
+    kind = "delivery"
+    signers = frozenset({Role.SIGNER})
+    bytes_max = limits.LARGE_MESSAGE_BYTES_MAX
+    malformed = Reason.INVALID_ENVELOPE
+
+    audience: Slug
+    envelope: Envelope
+    evidence: Evidence
+
+    @property
+    def subject(self) -> str:
+        return subjects.delivery(self.audience)
+
+    @property
+    def about(self) -> str:
+        return self.envelope.capsule.bond_id
+
+
+@dataclass(frozen=True)
+class Admissible:
+    """A capsule whose evidence holds. `items` have their real labels, and the manifest's order."""
+
+    capsule: Capsule
+    policy: Policy
+    items: list[Item]
+
+
+def release(clearance: Clearance, policy: Policy, trust: Trust, signer: Identity, *, now: int) -> Delivery:
+    """The signer's decision. It checks the approvals itself, whatever the filter says."""
+    if clearance.policy_digest != policy.digest:
+        raise Refused(Reason.POLICY_MISMATCH, f"the filter used another version of {policy.policy_id}")
+    manifest, approvals, kept = clearance.manifest, clearance.approvals, clearance.disclosures
+    require_approved(manifest, approvals, kept, policy, trust, signing_at=now)
+    envelope = seal(clearance.about, clearance.items, policy, signer, now=now)
+    openings = [Opening(each.position, each.salt, each.item.labels) for each in kept]
+    return Delivery(signer.name, policy.audience, envelope, Evidence(manifest, approvals, openings))
+
+
+def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: Trust, *, now: int) -> Admissible:
+    """The receiver's decision: signature, lease, audience, purpose, policy digest, and then the evidence."""
+    capsule, evidence = delivery.envelope.capsule, delivery.evidence
+    policy = verify_envelope(delivery.envelope, trust.keys_of(Role.SIGNER), audience, policies, now=now)
+    if capsule.bond_id != bond_id_of(evidence.manifest) or len(evidence.openings) != len(capsule.state):
+        raise Refused(Reason.BAD_EVIDENCE, "the evidence belongs to another capsule")
+    kept = [
+        Disclosure(opening.position, opening.salt, item.labelled(opening.labels))
+        for opening, item in zip(evidence.openings, capsule.state, strict=True)
+    ]
+    try:
+        require_approved(evidence.manifest, evidence.approvals, kept, policy, trust, signing_at=capsule.issued_at)
+    except Refused as refusal:
+        raise Refused(Reason.BAD_EVIDENCE, str(refusal)) from None
+    return Admissible(capsule, policy, [each.item for each in sorted(kept, key=lambda each: each.position)])
+
+
+def require_approved(
+    signed_manifest: Signed,
+    approvals: Sequence[Signed],
+    kept: Sequence[Disclosure],
+    policy: Policy,
+    trust: Trust,
+    *,
+    signing_at: int,
+) -> None:
+    """G1: a quorum of operators recently signed each of exactly these items, for exactly this policy."""
+    manifest = verify(signed_manifest, Manifest, trust)
+    if manifest.policy_id != policy.policy_id:
+        raise Refused(Reason.BAD_EVIDENCE, f"the bond was submitted under the policy {manifest.policy_id}")
+    require_disclosed(manifest, kept, Reason.BAD_EVIDENCE)
+    counted = tally(approvals, signed_manifest, policy, trust)
+    if not {each.position for each in kept} <= counted.approved:
+        raise Refused(Reason.BAD_EVIDENCE, f"an item lacks the approval of {counted.rules.quorum} operator(s)")
+    counted.require_timely(signing_at)
+
+
+def require_all_kept(capsule: Capsule, items: Sequence[Item], verdicts: Sequence[Verdict]) -> None:
+    """G3: the receiver's own policy run keeps every item, and rebuilds exactly the state that was signed."""
+    if reasons := sorted({reason for verdict in verdicts for reason in verdict.reasons}):
+        raise Refused(Reason.POLICY_REJECTED, f"the receiver's policy run drops an item: {', '.join(reasons)}")
+    if [StateItem.of(item) for item in items] != capsule.state:
+        raise Refused(Reason.STATE_MISMATCH, "the state that the evidence rebuilds is not the signed one")

@@ -1,0 +1,61 @@
+"""Strict JSON records, their canonical bytes and their digests."""
+
+import hashlib
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from bondgate_contracts.errors import Reason, Refused
+
+T = TypeVar("T")
+
+
+def matching(pattern: str) -> Meta:
+    """A constraint on the whole string: msgspec only searches, and `$` alone lets a final newline pass."""
+    return Meta(pattern=rf"^{pattern}$(?!\n)")
+
+
+Slug = Annotated[str, matching("[a-z0-9-]{1,64}")]
+Digest = Annotated[str, matching("[0-9a-f]{64}")]
+BondId = Annotated[str, matching("[0-9a-f-]{36}")]
+Token = Annotated[str, matching("[0-9a-f]{32}")]
+Seconds = Annotated[int, Meta(ge=0, le=2**40)]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Immutable data whose decoder refuses unknown fields."""
+
+
+def canonical(value: object) -> bytes:
+    """Parabiont's canonical JSON. With ASCII keys and no floats, it is also RFC 8785."""
+    return msgspec.json.encode(value, order="sorted")
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest(value: object) -> str:
+    return sha256(canonical(value))
+
+
+def decode(data: bytes | msgspec.Raw, expected: type[T], reason: Reason) -> T:
+    """Decode untrusted JSON. msgspec's own error can quote the input, so only the place is passed on."""
+    try:
+        return msgspec.json.decode(data, type=expected)
+    except (ValueError, RecursionError) as error:
+        _, found, place = str(error).rpartition(" - at `$")
+        where = f" at ${place.rstrip('`')}" if found and isinstance(error, msgspec.ValidationError) else ""
+        raise Refused(reason, f"the message is malformed{where[:80]}") from None
+
+
+def validated(value: Any, expected: type[T], reason: Reason = Reason.INVALID_INPUT) -> T:
+    """Check a caller's own value by a round trip, since building a record checks nothing."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value), type=expected)
+    except UnicodeEncodeError:
+        raise Refused(reason, "the text holds a lone surrogate, which is not valid Unicode") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Refused(reason, str(error).replace("$(?!\\\\n)", "$")) from None

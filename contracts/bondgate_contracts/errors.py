@@ -1,0 +1,74 @@
+"""Failures, sorted by what the caller does next. Their messages never hold item text."""
+
+from enum import StrEnum, auto
+
+
+class Reason(StrEnum):
+    """Why something was not done. The values are the public codes."""
+
+    # A candidate or its review
+    INVALID_CANDIDATE = auto()
+    TOO_LARGE = auto()
+    TOO_MANY_ITEMS = auto()
+    DUPLICATE_IDS = auto()
+    UNKNOWN_POLICY = auto()
+    INVALID_REVIEW = auto()
+    ALREADY_DECIDED = auto()
+    NOTHING_KEPT = auto()
+    REVIEW_EXPIRED = auto()
+    NOT_PERMITTED = auto()
+    TEXT_ERASED = auto()
+
+    # A delivery
+    INVALID_ENVELOPE = auto()
+    BAD_SIGNATURE = auto()
+    NOT_YET_VALID = auto()
+    EXPIRED = auto()
+    LEASE_TOO_LONG = auto()
+    AUDIENCE_MISMATCH = auto()
+    PURPOSE_MISMATCH = auto()
+    POLICY_MISMATCH = auto()
+    BAD_EVIDENCE = auto()
+    POLICY_REJECTED = auto()
+    STATE_MISMATCH = auto()
+    REPLAYED = auto()
+    REVOKED = auto()
+
+    # A read
+    UNKNOWN_BOND = auto()
+    TOOL_NOT_ALLOWED = auto()
+    SESSION_TAINTED = auto()
+
+    # What a person or a program handed in
+    INVALID_INPUT = auto()
+    INVALID_MESSAGE = auto()
+    INVALID_POLICY = auto()
+    INVALID_HOME = auto()
+    AMBIGUOUS_ID = auto()
+    ALREADY_EXISTS = auto()
+
+    # Something needed is not there
+    UNAVAILABLE = auto()
+    REVOCATION_STALE = auto()
+    STORE_INVALID = auto()
+    TIMEOUT = auto()
+
+
+class BondgateError(Exception):
+    """An expected failure: `reason` is its code, and its text says what happened."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Refused(BondgateError):
+    """The request is wrong and will stay wrong: record why, and never retry."""
+
+
+class Unavailable(BondgateError):
+    """The part named by `waiting_on` gave no answer: release nothing, and retry later."""
+
+    def __init__(self, waiting_on: str, message: str, reason: Reason = Reason.UNAVAILABLE) -> None:
+        super().__init__(reason, message)
+        self.waiting_on = waiting_on

@@ -1,0 +1,159 @@
+"""What workers tell the auditor. No fact holds item text (G8)."""
+
+from typing import ClassVar
+
+from bondgate_contracts import subjects
+from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, Slug
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.items import ItemId
+from bondgate_contracts.signing import Signed, StreamMessage
+from bondgate_contracts.trust import WORKERS, Label, Name, Role, Trust
+
+
+class Fact(Record, frozen=True, tag_field="kind"):
+    witnesses: ClassVar[frozenset[Role]] = WORKERS
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Submitted(Fact, frozen=True, tag="submitted"):
+    """The service's own word, so that a bond is known even while the reviewer is away."""
+
+    witnesses = frozenset({Role.SERVICE})
+
+    manifest: Signed
+
+
+class Queued(Fact, frozen=True, tag="queued"):
+    witnesses = frozenset({Role.REVIEWER})
+
+    manifest: Signed
+    item_ids: list[ItemId]
+    review_by: Seconds
+
+
+class Approved(Fact, frozen=True, tag="approved"):
+    witnesses = frozenset({Role.REVIEWER})
+
+    operator: Name
+    item_count: Count
+    approval: Signed
+
+
+class Rejected(Fact, frozen=True, tag="rejected"):
+    witnesses = frozenset({Role.REVIEWER})
+
+    operator: Name
+    reason: str
+    rejection: Signed
+
+
+class Decided(Fact, frozen=True, tag="decided"):
+    witnesses = frozenset({Role.REVIEWER})
+
+    sign_by: Seconds
+
+
+class Decision(Record, frozen=True):
+    id: ItemId
+    reasons: list[str]
+
+
+class Receipt(Fact, frozen=True, tag="receipt"):
+    witnesses = frozenset({Role.POLICY_FILTER})
+
+    policy_digest: Digest
+    decisions: list[Decision]
+
+
+class Sealed(Fact, frozen=True, tag="sealed"):
+    witnesses = frozenset({Role.SIGNER})
+
+    audience: Slug
+    expires_at: Seconds
+
+
+class Admitted(Fact, frozen=True, tag="admitted"):
+    witnesses = frozenset({Role.RECEIVER})
+
+    item_count: Count
+    expires_at: Seconds
+
+
+class Served(Fact, frozen=True, tag="read"):
+    witnesses = frozenset({Role.RECEIVER})
+
+    gateway: Name
+    agent: Label
+    session: Label
+
+
+class Revoked(Fact, frozen=True, tag="revoked"):
+    witnesses = frozenset({Role.REVOCATION})
+
+    revoker: Name
+    reason: str
+    revocation: Signed
+
+
+class Waiting(Fact, frozen=True, tag="waiting"):
+    """A worker holds the bond, and lacks something that it needs for it."""
+
+    on: str
+    reason: str
+
+
+class Denied(Fact, frozen=True, tag="denied"):
+    """A worker refused to pass the bond on."""
+
+    code: Reason
+    reason: str
+
+
+class Dropped(Fact, frozen=True, tag="dropped"):
+    """A message or a request was refused, with no effect on any bond."""
+
+    subject: str
+    code: Reason
+    reason: str
+
+
+AnyFact = (
+    Submitted
+    | Queued
+    | Approved
+    | Rejected
+    | Decided
+    | Receipt
+    | Sealed
+    | Admitted
+    | Served
+    | Revoked
+    | Waiting
+    | Denied
+    | Dropped
+)
+
+
+class Event(StreamMessage, frozen=True):
+    """`number` counts from 1 within a `series`: a worker's store, or one run of a worker that has none."""
+
+    kind = "event"
+    signers = WORKERS | {Role.SERVICE}
+
+    series: BondId
+    number: Count
+    at: Seconds
+    bond_id: BondId | None
+    fact: AnyFact
+
+    @property
+    def subject(self) -> str:
+        return subjects.event(self.by)
+
+
+def require_witness(event: Event, trust: Trust) -> None:
+    if trust.participants[event.by].role not in event.fact.witnesses:
+        raise Refused(Reason.NOT_PERMITTED, f"{event.by} has no role that may report `{event.fact.kind}`")

@@ -1,0 +1,69 @@
+"""Items of context, and Parabiont's files of them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from bondgate_contracts.encoding import Digest, Record, Slug, matching
+from bondgate_contracts.limits import ITEM_CHARS_MAX, ITEMS_MAX, LABELS_MAX
+
+Kind = Literal["fact", "decision", "task", "constraint"]
+ItemId = Annotated[str, matching("[A-Za-z0-9-]{1,64}")]
+Labels = Annotated[list[str], Meta(min_length=1, max_length=LABELS_MAX)]
+Text = Annotated[str, Meta(min_length=1, max_length=ITEM_CHARS_MAX)]
+ITEM_COUNT = Meta(min_length=1, max_length=ITEMS_MAX)
+
+
+class Item(Record, frozen=True):
+    """What a service proposes. Its digest covers all five fields."""
+
+    id: ItemId
+    kind: Kind
+    topic: Slug
+    labels: Labels
+    text: Text
+
+
+class StateItem(Record, frozen=True):
+    """What a model reads: an item without its labels."""
+
+    id: ItemId
+    kind: Kind
+    topic: Slug
+    text: Text
+
+    @classmethod
+    def of(cls, item: Item) -> "StateItem":
+        return cls(item.id, item.kind, item.topic, item.text)
+
+    def labelled(self, labels: list[str]) -> Item:
+        return Item(self.id, self.kind, self.topic, labels, self.text)
+
+
+class Finding(Record, frozen=True):
+    """Where a detector saw something, in code points from the start of the text. Never what it saw."""
+
+    detector: str
+    kind: str
+    start: int
+    end: int
+
+
+class Verdict(Record, frozen=True):
+    """The policy's answer for one item, which is kept when there is no reason to drop it."""
+
+    id: ItemId
+    reasons: list[str]
+    findings: list[Finding]
+
+
+class CandidateFile(Record, frozen=True):
+    version: Literal["parabiont-candidate/v0.1"]
+    items: Annotated[list[Item], ITEM_COUNT]
+
+
+class ReviewFile(Record, frozen=True):
+    """Axionorm's unsigned review: the digest that was approved for each item id."""
+
+    version: Literal["axionorm-review/v0.1"]
+    approved: dict[str, Digest]

@@ -1,0 +1,28 @@
+"""Every fixed limit. `docs/limits.md` lists them for users."""
+
+from typing import Final
+
+ITEMS_MAX: Final = 500
+ITEM_CHARS_MAX: Final = 10_000
+LABELS_MAX: Final = 20
+NOTE_CHARS_MAX: Final = 2_000
+QUORUM_MAX: Final = 16
+FINDINGS_PER_ITEM_MAX: Final = 20
+PAGE_SIZE: Final = 200
+
+# Sized so that the largest candidate, with its evidence and after base64, fits one bus message.
+CANDIDATE_BYTES_MAX: Final = 5_500_000
+BUS_PAYLOAD_BYTES: Final = 8 * 2**20
+# The server counts headers against its limit and closes the connection of a client that passes it.
+LARGE_MESSAGE_BYTES_MAX: Final = BUS_PAYLOAD_BYTES - 4096
+SMALL_MESSAGE_BYTES_MAX: Final = 512 * 2**10
+INPUT_FILE_BYTES_MAX: Final = 16 * 2**20
+CONFIG_FILE_BYTES_MAX: Final = 2**20
+
+LEASE_SECONDS_MIN: Final = 30
+LEASE_SECONDS_MAX: Final = 3600
+SIGNING_DELAY_SECONDS_MAX: Final = 3600
+CLOCK_SKEW_SECONDS: Final = 5
+REQUEST_AGE_SECONDS_MAX: Final = 30
+LONG_POLL_SECONDS_MAX: Final = 5
+CANDIDATE_WAIT_SECONDS_MAX: Final = 7 * 86_400

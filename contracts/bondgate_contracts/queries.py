@@ -1,0 +1,195 @@
+"""What each worker can be asked about context, and what it answers."""
+
+from typing import Annotated, Generic, Literal, TypeVar
+
+from msgspec import Meta
+
+from bondgate_contracts import limits
+from bondgate_contracts.candidate import Candidate
+from bondgate_contracts.encoding import BondId, Count, Record, Seconds, Slug, matching
+from bondgate_contracts.events import Event
+from bondgate_contracts.items import ITEM_COUNT, Item, StateItem, Verdict
+from bondgate_contracts.requests import Query
+from bondgate_contracts.revocation import LogStatus
+from bondgate_contracts.signing import Signed
+from bondgate_contracts.status import BondStatus, State
+from bondgate_contracts.trust import WORKERS, Label, Name, Role
+
+T = TypeVar("T")
+BondPrefix = Annotated[str, matching("[0-9a-f-]{1,36}")]
+Wait = Annotated[float, Meta(ge=0, le=limits.LONG_POLL_SECONDS_MAX)]
+
+
+class Page(Record, Generic[T], frozen=True):
+    """Ask again with `after=cursor` while there is `more`."""
+
+    rows: list[T]
+    cursor: Count
+    more: bool
+
+    @classmethod
+    def of(cls, rows: list[T], scanned: list[int], after: int, size: int = limits.PAGE_SIZE) -> "Page[T]":
+        """`scanned` has the cursor of each row that was looked at, whether or not it is in `rows`."""
+        return cls(rows, max(scanned, default=after), len(scanned) == size)
+
+
+# Any worker
+
+
+class PartHealth(Record, frozen=True):
+    ready: bool
+    pid: int | None
+    waiting_on: str | None = None
+    reason: str | None = None
+
+
+class GetHealth(Query[dict[str, PartHealth]], frozen=True):
+    askers = frozenset(Role)
+
+
+# The reviewer and the auditor
+
+
+class GetManifest(Query[Signed], frozen=True):
+    bond: BondPrefix
+
+
+# The reviewer
+
+
+class PendingBond(Record, frozen=True):
+    kind: Literal["bond"]
+    bond_id: BondId
+    service: Name
+    policy_id: Slug
+    item_count: Count
+    review_by: Seconds
+
+
+class ListPending(Query[Page[PendingBond]], frozen=True):
+    after: Count
+
+
+class ReviewProgress(Record, frozen=True):
+    bond_id: BondId
+    pending: bool
+    approved_by: list[Name]
+    quorum: Count
+
+
+class HeldCandidate(Record, frozen=True):
+    candidate: Candidate
+    progress: ReviewProgress
+
+
+class GetCandidate(Query[HeldCandidate], frozen=True):
+    bond: BondPrefix
+
+
+class Approve(Query[ReviewProgress], frozen=True):
+    askers = frozenset({Role.OPERATOR})
+
+    bond_id: BondId
+    approval: Signed
+
+
+class Reject(Query[None], frozen=True):
+    askers = frozenset({Role.OPERATOR})
+
+    bond_id: BondId
+    rejection: Signed
+
+
+# The policy filter
+
+
+class Preview(Query[list[Verdict]], frozen=True):
+    """The verdicts if every item were approved."""
+
+    policy_id: Slug
+    items: Annotated[list[Item], ITEM_COUNT]
+
+
+# The revocation worker
+
+
+class GetRevocations(Query[LogStatus], frozen=True):
+    askers = WORKERS
+
+    after: Count
+
+
+class AwaitRevocation(Query[Count], frozen=True):
+    """Answered, with the log's length, once the target's revocation is committed."""
+
+    target: BondId
+
+
+# A receiver
+
+
+class ConfirmRevocations(Query[None], frozen=True):
+    """Answered once the receiver has applied the first `length` entries of the log."""
+
+    length: Count
+
+
+class ModelSession(Record, frozen=True):
+    """Whom a gateway vouches for."""
+
+    agent: Label
+    id: Label
+
+
+class LiveBond(Record, frozen=True):
+    bond_id: BondId
+    purpose: Slug
+    expires_at: Seconds
+    item_count: Count
+
+
+class ListLive(Query[Page[LiveBond]], frozen=True):
+    askers = frozenset({Role.GATEWAY})
+
+    session: ModelSession
+    after: Count
+    wait: Wait = 0
+
+
+class Context(Record, frozen=True):
+    """What a model may read of a bond."""
+
+    bond_id: BondId
+    purpose: Slug
+    expires_at: Seconds
+    items: list[StateItem]
+
+
+class Read(Query[Context], frozen=True):
+    askers = frozenset({Role.GATEWAY})
+
+    session: ModelSession
+    bond: BondPrefix
+
+
+# The auditor
+
+
+class GetStatus(Query[BondStatus], frozen=True):
+    bond: BondPrefix
+    wait: Wait = 0
+
+
+class ListStatuses(Query[Page[BondStatus]], frozen=True):
+    state: State | None
+    after: Count
+
+
+class TrailRecord(Record, frozen=True):
+    index: Count
+    event: Event
+
+
+class GetTrail(Query[Page[TrailRecord]], frozen=True):
+    bond: BondPrefix | None
+    after: Count

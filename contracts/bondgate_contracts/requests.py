@@ -1,0 +1,104 @@
+"""Signed requests and replies: a reply counts only for the request that it names, from the worker asked."""
+
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+import msgspec
+
+from bondgate_contracts import limits
+from bondgate_contracts.encoding import Count, Digest, Record, Token, decode, sha256
+from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.signing import Message
+from bondgate_contracts.trust import WORKERS, Name, Role
+
+R = TypeVar("R")
+
+
+class Query(Record, Generic[R], frozen=True):
+    """A question whose answer has the type `R`. The class says which roles may ask it."""
+
+    askers: ClassVar[frozenset[Role]] = frozenset({Role.OPERATOR, Role.SERVICE})
+
+    @classmethod
+    def answer_type(cls) -> Any:
+        return get_args(cls.__dict__["__orig_bases__"][0])[0]
+
+
+class Request(Message, frozen=True):
+    kind = "request"
+    signers = frozenset(Role)
+    bytes_max = limits.LARGE_MESSAGE_BYTES_MAX
+
+    to: Name
+    nonce: Token
+    at_ms: Count
+    name: str
+    query: msgspec.Raw
+
+    @classmethod
+    def of(cls, query: Query[Any], *, by: str, to: str, nonce: str, now: float) -> "Request":
+        body = msgspec.Raw(msgspec.json.encode(query))
+        return cls(by, to, nonce, int(now * 1000), type(query).__name__, body)
+
+
+class Failure(Record, frozen=True):
+    code: Reason
+    reason: str
+    waiting_on: str | None
+
+    @classmethod
+    def of(cls, error: BondgateError) -> "Failure":
+        return cls(error.reason, str(error), error.waiting_on if isinstance(error, Unavailable) else None)
+
+    def error(self) -> BondgateError:
+        if self.waiting_on is None:
+            return Refused(self.code, self.reason)
+        return Unavailable(self.waiting_on, self.reason, self.code)
+
+
+class Reply(Message, frozen=True):
+    kind = "reply"
+    signers = WORKERS
+    bytes_max = limits.LARGE_MESSAGE_BYTES_MAX
+
+    request_digest: Digest
+    failure: Failure | None
+    answer: msgspec.Raw
+
+    @classmethod
+    def to(cls, request: bytes, outcome: object, *, by: str) -> "Reply":
+        if isinstance(outcome, BondgateError):
+            return cls(by, sha256(request), Failure.of(outcome), msgspec.Raw(b"null"))
+        return cls(by, sha256(request), None, msgspec.Raw(msgspec.json.encode(outcome)))
+
+
+def answer_in(reply: Reply, query: Query[R], request: bytes, worker: str) -> R:
+    if reply.by != worker or reply.request_digest != sha256(request):
+        raise Unavailable(worker, f"the reply that came is not {worker}'s answer to this request")
+    if reply.failure:
+        raise reply.failure.error()
+    answer: R = decode(reply.answer, query.answer_type(), Reason.INVALID_MESSAGE)
+    return answer
+
+
+class ReplayGuard:
+    """Lets each request through once. Nonces are kept in memory, so a request older than the guard is refused."""
+
+    def __init__(self, worker: str, *, now: float) -> None:
+        self._worker = worker
+        self._started = now
+        self._seen: dict[str, float] = {}
+
+    def require_new(self, request: Request, *, now: float) -> None:
+        at = request.at_ms / 1000
+        if request.to != self._worker:
+            raise Refused(Reason.NOT_PERMITTED, f"the request is addressed to {request.to}")
+        if not -limits.CLOCK_SKEW_SECONDS <= now - at <= limits.REQUEST_AGE_SECONDS_MAX:
+            raise Refused(Reason.EXPIRED, f"the request is dated {at - now:+.0f} s from now; compare the clocks")
+        if at < self._started <= now:
+            raise Unavailable(self._worker, f"{self._worker} has restarted since the request was made")
+        if request.nonce in self._seen:
+            raise Refused(Reason.REPLAYED, "the request has been answered before")
+        self._seen[request.nonce] = at
+
+    def forget_old(self, *, now: float) -> None:
+        self._seen = {n: at for n, at in self._seen.items() if now - at <= limits.REQUEST_AGE_SECONDS_MAX}

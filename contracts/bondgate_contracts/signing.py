@@ -1,0 +1,137 @@
+"""Signed messages, as DSSE envelopes. A subject proves nothing about a sender; a signature does."""
+
+import hmac
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Generic, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from bondgate_contracts.encoding import Record, decode, sha256
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.limits import SMALL_MESSAGE_BYTES_MAX
+from bondgate_contracts.trust import Name, Role, Trust, key_id
+
+
+class Signature(Record, frozen=True):
+    keyid: str
+    sig: bytes
+
+
+class Signed(Record, frozen=True, rename="camel"):
+    payload_type: str
+    payload: bytes
+    signatures: Annotated[list[Signature], msgspec.Meta(max_length=1)]
+
+    @property
+    def digest(self) -> str:
+        return sha256(self.payload)
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+
+class Message(Record, frozen=True):
+    """A payload that `by` signs. The class says who may do so, and how large it may be on the wire."""
+
+    kind: ClassVar[str]
+    signers: ClassVar[frozenset[Role]]
+    bytes_max: ClassVar[int] = SMALL_MESSAGE_BYTES_MAX
+    malformed: ClassVar[Reason] = Reason.INVALID_MESSAGE
+
+    by: Name
+
+    @classmethod
+    def payload_type(cls) -> str:
+        return f"application/vnd.bondgate.{cls.kind}.v1+json"
+
+
+class StreamMessage(Message, frozen=True):
+    """A message that waits in a stream until its worker has dealt with it."""
+
+    @property
+    def subject(self) -> str:
+        raise TypeError(f"{type(self).__name__} names no subject")
+
+    @property
+    def about(self) -> str | None:
+        """The bond under which a refusal of this message is recorded."""
+        return None
+
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass(frozen=True)
+class Verified(Generic[M]):
+    """A message together with the envelope that proves who sent it."""
+
+    message: M
+    signed: Signed
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A participant's own name and private key."""
+
+    name: str
+    key: Ed25519PrivateKey = field(repr=False)
+
+    @property
+    def public_key(self) -> bytes:
+        return self.key.public_key().public_bytes_raw()
+
+    def sign(self, message: Message) -> Signed:
+        payload_type, payload = message.payload_type(), msgspec.json.encode(message)
+        signature = self.key.sign(_signing_input(payload_type, payload))
+        return Signed(payload_type, payload, [Signature(key_id(self.public_key), signature)])
+
+    def derive(self, label: str, data: bytes = b"") -> bytes:
+        """A secret that only this key's holder can compute, different for each label."""
+        return hmac.digest(self.key.private_bytes_raw(), f"bondgate/v1/{label}\0".encode() + data, "sha256")
+
+
+def is_signed_by(public_key: bytes, signature: bytes, data: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, data)
+    except InvalidSignature:
+        return False
+    return True
+
+
+def receive(data: bytes, expected: type[M], trust: Trust) -> Verified[M]:
+    """Turn bytes from the bus into a message that a trusted participant signed."""
+    if len(data) > expected.bytes_max:
+        raise Refused(
+            Reason.TOO_LARGE, f"{len(data):,} bytes, but a {expected.kind} may take {expected.bytes_max:,}"
+        )
+    signed = decode(data, Signed, expected.malformed)
+    return Verified(verify(signed, expected, trust), signed)
+
+
+def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
+    """The signature is checked over the received bytes, before they are parsed."""
+    if signed.payload_type != expected.payload_type():
+        raise Refused(expected.malformed, f"the message is no {expected.kind}")
+    if not signed.signatures or signed.signatures[0].keyid not in trust.keys:
+        raise Refused(Reason.BAD_SIGNATURE, f"the {expected.kind} is not signed by a trusted key")
+    signer, key = trust.keys[signed.signatures[0].keyid]
+    if not is_signed_by(key, signed.signatures[0].sig, _signing_input(signed.payload_type, signed.payload)):
+        raise Refused(Reason.BAD_SIGNATURE, f"the signature on the {expected.kind} does not match it")
+    if signer.role not in expected.signers:
+        raise Refused(Reason.NOT_PERMITTED, f"{signer.name} has no role that may sign this {expected.kind}")
+    message = decode(signed.payload, expected, expected.malformed)
+    if message.by != signer.name:
+        raise Refused(Reason.BAD_SIGNATURE, f"{signer.name} signed the {expected.kind} in another's name")
+    return message
+
+
+def unverified(signed: Signed, expected: type[M]) -> M:
+    """Parse a message whose signature was checked before it was stored."""
+    return decode(signed.payload, expected, expected.malformed)
+
+
+def _signing_input(payload_type: str, payload: bytes) -> bytes:
+    kind = payload_type.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)

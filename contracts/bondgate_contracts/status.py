@@ -1,0 +1,179 @@
+"""A bond's status, worked out from its events.
+
+Each worker publishes its event before it passes the bond on, so the trail has a bond's steps in their order.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Final
+
+from bondgate_contracts import events, limits
+from bondgate_contracts.candidate import Manifest
+from bondgate_contracts.encoding import Record
+from bondgate_contracts.errors import Reason
+from bondgate_contracts.events import Event
+from bondgate_contracts.trust import Role, Trust
+
+
+class State(StrEnum):
+    PENDING = auto()
+    REJECTED = auto()
+    RELEASING = auto()
+    DENIED = auto()
+    LIVE = auto()
+    EXPIRED = auto()
+    REVOKED = auto()
+
+
+class ItemStatus(Record, frozen=True):
+    id: str
+    kept: bool | None
+    """None until the filter has run."""
+    reasons: list[str]
+
+
+class BondStatus(Record, frozen=True):
+    bond_id: str
+    state: State
+    code: Reason | None
+    reason: str | None
+    waiting_on: str | None
+    expires_at: int | None
+    items: list[ItemStatus]
+    receivers: dict[str, State]
+    service: str
+    policy_id: str
+
+    @property
+    def is_settled(self) -> bool:
+        return self.state not in (State.PENDING, State.RELEASING)
+
+
+STAGES: Final = (Role.REVIEWER, Role.OPERATOR, Role.POLICY_FILTER, Role.SIGNER, Role.RECEIVER)
+
+
+@dataclass
+class _Progress:
+    """How far a bond has come. `holdups` has the newest word of each worker at the current stage."""
+
+    stage: Role = Role.REVIEWER
+    deadline: int | None = None
+    items: list[ItemStatus] = field(default_factory=list)
+    sealed: events.Sealed | None = None
+    leases: dict[str, int] = field(default_factory=dict)
+    holdups: dict[str, events.Waiting | events.Denied] = field(default_factory=dict)
+    rejected: events.Rejected | None = None
+    revoked: events.Revoked | None = None
+
+    def apply(self, event: Event) -> None:
+        match fact := event.fact:
+            case events.Submitted() if self.stage is Role.REVIEWER:
+                self.deadline = event.at + limits.CANDIDATE_WAIT_SECONDS_MAX
+            case events.Queued() if self._reach(Role.OPERATOR, fact.review_by):
+                self.items = [ItemStatus(item_id, None, []) for item_id in fact.item_ids]
+            case events.Decided():
+                self._reach(Role.POLICY_FILTER, fact.sign_by)
+            case events.Receipt() if self.stage is Role.POLICY_FILTER:
+                self.items = [ItemStatus(each.id, not each.reasons, each.reasons) for each in fact.decisions]
+                if any(item.kept for item in self.items):
+                    self._reach(Role.SIGNER, self.deadline)
+            case events.Sealed() if self._reach(Role.RECEIVER, None):
+                self.sealed = fact
+            case events.Admitted():
+                self.leases.setdefault(event.by, fact.expires_at)
+            case events.Waiting() | events.Denied() if self._holds_bond(event.by):
+                self.holdups[event.by] = fact
+            case events.Rejected():
+                self.rejected = fact
+            case events.Revoked():
+                self.revoked = fact
+
+    def _reach(self, stage: Role, deadline: int | None) -> bool:
+        if STAGES.index(stage) <= STAGES.index(self.stage):
+            return False
+        self.stage, self.deadline, self.holdups = stage, deadline, {}
+        return True
+
+    def _holds_bond(self, worker: str) -> bool:
+        """A refusal of a stray or forged message, by a worker that does not hold the bond, ends nothing."""
+        if isinstance(self.holdups.get(worker), events.Denied):
+            return False
+        return worker not in STAGES if self.stage is Role.RECEIVER else worker == self.stage
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    state: State
+    code: Reason | None = None
+    reason: str | None = None
+    waiting_on: str | None = None
+
+
+def status_of(bond_id: str, manifest: Manifest, trail: Iterable[Event], trust: Trust, *, now: int) -> BondStatus:
+    progress = _Progress()
+    for event in trail:
+        progress.apply(event)
+    names = trust.receivers_of(progress.sealed.audience) if progress.sealed else []
+    receivers = {name: _at_receiver(progress, name, now) for name in dict.fromkeys([*names, *progress.leases])}
+    outcome = _ended(progress) or _best(receivers.values()) or _on_the_way(progress, now)
+    return BondStatus(
+        bond_id=bond_id,
+        state=outcome.state,
+        code=outcome.code,
+        reason=outcome.reason,
+        waiting_on=outcome.waiting_on,
+        expires_at=max(progress.leases.values(), default=progress.sealed and progress.sealed.expires_at),
+        items=progress.items,
+        receivers={name: each.state for name, each in receivers.items()},
+        service=manifest.by,
+        policy_id=manifest.policy_id,
+    )
+
+
+def _ended(progress: _Progress) -> _Outcome | None:
+    """A rejection also revokes, and the bond stays `rejected`."""
+    if rejected := progress.rejected:
+        return _Outcome(State.REJECTED, reason=rejected.reason)
+    if revoked := progress.revoked:
+        return _Outcome(State.REVOKED, Reason.REVOKED, revoked.reason or f"revoked by {revoked.revoker}")
+    return None
+
+
+def _at_receiver(progress: _Progress, name: str, now: int) -> _Outcome:
+    if progress.revoked:
+        return _Outcome(State.REVOKED)
+    if name in progress.leases:
+        return _Outcome(State.LIVE) if now < progress.leases[name] else _Outcome(State.EXPIRED, Reason.EXPIRED)
+    outcome = _held_by(progress, name, State.RELEASING)
+    if progress.sealed and now >= progress.sealed.expires_at and outcome.code in (None, Reason.EXPIRED):
+        return _Outcome(State.EXPIRED, Reason.EXPIRED, f"the lease ended before {name} took the bond")
+    return outcome
+
+
+def _best(outcomes: Iterable[_Outcome]) -> _Outcome | None:
+    """A bond is live once any receiver has stored it, and denied only when all have refused it."""
+    order = (State.LIVE, State.RELEASING, State.EXPIRED, State.DENIED)
+    return min(outcomes, key=lambda each: order.index(each.state), default=None)
+
+
+def _on_the_way(progress: _Progress, now: int) -> _Outcome:
+    if sealed := progress.sealed:
+        if now >= sealed.expires_at:
+            return _Outcome(State.EXPIRED, Reason.EXPIRED, f"no receiver serves {sealed.audience}")
+        advice = f"no receiver serves {sealed.audience}; add one with `bondgate add receiver`"
+        return _Outcome(State.RELEASING, reason=advice, waiting_on=Role.RECEIVER)
+    state = State.PENDING if progress.stage in (Role.REVIEWER, Role.OPERATOR) else State.RELEASING
+    outcome = _held_by(progress, progress.stage, state)
+    if outcome.state is state and progress.deadline is not None and now > progress.deadline:
+        return _Outcome(State.DENIED, Reason.REVIEW_EXPIRED, f"time ran out waiting on the {progress.stage}")
+    return outcome
+
+
+def _held_by(progress: _Progress, worker: str, state: State) -> _Outcome:
+    match progress.holdups.get(worker):
+        case events.Denied(code, reason):
+            return _Outcome(State.DENIED, code, reason)
+        case events.Waiting(on, reason):
+            return _Outcome(state, reason=reason, waiting_on=on)
+    return _Outcome(state, waiting_on=worker)

@@ -1,0 +1,89 @@
+"""Who takes part, in which role, and with which keys."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated, Final
+
+import msgspec
+from msgspec import Meta
+
+from bondgate_contracts.encoding import Record, Slug, matching, sha256
+
+Name = Annotated[str, matching("[a-z0-9][a-z0-9-]{0,63}")]
+# Agents and sessions are named by their hosts, so these take any printable text.
+Label = Annotated[str, matching(r"[^\x00-\x1f\x7f-\x9f]{1,256}")]
+PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32)]
+
+
+class Role(StrEnum):
+    SERVICE = "service"
+    OPERATOR = "operator"
+    GATEWAY = "gateway"
+    EXECUTOR = "executor"
+    REVIEWER = "reviewer"
+    POLICY_FILTER = "policy-filter"
+    SIGNER = "signer"
+    RECEIVER = "receiver"
+    REVOCATION = "revocation"
+    AUDITOR = "auditor"
+
+
+# A home has one of each of these, named after its role.
+SINGLE_WORKERS: Final = (Role.REVIEWER, Role.POLICY_FILTER, Role.SIGNER, Role.REVOCATION, Role.AUDITOR)
+WORKERS: Final = frozenset({*SINGLE_WORKERS, Role.RECEIVER})
+
+
+def key_id(public_key: bytes) -> str:
+    return sha256(public_key)[:16]
+
+
+class Participant(Record, frozen=True, omit_defaults=True):
+    name: Name
+    role: Role
+    keys: Annotated[list[PublicKey], Meta(min_length=1)]
+    logins: Annotated[list[Annotated[str, matching("U[A-Z2-7]{55}")]], Meta(min_length=1)]
+    audience: Slug | None = None
+    receiver: Name | None = None
+    agents: list[Label] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.role is Role.RECEIVER) != (self.audience is not None):
+            raise ValueError("a receiver needs an `audience`, and no other role takes one")
+        if (self.role is Role.GATEWAY) != (self.receiver is not None):
+            raise ValueError("a gateway needs a `receiver`, and no other role takes one")
+        if self.role is not Role.GATEWAY and self.agents is not None:
+            raise ValueError("only a gateway takes `agents`")
+        if (self.role in SINGLE_WORKERS or self.name in SINGLE_WORKERS) and self.name != self.role:
+            raise ValueError(f"each of {', '.join(SINGLE_WORKERS)} is named after its role, and nothing else is")
+
+
+class TrustFile(Record, frozen=True):
+    participants: list[Participant] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        taken: set[str | bytes] = set()
+        receivers = {each.name for each in self.participants if each.role is Role.RECEIVER}
+        for each in self.participants:
+            own = {each.name, *each.keys, *each.logins}
+            if own & taken:
+                raise ValueError(f"{each.name} shares its name, a key or a login with another participant")
+            if each.receiver is not None and each.receiver not in receivers:
+                raise ValueError(f"the gateway {each.name} names {each.receiver}, which is not a receiver")
+            taken |= own
+
+
+class Trust:
+    """The participants, indexed by name and by key id."""
+
+    def __init__(self, participants: Iterable[Participant]) -> None:
+        self.participants = {each.name: each for each in participants}
+        self.keys = {key_id(key): (each, key) for each in self.participants.values() for key in each.keys}
+
+    def having(self, *roles: Role) -> list[Participant]:
+        return [each for each in self.participants.values() if each.role in roles]
+
+    def keys_of(self, role: Role) -> list[bytes]:
+        return [key for owner, key in self.keys.values() if owner.role is role]
+
+    def receivers_of(self, audience: str) -> list[str]:
+        return [each.name for each in self.having(Role.RECEIVER) if each.audience == audience]

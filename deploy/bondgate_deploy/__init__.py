@@ -1,0 +1,1 @@
+"""Making a home, and running the bus and the workers from it."""

@@ -1,0 +1,101 @@
+"""Finding nats-server and OPA: a setting, then PATH, then a one-time install into the user's cache."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from platformdirs import user_cache_path
+
+from bondgate.locks import exclusive
+from bondgate_contracts.errors import Unavailable
+from bondgate_deploy import installers
+
+Progress = Callable[[str], None]
+Version = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    variable: str
+    version_argument: str
+    oldest: Version
+
+    def version_of(self, path: Path) -> Version | None:
+        """None unless the file runs here and is recent enough."""
+        try:
+            done = subprocess.run([path, self.version_argument], capture_output=True, timeout=20, check=True)
+        except (OSError, subprocess.SubprocessError):
+            return None
+        found = re.search(rb"(\d+)\.(\d+)\.(\d+)", done.stdout)
+        version = tuple(map(int, found.groups())) if found else ()
+        return version if version >= self.oldest else None
+
+    @property
+    def wanted(self) -> str:
+        return f"{self.name} {'.'.join(map(str, self.oldest))} or later"
+
+
+NATS_SERVER: Final = Program("nats-server", "BONDGATE_NATS_SERVER", "--version", (2, 9))
+OPA: Final = Program("opa", "BONDGATE_OPA", "version", (1, 0))
+DEPENDABLE_NATS: Final = (2, 10, 27)
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    version: Version
+
+
+def find(program: Program, progress: Progress) -> Found:
+    if setting := os.environ.get(program.variable):
+        if found := _usable(program, Path(shutil.which(setting) or setting)):
+            return found
+        raise Unavailable(program.name, f"{program.variable} names {setting}, which is not {program.wanted}")
+    if (on_path := shutil.which(program.name)) and (found := _usable(program, Path(on_path))):
+        return found
+    cached = user_cache_path("bondgate") / "bin" / program.name
+    try:
+        return _usable(program, cached) or _install(program, cached, progress)
+    except OSError as error:
+        raise _not_found(program, [f"{cached.parent}: {error.strerror}"]) from None
+
+
+def _usable(program: Program, path: Path) -> Found | None:
+    version = program.version_of(path)
+    return Found(path.absolute(), version) if version else None
+
+
+def _install(program: Program, target: Path, progress: Progress) -> Found:
+    failures = []
+    with exclusive(target.with_suffix(".lock"), f"an install of {program.name}", seconds=600):
+        if found := _usable(program, target):
+            return found
+        for source, fetch in installers.SOURCES:
+            progress(f"Looking for {program.name} in {source}; this happens once.")
+            with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+                try:
+                    fetched = _usable(program, fetch(program.name, Path(folder)))
+                except installers.NotFetched as failure:
+                    failures.append(f"{source}: {failure}")
+                    continue
+                if fetched:
+                    fetched.path.resolve().replace(target)
+                    progress(f"Installed {program.name} {'.'.join(map(str, fetched.version))} as {target}.")
+                    return Found(target, fetched.version)
+                failures.append(f"{source}: its build is too old or does not run here")
+    raise _not_found(program, failures)
+
+
+def _not_found(program: Program, failures: list[str]) -> Unavailable:
+    return Unavailable(
+        program.name,
+        f"install {program.wanted} on PATH, or set {program.variable} to it."
+        f" Bondgate could not install it ({'; '.join(failures)})",
+    )

@@ -1,0 +1,145 @@
+"""Starting, looking at and stopping a home's supervisor from another process."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from bondgate.gate import Gate
+from bondgate.home import Home
+from bondgate.locks import holder
+from bondgate_contracts.encoding import Record
+from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.queries import PartHealth
+from bondgate_contracts.trust import WORKERS, Role
+
+LOOK_SECONDS: Final = 0.1
+START_SECONDS_MAX: Final = 90
+STOP_SECONDS_MAX: Final = 20
+FOLLOW_SECONDS_MAX: Final = 40
+# Only a person can supply these, so waiting for them at the start is pointless.
+_NEEDS_A_PERSON: Final = {"store", "key", "policy", "trust"}
+
+Parts = dict[str, PartHealth]
+
+
+class RunState(Record, frozen=True):
+    """What a running supervisor has started, whom its bus knows, and what it was told to leave out."""
+
+    pids: dict[str, int]
+    participants: list[str]
+    without: list[str]
+
+
+def lock_file(home: Home) -> Path:
+    return home.run_folder / "up.lock"
+
+
+def state_file(home: Home) -> Path:
+    return home.run_folder / "up.json"
+
+
+def log_file(home: Home) -> Path:
+    return home.state_folder / "up.log"
+
+
+def run_state(home: Home) -> RunState | None:
+    if holder(lock_file(home)) is None:
+        return None
+    try:
+        return msgspec.json.decode(state_file(home).read_bytes(), type=RunState)
+    except FileNotFoundError:
+        return RunState({}, [], [])
+
+
+async def health(home: Home, name: str | None = None) -> Parts:
+    """What the parts say of themselves, and what the home shows about those that say nothing."""
+    asker = name or home.local(Role.OPERATOR, Role.SERVICE, Role.GATEWAY, Role.EXECUTOR)[0]
+    async with aclosing(Gate(home, asker)) as gate:
+        parts = await gate.health()
+    state = run_state(home)
+    for part, report in parts.items():
+        parts[part] = msgspec.structs.replace(report, pid=report.pid or (state.pids.get(part) if state else None))
+        if state and report.pid is None and part in home.trust().participants:
+            try:
+                home.identity(part)
+            except Unavailable as error:
+                parts[part] = PartHealth(False, None, error.waiting_on, str(error))
+    return parts
+
+
+async def health_once(home: Home, done: Callable[[Parts], bool], seconds: float, name: str | None = None) -> Parts:
+    """The parts' health as soon as it is `done`, or at the deadline."""
+    deadline = time.monotonic() + seconds
+    while not done(parts := await health(home, name)) and time.monotonic() < deadline:
+        await asyncio.sleep(LOOK_SECONDS)
+    return parts
+
+
+def unready(parts: Parts, without: Sequence[str] = ()) -> Parts:
+    """A part that waits only for one that was left out has got as far as it can."""
+    return {
+        name: part for name, part in parts.items() if not (part.ready or name in without or part.waiting_on in without)
+    }
+
+
+async def start_detached(home: Home, command: Sequence[str], without: Sequence[str]) -> Parts:
+    """Run `command`, which supervises the home, in the background. Returns once the parts are ready."""
+    with open(log_file(home), "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=home.path, start_new_session=True
+        )
+
+    def settled(parts: Parts) -> bool:
+        if process.poll() is not None:
+            last_line = log_file(home).read_text(errors="replace").strip().rpartition("\n")[2]
+            raise Unavailable("up", f"{last_line.removeprefix('bondgate: ')} (see {log_file(home)})")
+        waiting = unready(parts, without).values()
+        return is_started(home) and (not waiting or any(part.waiting_on in _NEEDS_A_PERSON for part in waiting))
+
+    try:
+        return await health_once(home, settled, START_SECONDS_MAX)
+    except asyncio.CancelledError:
+        process.terminate()
+        process.wait()
+        raise
+
+
+def is_started(home: Home) -> bool:
+    return bool((state := run_state(home)) and state.participants)
+
+
+async def await_followed(home: Home, name: str) -> bool:
+    """Wait until a running supervisor has taken a new participant in. False if none runs."""
+    deadline = time.monotonic() + FOLLOW_SECONDS_MAX
+    while state := run_state(home):
+        if name in state.participants:
+            if home.participant(name).role in WORKERS:
+                await health_once(home, lambda parts: name not in unready(parts, state.without), FOLLOW_SECONDS_MAX)
+            return True
+        if time.monotonic() > deadline:
+            raise Unavailable("up", f"{name} was added, but the running bus has not taken it in; see its log")
+        await asyncio.sleep(LOOK_SECONDS)
+    return False
+
+
+def stop(home: Home) -> bool:
+    """Returns once everything has stopped, and False if nothing ran."""
+    if (pid := holder(lock_file(home))) is None:
+        return False
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGTERM)
+        os.kill(pid, signal.SIGCONT)
+    deadline = time.monotonic() + STOP_SECONDS_MAX
+    while holder(lock_file(home)) == pid:
+        if time.monotonic() > deadline:
+            raise Unavailable("up", f"the supervisor, process {pid}, has not stopped in {STOP_SECONDS_MAX} s")
+        time.sleep(LOOK_SECONDS / 2)
+    return True

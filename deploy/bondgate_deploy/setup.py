@@ -1,0 +1,184 @@
+"""Making a home, and adding participants and policies to one."""
+
+import io
+import os
+import random
+import socket
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Final
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from ruamel.yaml import YAML
+
+from bondgate.home import Home, did_you_mean
+from bondgate.keys import login_of, save_key, write_private
+from bondgate.locks import exclusive
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.signing import Identity
+from bondgate_contracts.trust import SINGLE_WORKERS, Name, Participant, Role, TrustFile
+from bondgate_deploy.topology import ADMIN
+from bondgate_policies.files import Source
+from bondgate_policies.policy_files import require_distinct
+from bondgate_workers.catalog import WORKER_OF
+from bondgate_workers.database import create_database
+
+STARTER_POLICY: Final = Path(__file__).with_name("starter_policy.yaml")
+# Names that `health`, `waiting_on` or the home's own files use for something else.
+_RESERVED: Final = {ADMIN, "nats", "up", "home", "key", "store", "policy", "trust", *Role}
+
+_SETTINGS: Final = """\
+# Changes to this file take effect at the next `bondgate up`.
+bus: nats://127.0.0.1:{port}
+revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
+retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended
+"""
+_TRUST: Final = """\
+# Who takes part. A signature counts only if its key is listed here, under a role that may make it.
+participants: []
+"""
+
+
+def init_home(home: Home, policy_file: Path | None = None) -> None:
+    """Built aside and moved in, with the settings last, so that a failure leaves no half-made home."""
+    source, policy = _read_policy(policy_file or STARTER_POLICY)
+    entries = (home.trust_file, home.policies_folder, home.keys_folder, home.state_folder, home.settings_file)
+    if taken := next((entry for entry in reversed(entries) if entry.exists()), None):
+        raise Refused(Reason.ALREADY_EXISTS, f"{taken} exists, and `init` never overwrites; choose another --home")
+    with _file_errors(home):
+        home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home.path, prefix=".init-") as folder:
+            draft = Home(folder)
+            _fill(draft, source, policy)
+            for entry in entries:
+                (draft.path / entry.name).rename(entry)
+
+
+def add_participant(
+    home: Home,
+    role: Role,
+    name: str,
+    *,
+    audience: str | None = None,
+    receiver: str | None = None,
+    agents: Sequence[str] = (),
+) -> Participant:
+    """A receiver's audience and a gateway's receiver may be left out where there is only one."""
+    if role in SINGLE_WORKERS:
+        raise Refused(Reason.INVALID_INPUT, f"a home has one {role}; it cannot be added")
+    if name in _RESERVED or name.startswith("opa-"):
+        raise Refused(Reason.INVALID_INPUT, f"the name {name} is reserved; try {role}-2 or a name of your own")
+    with _changing(home):
+        if role is Role.RECEIVER:
+            audience = audience or _only("--audience", {policy.audience for policy in home.policies().values()})
+        if role is Role.GATEWAY:
+            receivers = {each.name for each in home.trust().having(Role.RECEIVER)}
+            receiver = receiver or _only("--receiver", receivers)
+            if receiver not in receivers:
+                raise Refused(Reason.INVALID_INPUT, f"no receiver {receiver}; {did_you_mean(receiver, receivers)}")
+        return _enrol(home, role, name, audience=audience, receiver=receiver, agents=list(agents) or None)
+
+
+def add_policy(home: Home, path: Path) -> Policy:
+    source, policy = _read_policy(path)
+    with _changing(home):
+        require_distinct(policy, home.policies().values(), path)
+        target = home.policies_folder / f"{policy.policy_id}.yaml"
+        if target.exists():
+            raise Refused(Reason.ALREADY_EXISTS, f"{target} exists, and is never overwritten")
+        replace_file(target, source.data)
+    return policy
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """A reader sees the old content or the new, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.unlink(missing_ok=True)
+    write_private(draft, data)
+    draft.replace(path)
+
+
+def _read_policy(path: Path) -> tuple[Source, Policy]:
+    source = Source.read(path, Reason.INVALID_POLICY)
+    return source, source.convert(source.yaml(), Policy)
+
+
+def _fill(home: Home, source: Source, policy: Policy) -> None:
+    for folder in (home.policies_folder, home.keys_folder, home.state_folder):
+        folder.mkdir(mode=0o700)
+    write_private(home.settings_file, _SETTINGS.format(port=_free_port()).encode())
+    write_private(home.trust_file, _TRUST.encode())
+    write_private(home.policies_folder / f"{policy.policy_id}.yaml", source.data)
+    save_key(home.key_file(ADMIN), Identity(ADMIN, Ed25519PrivateKey.generate()))
+    for role in SINGLE_WORKERS:
+        _enrol(home, role, role.value)
+    _enrol(home, Role.RECEIVER, "receiver-1", audience=policy.audience)
+    _enrol(home, Role.SERVICE, "service-1")
+    _enrol(home, Role.GATEWAY, "gateway-1", receiver="receiver-1")
+    _enrol(home, Role.EXECUTOR, "executor-1")
+    numbered = [f"operator-{n}" for n in range(1, policy.review_rules.quorum + 1)]
+    for name in dict.fromkeys([*numbered, *(policy.review_rules.operators or ())]):
+        _enrol(home, Role.OPERATOR, name)
+
+
+def _enrol(home: Home, role: Role, name: str, **fields: object) -> Participant:
+    known = home.trust().participants
+    if name in known:
+        raise Refused(Reason.ALREADY_EXISTS, f"{name} is already a participant, with the role {known[name].role}")
+    try:
+        validated(name, Name)  # type: ignore[arg-type]
+    except Refused:
+        raise Refused(Reason.INVALID_INPUT, "a name has up to 64 lowercase letters, digits and hyphens") from None
+    identity = Identity(name, Ed25519PrivateKey.generate())
+    entry = {"name": name, "role": role, "keys": [identity.public_key], "logins": [login_of(identity)], **fields}
+    participant = validated({"participants": [*known.values(), entry]}, TrustFile).participants[-1]
+    save_key(home.key_file(name), identity)
+    if role in WORKER_OF and (schema := WORKER_OF[role].schema) is not None:
+        create_database(home.store_file(name), name, schema)
+    _append_to_trust(home, participant)
+    return participant
+
+
+def _append_to_trust(home: Home, participant: Participant) -> None:
+    """A round trip through ruamel.yaml keeps the user's comments."""
+    yaml, output = YAML(), io.BytesIO()
+    document = yaml.load(home.trust_file.read_bytes())
+    document["participants"].fa.set_block_style()
+    document["participants"].append(msgspec.to_builtins(participant))
+    yaml.dump(document, output)
+    replace_file(home.trust_file, output.getvalue())
+
+
+def _only(option: str, choices: set[str]) -> str:
+    if len(choices) != 1:
+        raise Refused(Reason.INVALID_INPUT, f"choose one with {option}: {', '.join(sorted(choices)) or 'none yet'}")
+    return min(choices)
+
+
+def _free_port() -> int:
+    """Below the range from which systems pick ports for outgoing connections, so that it stays free."""
+    for port in random.sample(range(20_000, 32_000), 100):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise Unavailable("nats", "no free port was found on 127.0.0.1")
+
+
+@contextmanager
+def _changing(home: Home) -> Iterator[None]:
+    home.require_exists()
+    with _file_errors(home), exclusive(home.run_folder / "home.lock", "another change of the home", seconds=10):
+        yield
+
+
+@contextmanager
+def _file_errors(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable("home", f"{home.path} cannot be written: {error.strerror}") from None

@@ -1,0 +1,29 @@
+# What may be handed over, to whom, and for what. The format is Axionorm's, plus `review` and `detect`.
+# Any change to a value gives the policy a new digest, and bonds made under the old one stop being served.
+version: axionorm/v0.1
+policy_id: starter
+audience: agents        # the receivers that get these bonds
+purpose: shared-context # one policy for each audience and purpose
+lease_seconds: 3600     # how long a bond can be read: 30 to 3600, with no renewal
+
+context:
+  topics: [general]     # the first is the default for `bondgate submit`
+  kinds: [fact, decision, task, constraint]
+  # Every item needs the label `technical`. List others under `required_labels` to replace it.
+  denied_labels: [private, personal, secret]
+  max_items: 500
+  max_item_chars: 10000
+
+tools:
+  - name: context_read
+    allow: true
+    max_bytes: 1048576  # the most that one read may return
+
+review:
+  quorum: 1             # how many different operators must approve each item
+  # operators: [operator-1, operator-2]   # without this line, any operator counts
+  window_seconds: 86400 # how long a bond may wait for them
+  max_standing_seconds: 86400
+
+detect:
+  secrets: deny         # deny, flag or off

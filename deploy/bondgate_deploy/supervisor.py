@@ -1,0 +1,137 @@
+"""`up`: runs the bus and each worker, restarts what dies, and follows changes to `trust.yaml`."""
+
+import asyncio
+import os
+import signal
+import time
+from asyncio.subprocess import Process
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from bondgate.bus import BUS, Bus
+from bondgate.home import Home
+from bondgate.keys import load_key, login_of
+from bondgate.locks import exclusive
+from bondgate_contracts.errors import BondgateError, Unavailable
+from bondgate_contracts.trust import WORKERS, Trust
+from bondgate_deploy import topology
+from bondgate_deploy.programs import OPA, Found
+from bondgate_deploy.running import RunState, lock_file, state_file
+from bondgate_deploy.setup import replace_file
+from bondgate_policies import children
+from bondgate_workers.logs import log
+
+FOLLOW_SECONDS: Final = 0.5
+BUS_START_SECONDS: Final = 30
+RESTART_SECONDS_MIN: Final = 0.2
+RESTART_SECONDS_MAX: Final = 5
+
+
+class Supervisor:
+    def __init__(
+        self, home: Home, nats: Found, opa: Found, worker_command: Sequence[str], without: Collection[str]
+    ) -> None:
+        self._home, self._nats, self._without = home, nats, sorted(without)
+        self._worker_command = worker_command
+        self._environment = os.environ | {OPA.variable: str(opa.path)}
+        self._admin = Bus(home.settings.bus, load_key(home.key_file(topology.ADMIN), topology.ADMIN), home.trust)
+        self._config = home.run_folder / "nats.conf"
+        self._keepers: dict[str, asyncio.Task[None]] = {}
+        self._processes: dict[str, Process] = {}
+        self._applied: Trust | None = None
+
+    async def run(self) -> None:
+        """Until SIGINT, SIGTERM or SIGHUP. The workers stop before the bus does."""
+        with exclusive(lock_file(self._home), "this home"):
+            following = asyncio.create_task(self._follow())
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, following.cancel)
+            try:
+                with suppress(asyncio.CancelledError):
+                    await following
+            finally:
+                await self._stop([name for name in self._keepers if name != BUS])
+                await self._admin.close()
+                await self._stop(list(self._keepers))
+                state_file(self._home).unlink(missing_ok=True)
+                log.info("stopped")
+
+    async def _follow(self) -> None:
+        await self._apply(self._home.trust())
+        task, last_problem = asyncio.current_task(), None
+        while task and not task.cancelling():
+            await asyncio.sleep(FOLLOW_SECONDS)
+            try:
+                if (trust := self._home.trust()) is not self._applied:
+                    await self._apply(trust)
+                last_problem = None
+            except BondgateError as error:
+                if str(error) != last_problem:
+                    log.error("change not applied", reason=str(error))
+                last_problem = str(error)
+
+    async def _apply(self, trust: Trust) -> None:
+        login, store = login_of(self._admin.identity), self._home.state_folder / "nats"
+        config = topology.server_config(trust, login, self._home.settings.bus, store, self._nats.version)
+        replace_file(self._config, config.encode())
+        if BUS not in self._without:
+            await self._start_or_reload_bus(trust)
+        local = [each.name for each in trust.having(*WORKERS) if each.name not in self._without]
+        await self._stop([name for name in self._keepers if name not in (*local, BUS)])
+        for name in local:
+            self._keep(name, [*self._worker_command, name, "--home", self._home.path])
+        self._applied = trust
+        self._save_state()
+
+    async def _start_or_reload_bus(self, trust: Trust) -> None:
+        if server := self._processes.get(BUS):
+            for _ in range(2):  # A new account's imports work only after the second reload.
+                with suppress(ProcessLookupError):
+                    server.send_signal(signal.SIGHUP)
+                await asyncio.sleep(0.5)
+        self._keep(BUS, [self._nats.path, "--config", self._config])
+        task, deadline = asyncio.current_task(), time.monotonic() + BUS_START_SECONDS
+        while task and not task.cancelling():
+            try:
+                return await topology.provision(self._admin, trust)
+            except Unavailable:
+                server = self._processes.get(BUS)
+                if self._applied is None and server and server.returncode is not None:
+                    advice = f"if another program has its port, change `bus` in {self._home.settings_file}"
+                    raise Unavailable(BUS, f"nats-server did not start; {advice}") from None
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.05)
+        raise asyncio.CancelledError
+
+    def _keep(self, name: str, command: Sequence[str | Path]) -> None:
+        if name not in self._keepers:
+            self._keepers[name] = asyncio.create_task(self._restart_forever(name, command))
+
+    async def _restart_forever(self, name: str, command: Sequence[str | Path]) -> None:
+        delay = RESTART_SECONDS_MIN
+        while True:
+            started = time.monotonic()
+            try:
+                self._processes[name] = process = await children.start(command, signal.SIGTERM, env=self._environment)
+                self._save_state()
+                log.warning("exited", name=name, status=await process.wait())
+            except OSError as error:
+                log.error("not started", name=name, reason=error.strerror)
+            had_run = time.monotonic() - started > RESTART_SECONDS_MAX
+            delay = RESTART_SECONDS_MIN if had_run else min(delay * 2, RESTART_SECONDS_MAX)
+            await asyncio.sleep(delay)
+
+    async def _stop(self, names: list[str]) -> None:
+        for name in names:
+            self._keepers.pop(name).cancel()
+        await asyncio.gather(*(children.stop(self._processes.pop(name)) for name in names if name in self._processes))
+
+    def _save_state(self) -> None:
+        pids = {name: process.pid for name, process in self._processes.items() if process.returncode is None}
+        known = list(self._applied.participants) if self._applied else []
+        replace_file(state_file(self._home), msgspec.json.encode(RunState(pids, known, self._without)))

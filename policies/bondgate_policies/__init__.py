@@ -1,0 +1,1 @@
+"""Policy files, the Rego rules, the OPA server that runs them, and the detectors."""

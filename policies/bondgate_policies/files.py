@@ -1,0 +1,149 @@
+"""Reading the YAML and JSON that people write, with errors that name the file, the place and the cause.
+
+Parsers quote their input in errors. That could be item text or a secret, so quotations are cut out.
+"""
+
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLWarning
+
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.limits import CONFIG_FILE_BYTES_MAX
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's bytes, its name for messages, and the code under which it is refused."""
+
+    name: str
+    data: bytes
+    reason: Reason
+
+    @classmethod
+    def read(cls, path: Path, reason: Reason, bytes_max: int = CONFIG_FILE_BYTES_MAX) -> "Source":
+        try:
+            with path.open("rb") as stream:
+                return cls.of_stream(str(path), stream, reason, bytes_max)
+        except OSError as error:
+            raise Refused(reason, f"{path}: cannot be read: {error.strerror}") from None
+
+    @classmethod
+    def of_stream(cls, name: str, stream: BinaryIO, reason: Reason, bytes_max: int) -> "Source":
+        data = stream.read(bytes_max + 1)
+        if len(data) > bytes_max:
+            raise Refused(Reason.TOO_LARGE, f"{name}: larger than the limit of {bytes_max:,} bytes")
+        return cls(name, data, reason)
+
+    def fault(self, cause: str, line: int | None = None) -> Refused:
+        return Refused(self.reason, f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
+
+    def text(self) -> str:
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise self.fault("not UTF-8 text; save the file as UTF-8", line) from None
+
+    def json(self, one_line: tuple[int, str] | None = None) -> Any:
+        """The whole file as JSON, or one numbered line of it."""
+        line, content = one_line or (None, self.data)
+        try:
+            return json.loads(content, object_pairs_hook=_without_repeats)
+        except json.JSONDecodeError as error:
+            cause = f"not valid JSON at column {error.colno}: {error.msg}"
+            raise self.fault(cause, line or error.lineno) from None
+        except UnicodeDecodeError:
+            raise self.fault("not Unicode text; save the file as UTF-8") from None
+        except RecursionError:
+            raise self.fault("nested too deeply", line) from None
+        except ValueError as error:
+            raise self.fault(str(error), line) from None
+
+    def yaml(self) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore", category=YAMLWarning):
+                return YAML(typ="safe", pure=True).load(self.data)
+        except MarkedYAMLError as error:
+            cause = str(error.problem).partition(" with value")[0]
+            raise self.fault(f"not valid YAML: {cause}", error.problem_mark.line + 1) from None
+        except YAMLError:
+            raise self.fault("holds bytes that are not text; save the file as UTF-8") from None
+        except RecursionError:
+            raise self.fault("nested too deeply") from None
+        except (ValueError, TypeError, KeyError):
+            raise self.fault("not valid YAML: a date, number or key cannot be read; put it in quotes") from None
+
+    def convert(self, value: Any, expected: type[T], *, root: str = "$", line: int | None = None) -> T:
+        """Type a parsed value, which stands at `root` in the file."""
+        if value is None and root == "$" and line is None:
+            raise self.fault("the file is empty")
+        try:
+            return validated(msgspec.convert(value, expected), expected, self.reason)
+        except Refused as refusal:
+            raise self.fault(f"{root}: {refusal}".removeprefix("$: "), line) from None
+        except msgspec.ValidationError as error:
+            cause, _, place = str(error).partition(" - at `$")
+            path = root + place.rstrip("`")
+            unknown = re.fullmatch(r"Object contains unknown field `(.*)`", cause)
+            line = line or self._line_of(f"{path}.{unknown[1]}" if unknown else path)
+            cause = _unknown_key(unknown[1], expected) if unknown else _plain(cause)
+            where = path.removeprefix("$").removeprefix(".")
+            raise self.fault(f"{where}: {cause}" if where else cause, line) from None
+
+    def _line_of(self, path: str) -> int | None:
+        """JSON is YAML too, so one parser finds the line for both. It is too slow for a large file."""
+        if len(self.data) > CONFIG_FILE_BYTES_MAX:
+            return None
+        try:
+            node, line = YAML(typ="safe", pure=True).compose(self.data), None
+        except (YAMLError, RecursionError):
+            return None
+        for key, index in re.findall(r"\.([^.\[]+)|\[(\d+)\]", path):
+            if isinstance(node, SequenceNode) and index:
+                marked = node = node.value[int(index)]
+            elif isinstance(node, MappingNode) and (found := [p for p in node.value if p[0].value == key]):
+                marked, node = found[0]
+            else:
+                break
+            line = marked.start_mark.line + 1
+        return line
+
+
+def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:
+    source = Source.read(path, reason)
+    return source.convert(source.yaml(), expected)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"the key `{key[:64]}` is repeated within one object")
+        members[key] = value
+    return members
+
+
+def _unknown_key(key: str, expected: type) -> str:
+    _, components = msgspec.json.schema_components([expected])
+    known = {name for component in components.values() for name in component.get("properties", ())}
+    near = get_close_matches(key.lower(), known - {key}, n=1)
+    return f"unknown key `{key[:64]}`" + (f"; did you mean `{near[0]}`?" if near else "")
+
+
+def _plain(cause: str) -> str:
+    if pattern := re.fullmatch(r"Expected `str` matching regex '\^(.*)\$.*'", cause):
+        return f"must match {pattern[1]}"
+    if cause.startswith("Invalid enum value"):
+        return f"not one of the allowed values: {cause.removeprefix('Invalid enum value ')[:32]}"
+    return cause[0].lower() + cause[1:]

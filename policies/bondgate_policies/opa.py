@@ -1,0 +1,161 @@
+"""A private, locked-down OPA server: a Unix socket, one allowed request, and rules known by their digest."""
+
+import asyncio
+import json
+import shutil
+import tempfile
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Final, Generic, Self, TypeVar
+
+import httpx
+import msgspec
+
+from bondgate_contracts.encoding import digest
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_policies import children
+
+T = TypeVar("T")
+
+DECISION_SECONDS_MAX: Final = 4
+START_SECONDS_MAX: Final = 20
+_BODY_BYTES_MAX: Final = 32 * 2**20
+_DECISION: Final = "/v1/data/bondgate/decision?strict-builtin-errors=true&provenance=true"
+
+
+class _Bundle(msgspec.Struct):
+    revision: str
+
+
+class _Provenance(msgspec.Struct):
+    bundles: dict[str, _Bundle]
+
+
+class _Answer(msgspec.Struct, Generic[T]):
+    """`result` is required: OPA answers an undefined rule with 200 and an empty object."""
+
+    result: T
+    provenance: _Provenance
+
+
+def built_in_modules() -> dict[str, str]:
+    folder = files("bondgate_policies") / "rego"
+    return {name: (folder / name).read_text() for name in ("items.rego", "authz.rego")}
+
+
+class Opa:
+    """Starts with the first question, and again with the next one after it has died."""
+
+    def __init__(self, program: Path, name: str = "opa") -> None:
+        self.name = name
+        self._program = program
+        self._modules: Mapping[str, str] = built_in_modules()
+        self._revision = digest(self._modules)
+        self._lock = asyncio.Lock()
+        self._process: Process | None = None
+        self._folder: Path | None = None
+        self._http: httpx.AsyncClient | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process and self._process.returncode is None else None
+
+    async def decide(self, document: object, expected: type[T]) -> T:
+        """Anything but a well-formed answer from the expected rules is no answer."""
+        http = await self.running()
+        try:
+            async with asyncio.timeout(DECISION_SECONDS_MAX):
+                response = await http.post(_DECISION, content=msgspec.json.encode({"input": document}))
+            answer = msgspec.json.decode(response.raise_for_status().content, type=_Answer[expected])  # type: ignore[valid-type]
+        except (TimeoutError, httpx.TransportError):
+            raise Unavailable(self.name, f"the policy engine {self.name} does not answer") from None
+        except (httpx.HTTPStatusError, msgspec.DecodeError):
+            raise Unavailable(self.name, f"the policy engine {self.name} gave no decision") from None
+        if [bundle.revision for bundle in answer.provenance.bundles.values()] != [self._revision]:
+            raise Unavailable(self.name, f"the policy engine {self.name} runs other rules than it was given")
+        return answer.result
+
+    async def probe(self) -> None:
+        if not await _is_healthy(await self.running()):
+            raise Unavailable(self.name, f"the policy engine {self.name} does not answer")
+
+    async def running(self) -> httpx.AsyncClient:
+        async with self._lock:
+            if self._http is None or self.pid is None:
+                await self.close()
+                try:
+                    async with asyncio.timeout(START_SECONDS_MAX):
+                        self._http = await self._start()
+                except OSError as error:
+                    cause = error.strerror or "it was not ready in time"
+                    raise Unavailable(self.name, f"{self._program} did not start: {cause}") from None
+            return self._http
+
+    async def close(self) -> None:
+        http, process, folder = self._http, self._process, self._folder
+        self._http = self._process = self._folder = None
+        if process:
+            await children.stop(process, grace_seconds=1)
+        if http:
+            await http.aclose()
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    async def _start(self) -> httpx.AsyncClient:
+        self._folder = folder = Path(tempfile.mkdtemp(prefix="bondgate-opa-"))
+        bundle, socket = folder / "bundle", folder / "socket"
+        bundle.mkdir()
+        for name, text in self._modules.items():
+            (bundle / name).write_text(text)
+        (bundle / ".manifest").write_text(json.dumps({"revision": self._revision}))
+        await self._require_deterministic(bundle)
+        self._process = await children.start(self._server_command(bundle, socket), stdout=DEVNULL, stderr=DEVNULL)
+        transport = httpx.AsyncHTTPTransport(uds=str(socket), verify=False)
+        http = httpx.AsyncClient(transport=transport, base_url="http://opa", trust_env=False, timeout=None)
+        while not await _is_healthy(http):
+            if self.pid is None:
+                raise Unavailable(self.name, f"{self._program} exited with status {self._process.returncode}")
+            await asyncio.sleep(0.02)
+        return http
+
+    def _server_command(self, bundle: Path, socket: Path) -> list[str | Path]:
+        return [
+            *(self._program, "run", "--server", "--bundle", bundle),
+            *("--addr", f"unix://{socket}", "--unix-socket-perm", "600", "--authorization", "basic"),
+            *("--set", f"server.decoding.max_length={_BODY_BYTES_MAX}"),
+            *("--set", f"server.decoding.gzip.max_length={_BODY_BYTES_MAX}"),
+            *("--skip-version-check", "--log-level", "error", "--shutdown-grace-period", "1"),
+        ]
+
+    async def _require_deterministic(self, bundle: Path) -> None:
+        """`opa run` cannot be denied the network or the clock, so the rules are checked for them beforehand."""
+        status, output = await self._run("capabilities", "--current")
+        if status:
+            raise Unavailable(self.name, f"{self._program} is not a working OPA")
+        capabilities = json.loads(output)
+        capabilities["builtins"] = [each for each in capabilities["builtins"] if not each.get("nondeterministic")]
+        allowed = bundle.with_name("capabilities.json")
+        allowed.write_text(json.dumps(capabilities | {"allow_net": []}))
+        status, output = await self._run("check", "--capabilities", allowed, "--bundle", bundle)
+        if status:
+            raise Refused(Reason.INVALID_POLICY, output.replace(f"{bundle}/", "").strip())
+
+    async def _run(self, *arguments: str | Path) -> tuple[int | None, str]:
+        process = await children.start([self._program, *arguments], stdout=PIPE, stderr=STDOUT)
+        output, _ = await process.communicate()
+        return process.returncode, output.decode(errors="replace")
+
+
+async def _is_healthy(http: httpx.AsyncClient) -> bool:
+    try:
+        return (await http.get("/health?bundles", timeout=1)).is_success
+    except httpx.TransportError:
+        return False

@@ -1,0 +1,52 @@
+# Which items of a candidate may pass, and every reason against the others.
+#
+# Each check is a set of the positions that pass it. A missing or mistyped field therefore
+# fails its check, where a rule that looked for faults would have let the item through.
+package bondgate
+
+positions := {i | some i, _ in input.items}
+
+passing.not_reviewed := {i | some i, item in input.items; item.reviewed == true}
+
+passing.topic_not_allowed := {i | some i, item in input.items; item.topic in input.policy.topics}
+
+passing.kind_not_allowed := {i | some i, item in input.items; item.kind in input.policy.kinds}
+
+passing.label_missing := {i |
+	is_array(input.policy.required_labels)
+	required := {label | some label in input.policy.required_labels}
+	some i, item in input.items
+	required - {label | some label in item.labels} == set()
+}
+
+passing.label_denied := {i |
+	is_array(input.policy.denied_labels)
+	denied := {label | some label in input.policy.denied_labels}
+	some i, item in input.items
+	is_array(item.labels)
+	denied & {label | some label in item.labels} == set()
+}
+
+passing.too_long := {i |
+	is_number(input.policy.max_item_chars)
+	some i, item in input.items
+	is_string(item.text)
+	count(item.text) <= input.policy.max_item_chars
+}
+
+passing.secret := clear_of("secrets")
+
+clear_of(detector) := positions if {
+	input.policy.detect[detector] in {"flag", "off"}
+} else := {i |
+	some i, item in input.items
+	is_array(item.detected)
+	not detector in item.detected
+}
+
+denials contains [i, reason] if {
+	some reason, passed in passing
+	some i in (positions - passed)
+}
+
+decision := {"keep": positions - {i | some [i, _] in denials}, "denials": denials}

@@ -1,0 +1,1 @@
+"""The workers, and the one loop that runs each of them."""

@@ -1,0 +1,38 @@
+"""Waiting for a condition without polling it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Changes:
+    """Whoever changes the state calls `notify`, and each waiter looks again."""
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def notify(self) -> None:
+        self._next.set()
+        self._next = asyncio.Event()
+
+    async def watch(self, look: Callable[[], Awaitable[T]], done: Callable[[T], object], seconds: float) -> T:
+        """What `look` gives once it is `done`, or at the deadline."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        while True:
+            changed = self._next
+            seen = await look()
+            if done(seen) or loop.time() >= deadline:
+                return seen
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await changed.wait()
+
+    async def until(self, condition: Callable[[], object], seconds: float) -> bool:
+        async def look() -> bool:
+            return bool(condition())
+
+        return await self.watch(look, bool, seconds)

@@ -1,0 +1,40 @@
+"""The policy filter drops every item that the policy or the operators did not let through."""
+
+from bondgate_contracts.candidate import verify_whole
+from bondgate_contracts.delivery import Clearance
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.events import Decision, Denied, Receipt
+from bondgate_contracts.items import Verdict
+from bondgate_contracts.queries import Preview
+from bondgate_contracts.review import Reviewed, tally
+from bondgate_contracts.signing import Verified
+from bondgate_contracts.trust import Participant
+from bondgate_policies.screening import screen
+from bondgate_workers.worker import Handlers, ScreeningWorker
+
+
+class PolicyFilter(ScreeningWorker[Reviewed]):
+    consumes = Reviewed
+
+    def handlers(self) -> Handlers:
+        return {Preview: self.preview}
+
+    async def handle(self, received: Verified[Reviewed]) -> None:
+        reviewed, trust = received.message, self.trust()
+        policy = self.policy(verify_whole(reviewed, trust).policy_id)
+        counted = tally(reviewed.approvals, reviewed.manifest, policy, trust)
+        if not counted.is_decided:
+            raise Refused(Reason.INVALID_REVIEW, f"no quorum has approved it under today's {policy.policy_id}")
+        counted.require_timely(self.now())
+        verdicts = await screen(self.opa, policy, reviewed.items, counted.approved)
+        kept = [each for each, verdict in zip(reviewed.disclosures, verdicts, strict=True) if not verdict.reasons]
+        async with self.store.transaction() as transaction:
+            decisions = [Decision(verdict.id, verdict.reasons) for verdict in verdicts]
+            transaction.record(reviewed.about, Receipt(policy.digest, decisions))
+            if kept:
+                transaction.send(Clearance(self.name, reviewed.manifest, kept, counted.signed, policy.digest))
+            else:
+                transaction.record(reviewed.about, Denied(Reason.NOTHING_KEPT, "every item was dropped"))
+
+    async def preview(self, query: Preview, _asker: Participant) -> list[Verdict]:
+        return await screen(self.opa, self.policy(query.policy_id), query.items)

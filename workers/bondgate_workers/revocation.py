@@ -1,0 +1,60 @@
+"""The revocation worker keeps the append-only log, and vouches for it every second."""
+
+from typing import Final
+
+from bondgate_contracts import subjects
+from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.events import Revoked
+from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
+from bondgate_contracts.queries import AwaitRevocation, GetRevocations
+from bondgate_contracts.revocation import Entry, LogStatus, Revocation, require_may_revoke
+from bondgate_contracts.signing import Verified
+from bondgate_contracts.trust import Participant
+from bondgate_workers.worker import Handlers, Worker
+
+# The log itself is in the table `revocations`, which every store has.
+SCHEMA: Final = ""
+
+
+class RevocationWorker(Worker[Revocation]):
+    consumes = Revocation
+    schema = SCHEMA
+
+    def handlers(self) -> Handlers:
+        return {GetRevocations: self.get_revocations, AwaitRevocation: self.await_revocation}
+
+    async def handle(self, received: Verified[Revocation]) -> None:
+        revocation, log = received.message, self.revocations
+        require_may_revoke(revocation, self.trust())
+        if revocation.target in log.targets:
+            return
+        entry = Entry(len(log.entries) + 1, revocation.target)
+        async with self.store.transaction() as transaction:
+            await self.keep_revocations(transaction, [entry])
+            transaction.record(entry.target, Revoked(revocation.by, revocation.reason, received.signed))
+        log.extend([entry])
+        await self._broadcast(after=entry.number - 1)
+
+    async def tick(self) -> None:
+        await self._broadcast(after=len(self.revocations.entries))
+        await super().tick()
+
+    async def get_revocations(self, query: GetRevocations, _asker: Participant) -> LogStatus:
+        return await self._status(query.after)
+
+    async def await_revocation(self, query: AwaitRevocation, _asker: Participant) -> int:
+        log = self.revocations
+        if not await self.store.changes.until(lambda: query.target in log.targets, LONG_POLL_SECONDS_MAX):
+            await self.require_ready()
+            raise Unavailable(self.name, f"{self.name} has not taken it yet; see `bondgate audit log`")
+        await self.published()
+        return len(log.entries)
+
+    async def _status(self, after: int) -> LogStatus:
+        """A worker that cannot use its store could take no revocation, so it vouches for nothing."""
+        async with self.store.transaction():
+            return self.revocations.describe(self.name, after=after, now=self.clock())
+
+    async def _broadcast(self, *, after: int) -> None:
+        """Off JetStream, so that an election among the servers stops no reads."""
+        await self.bus.publish(subjects.REVOCATION_STATUS, self.bus.encode(await self._status(after)))

@@ -1,0 +1,23 @@
+"""The signer seals cleared items into a capsule, and starts its lease."""
+
+from bondgate_contracts.candidate import Manifest
+from bondgate_contracts.delivery import Clearance, release
+from bondgate_contracts.events import Sealed
+from bondgate_contracts.signing import Verified, verify
+from bondgate_workers.worker import Worker
+
+
+class Signer(Worker[Clearance]):
+    consumes = Clearance
+
+    async def handle(self, received: Verified[Clearance]) -> None:
+        clearance, trust = received.message, self.trust()
+        policy = self.policy(verify(clearance.manifest, Manifest, trust).policy_id)
+        delivery = release(clearance, policy, trust, self.identity, now=self.now())
+        async with self.store.transaction() as transaction:
+            transaction.record(clearance.about, Sealed(policy.audience, delivery.envelope.capsule.expires_at))
+            transaction.send(delivery)
+
+    async def require_ready(self) -> None:
+        await super().require_ready()
+        self.policies()
