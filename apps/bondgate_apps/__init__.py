@@ -1,0 +1,1 @@
+"""The programs that people and models use. Each parses, calls and presents."""

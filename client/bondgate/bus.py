@@ -12,6 +12,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
+from bondgate.home import Settings
 from bondgate.keys import login_seed
 from bondgate_contracts import subjects
 from bondgate_contracts.encoding import sha256
@@ -40,10 +41,10 @@ class Bus:
     nats-py's own reconnection stays off: it buffers what is published meanwhile, and sends it at some later time.
     """
 
-    def __init__(self, url: str, identity: Identity, trust: Callable[[], Trust]) -> None:
+    def __init__(self, settings: Settings, identity: Identity, trust: Callable[[], Trust]) -> None:
         self.identity = identity
         self.last_error: str | None = None
-        self._url = url
+        self._url = settings.bus
         self._trust = trust
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
@@ -62,7 +63,7 @@ class Bus:
     async def jetstream(self) -> JetStreamContext:
         return (await self.connection()).jetstream(prefix=subjects.JETSTREAM_PREFIX, timeout=ANSWER_SECONDS)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._client and not self._client.is_closed:
             with suppress(nats.errors.Error, OSError):
                 await self._client.close()

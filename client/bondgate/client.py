@@ -27,14 +27,14 @@ class Client:
         self.name = name
         self._me = home.participant(name)
         self._identity = home.identity(name)
-        self._bus = Bus(home.settings.bus, self._identity, home.trust)
+        self._bus = Bus(home.settings, self._identity, home.trust)
 
     @property
     def role(self) -> Role:
         return self._me.role
 
     async def aclose(self) -> None:
-        await self._bus.close()
+        await self._bus.aclose()
 
     def _require_role(self, *roles: Role) -> None:
         if self.role not in roles:

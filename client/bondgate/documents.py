@@ -1,11 +1,12 @@
 """Turning what a service hands in into items: a candidate, a list of items, Markdown or plain text."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, Final
 
 from bondgate.markdown import Passage, split_markdown, split_text
@@ -72,11 +73,20 @@ class Defaults:
         given = {"text": entry} if isinstance(entry, str) else entry
         if not isinstance(given, dict):
             return entry
-        fields = {"kind": self.kind, "topic": self.topic, "labels": self.labels} | given
+        fields: dict[str, Any] = {"kind": self.kind, "topic": self.topic, "labels": self.labels} | given
         if "id" not in fields:
             text = fields.get("text")
             fields["id"] = self.id_for(text if isinstance(text, str) else "")
         return fields | {key: fields[key].strip().lower() for key in ("kind", "topic") if isinstance(fields[key], str)}
+
+
+def open_document(path: Path) -> Source:
+    """`-` is standard input."""
+    if str(path) == "-":
+        return Source.of_stream(
+            "standard input", sys.stdin.buffer, Reason.INVALID_CANDIDATE, limits.INPUT_FILE_BYTES_MAX
+        )
+    return Source.read(path, Reason.INVALID_CANDIDATE, limits.INPUT_FILE_BYTES_MAX)
 
 
 def read_items(source: Source, policy: Policy, defaults: Defaults, form: Format | None = None) -> list[Item]:

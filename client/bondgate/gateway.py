@@ -10,6 +10,7 @@ from typing import Final
 from bondgate.bus import ANSWER_SECONDS
 from bondgate.client import Client, bond_prefix
 from bondgate.tracking import RETRY_SECONDS
+from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.queries import Context, ListLive, LiveBond, ModelSession, Read
@@ -31,18 +32,18 @@ class GatewayCalls(Client):
 
     async def bonds(self, *, agent: str | None = None, session: str | None = None) -> list[LiveBond]:
         """The live bonds at this gateway's receiver, oldest first. Listing is not a read."""
-        reader = self._reader(agent, session)
+        reader = self.model_session(agent, session)
         return [row async for row in self._rows(self._receiver, lambda after: ListLive(reader, after))]
 
     async def read(self, bond: str, *, agent: str | None = None, session: str | None = None) -> Context:
         """The receiver verifies the bond again, and records the read before it answers."""
-        return await self._ask(self._receiver, Read(self._reader(agent, session), bond_prefix(bond)))
+        return await self._ask(self._receiver, Read(self.model_session(agent, session), bond_prefix(bond)))
 
     async def subscribe(
         self, *, agent: str | None = None, session: str | None = None, patience: float = 60
     ) -> AsyncIterator[Context]:
         """Read each live bond, then each new one. Outages shorter than `patience` seconds are waited out."""
-        reader, cursor, unread, failing_since = self._reader(agent, session), 0, list[LiveBond](), None
+        reader, cursor, unread, failing_since = self.model_session(agent, session), 0, list[LiveBond](), None
         while True:
             context = None
             try:
@@ -75,9 +76,7 @@ class GatewayCalls(Client):
         self._require_role(Role.GATEWAY)
         return str(self._me.receiver)
 
-    @property
-    def default_agent(self) -> str:
-        return self._me.agents[0] if self._me.agents else self.name
-
-    def _reader(self, agent: str | None, session: str | None) -> ModelSession:
-        return ModelSession(agent or self.default_agent, session or self.session)
+    def model_session(self, agent: str | None = None, session: str | None = None) -> ModelSession:
+        """The agent defaults to the first that the gateway may speak for, else to the gateway's own name."""
+        default_agent = self._me.agents[0] if self._me.agents else self.name
+        return validated(ModelSession(agent or default_agent, session or self.session), ModelSession)

@@ -56,7 +56,9 @@ def _blocks(lines: list[str]) -> Iterator[tuple[int, str, str]]:
     """Top-level blocks, and what lies between them, such as link definitions: no line is lost."""
     front_matter = _FRONT_MATTER.match("\n".join(lines))
     skipped = len(front_matter[0].rstrip("\n").split("\n")) if front_matter else 0
-    tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse("\n" * skipped + "\n".join(lines[skipped:]))
+    tokens = (
+        MarkdownIt("commonmark").enable("table").disable("inline").parse("\n" * skipped + "\n".join(lines[skipped:]))
+    )
     spans = [(token.map, token.type) for token in tokens if token.level == 0 and token.map]
     kinds = {span[0]: kind for span, kind in spans}
     cuts = sorted({0, skipped, len(lines), *(edge for span, _ in spans for edge in span)})

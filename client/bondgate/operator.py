@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from typing import Literal
 
 from bondgate.client import bond_prefix
 from bondgate.home import did_you_mean
@@ -78,12 +79,12 @@ class OperatorCalls(TrackingCalls):
             preview_error=preview_error,
         )
 
-    async def approve(self, bond: str, item_ids: Iterable[str]) -> ReviewProgress:
+    async def approve(self, bond: str, item_ids: Iterable[str] | Literal["all"]) -> ReviewProgress:
         """Approve these items and decline the others. Returns once the reviewer has recorded it."""
         self._require_role(Role.OPERATOR)
         held, manifest = await self._fetch(bond)
         positions = {each.item.id: each.position for each in held.candidate.disclosures}
-        chosen = set(item_ids)
+        chosen = set(positions if item_ids == "all" else item_ids)
         if not chosen:
             raise Refused(Reason.INVALID_INPUT, "name at least one item; to approve none, reject the bond")
         if unknown := sorted(chosen - positions.keys()):

@@ -98,9 +98,7 @@ def require_acceptable(items: Sequence[Item], policy: Policy) -> None:
     if repeated := _first_repeated([item.id for item in items]):
         raise Refused(Reason.DUPLICATE_IDS, f"more than one item has the id {repeated}")
     if (size := len(canonical(items))) > limits.CANDIDATE_BYTES_MAX:
-        raise Refused(
-            Reason.TOO_LARGE, f"the items take {size:,} bytes; the limit is {limits.CANDIDATE_BYTES_MAX:,}"
-        )
+        raise Refused(Reason.TOO_LARGE, f"the items take {size:,} bytes; the limit is {limits.CANDIDATE_BYTES_MAX:,}")
 
 
 def require_readable(state: Sequence[StateItem], policy: Policy) -> None:

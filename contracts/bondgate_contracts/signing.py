@@ -103,9 +103,7 @@ def is_signed_by(public_key: bytes, signature: bytes, data: bytes) -> bool:
 def receive(data: bytes, expected: type[M], trust: Trust) -> Verified[M]:
     """Turn bytes from the bus into a message that a trusted participant signed."""
     if len(data) > expected.bytes_max:
-        raise Refused(
-            Reason.TOO_LARGE, f"{len(data):,} bytes, but a {expected.kind} may take {expected.bytes_max:,}"
-        )
+        raise Refused(Reason.TOO_LARGE, f"{len(data):,} bytes, but a {expected.kind} may take {expected.bytes_max:,}")
     signed = decode(data, Signed, expected.malformed)
     return Verified(verify(signed, expected, trust), signed)
 

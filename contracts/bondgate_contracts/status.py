@@ -123,7 +123,7 @@ def status_of(bond_id: str, manifest: Manifest, trail: Iterable[Event], trust: T
         code=outcome.code,
         reason=outcome.reason,
         waiting_on=outcome.waiting_on,
-        expires_at=max(progress.leases.values(), default=progress.sealed and progress.sealed.expires_at),
+        expires_at=max(progress.leases.values(), default=progress.sealed.expires_at if progress.sealed else None),
         items=progress.items,
         receivers={name: each.state for name, each in receivers.items()},
         service=manifest.by,

@@ -64,7 +64,7 @@ class TrustFile(Record, frozen=True):
         taken: set[str | bytes] = set()
         receivers = {each.name for each in self.participants if each.role is Role.RECEIVER}
         for each in self.participants:
-            own = {each.name, *each.keys, *each.logins}
+            own: set[str | bytes] = {each.name, *each.keys, *each.logins}
             if own & taken:
                 raise ValueError(f"{each.name} shares its name, a key or a login with another participant")
             if each.receiver is not None and each.receiver not in receivers:

@@ -20,6 +20,10 @@ Progress = Callable[[str], None]
 Version = tuple[int, ...]
 
 
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
 @dataclass(frozen=True)
 class Program:
     name: str
@@ -39,7 +43,7 @@ class Program:
 
     @property
     def wanted(self) -> str:
-        return f"{self.name} {'.'.join(map(str, self.oldest))} or later"
+        return f"{self.name} {dotted(self.oldest)} or later"
 
 
 NATS_SERVER: Final = Program("nats-server", "BONDGATE_NATS_SERVER", "--version", (2, 9))
@@ -87,7 +91,7 @@ def _install(program: Program, target: Path, progress: Progress) -> Found:
                     continue
                 if fetched:
                     fetched.path.resolve().replace(target)
-                    progress(f"Installed {program.name} {'.'.join(map(str, fetched.version))} as {target}.")
+                    progress(f"Installed {program.name} {dotted(fetched.version)} as {target}.")
                     return Found(target, fetched.version)
                 failures.append(f"{source}: its build is too old or does not run here")
     raise _not_found(program, failures)

@@ -131,7 +131,7 @@ def _enrol(home: Home, role: Role, name: str, **fields: object) -> Participant:
     if name in known:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} is already a participant, with the role {known[name].role}")
     try:
-        validated(name, Name)  # type: ignore[arg-type]
+        validated(name, Name)
     except Refused:
         raise Refused(Reason.INVALID_INPUT, "a name has up to 64 lowercase letters, digits and hyphens") from None
     identity = Identity(name, Ed25519PrivateKey.generate())

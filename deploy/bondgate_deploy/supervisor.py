@@ -38,7 +38,7 @@ class Supervisor:
         self._home, self._nats, self._without = home, nats, sorted(without)
         self._worker_command = worker_command
         self._environment = os.environ | {OPA.variable: str(opa.path)}
-        self._admin = Bus(home.settings.bus, load_key(home.key_file(topology.ADMIN), topology.ADMIN), home.trust)
+        self._admin = Bus(home.settings, load_key(home.key_file(topology.ADMIN), topology.ADMIN), home.trust)
         self._config = home.run_folder / "nats.conf"
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._processes: dict[str, Process] = {}
@@ -55,7 +55,7 @@ class Supervisor:
                     await following
             finally:
                 await self._stop([name for name in self._keepers if name != BUS])
-                await self._admin.close()
+                await self._admin.aclose()
                 await self._stop(list(self._keepers))
                 state_file(self._home).unlink(missing_ok=True)
                 log.info("stopped")

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
-from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
-from ruamel.yaml.error import MarkedYAMLError, YAMLWarning
+from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused

@@ -40,7 +40,7 @@ class Intake:
             info = await stream.consumer_info(self._stream, self._consumer)
         if not info.delivered or not (info.num_pending or info.num_ack_pending):
             return 0
-        return info.delivered.consumer_seq + (info.num_pending or 0)
+        return int(info.delivered.consumer_seq) + (info.num_pending or 0)
 
     async def catch_up(self) -> bool:
         """Wait for what is in the stream now, so that an id that one command returned is known to the next."""

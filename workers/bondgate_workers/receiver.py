@@ -77,7 +77,12 @@ class Receiver(ScreeningWorker[Delivery]):
             capsule = await self._verified_capsule(transaction, bond_id)
             served = events.Served(gateway.name, query.session.agent, query.session.id)
             await transaction.run(
-                "INSERT INTO reads VALUES (?, ?, ?, ?, ?)", bond_id, served.gateway, served.agent, served.session, self.now()
+                "INSERT INTO reads VALUES (?, ?, ?, ?, ?)",
+                bond_id,
+                served.gateway,
+                served.agent,
+                served.session,
+                self.now(),
             )
             transaction.record(bond_id, served)
         return Context(bond_id, capsule.purpose, capsule.expires_at, capsule.state)

@@ -158,7 +158,9 @@ class Reviewer(Worker[Candidate]):
         async with self.store.transaction() as transaction:
             for bond_id in await transaction.column("SELECT id FROM bonds WHERE NOT erased AND ends_at < ?", ended_by):
                 await transaction.erase("DELETE FROM candidates WHERE bond_id = ?", bond_id)
-                await transaction.run("UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE id = ?", bond_id)
+                await transaction.run(
+                    "UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE id = ?", bond_id
+                )
         await super().tick()
 
     async def require_ready(self) -> None:
@@ -177,7 +179,10 @@ class Reviewer(Worker[Candidate]):
 
     async def _end(self, transaction: Transaction, bond_id: str, outcome: str, now: int) -> None:
         await transaction.run(
-            "UPDATE bonds SET outcome = IFNULL(outcome, ?), ends_at = MIN(ends_at, ?) WHERE id = ?", outcome, now, bond_id
+            "UPDATE bonds SET outcome = IFNULL(outcome, ?), ends_at = MIN(ends_at, ?) WHERE id = ?",
+            outcome,
+            now,
+            bond_id,
         )
 
     async def _case(self, transaction: Transaction, bond_id: str) -> Case:

@@ -153,7 +153,10 @@ class Store:
             name, now = self._identity.name, int(self._clock())
             numbered = enumerate(facts, last - len(facts) + 1)
             messages += [Event(name, series, number, now, bond_id, fact) for number, (bond_id, fact) in numbered]
-        return [await self._put(transaction, each.subject, self._identity.sign(each)) for each in messages + transaction.messages]
+        return [
+            await self._put(transaction, each.subject, self._identity.sign(each))
+            for each in messages + transaction.messages
+        ]
 
     @staticmethod
     async def _put(transaction: Transaction, subject: str, signed: Signed) -> Letter:

@@ -54,9 +54,11 @@ class Worker(ABC, Generic[M]):
         self.home, self.name, self.clock = site.home, site.name, site.clock
         self.me = site.home.participant(site.name)
         self.identity = site.home.identity(site.name)
-        self.bus = Bus(site.home.settings.bus, self.identity, self.trust)
+        self.bus = Bus(site.home.settings, self.identity, self.trust)
         self.intake = Intake(self.bus, subjects.STREAM_OF[self.me.role].name)
-        self.store = Store(site.home.store_file(site.name) if self.schema is not None else None, self.identity, site.clock)
+        self.store = Store(
+            site.home.store_file(site.name) if self.schema is not None else None, self.identity, site.clock
+        )
         self.revocations = RevocationLog(epoch=0)
         self._following = asyncio.Lock()
 
@@ -93,7 +95,7 @@ class Worker(ABC, Generic[M]):
         return {self.name: await part_health(self.require_ready, os.getpid())}
 
     async def aclose(self) -> None:
-        await self.bus.close()
+        await self.bus.aclose()
         await self.store.close()
 
     async def published(self) -> None:

@@ -1,0 +1,3 @@
+from bondgate_apps.cli.main import main
+
+main()

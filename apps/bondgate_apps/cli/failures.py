@@ -1,0 +1,24 @@
+"""How a failure reaches the user: one message, or one JSON value, and an exit status."""
+
+from typing import Final
+
+from bondgate_contracts.errors import BondgateError, Reason, Unavailable
+
+REFUSED: Final = 1
+BAD_INPUT: Final = 2
+UNAVAILABLE: Final = 3
+
+_INPUT_FAULTS: Final = {
+    Reason.INVALID_INPUT,
+    Reason.INVALID_CANDIDATE,
+    Reason.INVALID_POLICY,
+    Reason.INVALID_HOME,
+    Reason.DUPLICATE_IDS,
+    Reason.AMBIGUOUS_ID,
+}
+
+
+def exit_status(error: BondgateError) -> int:
+    if isinstance(error, Unavailable):
+        return UNAVAILABLE
+    return BAD_INPUT if error.reason in _INPUT_FAULTS else REFUSED

@@ -1,0 +1,34 @@
+"""Commands that change who takes part."""
+
+from typing import Annotated
+
+import typer
+
+from bondgate.home import Home
+from bondgate_apps.cli.options import HomeOption, JsonOption, blocking
+from bondgate_apps.cli.output import present, say
+from bondgate_contracts.trust import Role, key_id
+
+
+@blocking
+async def add(
+    role: Annotated[Role, typer.Argument(metavar="ROLE", help="service, operator, gateway, executor or receiver.")],
+    name: Annotated[str, typer.Argument(help="Lowercase letters, digits and hyphens.")],
+    audience: Annotated[str | None, typer.Option(help="For a receiver: whose bonds it takes.")] = None,
+    receiver: Annotated[str | None, typer.Option(help="For a gateway: the receiver that it reads from.")] = None,
+    agent: Annotated[list[str] | None, typer.Option(help="For a gateway: speak for these agents only.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a participant, with a key of its own. A running `up` follows.
+
+    Example: bondgate add operator operator-2
+    """
+    from bondgate_deploy.running import await_followed
+    from bondgate_deploy.setup import add_participant
+
+    place = Home(home)
+    added = add_participant(place, role, name, audience=audience, receiver=receiver, agents=agent or ())
+    effect = "It can be used now." if await await_followed(place, name) else "It takes part from the next `up`."
+    result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
+    present(result, as_json, lambda _: say(f"Added the {role} {name}. {effect}"))

@@ -1,0 +1,71 @@
+"""Commands for context policies."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bondgate.home import Home
+from bondgate_apps.cli.options import HomeOption, JsonOption, blocking
+from bondgate_apps.cli.output import count, note, present, print_json, say
+from bondgate_apps.cli.verdicts import show_verdicts
+from bondgate_contracts.items import Item, Verdict
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.trust import Role
+from bondgate_policies.policy_files import load_policy
+
+PolicyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A policy, in YAML.")]
+
+
+def add(file: PolicyArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Add a policy to the home. Running workers follow.
+
+    Example: bondgate policy add vendor.yaml
+    """
+    from bondgate_deploy.setup import add_policy
+
+    place = Home(home)
+    policy = add_policy(place, file)
+    trust, rules = place.trust(), policy.review_rules
+    if not trust.receivers_of(policy.audience):
+        note(f"No receiver serves its audience yet: bondgate add receiver NAME --audience {policy.audience}")
+    eligible = sum(rules.admits(each.name) for each in trust.having(Role.OPERATOR))
+    if eligible < rules.quorum:
+        note(f"Its quorum is {rules.quorum}, with {count(eligible, 'operator')} here: bondgate add operator NAME")
+    result = {"policy_id": policy.policy_id, "policy_digest": policy.digest}
+    present(result, as_json, lambda _: say(f"Added the policy {policy.policy_id}, with the digest {policy.digest}."))
+
+
+@blocking
+async def check(
+    file: PolicyArgument,
+    candidate: Annotated[Path | None, typer.Option(metavar="FILE", help="Items to try, as for `submit`.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a policy file, and see what it would say of items if all were approved. Needs no home.
+
+    Example: bondgate policy check policy.yaml --candidate notes.md
+    """
+    from bondgate.documents import Defaults, open_document, read_items
+
+    policy = load_policy(file)
+    items = read_items(open_document(candidate), policy, Defaults.of(policy)) if candidate else []
+    verdicts = await screen_here(policy, items) if items else []
+    if as_json:
+        print_json({"policy_id": policy.policy_id, "policy_digest": policy.digest, "items": verdicts})
+        return
+    say(f"The policy {policy.policy_id} is valid. Its digest is {policy.digest}.")
+    if items:
+        show_verdicts(items, verdicts, policy)
+
+
+async def screen_here(policy: Policy, items: Sequence[Item]) -> list[Verdict]:
+    """The filter's own run, on an OPA server that lasts for this one question."""
+    from bondgate_deploy import programs
+    from bondgate_policies.opa import Opa
+    from bondgate_policies.screening import screen
+
+    async with Opa(programs.find(programs.OPA, note).path) as opa:
+        return await screen(opa, policy, items)

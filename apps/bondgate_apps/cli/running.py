@@ -1,0 +1,189 @@
+"""Commands that make a home and run its processes."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Final
+
+import typer
+
+from bondgate.bus import BUS
+from bondgate.home import Home, did_you_mean
+from bondgate.locks import holder
+from bondgate_apps.cli.failures import UNAVAILABLE
+from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, blocking, duration
+from bondgate_apps.cli.output import next_step, note, present, print_json, say, table
+from bondgate_apps.launch import bondgate_command
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.queries import PartHealth
+from bondgate_contracts.trust import WORKERS
+
+if TYPE_CHECKING:
+    from bondgate_deploy.programs import Found
+
+_NOT_A_SANDBOX: Final = (
+    "Warning: a home does not confine an agent that has a shell under this account. Such an agent can read"
+    " the keys and approve its own items. Run agents under another account, or in a container."
+)
+
+
+@blocking
+async def demo() -> None:
+    """Play the whole story with real processes, in a temporary home.
+
+    Example: bondgate demo
+    """
+    from bondgate_apps.demo.story import tell
+
+    prepare()
+    await tell()
+
+
+def init(
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: a commented starter.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a home, with keys, stores, one policy and a participant of each role.
+
+    Example: bondgate init --policy policy.yaml
+    """
+    place = Home(home)
+    _make_home(place, policy)
+    if as_json:
+        print_json({"home": str(place.path), "participants": list(place.trust().participants)})
+    else:
+        say(f"Its policy is in {place.policies_folder}.")
+        next_step("up --detach")
+
+
+@blocking
+async def up(
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once all is ready.")] = False,
+    without: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave this part out.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the bus, OPA and every worker, and restart what dies. Makes a home if there is none.
+
+    Example: bondgate up --detach
+    """
+    from bondgate_deploy import running
+    from bondgate_deploy.supervisor import Supervisor
+    from bondgate_workers import logs
+
+    place, left_out = Home(home), without or []
+    if not place.exists():
+        _make_home(place, None)
+    _require_parts(place, left_out)
+    place.policies()
+    if not detach:
+        nats, opa = prepare()
+        logs.configure("up")
+        await Supervisor(place, nats, opa, bondgate_command("worker"), left_out).run()
+        return
+    if state := running.run_state(place):
+        if sorted(left_out) != state.without:
+            raise Refused(Reason.ALREADY_EXISTS, "this home is running with other parts; run `bondgate down` first")
+        parts = await running.health_once(place, lambda parts: not running.unready(parts, left_out), 10)
+    else:
+        prepare()
+        note("Starting the bus and the workers.")
+        command = bondgate_command("up", "--home", place.path, *(f"--without={name}" for name in left_out))
+        parts = await running.start_detached(place, command, left_out)
+    failed = running.unready(parts, left_out)
+    if as_json or failed:
+        _present_health(parts, as_json)
+    else:
+        say(f"Running, as process {holder(running.lock_file(place))}. Its log is {running.log_file(place)}.")
+        next_step("submit FILE")
+    raise typer.Exit(UNAVAILABLE if failed else 0)
+
+
+def down(home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Stop what `up` started.
+
+    Example: bondgate down
+    """
+    from bondgate_deploy.running import stop
+
+    place = Home(home)
+    place.require_exists()
+    stopped = stop(place)
+    present({"stopped": stopped}, as_json, lambda _: say("Stopped." if stopped else "Nothing was running."))
+
+
+@blocking
+async def worker(
+    name: Annotated[str, typer.Argument(help="A worker's role, or a receiver's name.")], home: HomeOption = None
+) -> None:
+    """Run one worker in the foreground.
+
+    Example: bondgate worker signer
+    """
+    from bondgate_deploy import programs
+    from bondgate_workers import logs
+    from bondgate_workers.catalog import run_worker
+    from bondgate_workers.worker import Site
+
+    logs.configure(name)
+    await run_worker(Site(Home(home), name, lambda: programs.find(programs.OPA, note).path))
+
+
+@blocking
+async def health(
+    wait: Annotated[float, duration("--wait", "Wait this long for all to be ready.")] = 0,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show whether each part is ready, and what the others wait for.
+
+    Example: bondgate health --wait 30
+    """
+    from bondgate_deploy.running import health_once, unready
+
+    parts = await health_once(Home(home), lambda parts: not unready(parts), wait, name)
+    _present_health(parts, as_json)
+    raise typer.Exit(UNAVAILABLE if unready(parts) else 0)
+
+
+def prepare() -> tuple["Found", "Found"]:
+    """Do the slow work of a first run here, where the user sees its progress."""
+    from bondgate_deploy import programs
+
+    nats, opa = programs.find(programs.NATS_SERVER, note), programs.find(programs.OPA, note)
+    if nats.version < programs.DEPENDABLE_NATS:
+        note(
+            f"Warning: nats-server {programs.dotted(nats.version)} serves for a trial. Surviving a power loss, and"
+            f" keeping participants apart, need {programs.dotted(programs.DEPENDABLE_NATS)} or later."
+        )
+    return nats, opa
+
+
+def _make_home(home: Home, policy: Path | None) -> None:
+    from bondgate_deploy.setup import init_home
+    from bondgate_policies import detectors
+
+    init_home(home, policy)
+    note(f"Made a home at {home.path}.")
+    note(_NOT_A_SANDBOX)
+    detectors.warm()
+
+
+def _require_parts(home: Home, names: list[str]) -> None:
+    parts = [BUS, *(each.name for each in home.trust().having(*WORKERS))]
+    for name in set(names) - set(parts):
+        raise Refused(Reason.INVALID_INPUT, f"no part {name} can be left out; {did_you_mean(name, parts)}")
+
+
+def _present_health(parts: dict[str, PartHealth], as_json: bool) -> None:
+    ready = all(part.ready for part in parts.values())
+    if as_json:
+        print_json({"ready": ready, "parts": parts})
+        return
+    table(
+        ("part", "state", "pid", "why"),
+        (
+            (name, "ready" if part.ready else f"waiting on {part.waiting_on}", part.pid, part.reason)
+            for name, part in parts.items()
+        ),
+    )

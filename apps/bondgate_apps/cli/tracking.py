@@ -1,0 +1,128 @@
+"""Commands that say where bonds are, and what happened to them."""
+
+from typing import Annotated, Final
+
+import msgspec
+import typer
+
+from bondgate.tracking import NotSettled
+from bondgate_apps.cli.failures import REFUSED, UNAVAILABLE
+from bondgate_apps.cli.options import (
+    OBSERVERS,
+    AsOption,
+    BondArgument,
+    HomeOption,
+    JsonOption,
+    acting,
+    blocking,
+    duration,
+)
+from bondgate_apps.cli.output import count, next_step, present, print_json, say, short, table, when
+from bondgate_apps.cli.verdicts import explain
+from bondgate_apps.narration import narrate
+from bondgate_contracts.queries import TrailRecord
+from bondgate_contracts.status import BondStatus, State
+from bondgate_contracts.trust import Role
+
+_COLOUR: Final = {State.LIVE: "green", State.PENDING: "yellow", State.RELEASING: "yellow"}
+
+
+@blocking
+async def status(
+    bond: BondArgument,
+    wait: Annotated[float | None, duration("--wait", "Wait until it has settled; exit 0 only if live.")] = None,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say where a bond is, what it waits for, and which items were dropped.
+
+    Example: bondgate status 3f2a9c1e --wait 10
+    """
+    async with acting(home, name, *OBSERVERS) as gate:
+        try:
+            found = await (gate.status(bond) if wait is None else gate.wait(bond, wait))
+        except NotSettled as late:
+            if as_json:
+                print_json(msgspec.to_builtins(late.status) | {"error": late.reason, "message": str(late)})
+            else:
+                _show_status(late.status)
+            raise typer.Exit(UNAVAILABLE) from None
+    present(found, as_json, _show_status)
+    raise typer.Exit(0 if wait is None or found.state is State.LIVE else REFUSED)
+
+
+@blocking
+async def list_bonds(
+    state: Annotated[State | None, typer.Option(case_sensitive=False, help="Only bonds in this state.")] = None,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List bonds and their states, oldest first.
+
+    Example: bondgate list --state live
+    """
+    async with acting(home, name, *OBSERVERS) as gate:
+        present(await gate.statuses(state), as_json, _show_statuses)
+
+
+@blocking
+async def audit_log(
+    bond: Annotated[str | None, typer.Argument(metavar="[BOND]", help="Only this bond's records.")] = None,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the trail. It holds no item text.
+
+    Example: bondgate audit log 3f2a9c1e
+    """
+    async with acting(home, name, *OBSERVERS) as gate:
+        present(await gate.audit_log(bond), as_json, _show_trail)
+
+
+def _show_status(found: BondStatus) -> None:
+    awaited = f", waiting on {found.waiting_on}" if found.waiting_on else ""
+    say(f"Bond {found.bond_id} is {found.state}{awaited}.", _COLOUR.get(found.state, "red"), bold=True)
+    if why := ": ".join(filter(None, (found.code, found.reason))):
+        say(f"  {why}")
+    if found.expires_at and found.state in (State.LIVE, State.EXPIRED):
+        say(f"  Its lease {'ends' if found.state is State.LIVE else 'ended'} at {when(found.expires_at)}.")
+    for receiver, state in found.receivers.items():
+        say(f"  At {receiver}: {state}")
+    if any(item.kept is not None for item in found.items):
+        say(f"  Kept {sum(bool(item.kept) for item in found.items):,} of {count(len(found.items), 'item')}.")
+    for item in found.items:
+        if item.reasons:
+            say(f"  Dropped {item.id}: {explain(item.reasons)}")
+    if found.state is State.LIVE:
+        next_step(f"read {short(found.bond_id)}", "mcp --print-config")
+    elif found.waiting_on:
+        next_step(f"show {short(found.bond_id)}" if found.waiting_on == Role.OPERATOR else "health")
+
+
+def _show_statuses(statuses: list[BondStatus]) -> None:
+    if not statuses:
+        say("There are no such bonds.")
+        return
+    table(
+        ("bond", "state", "service", "policy", "items", "detail"),
+        ((s.bond_id, s.state, s.service, s.policy_id, len(s.items), _detail(s)) for s in statuses),
+    )
+
+
+def _detail(found: BondStatus) -> str:
+    if found.state is State.LIVE and found.expires_at:
+        return f"until {when(found.expires_at)}"
+    return f"waiting on {found.waiting_on}" if found.waiting_on else found.code or ""
+
+
+def _show_trail(records: list[TrailRecord]) -> None:
+    if not records:
+        say("The trail is empty.")
+        return
+    table(
+        ("record", "time", "bond", "what happened"),
+        ((r.index, when(r.event.at), short(r.event.bond_id or ""), narrate(r.event)) for r in records),
+    )

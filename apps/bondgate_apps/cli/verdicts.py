@@ -1,0 +1,45 @@
+"""Showing what a policy says of items."""
+
+from collections.abc import Iterable, Sequence
+from typing import Final
+
+from bondgate_apps.cli.output import count, note, say
+from bondgate_contracts.errors import Refused
+from bondgate_contracts.items import Finding, Item, StateItem, Verdict
+from bondgate_contracts.policy import Policy, require_readable
+
+MEANING: Final = {
+    "not_reviewed": "operators did not approve it",
+    "topic_not_allowed": "the policy does not list its topic",
+    "kind_not_allowed": "the policy does not list its kind",
+    "label_missing": "it lacks a required label",
+    "label_denied": "it has a denied label",
+    "too_long": "it is longer than max_item_chars",
+    "secret": "it holds a credential",
+}
+
+
+def explain(reasons: Iterable[str]) -> str:
+    return "; ".join(f"{reason} ({MEANING[reason]})" if reason in MEANING else reason for reason in reasons)
+
+
+def show_findings(text: str, findings: Iterable[Finding]) -> None:
+    """The place, and never what stands there."""
+    for each in findings:
+        line, column = text.count("\n", 0, each.start) + 1, each.start - text.rfind("\n", 0, each.start)
+        say(f"    {each.detector}: {each.kind}, at line {line}, column {column} of the item", "yellow")
+
+
+def show_verdicts(items: Sequence[Item], verdicts: Sequence[Verdict], policy: Policy) -> None:
+    kept = [item for item, verdict in zip(items, verdicts, strict=True) if not verdict.reasons]
+    say(f"Once approved, the policy {policy.policy_id} keeps {len(kept):,} of {count(len(items), 'item')}.")
+    for number, (item, verdict) in enumerate(zip(items, verdicts, strict=True), 1):
+        if verdict.reasons:
+            say(f"  It drops {item.id} (item {number}): {explain(verdict.reasons)}", "red")
+        elif verdict.findings:
+            say(f"  It flags {item.id} (item {number}) for the operators", "yellow")
+        show_findings(item.text, verdict.findings)
+    try:
+        require_readable([StateItem.of(item) for item in kept], policy)
+    except Refused as refusal:
+        note(f"Warning: no model could read all of this: {refusal}.")

@@ -1,0 +1,1 @@
+"""`bondgate demo`: the product told as a story, with real processes."""

@@ -1,0 +1,74 @@
+"""A temporary home with its processes, and a narrator who checks what happens."""
+
+import asyncio
+import signal
+import tempfile
+from asyncio.subprocess import DEVNULL, Process
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Final
+
+from mcp import Client, StdioServerParameters
+
+from bondgate.gate import Gate
+from bondgate.home import Home
+from bondgate_apps.cli.output import say
+from bondgate_apps.launch import bondgate_command
+from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.trust import Role
+from bondgate_deploy import running
+from bondgate_deploy.setup import init_home
+from bondgate_policies import children, detectors
+
+_START_SECONDS: Final = 60
+
+
+class Stage:
+    def __init__(self, home: Home, stack: AsyncExitStack) -> None:
+        self.home = home
+        self._stack = stack
+        self._scenes = 0
+
+    def scene(self, title: str) -> None:
+        self._scenes += 1
+        say()
+        say(f"{self._scenes}. {title}", "cyan", bold=True)
+
+    def tell(self, line: str, *, given: object = True) -> None:
+        """A line is told only if what it claims did happen."""
+        if not given:
+            raise Unavailable("demo", f"the demo went off its script at: {line}")
+        say(f"   {line}")
+
+    async def gate(self, name: str) -> Gate:
+        return await self._stack.enter_async_context(aclosing(Gate(self.home, name)))
+
+    async def model(self, agent: str) -> Client:
+        """The official MCP client, on a `bondgate mcp` process of its own."""
+        program, *arguments = bondgate_command("mcp", "--home", self.home.path, "--agent", agent)
+        return await self._stack.enter_async_context(Client(StdioServerParameters(command=program, args=arguments)))
+
+    async def start(self, *arguments: str) -> Process:
+        command = bondgate_command(*arguments, "--home", self.home.path)
+        process = await children.start(command, signal.SIGTERM, stdout=DEVNULL, stderr=DEVNULL)
+        self._stack.push_async_callback(children.stop, process, running.STOP_SECONDS_MAX)
+        return process
+
+    async def ready(self) -> list[str]:
+        parts = await running.health_once(self.home, lambda parts: not running.unready(parts), _START_SECONDS)
+        for name, part in running.unready(parts).items():
+            raise Unavailable(name, f"{name} did not start: {part.reason}")
+        return list(parts)
+
+
+@asynccontextmanager
+async def temporary_stage() -> AsyncIterator[Stage]:
+    """All but the signer run under `up`. The story starts and stops the signer itself."""
+    async with AsyncExitStack() as stack:
+        home = Home(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bondgate-demo-"))))
+        init_home(home)
+        await asyncio.to_thread(detectors.warm)
+        stage = Stage(home, stack)
+        await stage.start("up", "--without", Role.SIGNER)
+        yield stage

@@ -1,0 +1,1 @@
+"""The MCP server. The role that it runs as decides which tools exist, and no tool approves anything."""

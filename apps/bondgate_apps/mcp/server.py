@@ -1,0 +1,88 @@
+"""The MCP server for one identity, whatever the transport."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from typing import Any, Final
+
+import msgspec
+from mcp import MCPError, types
+from mcp.server.lowlevel import Server
+
+from bondgate.gate import Gate
+from bondgate_apps.mcp import context_tools
+from bondgate_apps.mcp.tools import Caller, Tool
+from bondgate_contracts.errors import BondgateError, Reason, Refused
+from bondgate_contracts.queries import ModelSession
+from bondgate_contracts.trust import Role
+
+TOOLS_OF: Final[dict[Role, list[Tool[Any]]]] = {
+    Role.GATEWAY: context_tools.READING,
+    Role.SERVICE: context_tools.PROPOSING,
+}
+_JSON: Final = "application/json"
+
+
+class Handlers:
+    """Nothing here may be cached by a client: a cached bond would outlive its revocation."""
+
+    def __init__(self, gate: Gate, session: Callable[[], ModelSession]) -> None:
+        if gate.role not in TOOLS_OF:
+            roles = " or ".join(TOOLS_OF)
+            raise Refused(Reason.INVALID_INPUT, f"MCP is served as a {roles}; {gate.name} has the role {gate.role}")
+        self._gate, self._session = gate, session
+        self._tools = {tool.name: tool for tool in TOOLS_OF[gate.role]}
+
+    def server(self) -> Server[Any]:
+        reads = self._gate.role is Role.GATEWAY
+        return Server(
+            "bondgate",
+            version=metadata.version("bondgate"),
+            on_list_tools=self.list_tools,
+            on_call_tool=self.call_tool,
+            on_list_resources=self.list_resources if reads else None,
+            on_list_resource_templates=self.list_templates if reads else None,
+            on_read_resource=self.read_resource if reads else None,
+        )
+
+    async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool.described() for tool in self._tools.values()])
+
+    async def call_tool(self, _context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in self._tools:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name[:64]}")
+        return await self._tools[params.name].call(self._caller(), params.arguments or {})
+
+    async def list_resources(self, _context: object, _params: object) -> types.ListResourcesResult:
+        with _as_protocol_error():
+            bonds = await context_tools.live_bonds(self._caller())
+        resources = [
+            types.Resource(uri=f"bond://{each.bond_id}", name=each.bond_id, description=each.purpose, mime_type=_JSON)
+            for each in bonds
+        ]
+        return types.ListResourcesResult(resources=resources, ttl_ms=0)
+
+    async def list_templates(self, _context: object, _params: object) -> types.ListResourceTemplatesResult:
+        template = types.ResourceTemplate(name="bond", uri_template="bond://{bond_id}", mime_type=_JSON)
+        return types.ListResourceTemplatesResult(resource_templates=[template])
+
+    async def read_resource(
+        self, _context: object, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        with _as_protocol_error():
+            context = await context_tools.context_read(self._caller(), context_tools.ReadArguments(str(params.uri)))
+        text = msgspec.json.encode(context).decode()
+        contents = types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=text)
+        return types.ReadResourceResult(contents=[contents], ttl_ms=0)
+
+    def _caller(self) -> Caller:
+        return Caller(self._gate, self._session())
+
+
+@contextmanager
+def _as_protocol_error() -> Iterator[None]:
+    try:
+        yield
+    except BondgateError as error:
+        code = types.INVALID_PARAMS if isinstance(error, Refused) else types.INTERNAL_ERROR
+        raise MCPError(code, f"{error.reason}: {error}", {"error": error.reason}) from None

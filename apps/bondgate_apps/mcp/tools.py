@@ -1,0 +1,63 @@
+"""A tool, and how its arguments, results and refusals look on the wire."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from inspect import cleandoc
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from mcp import types
+
+from bondgate.gate import Gate
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import BondgateError
+from bondgate_contracts.queries import ModelSession
+
+A = TypeVar("A", bound=msgspec.Struct)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The agent and the model session come from the process or the bearer token, never from an argument."""
+
+    gate: Gate
+    session: ModelSession
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    """The docstring of `run` is the description that the model gets."""
+
+    run: Callable[[Caller, A], Awaitable[object]]
+    arguments: type[A]
+    read_only: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    def described(self) -> types.Tool:
+        schema = msgspec.json.schema(self.arguments)
+        own = schema["$defs"].pop(self.arguments.__name__)
+        return types.Tool(
+            name=self.name,
+            description=" ".join(cleandoc(self.run.__doc__ or "").split()),
+            input_schema=own | ({"$defs": schema["$defs"]} if schema["$defs"] else {}),
+            annotations=types.ToolAnnotations(read_only_hint=self.read_only, open_world_hint=False),
+        )
+
+    async def call(self, caller: Caller, arguments: dict[str, Any]) -> types.CallToolResult:
+        """The SDK would coerce arguments and ignore unknown ones, so they are checked here."""
+        try:
+            return _result(await self.run(caller, validated(arguments, self.arguments)))
+        except BondgateError as error:
+            return refusal(error)
+
+
+def refusal(error: BondgateError) -> types.CallToolResult:
+    return _result({"status": "error", "error": error.reason, "reason": str(error)}, is_error=True)
+
+
+def _result(value: object, *, is_error: bool = False) -> types.CallToolResult:
+    text = types.TextContent(text=msgspec.json.encode(value).decode())
+    return types.CallToolResult(content=[text], structured_content=msgspec.to_builtins(value), is_error=is_error)

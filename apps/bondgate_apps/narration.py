@@ -1,0 +1,42 @@
+"""An event of the trail in plain words."""
+
+from typing import assert_never
+
+from bondgate_contracts import events
+from bondgate_contracts.events import Event
+
+
+def narrate(event: Event) -> str:
+    by = event.by
+    match fact := event.fact:
+        case events.Submitted():
+            return f"{by} submitted the bond"
+        case events.Queued():
+            return f"{by} queued {len(fact.item_ids)} item(s) for review"
+        case events.Approved():
+            return f"{fact.operator} approved {fact.item_count} item(s)"
+        case events.Rejected():
+            return f"{fact.operator} rejected the bond: {fact.reason}"
+        case events.Decided():
+            return f"{by} passed the bond on, with every item decided"
+        case events.Receipt():
+            dropped = [each for each in fact.decisions if each.reasons]
+            reasons = ", ".join(sorted({reason for each in dropped for reason in each.reasons}))
+            kept = f"{by} kept {len(fact.decisions) - len(dropped)} of {len(fact.decisions)} item(s)"
+            return f"{kept}; dropped for: {reasons}" if dropped else kept
+        case events.Sealed():
+            return f"{by} sealed a capsule for the audience {fact.audience}"
+        case events.Admitted():
+            return f"{by} verified and admitted {fact.item_count} item(s)"
+        case events.Served():
+            return f"{fact.agent} read it at {by}, through {fact.gateway}, in the session {fact.session}"
+        case events.Revoked():
+            return f"{fact.revoker} revoked it" + (f": {fact.reason}" if fact.reason else "")
+        case events.Waiting():
+            return f"{by} waited on {fact.on}: {fact.reason}"
+        case events.Denied():
+            return f"{by} refused, as {fact.code}: {fact.reason}"
+        case events.Dropped():
+            return f"{by} dropped a message on {fact.subject}, as {fact.code}: {fact.reason}"
+        case _:
+            assert_never(fact)

@@ -1,0 +1,25 @@
+"""Submitting items and previewing the policy's verdicts, for the command and the MCP tool alike."""
+
+from collections.abc import Sequence
+
+from bondgate.gate import Gate
+from bondgate_contracts.encoding import Record
+from bondgate_contracts.errors import BondgateError
+from bondgate_contracts.items import Item, Verdict
+
+
+class Proposal(Record, frozen=True):
+    bond_id: str
+    items: list[Verdict]
+    preview_error: str | None
+
+
+async def propose(
+    gate: Gate, items: Sequence[Item], policy_id: str, note: str, idempotency_key: str | None
+) -> Proposal:
+    """The bond is submitted whether or not the filter is there to preview it."""
+    bond_id = await gate.submit(items, policy_id=policy_id, note=note, idempotency_key=idempotency_key)
+    try:
+        return Proposal(bond_id, await gate.preview(items, policy_id=policy_id), None)
+    except BondgateError as error:
+        return Proposal(bond_id, [], str(error))
