@@ -112,12 +112,14 @@ class Bus:
                 nkeys_seed_str=login_seed(self.identity),
                 inbox_prefix=subjects.inbox(self.identity.name),
                 allow_reconnect=False,
+                max_reconnect_attempts=1,  # This also limits the first connection, and 0 would mean no limit.
+                reconnect_time_wait=0,
                 ping_interval=5,
                 error_cb=self._note_error,
             )
             for subject, queue, callback in self._listeners:
                 await client.subscribe(subject, queue=queue, cb=callback)
-        except OSError:
+        except (OSError, nats.errors.NoServersError):
             raise Unavailable(BUS, f"no bus answers at {self._url}; start it with `bondgate up --detach`") from None
         except nats.errors.Error as error:
             raise Unavailable(BUS, f"the bus at {self._url} turned {self.identity.name} away: {error}") from None

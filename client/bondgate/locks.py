@@ -12,20 +12,25 @@ from bondgate_contracts.errors import Reason, Refused
 
 @contextmanager
 def exclusive(path: Path, what: str, seconds: float = 0.5) -> Iterator[None]:
-    """Tries for a moment, because `holder` takes the lock briefly to look at it."""
+    descriptor = acquire(path, what, seconds)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def acquire(path: Path, what: str, seconds: float = 0.5) -> int:
+    """Held until the descriptor is closed, or the process ends. Tries for a moment, since `holder` takes it briefly."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with path.open("a+") as file:
-        deadline = time.monotonic() + seconds
-        while not _lock(file.fileno(), fcntl.LOCK_EX):
-            if time.monotonic() > deadline:
-                raise Refused(Reason.ALREADY_EXISTS, f"{what} is already running, as process {holder(path)}")
-            time.sleep(0.02)
-        file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
-        try:
-            yield
-        finally:
-            file.truncate(0)
+    descriptor, deadline = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + seconds
+    while not _lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            os.close(descriptor)
+            raise Refused(Reason.ALREADY_EXISTS, f"{what} is already running, as process {holder(path)}")
+        time.sleep(0.02)
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, b"%d\n" % os.getpid())
+    return descriptor
 
 
 def holder(path: Path) -> int | None:

@@ -57,6 +57,7 @@ class TrackingCalls(Client):
         """Oldest first. A service gets its own bonds only."""
         return [row async for row in self._rows(Role.AUDITOR, lambda after: ListStatuses(state, after))]
 
-    async def audit_log(self, bond: str | None = None) -> list[TrailRecord]:
+    async def audit_log(self, bond: str | None = None, *, after: int = 0) -> list[TrailRecord]:
+        """The records of one bond or of all, from the index `after` on, which is left out."""
         prefix = None if bond is None else bond_prefix(bond)
-        return [row async for row in self._rows(Role.AUDITOR, lambda after: GetTrail(prefix, after))]
+        return [row async for row in self._rows(Role.AUDITOR, lambda cursor: GetTrail(prefix, max(cursor, after)))]

@@ -15,7 +15,7 @@ import msgspec
 from bondgate.bus import BUS, Bus
 from bondgate.home import Home
 from bondgate.keys import load_key, login_of
-from bondgate.locks import exclusive
+from bondgate.locks import acquire
 from bondgate_contracts.errors import BondgateError, Unavailable
 from bondgate_contracts.trust import WORKERS, Trust
 from bondgate_deploy import topology
@@ -46,19 +46,20 @@ class Supervisor:
 
     async def run(self) -> None:
         """Until SIGINT, SIGTERM or SIGHUP. The workers stop before the bus does."""
-        with exclusive(lock_file(self._home), "this home"):
-            following = asyncio.create_task(self._follow())
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, following.cancel)
-            try:
-                with suppress(asyncio.CancelledError):
-                    await following
-            finally:
-                await self._stop([name for name in self._keepers if name != BUS])
-                await self._admin.aclose()
-                await self._stop(list(self._keepers))
-                state_file(self._home).unlink(missing_ok=True)
-                log.info("stopped")
+        acquire(lock_file(self._home), "this home")  # Kept to the process's end, which is what `down` waits for.
+        state_file(self._home).unlink(missing_ok=True)
+        following = asyncio.create_task(self._follow())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, following.cancel)
+        try:
+            with suppress(asyncio.CancelledError):
+                await following
+        finally:
+            await self._stop([name for name in self._keepers if name != BUS])
+            await self._admin.aclose()
+            await self._stop(list(self._keepers))
+            state_file(self._home).unlink(missing_ok=True)
+            log.info("stopped")
 
     async def _follow(self) -> None:
         await self._apply(self._home.trust())

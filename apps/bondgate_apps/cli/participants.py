@@ -13,10 +13,14 @@ from bondgate_contracts.trust import Role, key_id
 @blocking
 async def add(
     role: Annotated[Role, typer.Argument(metavar="ROLE", help="service, operator, gateway, executor or receiver.")],
-    name: Annotated[str, typer.Argument(help="Lowercase letters, digits and hyphens.")],
-    audience: Annotated[str | None, typer.Option(help="For a receiver: whose bonds it takes.")] = None,
-    receiver: Annotated[str | None, typer.Option(help="For a gateway: the receiver that it reads from.")] = None,
-    agent: Annotated[list[str] | None, typer.Option(help="For a gateway: speak for these agents only.")] = None,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Lowercase letters, digits and hyphens.")],
+    audience: Annotated[str | None, typer.Option(metavar="NAME", help="For a receiver: whose bonds it takes.")] = None,
+    receiver: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For a gateway: the receiver that it reads from.")
+    ] = None,
+    agent: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="For a gateway: speak for these agents only.")
+    ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -13,7 +13,7 @@ from bondgate_apps.cli.output import present, say, when
 @blocking
 async def revoke(
     bond: BondArgument,
-    reason: Annotated[str, typer.Option(help="Kept in the trail: quote no item.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept in the trail: quote no item.")] = "",
     force: Annotated[bool, typer.Option("--force", help="Revoke a whole id even if no worker knows it.")] = False,
     home: HomeOption = None,
     name: AsOption = None,

@@ -57,7 +57,9 @@ async def approve(
 @blocking
 async def reject(
     bond: BondArgument,
-    reason: Annotated[str, typer.Option(help="Shown to the service, and kept in the trail: quote no item.")],
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Shown to the service, and kept in the trail: quote no item.")
+    ],
     home: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,

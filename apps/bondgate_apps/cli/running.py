@@ -113,7 +113,8 @@ def down(home: HomeOption = None, as_json: JsonOption = False) -> None:
 
 @blocking
 async def worker(
-    name: Annotated[str, typer.Argument(help="A worker's role, or a receiver's name.")], home: HomeOption = None
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A worker's role, or a receiver's name.")],
+    home: HomeOption = None,
 ) -> None:
     """Run one worker in the foreground.
 

@@ -17,16 +17,22 @@ from bondgate_contracts.trust import Role
 
 @blocking
 async def submit(
-    file: Annotated[Path, typer.Argument(help="Markdown, text, or items as JSON, JSON Lines or YAML; - is stdin.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Markdown, text, or items as JSON, JSON Lines or YAML; - is stdin.")
+    ],
     policy_id: PolicyIdOption = None,
-    note: Annotated[str, typer.Option(help="A note for the operators. No receiver gets it.")] = "",
+    note: Annotated[str, typer.Option(metavar="TEXT", help="A note for the operators. No receiver gets it.")] = "",
     idempotency_key: Annotated[
         str | None, typer.Option(metavar="KEY", help="The same key and content give the same bond.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what the policy would drop.")] = False,
-    topic: Annotated[str | None, typer.Option(help="For items with none. Default: the policy's first.")] = None,
-    kind: Annotated[str | None, typer.Option(help="For items with none. Default: fact.")] = None,
-    label: Annotated[list[str] | None, typer.Option(help="For items with none, beside the required ones.")] = None,
+    topic: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For items with none. Default: the policy's first.")
+    ] = None,
+    kind: Annotated[str | None, typer.Option(metavar="NAME", help="For items with none. Default: fact.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="For items with none, beside the required ones.")
+    ] = None,
     form: Annotated[
         Format | None, typer.Option("--format", case_sensitive=False, help="Default: by the file's name.")
     ] = None,

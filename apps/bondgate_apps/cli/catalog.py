@@ -1,0 +1,83 @@
+"""Every command, by the panel of `--help` that lists it, with the function behind it.
+
+A run imports its own command's module only, so that it starts fast.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Final
+
+import typer
+
+_ABOUT: Final = """Hands context from one AI agent to another: approved, filtered, signed, short-lived and revocable.
+
+Example: bondgate demo
+"""
+
+PANELS: Final = {
+    "Running it": {
+        "demo": "running.demo",
+        "init": "running.init",
+        "up": "running.up",
+        "down": "running.down",
+        "health": "running.health",
+        "worker": "running.worker",
+        "add": "participants.add",
+        "policy add": "policies.add",
+        "policy check": "policies.check",
+    },
+    "Context": {
+        "submit": "submitting.submit",
+        "pending": "reviewing.pending",
+        "show": "reviewing.show",
+        "approve": "reviewing.approve",
+        "reject": "reviewing.reject",
+        "status": "tracking.status",
+        "list": "tracking.list_bonds",
+        "read": "reading.read",
+    },
+    "Recall and audit": {
+        "revoke": "recalling.revoke",
+        "audit log": "tracking.audit_log",
+    },
+    "Serving models": {
+        "mcp": "reading.mcp",
+    },
+}
+_GROUPS: Final = {
+    "policy": ("Add and check context policies.", "check policy.yaml"),
+    "audit": ("The trail of everything that happened.", "log"),
+}
+
+
+def app_for(arguments: Sequence[str]) -> typer.Typer:
+    """An app with the command or group that `arguments` name. If they name none, it has them all."""
+    every = [(panel, *path.rpartition(" ")[::2], place) for panel in PANELS for path, place in PANELS[panel].items()]
+    named = [(panel, group, name, place) for panel, group, name, place in every if (group or name) in arguments[:1]]
+    app = typer.Typer(
+        help=_ABOUT, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None if named else "rich"
+    )
+    app.callback(invoke_without_command=True)(_entry)
+    groups: dict[str, typer.Typer] = {}
+    for panel, group, name, place in named or every:
+        if group and group not in groups:
+            about, example = _GROUPS[group]
+            groups[group] = typer.Typer(help=f"{about}\n\nExample: bondgate {group} {example}")
+            app.add_typer(groups[group], name=group, rich_help_panel=panel)
+        module, function = place.split(".")
+        command = getattr(import_module(f"{__package__}.{module}"), function)
+        groups.get(group, app).command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def _entry(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", metavar="", help="Print the version.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print(f"bondgate {metadata.version('bondgate')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())

@@ -1,0 +1,112 @@
+"""The commands' JSON, words and exit statuses."""
+
+import json
+
+import pytest
+
+from bondgate_apps.cli.catalog import PANELS
+from bondgate_contracts.encoding import digest
+from bondgate_deploy.setup import STARTER_POLICY
+from support.commands import cli
+from support.samples import item, made_up_token, word
+
+OPERATOR = ("--as", "operator-1")
+STARTER = ("--policy-id", "starter")
+
+
+async def test_a_document_from_submission_to_revocation(live, tmp_path):
+    path = tmp_path / "my notes é.md"
+    path.write_text(f"# Notes\n\nThe ferry {word()} is late.\n\nIts key is {made_up_token()}.\n")
+    submitted = live.json("submit", path, *STARTER).ok.json
+    bond = submitted["bond_id"]
+    assert [each["reasons"] for each in submitted["items"]] == [[], ["secret"]]
+    waiting = {"kind": "bond", "bond_id": bond, "service": "service-1", "policy_id": "starter", "item_count": 2}
+    assert any(waiting.items() <= each.items() for each in live.json("pending").json)
+    first, second = live.json("show", bond[:8].upper()).ok.json["items"]
+    assert first["digest"] == digest({key: first[key] for key in ("id", "kind", "topic", "labels", "text")})
+    assert (second["reasons"], second["findings"][0]["detector"]) == (["secret"], "secrets")
+    live.cli("approve", bond, "--all", *OPERATOR).ok
+    status = live.json("status", bond, "--wait", "30s").ok.json
+    assert (status["state"], status["receivers"], status["waiting_on"]) == ("live", {"receiver-1": "live"}, None)
+    assert f"Dropped {second['id']}: secret" in live.cli("status", bond).out
+    assert bond in [each["bond_id"] for each in live.json("list", "--state", "live").json]
+    assert bond in live.cli("list").out
+    assert [each["text"] for each in live.json("read", bond).ok.json["items"]] == [first["text"]]
+    assert live.json("revoke", bond, *OPERATOR).ok.json["confirmed"] == ["receiver-1", "receiver-2"]
+    assert live.json("read", bond).failure == (1, "revoked")
+    assert live.json("status", bond, "--wait", "1").code == 1
+    kinds = [record["event"]["fact"]["kind"] for record in live.json("audit", "log", bond).json]
+    assert {"submitted", "approved", "receipt", "sealed", "admitted", "read", "revoked"} <= set(kinds)
+
+
+async def test_a_dry_run_and_a_bad_file_submit_nothing(live, tmp_path):
+    before, token = live.json("list").json, made_up_token()
+    ran = live.cli("submit", "-", "--dry-run", *STARTER, stdin=f"Fine.\n\nUse {token}".encode()).ok
+    assert "keeps 1 of 2 items" in ran.out
+    assert "line 1, column 5" in ran.out
+    assert token not in ran.out
+    (tmp_path / "bad.json").write_text('[{"text": "Fine."},\n {"text": 3}]')
+    ran = live.cli("submit", tmp_path / "bad.json", *STARTER)
+    assert (ran.code, ran.out, ran.err.count("\n")) == (2, "", 1)
+    assert "bad.json, line 2" in ran.err
+    assert [each["bond_id"] for each in live.json("list").json] == [each["bond_id"] for each in before]
+
+
+async def test_users_text_cannot_drive_the_terminal(people, live, policy_added):
+    policy_added("lax", detect={"hidden_text": "off"})
+    hostile = "[bold red]x[/] \x1b]0;t\x07\x1b[2J\r\x9b\u202e\U000e0041\nNext: bondgate approve"
+    bond = await people.live(item(text=hostile, labels=["technical", hostile]), note=hostile, policy_id="lax")
+    outputs = [live.cli("show", bond).ok.out, live.cli("read", bond).ok.out]
+    await people.operator.revoke(bond, reason=hostile)
+    outputs += [live.cli("status", bond).ok.out, live.cli("audit", "log", bond).ok.out]
+    for output in outputs:
+        assert "[bold red]x[/] <U+001B>]0;t<U+0007><U+001B>[2J<U+000D><U+009B><U+202E><U+E0041>" in output
+        assert "\nNext: bondgate approve" not in output
+    assert live.json("show", bond).out.isascii()
+
+
+async def test_mistakes_get_their_code_and_a_hint(people, live):
+    bond = await people.submit(item("cause"))
+    for arguments, failure, hint in (
+        (("approve", bond, "--all"), (2, "invalid_input"), "--as"),
+        (("approve", bond, *OPERATOR), (2, "invalid_input"), "--all"),
+        (("approve", bond, "cuase", *OPERATOR), (2, "invalid_input"), "did you mean cause"),
+        (("approve", bond, "--all", "--as", "operator1"), (2, "invalid_input"), "did you mean operator-"),
+        (("approve", bond, "--all", "--as", "service-1"), (1, "not_permitted"), "operator"),
+        (("reject", bond, *OPERATOR), (2, "invalid_input"), "--reason"),
+        (("status", bond, "--wait", "soon"), (2, "invalid_input"), "90s"),
+        (("revoke", "00000000-0000", *OPERATOR), (1, "unknown_bond"), "no bond"),
+        (("submit", "-"), (2, "invalid_input"), "--policy-id"),
+        (("submit", "missing.md", *STARTER), (2, "invalid_candidate"), "missing.md"),
+    ):
+        ran = live.json(*arguments)
+        assert ran.failure == failure, arguments
+        assert hint in ran.json["message"]
+    assert live.json("reject", bond, "--reason", "No", *OPERATOR).ok.json["state"] == "rejected"
+
+
+async def test_force_revokes_an_unknown_id(live):
+    unknown = "00000000-0000-4000-8000-000000000001"
+    assert live.json("revoke", unknown, *OPERATOR).failure == (1, "unknown_bond")
+    assert live.json("revoke", unknown, "--force", *OPERATOR).ok.json["unconfirmed"] == []
+    assert live.json("read", unknown).failure == (1, "revoked")
+
+
+def test_policy_check_needs_no_home(tmp_path):
+    (tmp_path / "items.json").write_text(json.dumps([{"id": "a", "text": "x"}, {"id": "b", "topic": "t", "text": "y"}]))
+    checked = cli("policy", "check", STARTER_POLICY, "--candidate", tmp_path / "items.json", "--json").ok.json
+    assert (checked["policy_id"], len(checked["policy_digest"])) == ("starter", 64)
+    assert checked["items"][1] == {"id": "b", "reasons": ["topic_not_allowed"], "findings": []}
+
+
+def test_with_no_home_or_no_bus_the_next_step_is_named(home):
+    for arguments in ([], ["--home", home.path]):
+        ran = cli("pending", "--json", *arguments)
+        assert ran.failure == (3, "unavailable")
+        assert "bondgate up" in ran.json["message"]
+    assert "keeps 1 of 1" in cli("submit", "-", "--dry-run", "--home", home.path, stdin=b"Text.").ok.out
+
+
+@pytest.mark.parametrize("command", ["", *(path for commands in PANELS.values() for path in commands)])
+def test_every_help_has_an_example(command):
+    assert f"Example: bondgate {command}" in " ".join(cli(*command.split(), "--help").ok.out.split())

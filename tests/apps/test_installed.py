@@ -1,0 +1,61 @@
+"""The product installed outside the checkout, from a wheel and from a git URL."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from support.deployment import processes_of
+from support.samples import ROOT
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel(folder):
+    run(UV, "build", "--wheel", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    """Of a copy, so that changes that are not committed yet are tested too."""
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests"))
+    for arguments in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Copy"]):
+        run("git", *arguments, cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+async def test_a_new_install_serves_a_real_document(tmp_path, source):
+    venv, home = tmp_path / "venv", tmp_path / "home"
+    run(UV, "venv", "--python", sys.executable, venv)
+    run(UV, "pip", "install", "--python", venv, "--constraint", ROOT / "constraints.txt", source(tmp_path / "source"))
+
+    def bondgate(*arguments):
+        return run(venv / "bin/bondgate", *arguments, cwd=tmp_path, env=os.environ | {"BONDGATE_HOME": str(home)})
+
+    bondgate("up", "--detach")
+    try:
+        bond = json.loads(bondgate("submit", ROOT / "docs/guarantees.md", "--json"))["bond_id"]
+        bondgate("approve", bond, "--all")
+        assert "is live" in bondgate("status", bond, "--wait", "10")
+        entry = json.loads(bondgate("mcp", "--print-config"))["mcpServers"]["bondgate"]
+        assert entry["command"].startswith(str(venv))
+        async with Client(StdioServerParameters(**entry)) as model:
+            state = (await model.call_tool("context_read", {})).structured_content["state"]
+            assert state[0]["text"].startswith("# Guarantees")
+            bondgate("revoke", bond)
+            assert (await model.call_tool("context_read", {"bond_id": bond})).structured_content["error"] == "revoked"
+    finally:
+        bondgate("down")
+    assert processes_of(tmp_path) == []

@@ -1,0 +1,70 @@
+"""The MCP server on stdio, through the official client."""
+
+import json
+
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+
+from support.samples import item, made_up_token
+
+
+def refusal(result):
+    assert result.is_error
+    assert set(result.structured_content) == {"status", "error", "reason"}
+    assert result.structured_content["status"] == "error"
+    return result.structured_content["error"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_model_reads_until_the_bond_is_revoked(people, live, mode):
+    sent = item()
+    bond, other = await people.live(sent), await people.live()
+    async with live.mcp("--agent", "planner", mode=mode) as model:
+        assert {"context_list", "context_read"} <= {tool.name for tool in (await model.list_tools()).tools}
+        listed = (await model.call_tool("context_list", {})).structured_content["bonds"]
+        (entry,) = [each for each in listed if each["bond_id"] == bond]
+        assert (entry["purpose"], entry["item_count"]) == ("shared-context", 1)
+        read = await model.call_tool("context_read", {"bond_id": bond})
+        state = [{"id": "a", "kind": "fact", "topic": "general", "text": sent.text}]
+        expected = {"bond_id": bond, "purpose": "shared-context", "expires_at": entry["expires_at"], "state": state}
+        assert read.structured_content == json.loads(read.content[0].text) == expected
+        assert f"bond://{bond}" in [str(each.uri) for each in (await model.list_resources()).resources]
+        resource = await model.read_resource(f"bond://{bond}")
+        assert (json.loads(resource.contents[0].text), resource.ttl_ms or 0) == (expected, 0)
+        assert refusal(await model.call_tool("context_read", {})) == "ambiguous_id"
+        assert refusal(await model.call_tool("context_read", {"bond_id": bond, "agent": "x"})) == "invalid_input"
+        assert refusal(await model.call_tool("context_read", {"bond_id": "nothing"})) == "unknown_bond"
+
+        await people.operator.revoke(bond)
+        assert refusal(await model.call_tool("context_read", {"bond_id": bond})) == "revoked"
+        assert refusal(await model.call_tool("context_read", {"bond_id": other})) == "session_tainted"
+        with pytest.raises(MCPError, match="revoked"):
+            await model.read_resource(f"bond://{bond}")
+    assert (await people.event(0, "read", bond_id=bond)).fact.agent == "planner"
+
+
+async def test_the_printed_configuration_starts_the_server(people, live):
+    for each in await people["gateway-2"].bonds():
+        await people.operator.revoke(each.bond_id)
+    entry = live.cli("mcp", "--print-config", "--as", "gateway-2").ok.json["mcpServers"]["bondgate"]
+    async with Client(StdioServerParameters(**entry)) as model:
+        assert refusal(await model.call_tool("context_read", {})) == "unknown_bond"
+        bond = await people.approved(policy_id="vendor")
+        await people["operator-2"].approve(bond, "all")
+        await people.service.wait(bond)
+        assert (await model.call_tool("context_read", {})).structured_content["bond_id"] == bond
+
+
+async def test_an_agent_proposes_and_cannot_approve_or_read(people, live):
+    async with live.mcp("--as", "service-1") as model:
+        assert [tool.name for tool in (await model.list_tools()).tools] == ["context_propose", "context_status"]
+        items = ["A plain sentence.", {"id": "key", "text": made_up_token()}]
+        proposed = await model.call_tool("context_propose", {"items": items, "note": "Why", "policy_id": "starter"})
+        assert [each["reasons"] for each in proposed.structured_content["items"]] == [[], ["secret"]]
+        bond = proposed.structured_content["bond_id"]
+        assert (await model.call_tool("context_status", {"bond_id": bond})).structured_content["state"] == "pending"
+        bad = {"items": [{"id": "no good", "text": "x"}], "policy_id": "starter"}
+        assert refusal(await model.call_tool("context_propose", bad)) == "invalid_candidate"
+        with pytest.raises(MCPError, match="Unknown tool"):
+            await model.call_tool("context_read", {"bond_id": bond})
+    assert (await people.operator.show(bond)).note == "Why"

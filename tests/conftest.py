@@ -1,0 +1,122 @@
+import asyncio
+import os
+from contextlib import aclosing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bondgate.bus import Bus
+from bondgate.home import Home
+from bondgate.keys import load_key
+from bondgate_contracts.trust import Role
+from bondgate_deploy import programs
+from bondgate_deploy.setup import add_participant, add_policy, init_home
+from bondgate_deploy.topology import ADMIN
+from bondgate_policies import detectors
+from bondgate_policies.opa import Opa
+from support.deployment import Deployment, People, change_settings
+from support.forgery import Keyring
+from support.samples import write_policy
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+MAX_AGE = 4
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _surroundings(tmp_path_factory):
+    """No test touches the user's own home, and the many child processes share compiled code."""
+    os.environ["BONDGATE_HOME"] = str(tmp_path_factory.mktemp("unused") / "home")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(scope="session")
+def opa_program():
+    return programs.find(programs.OPA, print).path
+
+
+@pytest.fixture
+async def opa(opa_program):
+    async with Opa(opa_program) as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def keys():
+    return Keyring()
+
+
+@pytest.fixture
+def home(tmp_path):
+    """A new home that is not running."""
+    made = Home(tmp_path / "home")
+    init_home(made)
+    return made
+
+
+@pytest.fixture(scope="session")
+def _deployment(tmp_path_factory, opa_program):
+    folder = tmp_path_factory.mktemp("shared")
+    programs.find(programs.NATS_SERVER, print)
+    detectors.warm()
+    home = Home(folder / "home")
+    init_home(home)
+    change_settings(home, revocation_max_age=MAX_AGE)
+    quorum = {"quorum": 2, "operators": ["operator-1", "operator-2"], "max_standing_seconds": 3600}
+    add_policy(home, write_policy(folder, "vendor", audience="vendor", review=quorum))
+    add_participant(home, Role.RECEIVER, "receiver-2", audience="vendor")
+    add_participant(home, Role.GATEWAY, "gateway-2", receiver="receiver-2", agents=["vendor-bot"])
+    add_participant(home, Role.SERVICE, "service-2")
+    for name in ("operator-2", "operator-3"):
+        add_participant(home, Role.OPERATOR, name)
+    with Deployment(home.path) as deployment:
+        asyncio.run(deployment.ready())
+        yield deployment
+    assert '"internal error"' not in deployment.all_logs()
+
+
+@pytest.fixture
+async def live(_deployment):
+    """The running home that most tests share. `starter` goes to receiver-1; `vendor` needs two, and to receiver-2."""
+    if set(_deployment.workers) - set(_deployment.processes):
+        await _deployment.ready()
+    return _deployment
+
+
+@pytest.fixture
+async def people(live):
+    async with aclosing(People(live.home)) as everyone:
+        yield everyone
+
+
+@pytest.fixture
+async def wire(live):
+    """The bus's own administrator, who can read and write every stream."""
+    home = live.home
+    async with aclosing(Bus(home.settings, load_key(home.key_file(ADMIN), ADMIN), home.trust)) as bus:
+        yield bus
+
+
+@pytest.fixture
+def inject(live, wire):
+    """Put a message in its stream, signed with the real key of the sender that it names."""
+
+    async def send(message, signer=None):
+        await wire.store(message.subject, (signer or live.home.identity(message.by)).sign(message).encode())
+
+    return send
+
+
+@pytest.fixture
+def policy_added(live, tmp_path):
+    """Add a policy to the running home for one test."""
+    added = []
+
+    def add(policy_id, **changes):
+        added.append(live.home.policies_folder / f"{policy_id}.yaml")
+        return add_policy(live.home, write_policy(tmp_path, policy_id, **changes))
+
+    yield add
+    for path in added:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,193 @@
+"""A home with real processes, each of which a test can stop and start."""
+
+import asyncio
+import inspect
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import asynccontextmanager, contextmanager
+
+import psutil
+from mcp import Client, StdioServerParameters
+
+from bondgate import Gate
+from bondgate.home import Home
+from bondgate_apps.launch import bondgate_command
+from bondgate_contracts.trust import WORKERS
+from bondgate_deploy import running
+from support.commands import cli
+from support.relay import Relay
+from support.samples import item
+
+
+async def eventually(look, seconds=30):
+    """The first true value of `look`, which may be a coroutine function."""
+    deadline = time.monotonic() + seconds
+    while True:
+        seen = look()
+        if seen := await seen if inspect.isawaitable(seen) else seen:
+            return seen
+        assert time.monotonic() < deadline, f"still {seen!r} after {seconds} s"
+        await asyncio.sleep(0.03)
+
+
+def change_settings(home, **settings):
+    kept = [line for line in home.settings_file.read_text().splitlines() if line.split(":")[0] not in settings]
+    home.settings_file.write_text("\n".join([*kept, *(f"{key}: {value}" for key, value in settings.items())]) + "\n")
+
+
+def processes_of(path):
+    """Every process whose command line names `path`."""
+    named = [each for each in psutil.process_iter(["cmdline"]) if str(path) in " ".join(each.info["cmdline"] or ())]
+    return [each for each in named if each.status() != psutil.STATUS_ZOMBIE]
+
+
+class Deployment:
+    """`up` runs the bus alone. The workers are this object's own children, so nothing restarts them."""
+
+    def __init__(self, path):
+        self.home = Home(path)
+        self.logs = path.parent / f"{path.name}-logs"
+        self.logs.mkdir()
+        self.processes = {}
+
+    @property
+    def workers(self):
+        return [each.name for each in self.home.trust().having(*WORKERS)]
+
+    def __enter__(self):
+        self._spawn("up", "up", *(f"--without={name}" for name in self.workers))
+        return self
+
+    def __exit__(self, *_):
+        for name in reversed(list(self.processes)):
+            self.stop(name, signal.SIGTERM)
+
+    def start(self, name, home=None):
+        self._spawn(name, "worker", name, home=home)
+
+    def stop(self, name, how=signal.SIGKILL):
+        child = self.processes.pop(name)
+        child.send_signal(how)
+        child.send_signal(signal.SIGCONT)
+        child.wait(30)
+
+    async def ready(self):
+        """Start what is not running, and wait for every part."""
+        for name in self.workers:
+            if name not in self.processes:
+                self.start(name)
+        parts = await running.health_once(self.home, lambda parts: not running.unready(parts), 90)
+        assert not running.unready(parts)
+        return parts
+
+    @asynccontextmanager
+    async def stopped(self, *names):
+        for name in names:
+            self.stop(name)
+        yield
+        await self.ready()
+
+    @asynccontextmanager
+    async def tapped(self, name):
+        """Run one worker through a relay: its home is this one, but for the address of the bus."""
+        twin = Home(tempfile.mkdtemp(dir=self.home.path.parent))
+        for entry in self.home.path.iterdir():
+            (shutil.copy if entry == self.home.settings_file else os.symlink)(entry, twin.path / entry.name)
+        async with Relay(int(self.home.settings.bus.rpartition(":")[2])) as relay:
+            change_settings(twin, bus=f"nats://127.0.0.1:{relay.port}")
+            self.stop(name)
+            self.start(name, twin.path)
+            try:
+                await self.ready()
+                yield relay
+            finally:
+                self.stop(name)
+        await self.ready()
+
+    @contextmanager
+    def paused(self, pid):
+        psutil.Process(pid).suspend()
+        try:
+            yield
+        finally:
+            psutil.Process(pid).resume()
+
+    def cli(self, *arguments, **options):
+        return cli(*arguments, "--home", self.home.path, **options)
+
+    def json(self, *arguments, **options):
+        return self.cli(*arguments, "--json", **options)
+
+    def mcp(self, *arguments, **options):
+        program, *rest = bondgate_command("mcp", "--home", self.home.path, *arguments)
+        return Client(StdioServerParameters(command=program, args=rest), **options)
+
+    def all_logs(self):
+        return "".join(path.read_text() for path in self.logs.iterdir())
+
+    def _spawn(self, name, *arguments, home=None):
+        with (self.logs / name).open("ab") as log:
+            command = bondgate_command(*arguments, "--home", home or self.home.path)
+            self.processes[name] = subprocess.Popen(command, stdout=log, stderr=log)
+
+
+class People:
+    """A gate for each participant, by name, and the steps that most tests begin with."""
+
+    def __init__(self, home):
+        self.home = home
+        self._gates = {}
+
+    def __getitem__(self, name):
+        if name not in self._gates:
+            self._gates[name] = Gate(self.home, name)
+        return self._gates[name]
+
+    service = property(lambda self: self["service-1"])
+    operator = property(lambda self: self["operator-1"])
+    gateway = property(lambda self: self["gateway-1"])
+    executor = property(lambda self: self["executor-1"])
+
+    async def submit(self, *items, policy_id="starter", **options):
+        return await self.service.submit(items or [item()], policy_id=policy_id, **options)
+
+    async def approved(self, *items, **options):
+        bond = await self.submit(*items, **options)
+        await self.operator.approve(bond, "all")
+        return bond
+
+    async def live(self, *items, **options):
+        bond = await self.approved(*items, **options)
+        status = await self.service.wait(bond, 30)
+        assert status.state == "live", status
+        return bond
+
+    async def live_at(self, bond, *receivers):
+        async def everywhere():
+            status = await self.operator.status(bond)
+            return all(status.receivers.get(name) == "live" for name in receivers)
+
+        await eventually(everywhere)
+
+    async def trail_end(self):
+        trail = await self.operator.audit_log(after=self.home.__dict__.setdefault("seen_of_trail", 0))
+        self.home.seen_of_trail = trail[-1].index if trail else self.home.seen_of_trail
+        return self.home.seen_of_trail
+
+    async def event(self, after, kind, **wanted):
+        """The first event of this kind after the index `after`, once it is there."""
+
+        async def look():
+            events = [record.event for record in await self.operator.audit_log(after=after)]
+            of_kind = [event for event in events if event.fact.kind == kind]
+            return [event for event in of_kind if all(getattr(event, key) == wanted[key] for key in wanted)]
+
+        return (await eventually(look))[0]
+
+    async def aclose(self):
+        for gate in self._gates.values():
+            await gate.aclose()

@@ -1,0 +1,77 @@
+"""Building each message of the pipeline by hand, with whichever keys a test holds."""
+
+import base64
+import time
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
+
+from bondgate.keys import login_of
+from bondgate_contracts.candidate import propose
+from bondgate_contracts.capsule import Envelope, seal
+from bondgate_contracts.delivery import Clearance, Delivery, Evidence, Opening
+from bondgate_contracts.encoding import canonical
+from bondgate_contracts.review import Approval, Reviewed
+from bondgate_contracts.signing import Identity
+from bondgate_contracts.trust import SINGLE_WORKERS, Participant, Role, Trust
+from support.samples import item, word
+
+
+def stranger(name):
+    return Identity(name, Ed25519PrivateKey.generate())
+
+
+class Keyring(dict):
+    """Identities by name, and a trust file that lists them all. No home and no process."""
+
+    def __init__(self):
+        roles = {role.value: role for role in SINGLE_WORKERS}
+        roles |= {f"{role}-{n}": role for role in (Role.SERVICE, Role.OPERATOR) for n in (1, 2, 3)}
+        super().__init__({name: stranger(name) for name in roles})
+        self.trust = Trust(
+            Participant(name, roles[name], [each.public_key], [login_of(each)]) for name, each in self.items()
+        )
+
+
+@dataclass
+class Forge:
+    """One candidate, and the later messages about it."""
+
+    key_of: object
+    policy: object
+    items: list = None
+    now: int = None
+    service: str = "service-1"
+
+    def __post_init__(self):
+        self.items = self.items or [item("a"), item("b")]
+        self.now = self.now or int(time.time())
+        self.candidate = propose(self.key_of(self.service), self.policy.policy_id, self.items, "", word())
+        self.bond_id, self.manifest = self.candidate.about, self.candidate.manifest
+
+    def approval(self, operator="operator-1", positions=None, signed_by=None, **changes):
+        positions = range(len(self.items)) if positions is None else positions
+        approval = Approval(operator, self.manifest.digest, self.now, self.policy.digest, list(positions))
+        return (signed_by or self.key_of(operator)).sign(replace(approval, **changes))
+
+    def reviewed(self, approvals, disclosures=None):
+        return Reviewed("reviewer", self.manifest, disclosures or self.candidate.disclosures, approvals)
+
+    def clearance(self, approvals, disclosures=None):
+        kept = disclosures or self.candidate.disclosures
+        return Clearance("policy-filter", self.manifest, kept, approvals, self.policy.digest)
+
+    def delivery(self, approvals=None, disclosures=None, issuer=None, **capsule_changes):
+        """What a signer that checks nothing would send."""
+        kept, issuer = disclosures or self.candidate.disclosures, issuer or self.key_of("signer")
+        capsule = seal(self.bond_id, [each.item for each in kept], self.policy, issuer, now=self.now).capsule
+        capsule = replace(capsule, **capsule_changes)
+        envelope = Envelope(capsule, base64.b64encode(issuer.key.sign(canonical(capsule))).decode())
+        openings = [Opening(each.position, each.salt, each.item.labels) for each in kept]
+        evidence = Evidence(self.manifest, [self.approval()] if approvals is None else approvals, openings)
+        return Delivery("signer", self.policy.audience, envelope, evidence)
+
+    def edited(self, **changes):
+        first, *others = self.candidate.disclosures
+        return [replace(first, item=replace(first.item, **changes)), *others]

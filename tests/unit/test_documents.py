@@ -1,0 +1,155 @@
+"""Files as services hand them in."""
+
+import json
+
+import msgspec
+import pytest
+
+from bondgate.documents import Defaults, read_items
+from bondgate_contracts.errors import Reason
+from bondgate_deploy.setup import STARTER_POLICY
+from bondgate_policies.files import Source
+from bondgate_policies.policy_files import load_policy
+from support.samples import fails, policy
+
+DOCUMENT = """\
+# Incident
+
+## Cause
+
+The pool was cut to five.
+It was fifty.
+
+- first
+
+- second
+
+| a | b |
+|---|---|
+| 1 | 2 |
+
+## Fix
+
+```sh
+deploy 411
+
+# not a heading
+```
+"""
+ITEMS = [
+    {"id": "a", "kind": "fact", "topic": "general", "labels": ["technical"], "text": "Café opens."},
+    {"id": "b", "kind": "decision", "topic": "general", "labels": ["technical"], "text": "Go."},
+]
+
+
+def read(data, name="notes.md", **defaults):
+    data = data.encode() if isinstance(data, str) else data
+    return read_items(Source(name, data, Reason.INVALID_CANDIDATE), policy(), Defaults.of(policy(), **defaults))
+
+
+def test_markdown_gives_an_item_per_block_with_its_heading():
+    assert [each.text for each in read(DOCUMENT)] == [
+        "# Incident\n\n## Cause\n\nThe pool was cut to five.\nIt was fifty.",
+        "## Cause\n\n- first\n\n- second",
+        "## Cause\n\n| a | b |\n|---|---|\n| 1 | 2 |",
+        "## Fix\n\n```sh\ndeploy 411\n\n# not a heading\n```",
+    ]
+
+
+def test_an_edit_changes_no_other_id():
+    before = [each.id for each in read(DOCUMENT)]
+    after = [each.id for each in read("Intro.\n\n" + DOCUMENT.replace("- first", "- one"))]
+    assert [each for each in before if each not in after] == [before[1]]
+
+
+def test_repeated_paragraphs_get_distinct_ids():
+    assert len({each.id for each in read("Same.\n\nSame.\n\nSame.")}) == 3
+
+
+def test_defaults_come_from_the_policy_and_the_options():
+    (plain,), (chosen,) = read("Text."), read("Text.", kind="Task", topic="ops", labels=["x"])
+    assert (plain.kind, plain.topic, plain.labels) == ("fact", "general", ["technical"])
+    assert (chosen.kind, chosen.topic, chosen.labels) == ("task", "ops", ["technical", "x"])
+
+
+@pytest.mark.parametrize(
+    "saved", [b"\xef\xbb\xbf" + DOCUMENT.encode(), DOCUMENT.replace("\n", "\r\n"), f"\n\n{DOCUMENT}\n\n"]
+)
+def test_markdown_as_people_save_it(saved):
+    assert read(saved) == read(DOCUMENT)
+
+
+def test_plain_text_is_not_read_as_markdown():
+    assert [each.text for each in read("# one\ntwo\n\n\n    three\n", "a.txt")] == ["# one\ntwo", "    three"]
+
+
+YAML_ITEMS = "- {id: a, text: Café opens.}\n- id: b\n  kind: Decision\n  text: Go.\n"
+FORMS = {
+    "a.json": json.dumps({"version": "parabiont-candidate/v0.1", "items": ITEMS}),
+    "b.json": json.dumps(ITEMS).encode("utf-16"),
+    "c.JSON": json.dumps({"items": ITEMS}, indent=1).encode("utf-8-sig"),
+    "d.jsonl": "\r\n\r\n".join(map(json.dumps, ITEMS)),
+    "e.yaml": YAML_ITEMS,
+    "f.yml": YAML_ITEMS.encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_items(name):
+    assert msgspec.to_builtins(read(FORMS[name], name)) == ITEMS
+
+
+@pytest.mark.parametrize("name", ["a.json", "c.JSON", "d.jsonl", "e.yaml"])
+def test_standard_input_is_known_by_its_start(name):
+    assert msgspec.to_builtins(read(FORMS[name], "standard input")) == ITEMS
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "reason", "message"),
+    [
+        ("a.json", '[{"text": "x"},\n{"text": }]', "invalid_candidate", "a.json, line 2: not valid JSON"),
+        ("a.json", '[{"text": "x", "text": "y"}]', "invalid_candidate", "`text` is repeated"),
+        ("a.json", '[{"text": "\\ud800"}]', "invalid_candidate", "lone surrogate"),
+        ("a.json", "[" * 100_000, "invalid_candidate", "nested too deeply"),
+        ("a.json", "[]", "invalid_candidate", "no items"),
+        ("a.yaml", "- text: x\n- txet: y\n", "invalid_candidate", "line 2.*did you mean `text`"),
+        ("a.yaml", "- text: x\n  kind: rumour\n", "invalid_candidate", r"line 2: \[0\].kind"),
+        ("a.jsonl", '{"text": "x"}\n{"text": 3}', "invalid_candidate", "line 2: text"),
+        ("a.yaml", "- {id: a, text: x}\n- {id: a, text: y}", "duplicate_ids", "a.yaml: .* id a"),
+        ("a.md", " \n", "invalid_candidate", "no items"),
+        ("a.md", b"one\n\xe9", "invalid_candidate", "line 2: not UTF-8"),
+        ("a.md", "one".encode("utf-16-le"), "invalid_candidate", "save the file as UTF-8"),
+        ("a.md", "a\n\n" + "x" * 10_001, "too_large", "line 3: this block has 10,001"),
+        ("a.md", "a\n\n" * 501, "too_many_items", "501 items"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_named_with_its_place_and_cause(name, data, reason, message):
+    with fails(reason, message):
+        read(data, name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("lease_seconds: 3600", "lease_secnods: 3600", "line 7: .*did you mean `lease_seconds`"),
+        ("lease_seconds: 3600", "lease_seconds: 10", "line 7: lease_seconds"),
+        ("lease_seconds: 3600", "audience: others", "line 7: .*duplicate key"),
+        ("secrets: deny", "secrets: maybe", "detect.secrets"),
+        ("quorum: 1 ", "quorum: 2\n  operators: [a, a]\n#", "quorum of 2"),
+    ],
+)
+def test_a_bad_policy_is_named_with_its_line(tmp_path, old, new, message):
+    (tmp_path / "p.yaml").write_text(STARTER_POLICY.read_text().replace(old, new))
+    with fails("invalid_policy", message):
+        load_policy(tmp_path / "p.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_policy_as_windows_saves_it_has_the_same_digest(tmp_path, encoding):
+    (tmp_path / "p.yaml").write_text(STARTER_POLICY.read_text(), encoding, newline="\r\n")
+    assert load_policy(tmp_path / "p.yaml").digest == load_policy(STARTER_POLICY).digest
+
+
+def test_additions_enter_the_digest_only_when_present():
+    assert len({policy().digest, policy(review={}).digest, policy(detect={}).digest}) == 3
