@@ -16,7 +16,7 @@ from bondgate_policies import detectors
 from bondgate_policies.opa import Opa
 from support.deployment import Deployment, People, change_settings
 from support.forgery import Keyring
-from support.samples import write_policy
+from support.samples import word, write_policy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -120,3 +120,14 @@ def policy_added(live, tmp_path):
     yield add
     for path in added:
         path.unlink(missing_ok=True)
+
+
+@pytest.fixture
+def action_policy(people):
+    """Put a new action policy in force, and return its id."""
+
+    async def put(**fields):
+        policy = {"policy_id": f"delegatic://test/{word()}", "allow_actions": ["restart", "wipe"]} | fields
+        return (await people.operator.put_policy(policy)).policy_id
+
+    return put

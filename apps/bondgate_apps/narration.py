@@ -32,6 +32,19 @@ def narrate(event: Event) -> str:
             return f"{fact.agent} read it at {by}, through {fact.gateway}, in the session {fact.session}"
         case events.Revoked():
             return f"{fact.revoker} revoked it" + (f": {fact.reason}" if fact.reason else "")
+        case events.ActionPolicyChanged():
+            return f"{fact.operator} {'set' if fact.policy else 'deleted'} the action policy {fact.policy_id}"
+        case events.ActionRequested():
+            return f"{fact.action.agent_id} asked operators for {fact.action.action_type}, as {fact.request_id}"
+        case events.ActionAnswered():
+            return f"{fact.operator} {'approved' if fact.approves else 'rejected'} {fact.request_id}"
+        case events.Authorized():
+            return f"{fact.binding.agent_id} got a block for {fact.binding.action_type}, under {fact.policy_id}"
+        case events.Redeemed():
+            session = f", from the session {fact.binding.session}" if fact.binding.session else ""
+            return f"{fact.executor} redeemed {fact.binding.action_type} for {fact.binding.agent_id}{session}"
+        case events.ActionRefused():
+            return f"{by} refused {fact.action.action_type} for {fact.action.agent_id}, as {fact.code}"
         case events.Waiting():
             return f"{by} waited on {fact.on}: {fact.reason}"
         case events.Denied():

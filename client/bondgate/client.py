@@ -7,8 +7,8 @@ from bondgate.bus import ANSWER_SECONDS, Bus
 from bondgate.home import Home
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused
-from bondgate_contracts.queries import BondPrefix, Page
-from bondgate_contracts.requests import Query
+from bondgate_contracts.queries import BondPrefix
+from bondgate_contracts.requests import Page, Query
 from bondgate_contracts.trust import Role
 
 R = TypeVar("R")

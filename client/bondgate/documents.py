@@ -80,13 +80,11 @@ class Defaults:
         return fields | {key: fields[key].strip().lower() for key in ("kind", "topic") if isinstance(fields[key], str)}
 
 
-def open_document(path: Path) -> Source:
+def open_document(path: Path, reason: Reason = Reason.INVALID_CANDIDATE) -> Source:
     """`-` is standard input."""
     if str(path) == "-":
-        return Source.of_stream(
-            "standard input", sys.stdin.buffer, Reason.INVALID_CANDIDATE, limits.INPUT_FILE_BYTES_MAX
-        )
-    return Source.read(path, Reason.INVALID_CANDIDATE, limits.INPUT_FILE_BYTES_MAX)
+        return Source.of_stream("standard input", sys.stdin.buffer, reason, limits.INPUT_FILE_BYTES_MAX)
+    return Source.read(path, reason, limits.INPUT_FILE_BYTES_MAX)
 
 
 def read_items(source: Source, policy: Policy, defaults: Defaults, form: Format | None = None) -> list[Item]:

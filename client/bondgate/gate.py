@@ -4,16 +4,22 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from bondgate.gateway import GatewayCalls
+from bondgate.acting import ActionCalls, PendingAction
 from bondgate.health import HealthCalls
 from bondgate.home import Home
 from bondgate.operator import OperatorCalls
 from bondgate.recall import RecallCalls
 from bondgate.service import ServiceCalls
+from bondgate_contracts.queries import PendingBond
+from bondgate_contracts.trust import Role
 
 
-class Gate(ServiceCalls, OperatorCalls, RecallCalls, GatewayCalls, HealthCalls):
+class Gate(ServiceCalls, OperatorCalls, RecallCalls, ActionCalls, HealthCalls):
     """One participant's calls. A call outside its role is refused as `not_permitted`."""
+
+    async def pending(self) -> list[PendingBond | PendingAction]:
+        """All that waits for an operator. A service gets its own bonds only."""
+        return [*await self.pending_bonds(), *(await self.pending_actions() if self.role is Role.OPERATOR else ())]
 
 
 @asynccontextmanager

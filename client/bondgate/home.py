@@ -26,6 +26,7 @@ class Settings(Record, frozen=True):
     bus: Annotated[str, matching(r"nats://127\.0\.0\.1:[0-9]{1,5}")]
     revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
+    hmac_key_file: str = "keys/authorizer.hmac"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -68,6 +69,7 @@ class Home:
         self.policies_folder = self.path / "policies"
         self.keys_folder = self.path / "keys"
         self.state_folder = self.path / "state"
+        self.tokens_folder = self.state_folder / "tokens"
         self.run_folder = self.state_folder / "run"
         self._trust = _Followed(lambda: [self.trust_file], lambda _: self._load_trust())
         self._policies = _Followed(lambda: policy_paths(self.policies_folder), load_policies)
@@ -115,6 +117,17 @@ class Home:
         if identity.public_key not in listed.keys:
             raise Unavailable("key", f"{self.key_file(name)} is not a key that trust.yaml lists for {name}")
         return identity
+
+    def hmac_key(self) -> bytes:
+        """A final line break is no part of the key."""
+        path = self.path / Path(self.settings.hmac_key_file).expanduser()
+        try:
+            key = path.read_bytes().rstrip(b"\r\n")
+        except OSError as error:
+            raise Unavailable("key", f"the HMAC key cannot be read from {path}: {error.strerror}") from None
+        if not key:
+            raise Unavailable("key", f"the HMAC key in {path} is empty")
+        return key
 
     def local(self, *roles: Role) -> list[str]:
         """Those whose private keys are here, from the first of `roles` that has any."""

@@ -7,6 +7,7 @@ import nkeys
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.signing import Identity
@@ -24,9 +25,21 @@ def write_private(path: Path, data: bytes) -> None:
         os.fsync(descriptor)
 
 
+def replace_file(path: Path, data: bytes) -> None:
+    """A reader sees the old content or the new, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.unlink(missing_ok=True)
+    write_private(draft, data)
+    draft.replace(path)
+
+
+def private_pem(key: PrivateKeyTypes, passphrase: str | None = None) -> bytes:
+    lock = serialization.BestAvailableEncryption(passphrase.encode()) if passphrase else serialization.NoEncryption()
+    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, lock)
+
+
 def save_key(path: Path, identity: Identity) -> None:
-    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    write_private(path, identity.key.private_bytes(encoding, layout, serialization.NoEncryption()))
+    write_private(path, private_pem(identity.key))
 
 
 def load_key(path: Path, name: str) -> Identity:

@@ -57,7 +57,7 @@ class Review(Record, frozen=True):
 
 
 class OperatorCalls(TrackingCalls):
-    async def pending(self) -> list[PendingBond]:
+    async def pending_bonds(self) -> list[PendingBond]:
         return [row async for row in self._rows(Role.REVIEWER, ListPending)]
 
     async def show(self, bond: str) -> Review:

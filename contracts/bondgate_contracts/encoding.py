@@ -59,3 +59,13 @@ def validated(value: Any, expected: type[T], reason: Reason = Reason.INVALID_INP
         raise Refused(reason, "the text holds a lone surrogate, which is not valid Unicode") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise Refused(reason, str(error).replace("$(?!\\\\n)", "$")) from None
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `json.loads`, which would silently keep the last of two equal keys."""
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"the key `{key[:64]}` is repeated within one object")
+        members[key] = value
+    return members

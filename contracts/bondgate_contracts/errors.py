@@ -39,6 +39,25 @@ class Reason(StrEnum):
     TOOL_NOT_ALLOWED = auto()
     SESSION_TAINTED = auto()
 
+    # An action: Delegatic's codes, and then ours
+    MISSING_REQUIRED_FIELD = auto()
+    MISSING_POLICY_ID = auto()
+    NOT_FOUND = auto()
+    DENIED_BY_POLICY = auto()
+    AGENT_NOT_ALLOWED = auto()
+    NOT_IN_ALLOWLIST = auto()
+    INVALID_BLOCK = auto()
+    INVALID_TIMESTAMP = auto()
+    TOKEN_MISMATCH = auto()
+    APPROVAL_PENDING = auto()
+    APPROVAL_REJECTED = auto()
+    CONTEXT_REQUIRED = auto()
+    UNBOUND = auto()
+    BINDING_MISMATCH = auto()
+    ALREADY_REDEEMED = auto()
+    UNKNOWN_REQUEST = auto()
+    TOO_MANY_PENDING = auto()
+
     # What a person or a program handed in
     INVALID_INPUT = auto()
     INVALID_MESSAGE = auto()

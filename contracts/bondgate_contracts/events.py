@@ -3,6 +3,8 @@
 from typing import ClassVar
 
 from bondgate_contracts import subjects
+from bondgate_contracts.actions import ActionPolicy
+from bondgate_contracts.blocks import Action, Binding
 from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, Slug
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import ItemId
@@ -98,6 +100,56 @@ class Revoked(Fact, frozen=True, tag="revoked"):
     revocation: Signed
 
 
+class ActionFact(Fact, frozen=True):
+    """No such fact holds an action's arguments: only their digest."""
+
+    witnesses = frozenset({Role.AUTHORIZER})
+
+
+class ActionPolicyChanged(ActionFact, frozen=True, tag="action_policy"):
+    operator: Name
+    policy_id: Label
+    policy: ActionPolicy | None
+    """None when it was deleted."""
+
+
+class ActionRequested(ActionFact, frozen=True, tag="action_requested"):
+    request_id: str
+    policy_id: Label
+    action: Action
+
+
+class ActionAnswered(ActionFact, frozen=True, tag="action_answered"):
+    request_id: str
+    operator: Name
+    approves: bool
+    answer: Signed
+
+
+class Authorized(ActionFact, frozen=True, tag="authorized"):
+    gateway: Name
+    policy_id: Label
+    approved_by: Label
+    binding: Binding
+    request_id: str | None
+
+
+class Redeemed(ActionFact, frozen=True, tag="redeemed"):
+    """`as_of` places it among the events of the session's receiver, with no need to compare clocks."""
+
+    executor: Name
+    policy_id: Label
+    binding: Binding
+    as_of: Count
+
+
+class ActionRefused(ActionFact, frozen=True, tag="action_refused"):
+    asker: Name
+    action: Action
+    code: Reason
+    reason: str
+
+
 class Waiting(Fact, frozen=True, tag="waiting"):
     """A worker holds the bond, and lacks something that it needs for it."""
 
@@ -131,6 +183,12 @@ AnyFact = (
     | Admitted
     | Served
     | Revoked
+    | ActionPolicyChanged
+    | ActionRequested
+    | ActionAnswered
+    | Authorized
+    | Redeemed
+    | ActionRefused
     | Waiting
     | Denied
     | Dropped

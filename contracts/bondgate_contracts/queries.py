@@ -1,36 +1,18 @@
 """What each worker can be asked about context, and what it answers."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal
 
-from msgspec import Meta
-
-from bondgate_contracts import limits
 from bondgate_contracts.candidate import Candidate
 from bondgate_contracts.encoding import BondId, Count, Record, Seconds, Slug, matching
 from bondgate_contracts.events import Event
 from bondgate_contracts.items import ITEM_COUNT, Item, StateItem, Verdict
-from bondgate_contracts.requests import Query
+from bondgate_contracts.requests import Page, Query, Wait
 from bondgate_contracts.revocation import LogStatus
 from bondgate_contracts.signing import Signed
 from bondgate_contracts.status import BondStatus, State
 from bondgate_contracts.trust import WORKERS, Label, Name, Role
 
-T = TypeVar("T")
 BondPrefix = Annotated[str, matching("[0-9a-f-]{1,36}")]
-Wait = Annotated[float, Meta(ge=0, le=limits.LONG_POLL_SECONDS_MAX)]
-
-
-class Page(Record, Generic[T], frozen=True):
-    """Ask again with `after=cursor` while there is `more`."""
-
-    rows: list[T]
-    cursor: Count
-    more: bool
-
-    @classmethod
-    def of(cls, rows: list[T], scanned: list[int], after: int, size: int = limits.PAGE_SIZE) -> "Page[T]":
-        """`scanned` has the cursor of each row that was looked at, whether or not it is in `rows`."""
-        return cls(rows, max(scanned, default=after), len(scanned) == size)
 
 
 # Any worker

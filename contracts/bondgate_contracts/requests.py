@@ -1,6 +1,6 @@
 """Signed requests and replies: a reply counts only for the request that it names, from the worker asked."""
 
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 import msgspec
 
@@ -11,6 +11,7 @@ from bondgate_contracts.signing import Message
 from bondgate_contracts.trust import WORKERS, Name, Role
 
 R = TypeVar("R")
+Wait = Annotated[float, msgspec.Meta(ge=0, le=limits.LONG_POLL_SECONDS_MAX)]
 
 
 class Query(Record, Generic[R], frozen=True):
@@ -21,6 +22,19 @@ class Query(Record, Generic[R], frozen=True):
     @classmethod
     def answer_type(cls) -> Any:
         return get_args(cls.__dict__["__orig_bases__"][0])[0]
+
+
+class Page(Record, Generic[R], frozen=True):
+    """Ask again with `after=cursor` while there is `more`."""
+
+    rows: list[R]
+    cursor: Count
+    more: bool
+
+    @classmethod
+    def of(cls, rows: list[R], scanned: list[int], after: int, size: int = limits.PAGE_SIZE) -> "Page[R]":
+        """`scanned` has the cursor of each row that was looked at, whether or not it is in `rows`."""
+        return cls(rows, max(scanned, default=after), len(scanned) == size)
 
 
 class Request(Message, frozen=True):

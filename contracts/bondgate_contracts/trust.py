@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from bondgate_contracts.encoding import Record, Slug, matching, sha256
+from bondgate_contracts.errors import Reason, Refused
 
 Name = Annotated[str, matching("[a-z0-9][a-z0-9-]{0,63}")]
 # Agents and sessions are named by their hosts, so these take any printable text.
@@ -25,11 +26,12 @@ class Role(StrEnum):
     SIGNER = "signer"
     RECEIVER = "receiver"
     REVOCATION = "revocation"
+    AUTHORIZER = "authorizer"
     AUDITOR = "auditor"
 
 
 # A home has one of each of these, named after its role.
-SINGLE_WORKERS: Final = (Role.REVIEWER, Role.POLICY_FILTER, Role.SIGNER, Role.REVOCATION, Role.AUDITOR)
+SINGLE_WORKERS: Final = (Role.REVIEWER, Role.POLICY_FILTER, Role.SIGNER, Role.REVOCATION, Role.AUTHORIZER, Role.AUDITOR)
 WORKERS: Final = frozenset({*SINGLE_WORKERS, Role.RECEIVER})
 
 
@@ -55,6 +57,10 @@ class Participant(Record, frozen=True, omit_defaults=True):
             raise ValueError("only a gateway takes `agents`")
         if (self.role in SINGLE_WORKERS or self.name in SINGLE_WORKERS) and self.name != self.role:
             raise ValueError(f"each of {', '.join(SINGLE_WORKERS)} is named after its role, and nothing else is")
+
+    def require_speaks_for(self, agent: str) -> None:
+        if self.agents is not None and agent not in self.agents:
+            raise Refused(Reason.NOT_PERMITTED, f"{self.name} does not speak for that agent")
 
 
 class TrustFile(Record, frozen=True):

@@ -1,8 +1,8 @@
 """Making a home, and adding participants and policies to one."""
 
 import io
-import os
 import random
+import secrets
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from ruamel.yaml import YAML
 
 from bondgate.home import Home, did_you_mean
-from bondgate.keys import login_of, save_key, write_private
+from bondgate.keys import login_of, replace_file, save_key, write_private
 from bondgate.locks import exclusive
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
@@ -37,6 +37,7 @@ _SETTINGS: Final = """\
 bus: nats://127.0.0.1:{port}
 revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
 retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended
+hmac_key_file: keys/authorizer.hmac  # point it at an existing Delegatic key, to keep that one's tokens valid
 """
 _TRUST: Final = """\
 # Who takes part. A signature counts only if its key is listed here, under a role that may make it.
@@ -95,14 +96,6 @@ def add_policy(home: Home, path: Path) -> Policy:
     return policy
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """A reader sees the old content or the new, never a part."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.unlink(missing_ok=True)
-    write_private(draft, data)
-    draft.replace(path)
-
-
 def _read_policy(path: Path) -> tuple[Source, Policy]:
     source = Source.read(path, Reason.INVALID_POLICY)
     return source, source.convert(source.yaml(), Policy)
@@ -115,6 +108,7 @@ def _fill(home: Home, source: Source, policy: Policy) -> None:
     write_private(home.trust_file, _TRUST.encode())
     write_private(home.policies_folder / f"{policy.policy_id}.yaml", source.data)
     save_key(home.key_file(ADMIN), Identity(ADMIN, Ed25519PrivateKey.generate()))
+    write_private(home.path / home.settings.hmac_key_file, secrets.token_hex(32).encode())
     for role in SINGLE_WORKERS:
         _enrol(home, role, role.value)
     _enrol(home, Role.RECEIVER, "receiver-1", audience=policy.audience)

@@ -14,14 +14,13 @@ import msgspec
 
 from bondgate.bus import BUS, Bus
 from bondgate.home import Home
-from bondgate.keys import load_key, login_of
+from bondgate.keys import load_key, login_of, replace_file
 from bondgate.locks import acquire
 from bondgate_contracts.errors import BondgateError, Unavailable
 from bondgate_contracts.trust import WORKERS, Trust
 from bondgate_deploy import topology
 from bondgate_deploy.programs import OPA, Found
 from bondgate_deploy.running import RunState, lock_file, state_file
-from bondgate_deploy.setup import replace_file
 from bondgate_policies import children
 from bondgate_workers.logs import log
 

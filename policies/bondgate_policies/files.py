@@ -15,7 +15,7 @@ import msgspec
 from ruamel.yaml import YAML, MappingNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 
-from bondgate_contracts.encoding import validated
+from bondgate_contracts.encoding import validated, without_repeats
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.limits import CONFIG_FILE_BYTES_MAX
 
@@ -59,7 +59,7 @@ class Source:
         """The whole file as JSON, or one numbered line of it."""
         line, content = one_line or (None, self.data)
         try:
-            return json.loads(content, object_pairs_hook=_without_repeats)
+            return json.loads(content, object_pairs_hook=without_repeats)
         except json.JSONDecodeError as error:
             cause = f"not valid JSON at column {error.colno}: {error.msg}"
             raise self.fault(cause, line or error.lineno) from None
@@ -123,15 +123,6 @@ class Source:
 def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:
     source = Source.read(path, reason)
     return source.convert(source.yaml(), expected)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"the key `{key[:64]}` is repeated within one object")
-        members[key] = value
-    return members
 
 
 def _unknown_key(key: str, expected: type) -> str:

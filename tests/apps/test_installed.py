@@ -3,23 +3,13 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
 
 from support.deployment import processes_of
+from support.programs import UV, environment_with, run
 from support.samples import ROOT
-
-UV = Path(sys.executable).with_name("uv")
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def wheel(folder):
@@ -38,8 +28,7 @@ def git_url(folder):
 @pytest.mark.parametrize("source", [wheel, git_url])
 async def test_a_new_install_serves_a_real_document(tmp_path, source):
     venv, home = tmp_path / "venv", tmp_path / "home"
-    run(UV, "venv", "--python", sys.executable, venv)
-    run(UV, "pip", "install", "--python", venv, "--constraint", ROOT / "constraints.txt", source(tmp_path / "source"))
+    environment_with(venv, "--constraint", ROOT / "constraints.txt", source(tmp_path / "source"))
 
     def bondgate(*arguments):
         return run(venv / "bin/bondgate", *arguments, cwd=tmp_path, env=os.environ | {"BONDGATE_HOME": str(home)})

@@ -5,14 +5,7 @@ import json
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from support.samples import item, made_up_token
-
-
-def refusal(result):
-    assert result.is_error
-    assert set(result.structured_content) == {"status", "error", "reason"}
-    assert result.structured_content["status"] == "error"
-    return result.structured_content["error"]
+from support.samples import item, made_up_token, refusal
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -115,6 +115,13 @@ def test_a_setting_that_names_no_program_is_an_error(monkeypatch, tmp_path):
 def test_the_demo_tells_its_story_and_cleans_up(tmp_path_factory):
     folder = tmp_path_factory.mktemp("d")
     told = process("demo", env=os.environ | {"TMPDIR": str(folder)}).ok.out
-    for words in ("access (secret)", "rumour (not_reviewed)", "bad_evidence", "waiting on the signer", "revoked"):
+    for words in (
+        "access (secret)",
+        "rumour (not_reviewed)",
+        "already_redeemed",
+        "bad_evidence",
+        "waiting on the signer",
+        "revoked",
+    ):
         assert words in told
     assert (processes_of(folder), list(folder.iterdir())) == ([], [])

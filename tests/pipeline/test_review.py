@@ -58,7 +58,7 @@ async def test_a_rejection_is_final(people):
     await people.event(0, "revoked", bond_id=bond)
     status = await people.service.status(bond)
     assert (status.state, status.reason) == ("rejected", "Names a customer")
-    assert bond not in [each.bond_id for each in await people.operator.pending()]
+    assert bond not in [each.bond_id for each in await people.operator.pending_bonds()]
 
 
 async def test_a_bond_with_nothing_kept_is_denied(people):

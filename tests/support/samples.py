@@ -77,3 +77,11 @@ def unwrapped(data):
     runs = re.findall(rb"[A-Za-z0-9+/]{40,}", data)
     pieces = [run[start:] for run in runs for start in range(4)]
     return b"\n".join([data, *(unwrapped(base64.b64decode(each + b"A" * (-len(each) % 4))) for each in pieces)])
+
+
+def refusal(result):
+    """The code of a tool call that was refused."""
+    assert result.is_error
+    assert set(result.structured_content) == {"status", "error", "reason"}
+    assert result.structured_content["status"] == "error"
+    return result.structured_content["error"]

@@ -6,12 +6,13 @@ from bondgate_contracts import events
 from bondgate_contracts.candidate import Manifest, bond_id_of
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.events import Event, require_witness
-from bondgate_contracts.queries import GetManifest, GetStatus, GetTrail, ListStatuses, Page, TrailRecord
+from bondgate_contracts.queries import GetManifest, GetStatus, GetTrail, ListStatuses, TrailRecord
+from bondgate_contracts.requests import Page
 from bondgate_contracts.signing import Signed, Verified, unverified, verify
 from bondgate_contracts.status import BondStatus, status_of
 from bondgate_contracts.trust import Participant, Role, Trust
 from bondgate_workers.store import Transaction
-from bondgate_workers.worker import Handlers, Worker
+from bondgate_workers.worker import Handlers, StreamWorker
 
 SCHEMA: Final = """
 CREATE TABLE events (
@@ -27,7 +28,7 @@ CREATE TABLE bonds (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service
 ROWS_PER_PAGE: Final = 40
 
 
-class Auditor(Worker[Event]):
+class Auditor(StreamWorker[Event]):
     consumes = Event
     schema = SCHEMA
 
@@ -100,10 +101,10 @@ class Auditor(Worker[Event]):
 
     async def _manifest(self, transaction: Transaction, bond_id: str) -> Signed:
         (data,) = await transaction.row("SELECT manifest FROM bonds WHERE id = ?", bond_id)
-        return self.stored(data, Signed)
+        return self.store.decode(data, Signed)
 
     def _event(self, data: bytes) -> Event:
-        return self.stored(self.stored(data, Signed).payload, Event)
+        return self.store.decode(self.store.decode(data, Signed).payload, Event)
 
 
 def introduced_by(event: Event, trust: Trust) -> Verified[Manifest] | None:

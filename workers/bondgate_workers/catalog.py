@@ -3,12 +3,13 @@
 import asyncio
 import signal
 from contextlib import ExitStack, aclosing, suppress
-from typing import Any, Final
+from typing import Final
 
 from bondgate.locks import exclusive
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.trust import Role
 from bondgate_workers.auditor import Auditor
+from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.loop import Loop
 from bondgate_workers.policy_filter import PolicyFilter
 from bondgate_workers.receiver import Receiver
@@ -17,12 +18,13 @@ from bondgate_workers.revocation import RevocationWorker
 from bondgate_workers.signer import Signer
 from bondgate_workers.worker import Site, Worker
 
-WORKER_OF: Final[dict[Role, type[Worker[Any]]]] = {
+WORKER_OF: Final[dict[Role, type[Worker]]] = {
     Role.REVIEWER: Reviewer,
     Role.POLICY_FILTER: PolicyFilter,
     Role.SIGNER: Signer,
     Role.RECEIVER: Receiver,
     Role.REVOCATION: RevocationWorker,
+    Role.AUTHORIZER: Authorizer,
     Role.AUDITOR: Auditor,
 }
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, Final
 
 from nats.aio.msg import Msg
@@ -19,7 +20,7 @@ from bondgate_contracts.revocation import LogStatus
 from bondgate_contracts.signing import receive
 from bondgate_contracts.trust import Participant, Role
 from bondgate_workers.logs import log, log_bug
-from bondgate_workers.worker import Worker
+from bondgate_workers.worker import StreamWorker, Worker
 
 RETRY_SECONDS: Final = 0.5
 TICK_SECONDS: Final = 1
@@ -27,7 +28,7 @@ PUBLISH_SECONDS: Final = 3
 
 
 class Loop:
-    def __init__(self, worker: Worker[Any]) -> None:
+    def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._guard = ReplayGuard(worker.name, now=worker.clock())
         self._handlers = {kind.__name__: (kind, handler) for kind, handler in worker.handlers().items()}
@@ -46,7 +47,8 @@ class Loop:
             self._tasks.create_task(_repeat(self._stay_connected, RETRY_SECONDS))
             await self._start()
             self._tasks.create_task(_repeat(self._publish))
-            self._tasks.create_task(_repeat(self._consume))
+            if isinstance(worker, StreamWorker):
+                self._tasks.create_task(_repeat(partial(self._consume, worker)))
             self._tasks.create_task(_repeat(worker.tick, TICK_SECONDS))
 
     async def _start(self) -> None:
@@ -72,13 +74,12 @@ class Loop:
             await self._worker.bus.store(letter.subject, letter.data)
             store.mark_sent(letter)
 
-    async def _consume(self) -> None:
-        worker = self._worker
+    async def _consume(self, worker: StreamWorker[Any]) -> None:
         await self._require_published()
         if message := await worker.intake.next():
             with bus_errors("acknowledging"):
                 try:
-                    await self._process(message)
+                    await self._process(worker, message)
                     await self._require_published()
                 except Exception as error:
                     if not isinstance(error, Unavailable):
@@ -93,9 +94,9 @@ class Loop:
         if not await self._worker.store.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
-    async def _process(self, message: Msg) -> None:
+    async def _process(self, worker: StreamWorker[Any], message: Msg) -> None:
         """A refusal is recorded and ends the message. `Unavailable` is passed on, to have it sent again."""
-        worker, bond_id = self._worker, None
+        bond_id = None
         try:
             received = receive(message.data, worker.consumes, worker.trust())
             if received.message.subject != message.subject:

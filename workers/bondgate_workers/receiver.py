@@ -5,11 +5,13 @@ from contextlib import asynccontextmanager
 from typing import Final
 
 from bondgate_contracts import events, limits
+from bondgate_contracts.actions import CheckSession, SessionState
 from bondgate_contracts.capsule import Capsule, require_within_lease
 from bondgate_contracts.delivery import Admissible, Delivery, admit, require_all_kept
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.policy import require_readable
-from bondgate_contracts.queries import ConfirmRevocations, Context, ListLive, LiveBond, ModelSession, Page, Read
+from bondgate_contracts.queries import ConfirmRevocations, Context, ListLive, LiveBond, ModelSession, Read
+from bondgate_contracts.requests import Page
 from bondgate_contracts.revocation import Entry
 from bondgate_contracts.signing import Signed, Verified, verify
 from bondgate_contracts.trust import Participant, Role
@@ -33,7 +35,6 @@ CREATE TABLE reads (
 CREATE INDEX reads_of_session ON reads (session, bond_id);
 """
 
-STATUS_WAIT_SECONDS: Final = 1.2
 CONFIRM_WAIT_SECONDS: Final = 2.5
 # What a stored delivery can come to be refused for. Any other fault in it means that the row was edited.
 _OUTDATED: Final = (Reason.EXPIRED, Reason.NOT_YET_VALID, Reason.POLICY_MISMATCH, Reason.BAD_EVIDENCE)
@@ -44,7 +45,12 @@ class Receiver(ScreeningWorker[Delivery]):
     schema = SCHEMA
 
     def handlers(self) -> Handlers:
-        return {Read: self.read, ListLive: self.list_live, ConfirmRevocations: self.confirm}
+        return {
+            Read: self.read,
+            ListLive: self.list_live,
+            ConfirmRevocations: self.confirm,
+            CheckSession: self.check_session,
+        }
 
     async def handle(self, received: Verified[Delivery]) -> None:
         capsule = received.message.envelope.capsule
@@ -59,7 +65,7 @@ class Receiver(ScreeningWorker[Delivery]):
         self._require_unrevoked(capsule.bond_id)
         await self._require_first(received)
         try:
-            self._require_current()
+            self.require_current()
             require_all_kept(capsule, admissible.items, await rescreen(self.opa, admissible.policy, admissible.items))
             await self._keep(received)
         except BondgateError as error:
@@ -73,7 +79,7 @@ class Receiver(ScreeningWorker[Delivery]):
             self._require_unrevoked(query.bond)
             bond_id = await transaction.bond_starting(query.bond)
             self._require_unrevoked(bond_id)
-            await self._require_untainted(transaction, query.session)
+            await self._require_untainted(transaction, query.session.id)
             capsule = await self._verified_capsule(transaction, bond_id)
             served = events.Served(gateway.name, query.session.agent, query.session.id)
             await transaction.run(
@@ -93,7 +99,7 @@ class Receiver(ScreeningWorker[Delivery]):
         async def look() -> Page[LiveBond]:
             purposes = {policy.digest: policy.purpose for policy in self.policies().values()}
             async with self._serving() as transaction:
-                await self._require_untainted(transaction, query.session)
+                await self._require_untainted(transaction, query.session.id)
                 rows = await transaction.rows(
                     "SELECT number, bond_id, policy_digest, expires_at, item_count FROM deliveries"
                     " WHERE number > ? ORDER BY number LIMIT ?",
@@ -107,6 +113,16 @@ class Receiver(ScreeningWorker[Delivery]):
             return Page.of(live, [row[0] for row in rows], query.after)
 
         return await self.store.changes.watch(look, lambda page: page.cursor > query.after, query.wait)
+
+    async def check_session(self, query: CheckSession, _authorizer: Participant) -> SessionState:
+        """G9: with a stale revocation status there is no answer, and so no permission."""
+        async with self._serving() as transaction:
+            await self._require_untainted(transaction, query.session)
+            read = await transaction.column(
+                "SELECT DISTINCT bond_id FROM reads WHERE session = ? ORDER BY rowid", query.session
+            )
+            (as_of,) = await transaction.row("SELECT events FROM worker")
+        return SessionState(read[-limits.PAGE_SIZE :], len(read), as_of)
 
     async def confirm(self, query: ConfirmRevocations, _asker: Participant) -> None:
         applied = await self.store.changes.until(
@@ -126,7 +142,7 @@ class Receiver(ScreeningWorker[Delivery]):
 
     async def require_ready(self) -> None:
         await super().require_ready()
-        self._require_current()
+        self.require_current()
 
     # Admission
 
@@ -168,14 +184,10 @@ class Receiver(ScreeningWorker[Delivery]):
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Transaction]:
-        """G5: no answer without a current revocation status. One is due every second, so it is worth a wait."""
         await self._erase_expired()
-        max_age = self.home.settings.revocation_max_age
-        await self.store.changes.until(
-            lambda: not self.revocations.problem(now=self.clock(), max_age=max_age), STATUS_WAIT_SECONDS
-        )
+        await self.await_current()
         async with self.store.transaction() as transaction:
-            self._require_current()
+            self.require_current()
             yield transaction
 
     async def _erase_expired(self) -> None:
@@ -195,7 +207,7 @@ class Receiver(ScreeningWorker[Delivery]):
             raise Refused(Reason.UNKNOWN_BOND, f"{self.name} has not admitted the bond {bond_id}")
         if data is None:
             raise Refused(Reason.EXPIRED, "the lease has ended; there is no renewal")
-        signed = self.stored(data, Signed)
+        signed = self.store.decode(data, Signed)
         try:
             admissible = self._admit(verify(signed, Delivery, self.trust()), self.now())
         except Refused as refusal:
@@ -209,8 +221,8 @@ class Receiver(ScreeningWorker[Delivery]):
         require_readable(admissible.capsule.state, admissible.policy)
         return admissible.capsule
 
-    async def _require_untainted(self, transaction: Transaction, session: ModelSession) -> None:
-        read = await transaction.column("SELECT DISTINCT bond_id FROM reads WHERE session = ?", session.id)
+    async def _require_untainted(self, transaction: Transaction, session: str) -> None:
+        read = await transaction.column("SELECT DISTINCT bond_id FROM reads WHERE session = ?", session)
         if revoked := self.revocations.targets.intersection(read):
             raise Refused(
                 Reason.SESSION_TAINTED,
@@ -221,15 +233,11 @@ class Receiver(ScreeningWorker[Delivery]):
         if bond_id in self.revocations.targets:
             raise Refused(Reason.REVOKED, "the bond is revoked; if a model has read it, start a fresh model session")
 
-    def _require_current(self) -> None:
-        self.revocations.require_current(now=self.clock(), max_age=self.home.settings.revocation_max_age)
-
 
 def require_speaks_for(gateway: Participant, session: ModelSession, receiver: str) -> None:
     if gateway.receiver != receiver:
         raise Refused(Reason.NOT_PERMITTED, f"{gateway.name} belongs to {gateway.receiver}, not {receiver}")
-    if gateway.agents is not None and session.agent not in gateway.agents:
-        raise Refused(Reason.NOT_PERMITTED, f"{gateway.name} does not speak for that agent")
+    gateway.require_speaks_for(session.agent)
 
 
 async def _set_state(transaction: Transaction, received: Verified[Delivery], state: str) -> None:

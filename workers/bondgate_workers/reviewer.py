@@ -13,17 +13,17 @@ from bondgate_contracts.queries import (
     GetManifest,
     HeldCandidate,
     ListPending,
-    Page,
     PendingBond,
     Reject,
     ReviewProgress,
 )
+from bondgate_contracts.requests import Page
 from bondgate_contracts.review import Rejection, Reviewed, Tally, require_answers, tally, verify_approval
 from bondgate_contracts.revocation import Entry
 from bondgate_contracts.signing import Signed, Verified, unverified, verify
 from bondgate_contracts.trust import Participant, Role
 from bondgate_workers.store import Transaction
-from bondgate_workers.worker import Handlers, Worker
+from bondgate_workers.worker import Handlers, StreamWorker
 
 # `outcome` is null while a bond is pending. `ends_at` is when it ended, or the latest that it can.
 SCHEMA: Final = """
@@ -63,7 +63,7 @@ class Case:
             raise Refused(Reason.REVIEW_EXPIRED, "the review window has ended; the service can submit again")
 
 
-class Reviewer(Worker[Candidate]):
+class Reviewer(StreamWorker[Candidate]):
     consumes = Candidate
     schema = SCHEMA
 
@@ -191,11 +191,11 @@ class Reviewer(Worker[Candidate]):
             "SELECT manifest, outcome, review_by FROM bonds WHERE id = ?", bond_id
         )
         approvals = await transaction.column("SELECT approval FROM approvals WHERE bond_id = ?", bond_id)
-        signed = [self.stored(each, Signed) for each in approvals]
-        return Case(bond_id, self.stored(manifest, Signed), outcome, review_by, signed)
+        signed = [self.store.decode(each, Signed) for each in approvals]
+        return Case(bond_id, self.store.decode(manifest, Signed), outcome, review_by, signed)
 
     async def _candidate(self, transaction: Transaction, bond_id: str) -> Candidate:
         row = await transaction.row("SELECT candidate FROM candidates WHERE bond_id = ?", bond_id)
         if row is None:
             raise Refused(Reason.TEXT_ERASED, "the bond has ended, and the reviewer has erased its text")
-        return self.stored(row[0], Candidate)
+        return self.store.decode(row[0], Candidate)

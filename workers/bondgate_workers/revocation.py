@@ -10,13 +10,13 @@ from bondgate_contracts.queries import AwaitRevocation, GetRevocations
 from bondgate_contracts.revocation import Entry, LogStatus, Revocation, require_may_revoke
 from bondgate_contracts.signing import Verified
 from bondgate_contracts.trust import Participant
-from bondgate_workers.worker import Handlers, Worker
+from bondgate_workers.worker import Handlers, StreamWorker
 
 # The log itself is in the table `revocations`, which every store has.
 SCHEMA: Final = ""
 
 
-class RevocationWorker(Worker[Revocation]):
+class RevocationWorker(StreamWorker[Revocation]):
     consumes = Revocation
     schema = SCHEMA
 

@@ -4,10 +4,10 @@ from bondgate_contracts.candidate import Manifest
 from bondgate_contracts.delivery import Clearance, release
 from bondgate_contracts.events import Sealed
 from bondgate_contracts.signing import Verified, verify
-from bondgate_workers.worker import Worker
+from bondgate_workers.worker import StreamWorker
 
 
-class Signer(Worker[Clearance]):
+class Signer(StreamWorker[Clearance]):
     consumes = Clearance
 
     async def handle(self, received: Verified[Clearance]) -> None:

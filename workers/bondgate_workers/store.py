@@ -6,15 +6,18 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import aiosqlite
 
+from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.events import AnyFact, Event
 from bondgate_contracts.signing import Identity, Signed, StreamMessage
 from bondgate_workers.changes import Changes
 from bondgate_workers.database import Database, store_fault
+
+T = TypeVar("T")
 
 
 class Letter(NamedTuple):
@@ -24,8 +27,9 @@ class Letter(NamedTuple):
 
 
 class Transaction:
-    def __init__(self, db: aiosqlite.Connection) -> None:
+    def __init__(self, db: aiosqlite.Connection, store: "Store") -> None:
         self._db = db
+        self.decode = store.decode
         self.facts: list[tuple[str | None, AnyFact]] = []
         self.messages: list[StreamMessage] = []
         self.erases_text = False
@@ -84,7 +88,7 @@ class Store:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self._connection() as db:
-            transaction = Transaction(db)
+            transaction = Transaction(db, self)
             try:
                 yield transaction
                 letters = await self._post(transaction)
@@ -101,6 +105,12 @@ class Store:
     async def record(self, bond_id: str | None, fact: AnyFact) -> None:
         async with self.transaction() as transaction:
             transaction.record(bond_id, fact)
+
+    def decode(self, data: bytes, expected: type[T]) -> T:
+        try:
+            return decode(data, expected, Reason.STORE_INVALID)
+        except (Refused, TypeError):
+            raise store_fault(self._identity.name, "one of its rows is damaged") from None
 
     def mark_sent(self, letter: Letter) -> None:
         if self.unsent and self.unsent[0] == letter:

@@ -14,7 +14,6 @@ import msgspec
 from bondgate.bus import Bus
 from bondgate.home import Home
 from bondgate_contracts import subjects
-from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.queries import PartHealth
@@ -33,6 +32,7 @@ T = TypeVar("T")
 Handlers = Mapping[type[Query[Any]], Callable[[Any, Participant], Awaitable[object]]]
 
 _BOND_ID_LENGTH: Final = 36
+_STATUS_WAIT_SECONDS: Final = 1.2
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class Site:
     clock: Callable[[], float] = time.time
 
 
-class Worker(ABC, Generic[M]):
-    consumes: type[M]
+class Worker:
     schema: ClassVar[str | None] = None
     """The worker's own tables. One that has none keeps no state, and may have replicas."""
 
@@ -55,16 +54,11 @@ class Worker(ABC, Generic[M]):
         self.me = site.home.participant(site.name)
         self.identity = site.home.identity(site.name)
         self.bus = Bus(site.home.settings, self.identity, self.trust)
-        self.intake = Intake(self.bus, subjects.STREAM_OF[self.me.role].name)
         self.store = Store(
             site.home.store_file(site.name) if self.schema is not None else None, self.identity, site.clock
         )
         self.revocations = RevocationLog(epoch=0)
         self._following = asyncio.Lock()
-
-    @abstractmethod
-    async def handle(self, received: Verified[M]) -> None:
-        """Decide on one message and commit what follows. It may come more than once."""
 
     def handlers(self) -> Handlers:
         return {}
@@ -74,7 +68,7 @@ class Worker(ABC, Generic[M]):
         async with self.store.transaction() as transaction:
             (epoch,) = await transaction.row("SELECT epoch FROM worker")
             rows = await transaction.column("SELECT CAST(entry AS BLOB) FROM revocations ORDER BY number")
-        log, entries = RevocationLog(epoch), [self.stored(row, Entry) for row in rows]
+        log, entries = RevocationLog(epoch), [self.store.decode(row, Entry) for row in rows]
         if log.following(entries) != entries:
             raise store_fault(self.name, "its revocation log has a gap")
         log.extend(entries)
@@ -87,7 +81,6 @@ class Worker(ABC, Generic[M]):
     async def require_ready(self) -> None:
         self.trust()
         await self.store.tidy()
-        await self.intake.backlog_end()
         if self.bus.last_error:
             raise Unavailable("nats", self.bus.last_error)
 
@@ -123,11 +116,16 @@ class Worker(ABC, Generic[M]):
             return policy
         raise Refused(Reason.UNKNOWN_POLICY, f"{self.name} has no policy {policy_id}")
 
-    def stored(self, data: bytes, expected: type[T]) -> T:
-        try:
-            return decode(data, expected, Reason.STORE_INVALID)
-        except (Refused, TypeError):
-            raise store_fault(self.name, "one of its rows is damaged") from None
+    def require_current(self) -> None:
+        self.revocations.require_current(now=self.clock(), max_age=self.home.settings.revocation_max_age)
+
+    async def await_current(self) -> None:
+        """G5: nothing is granted without a current revocation status. One is due every second."""
+        max_age = self.home.settings.revocation_max_age
+        await self.store.changes.until(
+            lambda: not self.revocations.problem(now=self.clock(), max_age=max_age), _STATUS_WAIT_SECONDS
+        )
+        self.require_current()
 
     async def follow(self, status: LogStatus) -> None:
         """Apply what a verified status adds to this worker's copy of the revocation log."""
@@ -144,6 +142,24 @@ class Worker(ABC, Generic[M]):
     async def keep_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         rows = [(entry.number, msgspec.json.encode(entry)) for entry in entries]
         await transaction.run_each("INSERT OR REPLACE INTO revocations VALUES (?, ?)", rows)
+
+
+class StreamWorker(Worker, ABC, Generic[M]):
+    """A worker that also takes messages from a stream."""
+
+    consumes: type[M]
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.intake = Intake(self.bus, subjects.STREAM_OF[self.me.role].name)
+
+    @abstractmethod
+    async def handle(self, received: Verified[M]) -> None:
+        """Decide on one message and commit what follows. It may come more than once."""
+
+    async def require_ready(self) -> None:
+        await super().require_ready()
+        await self.intake.backlog_end()
 
     async def bond_for(self, asker: Participant, prefix: str) -> str:
         """The bond that `prefix` names. Only operators and the bond's own service may ask about it (G2)."""
@@ -162,7 +178,7 @@ class Worker(ABC, Generic[M]):
         return bond_id
 
 
-class ScreeningWorker(Worker[M]):
+class ScreeningWorker(StreamWorker[M]):
     """A worker that runs the policy, with detectors and an OPA server of its own."""
 
     def __init__(self, site: Site) -> None:

@@ -36,15 +36,28 @@ PANELS: Final = {
         "list": "tracking.list_bonds",
         "read": "reading.read",
     },
+    "Actions": {
+        "action-policy put": "acting.put_policy",
+        "action-policy get": "acting.get_policy",
+        "action-policy list": "acting.list_policies",
+        "action-policy delete": "acting.delete_policy",
+        "authorize": "acting.authorize",
+        "redeem": "acting.redeem",
+    },
     "Recall and audit": {
         "revoke": "recalling.revoke",
         "audit log": "tracking.audit_log",
     },
     "Serving models": {
-        "mcp": "reading.mcp",
+        "mcp": "serving.mcp",
+        "token issue": "serving.issue_token",
+        "token list": "serving.list_tokens",
+        "token revoke": "serving.revoke_token",
     },
 }
 _GROUPS: Final = {
+    "action-policy": ("Which agents may do which actions.", "put ops.yaml"),
+    "token": ("Bearer tokens for MCP over HTTP.", "issue planner"),
     "policy": ("Add and check context policies.", "check policy.yaml"),
     "audit": ("The trail of everything that happened.", "log"),
 }

@@ -13,6 +13,8 @@ _INPUT_FAULTS: Final = {
     Reason.INVALID_CANDIDATE,
     Reason.INVALID_POLICY,
     Reason.INVALID_HOME,
+    Reason.INVALID_BLOCK,
+    Reason.MISSING_POLICY_ID,
     Reason.DUPLICATE_IDS,
     Reason.AMBIGUOUS_ID,
 }

@@ -16,7 +16,7 @@ from bondgate_contracts.errors import BondgateError, Reason
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        return app_for(arguments)(arguments, prog_name="bondgate", standalone_mode=False) or 0
+        return app_for(arguments)(_with_listen_address(arguments), prog_name="bondgate", standalone_mode=False) or 0
     except BondgateError as error:
         reason, message, status = error.reason, str(error), exit_status(error)
     except typer.Abort:
@@ -28,6 +28,16 @@ def run(arguments: Sequence[str]) -> int:
     else:
         print(f"bondgate: {visible(message)} [{reason}]", file=sys.stderr)
     return status
+
+
+def _with_listen_address(arguments: Sequence[str]) -> list[str]:
+    """typer has no option whose value may be left out."""
+    given = list(arguments)
+    if "--listen" in takewhile(lambda each: each != "--", given):
+        after = given.index("--listen") + 1
+        if after == len(given) or given[after].startswith("--"):
+            given.insert(after, "127.0.0.1")
+    return given
 
 
 def main() -> None:

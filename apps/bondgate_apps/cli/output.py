@@ -21,9 +21,9 @@ def present(value: T, as_json: bool, show: Callable[[T], object]) -> None:
         show(value)
 
 
-def print_json(value: object) -> None:
+def print_json(value: object, indent: int | None = None) -> None:
     """ASCII only, so that it is harmless on a terminal too."""
-    print(json.dumps(msgspec.to_builtins(value)).replace("\x7f", "\\u007f"), flush=True)
+    print(json.dumps(msgspec.to_builtins(value), indent=indent).replace("\x7f", "\\u007f"), flush=True)
 
 
 def say(line: str = "", colour: str | None = None, *, bold: bool = False) -> None:

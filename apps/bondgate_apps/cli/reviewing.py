@@ -1,16 +1,22 @@
 """The operator's commands: see what waits, and answer it."""
 
-from typing import Annotated
+import json
+from typing import Annotated, cast
 
 import typer
 
+from bondgate.acting import PendingAction, is_request
 from bondgate.operator import Review, ReviewItem
-from bondgate_apps.cli.options import OBSERVERS, AsOption, BondArgument, HomeOption, JsonOption, acting, blocking
-from bondgate_apps.cli.output import count, next_step, present, quote, say, short, table, when
+from bondgate_apps.cli.options import OBSERVERS, AsOption, HomeOption, JsonOption, acting, blocking
+from bondgate_apps.cli.output import count, next_step, note, present, quote, say, short, table, when
 from bondgate_apps.cli.verdicts import explain, show_findings
-from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.queries import PendingBond, ReviewProgress
 from bondgate_contracts.trust import Role
+
+SubjectArgument = Annotated[
+    str, typer.Argument(metavar="BOND", help="The id of a bond or of a waiting action, or the start of one.")
+]
 
 
 @blocking
@@ -20,22 +26,32 @@ async def pending(home: HomeOption = None, name: AsOption = None, as_json: JsonO
     Example: bondgate pending
     """
     async with acting(home, name, *OBSERVERS) as gate:
-        present(await gate.pending(), as_json, _show_pending)
+        waiting: list[PendingBond | PendingAction] = [*await gate.pending_bonds()]
+        try:
+            waiting += await gate.pending_actions() if gate.role is Role.OPERATOR else []
+        except Unavailable as error:  # Bonds can be reviewed all the same.
+            note(f"Waiting actions are left out: {error}.")
+    present(waiting, as_json, _show_pending)
 
 
 @blocking
-async def show(bond: BondArgument, home: HomeOption = None, name: AsOption = None, as_json: JsonOption = False) -> None:
+async def show(
+    bond: SubjectArgument, home: HomeOption = None, name: AsOption = None, as_json: JsonOption = False
+) -> None:
     """Show a bond's items exactly as a model would get them, and what the policy says of each.
 
     Example: bondgate show 3f2a9c1e
     """
     async with acting(home, name, *OBSERVERS) as gate:
-        present(await gate.show(bond), as_json, _show_review)
+        if is_request(bond):
+            present(await gate.show_action(bond), as_json, _show_waiting_action)
+        else:
+            present(await gate.show(bond), as_json, _show_review)
 
 
 @blocking
 async def approve(
-    bond: BondArgument,
+    bond: SubjectArgument,
     item_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ITEM_ID]...", help="The others are declined.")
     ] = None,
@@ -44,10 +60,14 @@ async def approve(
     name: AsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Sign an approval of a bond's items.
+    """Sign an approval of a bond's items, or of a waiting action.
 
     Example: bondgate approve 3f2a9c1e --all
     """
+    if is_request(bond):
+        async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
+            _present_answer("request_id", await gate.approve_action(bond), "approved", as_json)
+        return
     if every == bool(item_ids):
         raise Refused(Reason.INVALID_INPUT, "either name the items to approve, or give --all")
     async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
@@ -56,7 +76,7 @@ async def approve(
 
 @blocking
 async def reject(
-    bond: BondArgument,
+    bond: SubjectArgument,
     reason: Annotated[
         str, typer.Option(metavar="TEXT", help="Shown to the service, and kept in the trail: quote no item.")
     ],
@@ -64,24 +84,47 @@ async def reject(
     name: AsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """End a pending bond for good.
+    """End a pending bond for good, or refuse a waiting action.
 
     Example: bondgate reject 3f2a9c1e --reason "Names a customer"
     """
     async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
-        bond_id = await gate.reject(bond, reason)
-    present({"bond_id": bond_id, "state": "rejected"}, as_json, lambda _: say(f"Rejected the bond {bond_id}."))
+        if is_request(bond):
+            _present_answer("request_id", await gate.reject_action(bond, reason), "rejected", as_json)
+        else:
+            _present_answer("bond_id", await gate.reject(bond, reason), "rejected", as_json)
 
 
-def _show_pending(waiting: list[PendingBond]) -> None:
+def _present_answer(field: str, answered: str, state: str, as_json: bool) -> None:
+    present({field: answered, "state": state}, as_json, lambda _: say(f"{state.capitalize()} {answered}."))
+
+
+def _show_pending(waiting: list[PendingBond | PendingAction]) -> None:
     if not waiting:
         say("Nothing waits for review.")
-        return
-    table(
-        ("bond", "service", "policy", "items", "review by"),
-        ((each.bond_id, each.service, each.policy_id, each.item_count, when(each.review_by)) for each in waiting),
-    )
-    next_step(f"show {short(waiting[0].bond_id)}")
+    if bonds := [each for each in waiting if isinstance(each, PendingBond)]:
+        table(
+            ("bond", "service", "policy", "items", "review by"),
+            ((each.bond_id, each.service, each.policy_id, each.item_count, when(each.review_by)) for each in bonds),
+        )
+        next_step(f"show {short(bonds[0].bond_id)}")
+    for each in waiting[len(bonds) :]:
+        say()
+        _show_waiting_action(cast(PendingAction, each))
+
+
+def show_action(waiting: PendingAction) -> None:
+    say(f"Request {waiting.request_id}", bold=True)
+    say(f"The agent {waiting.agent} asks to do {waiting.action}, under {waiting.policy_id}, with exactly:")
+    quote(json.dumps(waiting.arguments, indent=2, ensure_ascii=False))
+    read = ", ".join(waiting.bonds_read)
+    say(f"Its model session has read {count(waiting.bonds_read_count, 'bond')}{': ' if read else '.'}{read}")
+    say(f"The request ends at {when(waiting.expires_at)}.")
+
+
+def _show_waiting_action(waiting: PendingAction) -> None:
+    show_action(waiting)
+    next_step(f"approve {waiting.request_id}", f"reject {waiting.request_id} --reason TEXT")
 
 
 def show_heading(review: Review) -> None:

@@ -5,11 +5,11 @@ import secrets
 import time
 from asyncio.subprocess import Process
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 from mcp import Client
 
-from bondgate import Gate, Item, State
+from bondgate import Gate, Item, Refused, State
 from bondgate_apps.cli.output import next_step, say, short
 from bondgate_apps.demo.stage import Stage, temporary_stage
 from bondgate_apps.demo.thief import resend_edited
@@ -18,6 +18,9 @@ from bondgate_contracts.errors import Reason
 from bondgate_contracts.items import Kind
 from bondgate_contracts.trust import Role
 from bondgate_policies import children
+
+_AGENT: Final = "ops-agent"
+_ROLLBACK: Final = {"service": "checkout", "release": 411}
 
 
 def _item(item_id: str, kind: Kind, text: str) -> Item:
@@ -40,6 +43,7 @@ class Story:
     stage: Stage
     service: Gate
     operator: Gate
+    executor: Gate
     model: Client
     signer: Process
 
@@ -67,6 +71,29 @@ class Story:
         self.stage.scene("The ops agent reads what is left, through the official MCP client")
         for item in (await self._call("context_read", bond_id=bond))["state"]:
             self.stage.tell(f"{item['id']:7} {item['text']}")
+
+    async def act(self) -> None:
+        self.stage.scene("The ops agent asks to roll checkout back, and gets a block for exactly that")
+        await self.operator.put_policy({"policy_id": "ops", "allow_actions": ["rollback"], "agents": [_AGENT]})
+        block = (await self._authorize())["authorization_block"]
+        for attempt, arguments, expected in (
+            ("For another release", _ROLLBACK | {"release": 1}, Reason.BINDING_MISMATCH),
+            ("For the release that it asked for", _ROLLBACK, "redeemed"),
+            ("A second time", _ROLLBACK, Reason.ALREADY_REDEEMED),
+        ):
+            outcome = await self._redeem(block, arguments)
+            self.stage.tell(f"{attempt}: {outcome}.", given=outcome == expected)
+
+    async def _authorize(self) -> Any:
+        ask = {"action_type": "rollback", "policy_id": "ops", "agent_id": _AGENT, "approved_by": "on-call"}
+        return await self._call("delegatic_authorize", **ask, arguments=_ROLLBACK)
+
+    async def _redeem(self, block: object, arguments: object) -> str:
+        try:
+            await self.executor.redeem(block, "rollback", agent_id=_AGENT, arguments=arguments)
+        except Refused as refusal:
+            return refusal.reason
+        return "redeemed"
 
     async def tamper(self, bond: str) -> None:
         self.stage.scene("Someone who has stolen the signer's key edits the capsule, and signs it again")
@@ -115,10 +142,11 @@ async def tell() -> None:
         signer = await stage.start("worker", Role.SIGNER)
         say(f"Running: {', '.join(await stage.ready())}.")
         service, operator = await stage.gate("service-1"), await stage.gate("operator-1")
-        story = Story(stage, service, operator, await stage.model("ops-agent"), signer)
+        story = Story(stage, service, operator, await stage.gate("executor-1"), await stage.model(_AGENT), signer)
         bond = await story.submit()
         await story.approve(bond)
         await story.read(bond)
+        await story.act()
         await story.tamper(bond)
         await story.stop_signer()
         await story.revoke(bond)

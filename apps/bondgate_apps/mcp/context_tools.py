@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from bondgate.documents import Defaults, items_in
-from bondgate_apps.mcp.tools import Caller, Tool
+from bondgate_apps.mcp.tools import Caller, NoArguments, Tool
 from bondgate_apps.proposing import Proposal, propose
 from bondgate_contracts.encoding import Record
 from bondgate_contracts.errors import Reason, Refused
@@ -14,10 +14,6 @@ from bondgate_contracts.items import ITEM_COUNT, Kind
 from bondgate_contracts.queries import LiveBond
 from bondgate_contracts.status import BondStatus
 from bondgate_policies.files import Source
-
-
-class NoArguments(Record, frozen=True):
-    pass
 
 
 class ReadArguments(Record, frozen=True):

@@ -10,14 +10,16 @@ from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 
 from bondgate.gate import Gate
-from bondgate_apps.mcp import context_tools
+from bondgate_apps.mcp import action_tools, context_tools
+from bondgate_apps.mcp.guard import Guard
 from bondgate_apps.mcp.tools import Caller, Tool
 from bondgate_contracts.errors import BondgateError, Reason, Refused
 from bondgate_contracts.queries import ModelSession
 from bondgate_contracts.trust import Role
 
 TOOLS_OF: Final[dict[Role, list[Tool[Any]]]] = {
-    Role.GATEWAY: context_tools.READING,
+    Role.GATEWAY: [*context_tools.READING, *action_tools.ASKING, *action_tools.LOOKING],
+    Role.OPERATOR: [*action_tools.CHANGING, *action_tools.LOOKING],
     Role.SERVICE: context_tools.PROPOSING,
 }
 _JSON: Final = "application/json"
@@ -26,12 +28,12 @@ _JSON: Final = "application/json"
 class Handlers:
     """Nothing here may be cached by a client: a cached bond would outlive its revocation."""
 
-    def __init__(self, gate: Gate, session: Callable[[], ModelSession]) -> None:
+    def __init__(self, gate: Gate, session: Callable[[], ModelSession], guard: Guard | None = None) -> None:
         if gate.role not in TOOLS_OF:
             roles = " or ".join(TOOLS_OF)
             raise Refused(Reason.INVALID_INPUT, f"MCP is served as a {roles}; {gate.name} has the role {gate.role}")
-        self._gate, self._session = gate, session
-        self._tools = {tool.name: tool for tool in TOOLS_OF[gate.role]}
+        self._gate, self._session, self._guard = gate, session, guard
+        self._tools = {tool.name: tool for tool in (context_tools.READING if guard else TOOLS_OF[gate.role])}
 
     def server(self) -> Server[Any]:
         reads = self._gate.role is Role.GATEWAY
@@ -46,12 +48,18 @@ class Handlers:
         )
 
     async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[tool.described() for tool in self._tools.values()])
+        tools = [tool.described() for tool in self._tools.values()]
+        if self._guard:
+            with _as_protocol_error():
+                tools += [tool for tool in await self._guard.tools(self._caller()) if tool.name not in self._tools]
+        return types.ListToolsResult(tools=tools)
 
     async def call_tool(self, _context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name not in self._tools:
-            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name[:64]}")
-        return await self._tools[params.name].call(self._caller(), params.arguments or {})
+        if tool := self._tools.get(params.name):
+            return await tool.call(self._caller(), params.arguments or {})
+        if self._guard:
+            return await self._guard.call(self._caller(), params.name, params.arguments or {})
+        raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name[:64]}")
 
     async def list_resources(self, _context: object, _params: object) -> types.ListResourcesResult:
         with _as_protocol_error():

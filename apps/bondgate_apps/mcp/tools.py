@@ -9,11 +9,15 @@ import msgspec
 from mcp import types
 
 from bondgate.gate import Gate
-from bondgate_contracts.encoding import validated
-from bondgate_contracts.errors import BondgateError
+from bondgate_contracts.encoding import Record
+from bondgate_contracts.errors import BondgateError, Reason, Refused
 from bondgate_contracts.queries import ModelSession
 
 A = TypeVar("A", bound=msgspec.Struct)
+
+
+class NoArguments(Record, frozen=True):
+    pass
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,16 @@ class Tool(Generic[A]):
     async def call(self, caller: Caller, arguments: dict[str, Any]) -> types.CallToolResult:
         """The SDK would coerce arguments and ignore unknown ones, so they are checked here."""
         try:
-            return _result(await self.run(caller, validated(arguments, self.arguments)))
+            return _result(await self.run(caller, self._checked(arguments)))
         except BondgateError as error:
             return refusal(error)
+
+    def _checked(self, arguments: dict[str, Any]) -> A:
+        """Not by a round trip through JSON, which would turn NaN into null."""
+        try:
+            return msgspec.convert(arguments, self.arguments)
+        except msgspec.ValidationError as error:
+            raise Refused(Reason.INVALID_INPUT, str(error)) from None
 
 
 def refusal(error: BondgateError) -> types.CallToolResult:

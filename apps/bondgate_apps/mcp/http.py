@@ -1,0 +1,71 @@
+"""MCP over streamable HTTP: each bearer token is one agent and one model session."""
+
+from collections.abc import Callable
+from importlib import metadata
+from typing import Final
+
+from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp.server.auth.provider import AccessToken
+from mcp.server.auth.settings import AuthSettings
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from bondgate.gate import Gate
+from bondgate_apps.mcp import tokens
+from bondgate_apps.mcp.guard import Guard
+from bondgate_apps.mcp.server import Handlers
+from bondgate_apps.web import Listener, OwnSiteOnly
+from bondgate_contracts.errors import BondgateError, Reason, Refused
+from bondgate_contracts.queries import ModelSession
+from bondgate_contracts.trust import Role
+
+PORT: Final = 4400
+
+
+class Door:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    async def verify_token(self, token: str) -> AccessToken | None:
+        found = tokens.look_up(self._gate.home, token)
+        if found is None or found.server != self._gate.name:
+            return None
+        return AccessToken(token=token, client_id=found.id, scopes=[])
+
+    def session(self) -> ModelSession:
+        access = get_access_token()
+        found = access and tokens.look_up(self._gate.home, access.token)
+        if not found:
+            raise Refused(Reason.NOT_PERMITTED, "the bearer token has been revoked")
+        return ModelSession(found.agent, found.session)
+
+    async def health(self, _request: Request) -> JSONResponse:
+        """Delegatic's fields. It needs no token, so it tells a count and no more."""
+        about = {"service": "bondgate", "version": metadata.version("bondgate")}
+        try:
+            count = 0 if self._gate.role is Role.SERVICE else len(await self._gate.list_policies())
+        except BondgateError as error:
+            return JSONResponse({"status": error.reason, **about, "policies_registered": None}, 503)
+        return JSONResponse({"status": "ok", **about, "policies_registered": count})
+
+
+async def serve_http(gate: Gate, listener: Listener, guard: Guard | None, announce: Callable[[str], None]) -> None:
+    """Stateless, so that no MCP session can be carried on under another token."""
+    door = Door(gate)
+    app = (
+        Handlers(gate, door.session, guard)
+        .server()
+        .streamable_http_app(
+            stateless_http=True,
+            json_response=True,
+            token_verifier=door,
+            auth=AuthSettings.model_validate({"issuer_url": "http://localhost", "resource_server_url": None}),
+            custom_starlette_routes=[Route("/health", door.health)],
+            # `OwnSiteOnly` checks Host and Origin, on every address; the SDK's own check knows loopback alone.
+            transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+        )
+    )
+    checked = OwnSiteOnly(app, [listener.host, *listener.names], open_paths=["/health"])
+    await listener.serve(checked, lambda address: announce(f"Serving MCP at {address}/mcp"))

@@ -1,0 +1,65 @@
+"""Bearer tokens. The home keeps a file for each, named by the token's hash, and never the token itself."""
+
+import secrets
+import time
+from pathlib import Path
+
+import msgspec
+
+from bondgate.home import Home, did_you_mean
+from bondgate.keys import write_private
+from bondgate_contracts.encoding import Record, sha256
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.queries import ModelSession
+
+
+class Token(Record, frozen=True):
+    """`server` is the participant whose MCP server takes it."""
+
+    id: str
+    server: str
+    agent: str
+    session: str
+    issued_at: int
+
+
+def issue(home: Home, server: str, session: ModelSession) -> tuple[str, Token]:
+    home.participant(server).require_speaks_for(session.agent)
+    secret = "bgt_" + secrets.token_urlsafe(32)
+    path = _file_of(home, secret)
+    token = Token(path.stem[:12], server, session.agent, session.id, int(time.time()))
+    home.tokens_folder.mkdir(mode=0o700, exist_ok=True)
+    write_private(path, msgspec.json.encode(token))
+    return secret, token
+
+
+def look_up(home: Home, secret: str) -> Token | None:
+    """Read anew for each request, so that a revocation holds at once."""
+    return _load(_file_of(home, secret))
+
+
+def issued(home: Home) -> list[Token]:
+    return sorted(_by_file(home).values(), key=lambda token: token.issued_at)
+
+
+def revoke(home: Home, token_id: str) -> None:
+    files = {token.id: path for path, token in _by_file(home).items()}
+    if token_id not in files:
+        raise Refused(Reason.NOT_FOUND, f"no token has that id; {did_you_mean(token_id, files)}")
+    files[token_id].unlink()
+
+
+def _file_of(home: Home, secret: str) -> Path:
+    return home.tokens_folder / f"{sha256(secret.encode())}.json"
+
+
+def _by_file(home: Home) -> dict[Path, Token]:
+    home.require_exists()
+    return {path: token for path in home.tokens_folder.glob("*.json") if (token := _load(path))}
+
+
+def _load(path: Path) -> Token | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Token)
+    except (OSError, ValueError):
+        return None

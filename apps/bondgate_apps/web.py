@@ -1,0 +1,100 @@
+"""Listening for HTTP: on loopback, or elsewhere under TLS, and only for the host names that are ours."""
+
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from bondgate.addresses import is_loopback
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+
+LOOPBACK_NAMES: Final = ("127.0.0.1", "localhost", "::1")
+
+
+@dataclass(frozen=True)
+class Listener:
+    host: str
+    port: int
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        address: str,
+        default_port: int,
+        tls_cert: Path | None,
+        tls_key: Path | None,
+        behind_proxy: bool,
+        names: Sequence[str],
+    ) -> "Listener":
+        try:
+            parts = urlsplit(f"//:{address}" if address.isdigit() else f"//{address}")
+            host, port = parts.hostname or "127.0.0.1", default_port if parts.port is None else parts.port
+        except ValueError:
+            raise Refused(Reason.INVALID_INPUT, "give the address as HOST:PORT, such as 127.0.0.1:4400") from None
+        if bool(tls_cert) != bool(tls_key):
+            raise Refused(Reason.INVALID_INPUT, "--tls-cert and --tls-key go together")
+        if not (is_loopback(host) or tls_cert or behind_proxy):
+            advice = "give --tls-cert and --tls-key, or --behind-tls-proxy"
+            raise Refused(Reason.INVALID_INPUT, f"off loopback, tokens and context need TLS: {advice}")
+        return cls(host, port, tls_cert, tls_key, [name.lower() for name in names])
+
+    async def serve(self, app: ASGIApp, announce: Callable[[str], None]) -> None:
+        """`announce` gets the address once connections are taken."""
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=3,
+            ssl_certfile=self.tls_cert,
+            ssl_keyfile=self.tls_key,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise Refused(Reason.INVALID_INPUT, f"the TLS certificate or key cannot be used: {error}") from None
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            listening = socket.create_server((self.host, self.port), family=family)
+        except OSError as error:
+            raise Unavailable("port", f"cannot listen on {self.host}, port {self.port}: {error.strerror}") from None
+        with listening:
+            host = f"[{self.host}]" if ":" in self.host else self.host
+            announce(f"{'https' if self.tls_cert else 'http'}://{host}:{listening.getsockname()[1]}")
+            await uvicorn.Server(config).serve([listening])
+
+
+class OwnSiteOnly:
+    """Refuses another site's host name, which DNS rebinding would bring, and any other site's page."""
+
+    def __init__(self, app: ASGIApp, names: Sequence[str] = (), open_paths: Sequence[str] = ()) -> None:
+        self._app, self._names, self._open_paths = app, {*LOOPBACK_NAMES, *names}, open_paths
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan" and scope["path"] not in self._open_paths:
+            headers = Headers(scope=scope)
+            host, origin = headers.get("host", ""), headers.get("origin")
+            if _host_name(host) not in self._names:
+                app = JSONResponse({"error": "host_not_allowed"}, 421)
+            elif origin is not None and origin not in (f"http://{host}", f"https://{host}"):
+                app = JSONResponse({"error": "origin_not_allowed"}, 403)
+        await app(scope, receive, send)
+
+
+def _host_name(header: str) -> str | None:
+    with suppress(ValueError):
+        return None if "@" in header else urlsplit(f"//{header}").hostname
+    return None

@@ -1,0 +1,159 @@
+"""Actions: operators set the policies and answer requests, gateways ask for blocks, executors redeem them."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal
+
+from bondgate.bus import ANSWER_SECONDS
+from bondgate.edges import TypedAction, action_and_arguments
+from bondgate.gateway import GatewayCalls
+from bondgate_contracts import actions
+from bondgate_contracts.actions import REQUEST_PREFIX, ActionAnswer, ActionPolicy, ActionRequest, Ask
+from bondgate_contracts.arguments import arguments_digest, canonical_arguments, parse_arguments
+from bondgate_contracts.blocks import Action, AuthorizationBlock
+from bondgate_contracts.encoding import Record, digest, validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
+from bondgate_contracts.trust import Role
+from bondgate_policies.action_rules import action_policy_of
+
+
+class PendingAction(Record, frozen=True):
+    """`bonds_read` has the newest of the `bonds_read_count` bonds that the model session had read when it asked."""
+
+    kind: Literal["action"]
+    request_id: str
+    policy_id: str
+    agent: str
+    action: str
+    arguments: Any
+    gateway: str
+    session: str | None
+    bonds_read: list[str]
+    bonds_read_count: int
+    expires_at: int
+
+    @classmethod
+    def of(cls, request: ActionRequest) -> "PendingAction":
+        shared = {name: getattr(request, name) for name in cls.__struct_fields__[2:]}
+        return cls("action", request.id, **shared | {"arguments": parse_arguments(request.arguments)})
+
+
+def is_request(typed: str) -> bool:
+    return typed.strip().lower().startswith(REQUEST_PREFIX)
+
+
+class ActionCalls(GatewayCalls):
+    async def put_policy(self, policy: ActionPolicy | Mapping[str, object]) -> ActionPolicy:
+        checked = action_policy_of(policy)
+        await self._ask(Role.AUTHORIZER, actions.PutActionPolicy(checked))
+        return checked
+
+    async def get_policy(self, policy_id: str) -> ActionPolicy:
+        return await self._ask(Role.AUTHORIZER, actions.GetActionPolicy(_named(policy_id)))
+
+    async def list_policies(self) -> list[ActionPolicy]:
+        return [row async for row in self._rows(Role.AUTHORIZER, actions.ListActionPolicies)]
+
+    async def delete_policy(self, policy_id: str) -> bool:
+        """False if there was no such policy."""
+        return await self._ask(Role.AUTHORIZER, actions.DeleteActionPolicy(_named(policy_id)))
+
+    async def authorize(
+        self,
+        action_type: str,
+        *,
+        policy_id: str,
+        approved_by: str,
+        agent_id: str | None = None,
+        arguments: object = None,
+        ttl_seconds: int | None = None,
+        session: str | Literal[False] | None = None,
+        wait: float = 0,
+    ) -> AuthorizationBlock:
+        """A block for this exact action. `wait` is how long to wait for an operator, where one is needed.
+
+        The model session is by default the one of this gate's reads. `False` says that there is none.
+        """
+        agent = self.model_session().agent if agent_id is None else agent_id
+        ask, text = Ask(action_type, policy_id, agent, approved_by, ttl_seconds), canonical_arguments(arguments)
+        session_id, deadline = None if session is False else session or self.session, time.monotonic() + wait
+        while True:
+            left = max(0, min(deadline - time.monotonic(), LONG_POLL_SECONDS_MAX))
+            try:
+                query = actions.Authorize(ask, text, session_id, left)
+                return await self._ask(Role.AUTHORIZER, query, left + ANSWER_SECONDS)
+            except Refused as refusal:
+                if refusal.reason is not Reason.APPROVAL_PENDING or time.monotonic() >= deadline:
+                    raise
+
+    def authorizer_for(
+        self,
+        *,
+        policy_id: str,
+        approved_by: str,
+        agent_id: str | None = None,
+        ttl_seconds: int | None = None,
+        session: str | None = None,
+        wait: float = 0,
+    ) -> Callable[[TypedAction], Awaitable[AuthorizationBlock]]:
+        """A coroutine function that gives a fresh block on every call, as OS-011 replay demands."""
+
+        async def authorizer(action: TypedAction) -> AuthorizationBlock:
+            action_type, arguments = action_and_arguments(action)
+            return await self.authorize(
+                action_type,
+                policy_id=policy_id,
+                approved_by=approved_by,
+                agent_id=agent_id,
+                arguments=arguments,
+                ttl_seconds=ttl_seconds,
+                session=session,
+                wait=wait,
+            )
+
+        return authorizer
+
+    async def verify(self, block: object) -> AuthorizationBlock:
+        """Raises `Refused` unless the block is genuine and unexpired. Only `redeem` permits its action."""
+        checked = AuthorizationBlock.of(block)
+        await self._ask(Role.AUTHORIZER, actions.VerifyBlock(checked))
+        return checked
+
+    async def redeem(self, block: object, action_type: str, *, agent_id: str, arguments: object = None) -> None:
+        """Returns once for each block. Pass what is about to be done, never what the block says."""
+        action = Action(agent_id, action_type, arguments_digest(canonical_arguments(arguments)))
+        await self._ask(Role.AUTHORIZER, actions.Redeem(AuthorizationBlock.of(block), action))
+
+    async def pending_actions(self) -> list[PendingAction]:
+        return [PendingAction.of(row) async for row in self._rows(Role.AUTHORIZER, actions.ListWaiting)]
+
+    async def show_action(self, request: str) -> PendingAction:
+        return PendingAction.of(await self._waiting(request))
+
+    async def approve_action(self, request: str) -> str:
+        """Lets the asker have one block, for exactly the arguments shown. Returns the request's whole id."""
+        return await self._answer(request, approves=True, reason="")
+
+    async def reject_action(self, request: str, reason: str) -> str:
+        return await self._answer(request, approves=False, reason=reason)
+
+    async def _answer(self, typed: str, *, approves: bool, reason: str) -> str:
+        request = await self._waiting(typed)
+        answer = validated(ActionAnswer(self.name, digest(request), approves, reason, int(time.time())), ActionAnswer)
+        await self._ask(Role.AUTHORIZER, actions.AnswerAction(request.id, self._identity.sign(answer)))
+        return request.id
+
+    async def _waiting(self, typed: str) -> ActionRequest:
+        """The id is recomputed from the request, so an answer is signed for exactly what that id showed."""
+        prefix = typed.strip().lower()
+        request = await self._ask(Role.AUTHORIZER, actions.GetWaiting(prefix))
+        if not request.id.startswith(prefix):
+            raise Refused(Reason.INVALID_MESSAGE, "the authorizer answered with another request")
+        return request
+
+
+def _named(policy_id: str) -> str:
+    if not policy_id:
+        raise Refused(Reason.MISSING_POLICY_ID, "give a policy_id")
+    return policy_id

@@ -1,0 +1,118 @@
+"""Delegatic's kernel, in process and with no bus."""
+
+import hmac
+import secrets
+import time
+import warnings
+from collections.abc import Callable, Mapping
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from bondgate.edges import TypedAction, action_and_arguments
+from bondgate.policy_stores import MemoryStore, PolicyStore
+from bondgate_contracts import blocks
+from bondgate_contracts.actions import ActionPolicy, Ask
+from bondgate_contracts.arguments import arguments_digest, canonical_arguments
+from bondgate_contracts.blocks import Action, AuthorizationBlock, Binding
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.signing import Identity
+from bondgate_policies import action_rules as rules
+
+
+class Kernel:
+    """It knows no operators, sessions or redemptions, so it takes `approved_by` on its caller's word.
+
+    `require_approval_by` must list that name, and a policy with `require_context` allows nothing here.
+    """
+
+    def __init__(
+        self,
+        store: PolicyStore | None = None,
+        hmac_key: bytes | str | None = None,
+        signing_key: Ed25519PrivateKey | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        if hmac_key is None:
+            warnings.warn("no hmac_key was given, so no other process can verify these blocks", stacklevel=2)
+            hmac_key = secrets.token_bytes(32)
+        if not hmac_key:
+            raise Refused(Reason.INVALID_INPUT, "the HMAC key is empty")
+        self._store = MemoryStore() if store is None else store
+        self._hmac_key = hmac_key.encode() if isinstance(hmac_key, str) else hmac_key
+        self._signer = Identity("kernel", signing_key or _key_from(self._hmac_key))
+        self._clock = clock
+        self.public_key = self._signer.public_key
+        """With this, `verify_binding` checks a block of this kernel anywhere."""
+
+    def put_policy(self, policy: ActionPolicy | Mapping[str, object]) -> ActionPolicy:
+        checked = rules.action_policy_of(policy)
+        self._store.put(checked)
+        return checked
+
+    def get_policy(self, policy_id: str) -> ActionPolicy:
+        return rules.require_found(self._store.get(policy_id), policy_id)
+
+    def list_policies(self) -> list[ActionPolicy]:
+        return self._store.all()
+
+    def delete_policy(self, policy_id: str) -> None:
+        self._store.delete(policy_id)
+
+    def authorize(
+        self,
+        action_type: str = "",
+        *,
+        policy_id: str = "",
+        agent_id: str = "",
+        approved_by: str = "",
+        ttl_seconds: int | None = None,
+        arguments: object = None,
+    ) -> AuthorizationBlock:
+        ask = validated(Ask(action_type, policy_id, agent_id, approved_by, ttl_seconds), Ask)
+        rules.require_complete(ask)
+        policy = self.get_policy(policy_id)
+        rules.require_allowed(policy, agent_id, action_type)
+        rules.require_informed(policy, bonds_read=0)
+        rules.require_approver(policy, action_type, approved_by)
+        binding = Binding(
+            secrets.token_hex(16), agent_id, action_type, arguments_digest(canonical_arguments(arguments))
+        )
+        now, ttl = int(self._clock()), rules.lifetime(policy, ttl_seconds)
+        return blocks.issue(policy_id, approved_by, binding, self._hmac_key, self._signer, now=now, ttl=ttl)
+
+    def authorizer_for(
+        self, *, policy_id: str, approved_by: str, agent_id: str = "anonymous", ttl_seconds: int | None = None
+    ) -> Callable[[TypedAction], AuthorizationBlock]:
+        """A function that gives a fresh block on every call, as OS-011 replay demands."""
+
+        def authorizer(action: TypedAction) -> AuthorizationBlock:
+            action_type, arguments = action_and_arguments(action)
+            return self.authorize(
+                action_type,
+                policy_id=policy_id,
+                agent_id=agent_id,
+                approved_by=approved_by,
+                ttl_seconds=ttl_seconds,
+                arguments=arguments,
+            )
+
+        return authorizer
+
+    def verify(
+        self, block: object, *, action_type: str | None = None, agent_id: str = "", arguments: object = None
+    ) -> AuthorizationBlock:
+        """Raises `Refused` unless the block holds. Given an action, it must be bound to exactly that one."""
+        checked = AuthorizationBlock.of(block)
+        blocks.verify_token(checked, self._hmac_key, now=self._clock())
+        if action_type is not None or agent_id or arguments is not None:
+            action = Action(agent_id, action_type or "", arguments_digest(canonical_arguments(arguments)))
+            blocks.verify_binding(checked, [self.public_key], action)
+        elif checked.binding:
+            blocks.verify_binding(checked, [self.public_key])
+        return checked
+
+
+def _key_from(hmac_key: bytes) -> Ed25519PrivateKey:
+    """Kernels that share an HMAC key then accept each other's blocks, as Delegatic's do."""
+    return Ed25519PrivateKey.from_private_bytes(hmac.digest(hmac_key, b"bondgate/v1/kernel-signing-key", "sha256"))

@@ -1,0 +1,59 @@
+"""An action's arguments, in the one spelling (RFC 8785) by which they are compared."""
+
+import json
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import rfc8785
+
+from bondgate_contracts import limits
+from bondgate_contracts.encoding import sha256, without_repeats
+from bondgate_contracts.errors import Reason, Refused
+
+
+def canonical_arguments(arguments: object) -> str:
+    """None stands for no arguments. A value that RFC 8785 would round or cannot write is refused."""
+    _require_shallow(arguments)
+    value: Any = {} if arguments is None else arguments
+    try:
+        data = rfc8785.dumps(value)
+    except (ValueError, TypeError):
+        raise _inexact("a whole number past 2^53, NaN, a lone surrogate, or a type that JSON lacks") from None
+    if len(data) > limits.ARGUMENTS_BYTES_MAX:
+        raise Refused(Reason.TOO_LARGE, f"the arguments are over {limits.ARGUMENTS_BYTES_MAX:,} bytes")
+    return data.decode()
+
+
+def arguments_digest(canonical: str) -> str:
+    return sha256(canonical.encode())
+
+
+def parse_arguments(text: str) -> Any:
+    """JSON text. Two texts that an executor could tell apart never give the same value."""
+    try:
+        value = json.loads(text, parse_float=_exact_float, object_pairs_hook=without_repeats)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise Refused(Reason.INVALID_INPUT, f"the arguments are not valid JSON: {error}") from None
+    _require_shallow(value)
+    return value
+
+
+def _exact_float(written: str) -> float:
+    if Decimal(written) != Decimal(repr(value := float(written))):
+        raise _inexact("a number with more digits than a double holds")
+    return value
+
+
+def _inexact(what: str) -> Refused:
+    return Refused(Reason.INVALID_INPUT, f"the arguments cannot be carried exactly: they hold {what}; use a string")
+
+
+def _require_shallow(value: object, depth: int = 0) -> None:
+    if not isinstance(value, dict | list | tuple):
+        return
+    if depth == limits.NESTING_MAX:
+        raise Refused(Reason.TOO_LARGE, f"the arguments are nested more than {limits.NESTING_MAX} levels deep")
+    inner: Iterable[object] = value.values() if isinstance(value, dict) else value
+    for each in inner:
+        _require_shallow(each, depth + 1)

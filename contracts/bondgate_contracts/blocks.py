@@ -1,0 +1,131 @@
+"""Authorization blocks: Delegatic's five fields and token, and a binding that ties them to one action (G9)."""
+
+import hmac
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Final
+
+import msgspec
+from msgspec.structs import replace
+
+from bondgate_contracts import limits
+from bondgate_contracts.encoding import Digest, Record, Token, canonical, matching, validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.signing import Identity, is_signed_by
+
+_BINDING_LABEL: Final = b"bondgate/v1/binding\0"
+_TIME: Final = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,]([0-9]+))?"
+    r"(?:Z|(?!-00:00)[+-][0-9]{2}(?::?[0-9]{2})?)"
+)
+# May be empty, since an empty field has a code of its own.
+Field = Annotated[str, matching(r"[^\x00-\x1f\x7f-\x9f]{0,256}")]
+_FIELDS: Final = ("policy_id", "approved_by", "approved_at", "expires_at", "authorization_token")
+
+
+class Action(Record, frozen=True):
+    """Exactly what a block permits."""
+
+    agent_id: Field
+    action_type: Field
+    arguments_digest: Digest
+
+
+class Binding(Record, frozen=True):
+    """`signature` covers the whole block, with itself left empty."""
+
+    block_id: Token
+    agent_id: str
+    action_type: str
+    arguments_digest: Digest
+    receiver: str | None = None
+    session: str | None = None
+    signature: bytes = b""
+
+    @property
+    def action(self) -> Action:
+        return Action(self.agent_id, self.action_type, self.arguments_digest)
+
+
+class AuthorizationBlock(Record, frozen=True, omit_defaults=True):
+    policy_id: str
+    approved_by: str
+    approved_at: str
+    expires_at: str
+    authorization_token: str
+    binding: Binding | None = None
+
+    @classmethod
+    def of(cls, value: object) -> "AuthorizationBlock":
+        """A block, or one as an object or JSON text, also inside the result that `authorize` printed.
+
+        As in Delegatic, other keys are ignored, and a missing or mistyped field fails its own check.
+        """
+        if isinstance(value, cls):
+            return value
+        try:
+            fields: Any = json.loads(value) if isinstance(value, str | bytes) else value
+            fields = fields.get("authorization_block", fields)
+            five = {name: fields[name] if isinstance(fields.get(name), str) else "" for name in _FIELDS}
+        except (ValueError, RecursionError, AttributeError):
+            raise Refused(Reason.INVALID_BLOCK, "an authorization block is a JSON object") from None
+        return validated(five | {"binding": fields.get("binding")}, cls, Reason.INVALID_BLOCK)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
+
+
+def issue(
+    policy_id: str, approved_by: str, binding: Binding, hmac_key: bytes, signer: Identity, *, now: int, ttl: int
+) -> AuthorizationBlock:
+    approved_at, expires_at = (f"{datetime.fromtimestamp(at, UTC).isoformat()[:19]}Z" for at in (now, now + ttl))
+    token = _token(hmac_key, (policy_id, approved_by, approved_at, expires_at))
+    block = AuthorizationBlock(policy_id, approved_by, approved_at, expires_at, token, binding)
+    signature = signer.key.sign(_BINDING_LABEL + canonical(block))
+    return replace(block, binding=replace(binding, signature=signature))
+
+
+def verify_token(block: AuthorizationBlock, hmac_key: bytes, *, now: float) -> None:
+    """Delegatic's order: the times, expiry, the token. The instant of expiry itself is still valid."""
+    (starts, approved_at), (ends, expires_at) = _instant(block.approved_at), _instant(block.expires_at)
+    if now > ends:
+        raise Refused(Reason.EXPIRED, f"the block expired at {expires_at}; ask for a new one")
+    if "|" in block.policy_id + block.approved_by:
+        raise Refused(Reason.TOKEN_MISMATCH, "a field holds `|`, so the token could belong to other fields")
+    expected = _token(hmac_key, (block.policy_id, block.approved_by, approved_at, expires_at))
+    if not hmac.compare_digest(expected.encode(), block.authorization_token.encode()):
+        raise Refused(Reason.TOKEN_MISMATCH, "the token does not match the block's fields and this HMAC key")
+    if starts > now + limits.CLOCK_SKEW_SECONDS:
+        raise Refused(Reason.NOT_YET_VALID, f"the block is dated {approved_at}; compare the clocks")
+
+
+def verify_binding(block: AuthorizationBlock, authorizers: Iterable[bytes], action: Action | None = None) -> Binding:
+    """Needs no secret and no bus. It says what the block was issued for, and not whether it has been used."""
+    binding = block.binding
+    if binding is None:
+        raise Refused(Reason.UNBOUND, "the block has no binding, so it covers no particular action")
+    data = _BINDING_LABEL + canonical(replace(block, binding=replace(binding, signature=b"")))
+    if not any(is_signed_by(key, binding.signature, data) for key in authorizers):
+        raise Refused(Reason.BINDING_MISMATCH, "the block is not as a trusted authorizer signed it")
+    if action is not None and action != binding.action:
+        other = [name for name in Action.__struct_fields__ if getattr(action, name) != getattr(binding, name)]
+        raise Refused(Reason.BINDING_MISMATCH, f"the block was issued for another {' and '.join(other)}")
+    return binding
+
+
+def _token(hmac_key: bytes, fields: Iterable[str]) -> str:
+    return "sha256:" + hmac.digest(hmac_key, "|".join(fields).encode(), "sha256").hex()
+
+
+def _instant(written: str) -> tuple[float, str]:
+    """The time, and the form in which the token covers it: UTC, with up to six fraction digits as written."""
+    try:
+        if found := _TIME.fullmatch(written):
+            moment, fraction = datetime.fromisoformat(written).astimezone(UTC), found[1]
+            return moment.timestamp(), f"{moment.isoformat()[:19]}{f'.{fraction[:6]}' if fraction else ''}Z"
+    except (ValueError, OverflowError):
+        pass
+    raise Refused(Reason.INVALID_TIMESTAMP, "approved_at and expires_at must be ISO 8601 times with an offset")

@@ -1,0 +1,73 @@
+"""A private certificate authority, and a server certificate from it."""
+
+import ipaddress
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Final, cast
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from bondgate.keys import private_pem, replace_file, write_private
+
+CA_CERT: Final = "ca.pem"
+CA_KEY: Final = "ca-key.pem"
+SERVER_CERT: Final = "server.pem"
+SERVER_KEY: Final = "server-key.pem"
+CA_DAYS: Final = 3650
+SERVER_DAYS: Final = 825
+
+
+def make_authority(folder: Path) -> None:
+    key, name = ec.generate_private_key(ec.SECP256R1()), _name("Bondgate private CA")
+    usage = x509.KeyUsage(*[False] * 5, key_cert_sign=True, crl_sign=True, encipher_only=False, decipher_only=False)  # type: ignore[misc]
+    draft = _draft(name, key, name, key, CA_DAYS)
+    draft = draft.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    certificate = draft.add_extension(usage, critical=True).sign(key, hashes.SHA256())
+    write_private(folder / CA_KEY, private_pem(key))
+    write_private(folder / CA_CERT, certificate.public_bytes(serialization.Encoding.PEM))
+
+
+def make_server(folder: Path, hosts: Sequence[str]) -> None:
+    """It also serves as a client certificate, which the nodes of a cluster show each other."""
+    authority = x509.load_pem_x509_certificate((folder / CA_CERT).read_bytes())
+    signer = cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key((folder / CA_KEY).read_bytes(), None))
+    key = ec.generate_private_key(ec.SECP256R1())
+    purposes = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
+    draft = _draft(_name("Bondgate bus"), key, authority.subject, signer, SERVER_DAYS)
+    draft = draft.add_extension(x509.SubjectAlternativeName(map(_alternative_name, hosts)), critical=False)
+    certificate = draft.add_extension(purposes, critical=False).sign(signer, hashes.SHA256())
+    replace_file(folder / SERVER_KEY, private_pem(key))
+    replace_file(folder / SERVER_CERT, certificate.public_bytes(serialization.Encoding.PEM))
+
+
+def _draft(
+    subject: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    issuer: x509.Name,
+    issuer_key: ec.EllipticCurvePrivateKey,
+    days: int,
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    start, end = now - timedelta(days=1), now + timedelta(days=days)
+    return (
+        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(start)
+        .not_valid_after(end)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key()), critical=False)
+    )
+
+
+def _name(common: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common)])
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
