@@ -1,7 +1,8 @@
-"""An event of the trail in plain words."""
+"""What happened, in plain words."""
 
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
+from bondgate.auditing import Exposure
 from bondgate_contracts import events
 from bondgate_contracts.events import Event
 
@@ -31,7 +32,14 @@ def narrate(event: Event) -> str:
         case events.Served():
             return f"{fact.agent} read it at {by}, through {fact.gateway}, in the session {fact.session}"
         case events.Revoked():
-            return f"{fact.revoker} revoked it" + (f": {fact.reason}" if fact.reason else "")
+            why = f": {fact.reason}" if fact.reason else ""
+            return f"{fact.revoker} revoked {'it' if event.bond_id else fact.target}{why}"
+        case events.Recalled():
+            return f"{fact.operator} recalled the text of {', '.join(fact.item_ids)}"
+        case events.Purged():
+            return f"{fact.asker} had its text erased at the {by}"
+        case events.Ended():
+            return f"{by} stopped serving it, since it rests on {fact.cause}, which is revoked"
         case events.ActionPolicyChanged():
             return f"{fact.operator} {'set' if fact.policy else 'deleted'} the action policy {fact.policy_id}"
         case events.ActionRequested():
@@ -53,3 +61,20 @@ def narrate(event: Event) -> str:
             return f"{by} dropped a message on {fact.subject}, as {fact.code}: {fact.reason}"
         case _:
             assert_never(fact)
+
+
+class Moment(NamedTuple):
+    at: int
+    agent: str
+    session: str
+    what: str
+
+
+def timeline(exposure: Exposure) -> list[Moment]:
+    """Within one second, reads come before actions."""
+    reads = [Moment(r.at, r.agent, r.session, f"read {r.bond_id[:8]} at {r.receiver}") for r in exposure.reads]
+    actions = [
+        Moment(a.at, a.agent, str(a.session), f"did {a.action}, under {a.policy_id}, through {a.executor}")
+        for a in exposure.actions
+    ]
+    return sorted([*reads, *actions], key=lambda moment: moment.at)

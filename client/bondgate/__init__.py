@@ -1,17 +1,19 @@
 """Bondgate's Python library. `connect` opens a `Gate` as one participant of a home."""
 
 from bondgate.acting import PendingAction
+from bondgate.auditing import ExposedAction, ExposedRead, Exposure, TrailReport
 from bondgate.gate import Gate, connect
 from bondgate.kernel import Kernel
 from bondgate.operator import Review, ReviewItem
 from bondgate.policy_stores import MemoryStore, PolicyStore, SqliteStore
-from bondgate.recall import Confirmation
+from bondgate.recall import Confirmation, FoundItem
 from bondgate.traces import ReplayResult, replay
 from bondgate_contracts.actions import ActionPolicy
 from bondgate_contracts.blocks import Action, AuthorizationBlock, Binding, verify_binding
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.evidence import EvidenceFile
 from bondgate_contracts.items import Finding, Item, StateItem, Verdict
-from bondgate_contracts.queries import Context, LiveBond, PendingBond, ReviewProgress
+from bondgate_contracts.queries import Context, LiveBond, PendingBond, ReviewProgress, TrailRecord
 from bondgate_contracts.status import BondStatus, ItemStatus, State
 
 __all__ = [
@@ -23,7 +25,12 @@ __all__ = [
     "BondgateError",
     "Confirmation",
     "Context",
+    "EvidenceFile",
+    "ExposedAction",
+    "ExposedRead",
+    "Exposure",
     "Finding",
+    "FoundItem",
     "Gate",
     "Item",
     "ItemStatus",
@@ -42,6 +49,8 @@ __all__ = [
     "SqliteStore",
     "State",
     "StateItem",
+    "TrailRecord",
+    "TrailReport",
     "Unavailable",
     "Verdict",
     "connect",

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Final, TypeVar
 
 import nats.errors
@@ -47,6 +47,7 @@ class Bus:
         self._url = settings.bus
         self._trust = trust
         self._client: Client | None = None
+        self._calls: set[asyncio.Timeout] = set()
         self._connecting = asyncio.Lock()
         self._listeners: list[tuple[str, str, Callable[[Msg], Awaitable[None]]]] = []
 
@@ -81,7 +82,8 @@ class Bus:
         """Returns once a stream has it. The id covers the signature, so no one else can use it up first."""
         stream = await self.jetstream()
         with bus_errors("storing a message"):
-            await stream.publish(subject, data, headers={"Nats-Msg-Id": sha256(data)})
+            async with self._while_connected():
+                await stream.publish(subject, data, headers={"Nats-Msg-Id": sha256(data)})
 
     async def publish(self, subject: str, data: bytes) -> None:
         client = await self.connection()
@@ -94,7 +96,8 @@ class Bus:
         request = self.encode(asking)
         with bus_errors(f"asking {worker}"):
             try:
-                response = await client.request(subjects.ask(worker), request, timeout=timeout)
+                async with self._while_connected():
+                    response = await client.request(subjects.ask(worker), request, timeout=timeout)
             except (nats.errors.NoRespondersError, TimeoutError):
                 raise Unavailable(worker, f"{worker} does not answer; see `bondgate health`") from None
         try:
@@ -116,6 +119,7 @@ class Bus:
                 reconnect_time_wait=0,
                 ping_interval=5,
                 error_cb=self._note_error,
+                closed_cb=self._end_calls,
             )
             for subject, queue, callback in self._listeners:
                 await client.subscribe(subject, queue=queue, cb=callback)
@@ -124,6 +128,20 @@ class Bus:
         except nats.errors.Error as error:
             raise Unavailable(BUS, f"the bus at {self._url} turned {self.identity.name} away: {error}") from None
         return client
+
+    @asynccontextmanager
+    async def _while_connected(self) -> AsyncIterator[None]:
+        """nats-py would let a call on a lost connection wait out its whole time."""
+        async with asyncio.timeout(None) as call:
+            self._calls.add(call)
+            try:
+                yield
+            finally:
+                self._calls.discard(call)
+
+    async def _end_calls(self) -> None:
+        while self._calls:
+            self._calls.pop().reschedule(0)
 
     async def _note_error(self, error: Exception) -> None:
         """A forbidden subject raises nothing at the call, and would look like an idle queue."""

@@ -1,5 +1,6 @@
 """What the calls of every role share: a home, an identity and the bus."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar, cast
 
@@ -19,6 +20,13 @@ def bond_prefix(typed: str) -> str:
         return cast(str, validated(typed.strip().lower().removeprefix("bond://"), cast(Any, BondPrefix)))
     except Refused:
         raise Refused(Reason.UNKNOWN_BOND, "that is neither a bond id nor the start of one") from None
+
+
+def digest_prefix(typed: str) -> str:
+    prefix = typed.strip().lower()
+    if not re.fullmatch("[0-9a-f]{8,64}", prefix):
+        raise Refused(Reason.INVALID_INPUT, "give an item's digest, or 8 or more of its digits; see `bondgate find`")
+    return prefix
 
 
 class Client:

@@ -87,7 +87,7 @@ def open_document(path: Path, reason: Reason = Reason.INVALID_CANDIDATE) -> Sour
     return Source.read(path, reason, limits.INPUT_FILE_BYTES_MAX)
 
 
-def read_items(source: Source, policy: Policy, defaults: Defaults, form: Format | None = None) -> list[Item]:
+def read_items(source: Source, policy: Policy | None, defaults: Defaults, form: Format | None = None) -> list[Item]:
     """All of the file's items, or one refusal that names the file, the place and the cause."""
     match form or _format_of(source):
         case Format.JSON:
@@ -105,7 +105,8 @@ def read_items(source: Source, policy: Policy, defaults: Defaults, form: Format 
     if not items:
         raise source.fault("there are no items in it")
     try:
-        require_acceptable(items, policy)
+        if policy:
+            require_acceptable(items, policy)
     except Refused as refusal:
         raise Refused(refusal.reason, f"{source.name}: {refusal}") from None
     return items

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from bondgate.acting import ActionCalls, PendingAction
+from bondgate.auditing import AuditCalls
 from bondgate.health import HealthCalls
 from bondgate.home import Home
 from bondgate.operator import OperatorCalls
@@ -14,7 +15,7 @@ from bondgate_contracts.queries import PendingBond
 from bondgate_contracts.trust import Role
 
 
-class Gate(ServiceCalls, OperatorCalls, RecallCalls, ActionCalls, HealthCalls):
+class Gate(ServiceCalls, OperatorCalls, RecallCalls, AuditCalls, ActionCalls, HealthCalls):
     """One participant's calls. A call outside its role is refused as `not_permitted`."""
 
     async def pending(self) -> list[PendingBond | PendingAction]:

@@ -1,6 +1,7 @@
 """A home: one folder with settings, trust, policies, keys and state."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import cached_property
@@ -71,7 +72,8 @@ class Home:
         self.state_folder = self.path / "state"
         self.tokens_folder = self.state_folder / "tokens"
         self.run_folder = self.state_folder / "run"
-        self._trust = _Followed(lambda: [self.trust_file], lambda _: self._load_trust())
+        self._listed = _Followed(lambda: [self.trust_file], lambda _: self._load_trust())
+        self._trust: tuple[TrustFile, int, Trust] | None = None
         self._policies = _Followed(lambda: policy_paths(self.policies_folder), load_policies)
 
     def exists(self) -> bool:
@@ -88,8 +90,17 @@ class Home:
         self.require_exists()
         return load_yaml(self.settings_file, Settings, Reason.INVALID_HOME)
 
+    def listed(self) -> TrustFile:
+        """The whole of `trust.yaml`, with the participants and keys that no longer count."""
+        return self._listed.get()
+
     def trust(self) -> Trust:
-        return self._trust.get()
+        """The same object, until the file changes or a key's time ends."""
+        listed, now = self.listed(), time.time()
+        ended = sum(at <= now for at in listed.ended_keys.values())
+        if self._trust is None or self._trust[0] is not listed or self._trust[1] != ended:
+            self._trust = listed, ended, listed.trust_at(now)
+        return self._trust[2]
 
     def policies(self) -> dict[str, Policy]:
         return self._policies.get()
@@ -131,15 +142,16 @@ class Home:
 
     def local(self, *roles: Role) -> list[str]:
         """Those whose private keys are here, from the first of `roles` that has any."""
+        owners = {owner.name: owner for owner, _ in self.trust().keys.values()}
         for role in roles:
-            if names := [each.name for each in self.trust().having(role) if self.key_file(each.name).exists()]:
+            if names := [name for name, each in owners.items() if each.role is role and self.key_file(name).exists()]:
                 return names
-        raise Unavailable("key", f"{self.keys_folder} has no key with the role {' or '.join(roles)}")
+        raise Unavailable("key", f"{self.keys_folder} has no key in force with the role {' or '.join(roles)}")
 
     def require_exists(self) -> None:
         if not self.exists():
             raise Unavailable("home", f"there is no home at {self.path}; make one with `bondgate up --detach`")
 
-    def _load_trust(self) -> Trust:
+    def _load_trust(self) -> TrustFile:
         self.require_exists()
-        return Trust(load_yaml(self.trust_file, TrustFile, Reason.INVALID_HOME).participants)
+        return load_yaml(self.trust_file, TrustFile, Reason.INVALID_HOME)

@@ -19,6 +19,8 @@ def write_private(path: Path, data: bytes) -> None:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
         raise Refused(Reason.ALREADY_EXISTS, f"{path} exists, and is never overwritten") from None
+    except OSError as error:
+        raise Refused(Reason.INVALID_INPUT, f"{path} cannot be written: {error.strerror}") from None
     with os.fdopen(descriptor, "wb") as file:
         file.write(data)
         file.flush()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from bondgate.client import bond_prefix
 from bondgate.home import did_you_mean
-from bondgate.tracking import TrackingCalls
+from bondgate.tracking import TrackingCalls, with_recalls
 from bondgate_contracts.candidate import Manifest, verify_candidate
 from bondgate_contracts.encoding import Record, digest, validated
 from bondgate_contracts.errors import BondgateError, Reason, Refused
@@ -67,6 +67,7 @@ class OperatorCalls(TrackingCalls):
             verdicts = await self.preview(items, policy_id=manifest.policy_id)
         except BondgateError as error:
             verdicts, preview_error = [Verdict(item.id, [], []) for item in items], str(error)
+        verdicts = with_recalls(verdicts, held.recalled)
         return Review(
             bond_id=held.candidate.about,
             service=manifest.by,

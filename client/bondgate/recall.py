@@ -1,17 +1,24 @@
-"""Revoking a bond, and learning which receivers have stopped serving it."""
+"""Taking context back: a bond, every bond that holds a text, or all that a key signed."""
 
 import asyncio
 import math
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import Final
 
-from bondgate.client import Client, bond_prefix
+from bondgate.client import bond_prefix, digest_prefix
+from bondgate.home import did_you_mean
+from bondgate.tracking import TrackingCalls
+from bondgate_contracts import holdings, limits
 from bondgate_contracts.candidate import bond_id_of
 from bondgate_contracts.encoding import Record, validated
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.queries import AwaitRevocation, ConfirmRevocations, GetManifest
-from bondgate_contracts.revocation import Revocation, require_may_revoke
+from bondgate_contracts.revocation import KEY_PREFIX, Revocation, is_bond, require_may_revoke
 from bondgate_contracts.signing import Signed
+from bondgate_contracts.status import State
 from bondgate_contracts.trust import Role
 
 CONFIRM_SECONDS: Final = 3
@@ -27,24 +34,79 @@ class Confirmation(Record, frozen=True):
     stopped_by: int
 
 
-class RecallCalls(Client):
-    async def revoke(self, bond: str, *, reason: str = "", force: bool = False) -> Confirmation:
+class FoundItem(Record, frozen=True):
+    """`state` is None while the auditor is away."""
+
+    bond_id: str
+    id: str
+    digest: str
+    state: State | None
+
+
+class RecallCalls(TrackingCalls):
+    async def find(self, text: str) -> list[FoundItem]:
+        """The items that hold this text, without regard to letter case or spacing."""
+        found = await self._ask(Role.REVIEWER, holdings.FindText(text))
+        states = await self._states([each.bond_id for each in found])
+        return [FoundItem(each.bond_id, each.id, each.digest, states.get(each.bond_id)) for each in found]
+
+    async def revoke(self, bond: str, *, reason: str = "", force: bool = False, purge: bool = False) -> Confirmation:
         """With `force`, an operator revokes a whole id without asking whether any worker knows it."""
         self._require_role(Role.OPERATOR, Role.SERVICE)
         prefix = bond_prefix(bond)
         if force and len(prefix) == _BOND_ID_LENGTH and self.role is Role.OPERATOR:
-            revocation = Revocation(self.name, prefix, reason)
-        else:
-            manifest = await self._manifest_of(prefix)
-            revocation = Revocation(self.name, bond_id_of(manifest), reason, manifest)
-        require_may_revoke(validated(revocation, Revocation), self.home.trust())
-        await self._bus.send(revocation)
+            return await self._revoke([Revocation(self.name, prefix, reason)], purge)
+        manifest = await self._manifest_of(prefix)
+        return await self._revoke([Revocation(self.name, bond_id_of(manifest), reason, manifest)], purge)
+
+    async def revoke_item(self, digest: str, *, reason: str = "", purge: bool = False) -> Confirmation:
+        """Bar an item's text from later candidates, and revoke each bond that holds it. Safe to repeat."""
+        validated(Revocation(self.name, KEY_PREFIX + self._identity.key_id, reason), Revocation)  # Before any effect.
+        bonds = await self._ask(Role.REVIEWER, holdings.RecallItem(digest_prefix(digest)))
+        return await self._revoke([Revocation(self.name, bond_id, reason) for bond_id in bonds], purge)
+
+    async def revoke_key(self, key_id: str, *, reason: str = "") -> Confirmation:
+        """From now on its signatures count for nothing at any worker, and the bonds that need it end."""
+        self._require_role(Role.OPERATOR)
+        known = self.home.listed().history().keys
+        if key_id not in known:
+            raise Refused(Reason.UNKNOWN_KEY, f"no key has that id; {did_you_mean(key_id, known)}")
+        return await self._revoke([Revocation(self.name, KEY_PREFIX + key_id, reason)])
+
+    async def live_siblings(self, bond_id: str) -> list[str]:
+        """The other live bonds that hold a text of this one."""
+        siblings = await self._ask(Role.REVIEWER, holdings.GetSiblings(bond_id), CONFIRM_SECONDS)
+        states = await self._states(siblings)
+        return [each for each in siblings if states.get(each, State.LIVE) in (State.LIVE, State.RELEASING)]
+
+    async def _revoke(self, revocations: Sequence[Revocation], purge: bool = False) -> Confirmation:
+        for revocation in revocations:
+            require_may_revoke(validated(revocation, Revocation), self.home.trust())
+        length, cuts = 0, range(0, len(revocations) + limits.PAGE_SIZE, limits.PAGE_SIZE)
+        for start, end in pairwise(cuts):
+            await asyncio.gather(*map(self._bus.send, revocations[start:end]))
         try:
-            length = await self._ask(Role.REVOCATION, AwaitRevocation(revocation.target))
+            for start, end in pairwise(cuts):
+                length = await self._ask(
+                    Role.REVOCATION, AwaitRevocation([each.target for each in revocations[start:end]])
+                )
         except Unavailable as error:
             queued = f"the revocation is queued, and takes effect when it is acknowledged, but {error}"
             raise Unavailable(error.waiting_on, queued, error.reason) from None
-        return await self._confirm([revocation.target], length)
+        done = await self._confirm([each.target for each in revocations if is_bond(each.target)], length)
+        if purge:
+            try:
+                await self._ask(Role.REVIEWER, holdings.Purge(done.bonds))
+            except Unavailable as error:
+                raise Unavailable(error.waiting_on, f"it is revoked, but its text is not erased yet: {error}") from None
+        return done
+
+    async def _states(self, bonds: Sequence[str]) -> dict[str, State]:
+        states = {}
+        with suppress(BondgateError):
+            for bond_id in dict.fromkeys(bonds):
+                states[bond_id] = (await self.status(bond_id)).state
+        return states
 
     async def _manifest_of(self, prefix: str) -> Signed:
         """Either the reviewer or the auditor can name a bond, so that one of them away delays no revocation."""

@@ -2,12 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import Final
+
+from msgspec.structs import replace
 
 from bondgate.bus import ANSWER_SECONDS
 from bondgate.client import Client, bond_prefix
-from bondgate_contracts.errors import Reason, Unavailable
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import BondgateError, Reason, Unavailable
+from bondgate_contracts.holdings import CheckRecalled, fingerprint
 from bondgate_contracts.items import Item, Verdict
 from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.queries import GetStatus, GetTrail, ListStatuses, Preview, TrailRecord
@@ -27,11 +32,27 @@ class NotSettled(Unavailable):
         self.status = status
 
 
+def with_recalls(verdicts: Sequence[Verdict], recalled: Container[int]) -> list[Verdict]:
+    return [
+        replace(verdict, reasons=sorted({*verdict.reasons, "recalled"})) if position in recalled else verdict
+        for position, verdict in enumerate(verdicts)
+    ]
+
+
 class TrackingCalls(Client):
     async def preview(self, items: Sequence[Item], *, policy_id: str | None = None) -> list[Verdict]:
         """What the policy would say of each item if all were approved. Submits nothing."""
-        query = Preview(self.home.policy(policy_id).policy_id, list(items))
-        return await self._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS)
+        query = validated(Preview(self.home.policy(policy_id).policy_id, list(items)), Preview)
+        verdicts, recalled = await asyncio.gather(
+            self._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS), self._recalled_among(items)
+        )
+        return with_recalls(verdicts, recalled)
+
+    async def _recalled_among(self, items: Sequence[Item]) -> list[int]:
+        """Only the reviewer knows, and a preview does not depend on it."""
+        with suppress(BondgateError):
+            return await self._ask(Role.REVIEWER, CheckRecalled([fingerprint(item.text) for item in items]), 1)
+        return []
 
     async def status(self, bond: str) -> BondStatus:
         return await self._ask(Role.AUDITOR, GetStatus(bond_prefix(bond)))

@@ -71,8 +71,12 @@ class Candidate(BondMessage, frozen=True):
 
 
 def bond_id_of(manifest: Signed) -> str:
+    return bond_id_from(manifest.digest)
+
+
+def bond_id_from(manifest_digest: str) -> str:
     """A version 8 UUID cut from the manifest's digest: one id names exact content and its owner."""
-    cut = bytearray.fromhex(manifest.digest[:32])
+    cut = bytearray.fromhex(manifest_digest[:32])
     cut[6], cut[8] = cut[6] & 0x0F | 0x80, cut[8] & 0x3F | 0x80
     return str(uuid.UUID(bytes=bytes(cut)))
 

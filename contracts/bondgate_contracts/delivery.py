@@ -18,7 +18,7 @@ from bondgate_contracts.encoding import Digest, Record, Slug, Token
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import ITEM_COUNT, Item, Labels, StateItem, Verdict
 from bondgate_contracts.policy import Policy
-from bondgate_contracts.review import Approvals, tally
+from bondgate_contracts.review import Approvals, Tally, tally
 from bondgate_contracts.signing import Identity, Signed, StreamMessage, verify
 from bondgate_contracts.trust import Role, Trust
 
@@ -77,6 +77,8 @@ class Admissible:
     capsule: Capsule
     policy: Policy
     items: list[Item]
+    keys: set[str]
+    """The ids of the keys whose signatures it needs."""
 
 
 def release(clearance: Clearance, policy: Policy, trust: Trust, signer: Identity, *, now: int) -> Delivery:
@@ -101,10 +103,13 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
         for opening, item in zip(evidence.openings, capsule.state, strict=True)
     ]
     try:
-        require_approved(evidence.manifest, evidence.approvals, kept, policy, trust, signing_at=capsule.issued_at)
+        counted = require_approved(
+            evidence.manifest, evidence.approvals, kept, policy, trust, signing_at=capsule.issued_at
+        )
     except Refused as refusal:
         raise Refused(Reason.BAD_EVIDENCE, str(refusal)) from None
-    return Admissible(capsule, policy, [each.item for each in sorted(kept, key=lambda each: each.position)])
+    items = [each.item for each in sorted(kept, key=lambda each: each.position)]
+    return Admissible(capsule, policy, items, {evidence.manifest.key_id, *(each.key_id for each in counted.signed)})
 
 
 def require_approved(
@@ -115,7 +120,7 @@ def require_approved(
     trust: Trust,
     *,
     signing_at: int,
-) -> None:
+) -> Tally:
     """G1: a quorum of operators recently signed each of exactly these items, for exactly this policy."""
     manifest = verify(signed_manifest, Manifest, trust)
     if manifest.policy_id != policy.policy_id:
@@ -125,6 +130,7 @@ def require_approved(
     if not {each.position for each in kept} <= counted.approved:
         raise Refused(Reason.BAD_EVIDENCE, f"an item lacks the approval of {counted.rules.quorum} operator(s)")
     counted.require_timely(signing_at)
+    return counted
 
 
 def require_all_kept(capsule: Capsule, items: Sequence[Item], verdicts: Sequence[Verdict]) -> None:

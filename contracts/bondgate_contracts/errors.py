@@ -58,6 +58,11 @@ class Reason(StrEnum):
     UNKNOWN_REQUEST = auto()
     TOO_MANY_PENDING = auto()
 
+    # The trail
+    TRAIL_BROKEN = auto()
+    UNKNOWN_ITEM = auto()
+    UNKNOWN_KEY = auto()
+
     # What a person or a program handed in
     INVALID_INPUT = auto()
     INVALID_MESSAGE = auto()

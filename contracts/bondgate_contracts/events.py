@@ -8,6 +8,7 @@ from bondgate_contracts.blocks import Action, Binding
 from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, Slug
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import ItemId
+from bondgate_contracts.revocation import Target
 from bondgate_contracts.signing import Signed, StreamMessage
 from bondgate_contracts.trust import WORKERS, Label, Name, Role, Trust
 
@@ -95,9 +96,33 @@ class Served(Fact, frozen=True, tag="read"):
 class Revoked(Fact, frozen=True, tag="revoked"):
     witnesses = frozenset({Role.REVOCATION})
 
+    target: Target
     revoker: Name
     reason: str
     revocation: Signed
+
+
+class Recalled(Fact, frozen=True, tag="recalled"):
+    """An operator barred the text of these items of the bond."""
+
+    witnesses = frozenset({Role.REVIEWER})
+
+    operator: Name
+    item_ids: list[ItemId]
+
+
+class Purged(Fact, frozen=True, tag="purged"):
+    witnesses = frozenset({Role.REVIEWER})
+
+    asker: Name
+
+
+class Ended(Fact, frozen=True, tag="ended"):
+    """A receiver stopped serving the bond, because a key or a bond that it rests on was revoked."""
+
+    witnesses = frozenset({Role.RECEIVER})
+
+    cause: Target
 
 
 class ActionFact(Fact, frozen=True):
@@ -183,6 +208,9 @@ AnyFact = (
     | Admitted
     | Served
     | Revoked
+    | Recalled
+    | Purged
+    | Ended
     | ActionPolicyChanged
     | ActionRequested
     | ActionAnswered

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Literal
 
-from bondgate_contracts.candidate import Candidate
+from bondgate_contracts.candidate import Candidate, Position
 from bondgate_contracts.encoding import BondId, Count, Record, Seconds, Slug, matching
 from bondgate_contracts.events import Event
 from bondgate_contracts.items import ITEM_COUNT, Item, StateItem, Verdict
 from bondgate_contracts.requests import Page, Query, Wait
-from bondgate_contracts.revocation import LogStatus
+from bondgate_contracts.revocation import LogStatus, Target
 from bondgate_contracts.signing import Signed
 from bondgate_contracts.status import BondStatus, State
 from bondgate_contracts.trust import WORKERS, Label, Name, Role
@@ -27,6 +27,19 @@ class PartHealth(Record, frozen=True):
 
 class GetHealth(Query[dict[str, PartHealth]], frozen=True):
     askers = frozenset(Role)
+    harmless = True
+
+
+class Progress(Record, frozen=True):
+    """How many events a worker has committed."""
+
+    worker: Name
+    series: BondId
+    events: Count
+
+
+class GetProgress(Query[Progress], frozen=True):
+    pass
 
 
 # The reviewer and the auditor
@@ -62,6 +75,7 @@ class ReviewProgress(Record, frozen=True):
 class HeldCandidate(Record, frozen=True):
     candidate: Candidate
     progress: ReviewProgress
+    recalled: list[Position]
 
 
 class GetCandidate(Query[HeldCandidate], frozen=True):
@@ -102,9 +116,11 @@ class GetRevocations(Query[LogStatus], frozen=True):
 
 
 class AwaitRevocation(Query[Count], frozen=True):
-    """Answered, with the log's length, once the target's revocation is committed."""
+    """Answered, with the log's length, once the revocations of all these are committed."""
 
-    target: BondId
+    harmless = True
+
+    targets: list[Target]
 
 
 # A receiver
@@ -112,6 +128,8 @@ class AwaitRevocation(Query[Count], frozen=True):
 
 class ConfirmRevocations(Query[None], frozen=True):
     """Answered once the receiver has applied the first `length` entries of the log."""
+
+    harmless = True
 
     length: Count
 

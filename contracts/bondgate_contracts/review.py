@@ -34,6 +34,9 @@ class Approval(Answer, frozen=True):
     policy_digest: Digest
     approved: Annotated[list[Position], Meta(min_length=1, max_length=limits.ITEMS_MAX)]
 
+    def declines(self, position: int) -> bool:
+        return position not in self.approved
+
 
 class Rejection(Answer, frozen=True):
     kind = "rejection"
@@ -49,6 +52,7 @@ class Reviewed(BondMessage, frozen=True):
     malformed = Reason.INVALID_REVIEW
 
     approvals: Approvals
+    recalled: list[Position] = []
 
     @property
     def subject(self) -> str:

@@ -1,18 +1,30 @@
 """The revocation log, and the rule that turns silence about it into a denial (G5)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Final
 
 from msgspec import Meta
 
 from bondgate_contracts import limits, subjects
 from bondgate_contracts.candidate import Manifest, Note, bond_id_of
-from bondgate_contracts.encoding import BondId, Count, Digest, Record, digest
+from bondgate_contracts.encoding import Count, Digest, Record, digest, matching
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.signing import Message, Signed, StreamMessage, verify
 from bondgate_contracts.trust import Role, Trust
 
 EMPTY_HEAD: Final = "0" * 64
+KEY_PREFIX: Final = "key-"
+STANDING_PREFIX: Final = "std-"
+# A bond's id, a key's, or a standing approval's.
+Target = Annotated[str, matching(f"(?:[0-9a-f-]{{36}}|{KEY_PREFIX}[0-9a-f]{{16}}|{STANDING_PREFIX}[0-9a-f]{{32}})")]
+
+
+def is_bond(target: str) -> bool:
+    return not target.startswith((KEY_PREFIX, STANDING_PREFIX))
+
+
+def keys_among(targets: Iterable[str]) -> set[str]:
+    return {target.removeprefix(KEY_PREFIX) for target in targets if target.startswith(KEY_PREFIX)}
 
 
 class Revocation(StreamMessage, frozen=True):
@@ -21,7 +33,7 @@ class Revocation(StreamMessage, frozen=True):
     kind = "revocation"
     signers = frozenset({Role.OPERATOR, Role.SERVICE})
 
-    target: BondId
+    target: Target
     reason: Note
     manifest: Signed | None = None
 
@@ -34,7 +46,7 @@ class Entry(Record, frozen=True):
     """All that a receiver learns of a revocation: neither who made it nor why."""
 
     number: Count
-    target: BondId
+    target: Target
 
 
 class LogStatus(Message, frozen=True):
@@ -65,6 +77,7 @@ class RevocationLog:
         self.epoch = epoch
         self.entries: list[Entry] = []
         self.targets: set[str] = set()
+        self.keys: frozenset[str] = frozenset()
         self.head = EMPTY_HEAD
         self.status: LogStatus | None = None
 
@@ -76,10 +89,16 @@ class RevocationLog:
                 new.append(entry)
         return new
 
-    def extend(self, entries: Iterable[Entry]) -> None:
+    def bar(self, targets: Iterable[str]) -> None:
+        """Stop honouring these at once, even before their entries are stored."""
+        new = set(targets)
+        self.targets |= new
+        self.keys |= keys_among(new)
+
+    def extend(self, entries: Sequence[Entry]) -> None:
+        self.bar(entry.target for entry in entries)
         for entry in entries:
             self.entries.append(entry)
-            self.targets.add(entry.target)
             self.head = digest([self.head, entry])
 
     def describe(self, by: str, *, after: int, now: float) -> LogStatus:

@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -27,6 +28,10 @@ class Signed(Record, frozen=True, rename="camel"):
     @property
     def digest(self) -> str:
         return sha256(self.payload)
+
+    @property
+    def key_id(self) -> str:
+        return self.signatures[0].keyid if self.signatures else ""
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -78,14 +83,18 @@ class Identity:
     name: str
     key: Ed25519PrivateKey = field(repr=False)
 
-    @property
+    @cached_property
     def public_key(self) -> bytes:
         return self.key.public_key().public_bytes_raw()
+
+    @cached_property
+    def key_id(self) -> str:
+        return key_id(self.public_key)
 
     def sign(self, message: Message) -> Signed:
         payload_type, payload = message.payload_type(), msgspec.json.encode(message)
         signature = self.key.sign(_signing_input(payload_type, payload))
-        return Signed(payload_type, payload, [Signature(key_id(self.public_key), signature)])
+        return Signed(payload_type, payload, [Signature(self.key_id, signature)])
 
     def derive(self, label: str, data: bytes = b"") -> bytes:
         """A secret that only this key's holder can compute, different for each label."""
@@ -112,9 +121,13 @@ def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
     """The signature is checked over the received bytes, before they are parsed."""
     if signed.payload_type != expected.payload_type():
         raise Refused(expected.malformed, f"the message is no {expected.kind}")
-    if not signed.signatures or signed.signatures[0].keyid not in trust.keys:
+    if signed.key_id in trust.ended:
+        raise Refused(
+            Reason.BAD_SIGNATURE, f"the {expected.kind} is signed by the key {signed.key_id}, which has ended"
+        )
+    if signed.key_id not in trust.keys:
         raise Refused(Reason.BAD_SIGNATURE, f"the {expected.kind} is not signed by a trusted key")
-    signer, key = trust.keys[signed.signatures[0].keyid]
+    signer, key = trust.keys[signed.key_id]
     if not is_signed_by(key, signed.signatures[0].sig, _signing_input(signed.payload_type, signed.payload)):
         raise Refused(Reason.BAD_SIGNATURE, f"the signature on the {expected.kind} does not match it")
     if signer.role not in expected.signers:

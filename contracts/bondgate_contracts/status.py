@@ -64,7 +64,7 @@ class _Progress:
     leases: dict[str, int] = field(default_factory=dict)
     holdups: dict[str, events.Waiting | events.Denied] = field(default_factory=dict)
     rejected: events.Rejected | None = None
-    revoked: events.Revoked | None = None
+    revoked: str | None = None
 
     def apply(self, event: Event) -> None:
         match fact := event.fact:
@@ -87,7 +87,9 @@ class _Progress:
             case events.Rejected():
                 self.rejected = fact
             case events.Revoked():
-                self.revoked = fact
+                self.revoked = fact.reason or f"revoked by {fact.revoker}"
+            case events.Ended():
+                self.revoked = self.revoked or f"it rests on {fact.cause}, which is revoked"
 
     def _reach(self, stage: Role, deadline: int | None) -> bool:
         if STAGES.index(stage) <= STAGES.index(self.stage):
@@ -135,8 +137,8 @@ def _ended(progress: _Progress) -> _Outcome | None:
     """A rejection also revokes, and the bond stays `rejected`."""
     if rejected := progress.rejected:
         return _Outcome(State.REJECTED, reason=rejected.reason)
-    if revoked := progress.revoked:
-        return _Outcome(State.REVOKED, Reason.REVOKED, revoked.reason or f"revoked by {revoked.revoker}")
+    if progress.revoked:
+        return _Outcome(State.REVOKED, Reason.REVOKED, progress.revoked)
     return None
 
 

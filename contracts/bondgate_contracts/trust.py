@@ -7,12 +7,13 @@ from typing import Annotated, Final
 import msgspec
 from msgspec import Meta
 
-from bondgate_contracts.encoding import Record, Slug, matching, sha256
+from bondgate_contracts.encoding import Record, Seconds, Slug, matching, sha256
 from bondgate_contracts.errors import Reason, Refused
 
 Name = Annotated[str, matching("[a-z0-9][a-z0-9-]{0,63}")]
 # Agents and sessions are named by their hosts, so these take any printable text.
 Label = Annotated[str, matching(r"[^\x00-\x1f\x7f-\x9f]{1,256}")]
+KeyId = Annotated[str, matching("[0-9a-f]{16}")]
 PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32)]
 
 
@@ -47,8 +48,12 @@ class Participant(Record, frozen=True, omit_defaults=True):
     audience: Slug | None = None
     receiver: Name | None = None
     agents: list[Label] | None = None
+    removed: bool = False
+    """It takes no part, and is listed so that what it once signed can still be checked."""
 
     def __post_init__(self) -> None:
+        if len(self.keys) != len(self.logins):
+            raise ValueError("`keys` and `logins` go in pairs")
         if (self.role is Role.RECEIVER) != (self.audience is not None):
             raise ValueError("a receiver needs an `audience`, and no other role takes one")
         if (self.role is Role.GATEWAY) != (self.receiver is not None):
@@ -65,6 +70,8 @@ class Participant(Record, frozen=True, omit_defaults=True):
 
 class TrustFile(Record, frozen=True):
     participants: list[Participant] = msgspec.field(default_factory=list)
+    ended_keys: dict[KeyId, Seconds] = msgspec.field(default_factory=dict)
+    """The time from which a key counts for nothing. It is 0 for one that was revoked."""
 
     def __post_init__(self) -> None:
         taken: set[str | bytes] = set()
@@ -77,13 +84,26 @@ class TrustFile(Record, frozen=True):
                 raise ValueError(f"the gateway {each.name} names {each.receiver}, which is not a receiver")
             taken |= own
 
+    def trust_at(self, now: float) -> "Trust":
+        ended = {key for key, at in self.ended_keys.items() if at <= now}
+        return Trust((each for each in self.participants if not each.removed), ended)
+
+    def history(self) -> "Trust":
+        """Every key that was ever listed, for checking old records. It must grant nothing."""
+        return Trust(self.participants)
+
 
 class Trust:
-    """The participants, indexed by name and by key id."""
+    """The participants, indexed by name and by the id of each key that counts."""
 
-    def __init__(self, participants: Iterable[Participant]) -> None:
+    def __init__(self, participants: Iterable[Participant], ended: Iterable[str] = ()) -> None:
         self.participants = {each.name: each for each in participants}
-        self.keys = {key_id(key): (each, key) for each in self.participants.values() for key in each.keys}
+        self.ended = frozenset(ended)
+        listed = {key_id(key): (each, key) for each in self.participants.values() for key in each.keys}
+        self.keys = {name: owned for name, owned in listed.items() if name not in self.ended}
+
+    def without(self, keys: Iterable[str]) -> "Trust":
+        return Trust(self.participants.values(), self.ended.union(keys))
 
     def having(self, *roles: Role) -> list[Participant]:
         return [each for each in self.participants.values() if each.role in roles]

@@ -1,27 +1,25 @@
 """Making a home, and adding participants and policies to one."""
 
-import io
 import random
 import secrets
 import socket
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from ruamel.yaml import YAML
 
 from bondgate.home import Home, did_you_mean
 from bondgate.keys import login_of, replace_file, save_key, write_private
-from bondgate.locks import exclusive
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import SINGLE_WORKERS, Name, Participant, Role, TrustFile
+from bondgate_deploy.editing import changing, editing_trust, file_errors
 from bondgate_deploy.topology import ADMIN
 from bondgate_policies.files import Source
 from bondgate_policies.policy_files import require_distinct
@@ -51,7 +49,7 @@ def init_home(home: Home, policy_file: Path | None = None) -> None:
     entries = (home.trust_file, home.policies_folder, home.keys_folder, home.state_folder, home.settings_file)
     if taken := next((entry for entry in reversed(entries) if entry.exists()), None):
         raise Refused(Reason.ALREADY_EXISTS, f"{taken} exists, and `init` never overwrites; choose another --home")
-    with _file_errors(home):
+    with file_errors(home):
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home.path, prefix=".init-") as folder:
             draft = Home(folder)
@@ -74,7 +72,7 @@ def add_participant(
         raise Refused(Reason.INVALID_INPUT, f"a home has one {role}; it cannot be added")
     if name in _RESERVED or name.startswith("opa-"):
         raise Refused(Reason.INVALID_INPUT, f"the name {name} is reserved; try {role}-2 or a name of your own")
-    with _changing(home):
+    with changing(home):
         if role is Role.RECEIVER:
             audience = audience or _only("--audience", {policy.audience for policy in home.policies().values()})
         if role is Role.GATEWAY:
@@ -87,7 +85,7 @@ def add_participant(
 
 def add_policy(home: Home, path: Path) -> Policy:
     source, policy = _read_policy(path)
-    with _changing(home):
+    with changing(home):
         require_distinct(policy, home.policies().values(), path)
         target = home.policies_folder / f"{policy.policy_id}.yaml"
         if target.exists():
@@ -121,7 +119,7 @@ def _fill(home: Home, source: Source, policy: Policy) -> None:
 
 
 def _enrol(home: Home, role: Role, name: str, **fields: object) -> Participant:
-    known = home.trust().participants
+    known = home.listed().history().participants
     if name in known:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} is already a participant, with the role {known[name].role}")
     try:
@@ -134,18 +132,9 @@ def _enrol(home: Home, role: Role, name: str, **fields: object) -> Participant:
     save_key(home.key_file(name), identity)
     if role in WORKER_OF and (schema := WORKER_OF[role].schema) is not None:
         create_database(home.store_file(name), name, schema)
-    _append_to_trust(home, participant)
+    with editing_trust(home) as document:
+        document["participants"].append(msgspec.to_builtins(participant))
     return participant
-
-
-def _append_to_trust(home: Home, participant: Participant) -> None:
-    """A round trip through ruamel.yaml keeps the user's comments."""
-    yaml, output = YAML(), io.BytesIO()
-    document = yaml.load(home.trust_file.read_bytes())
-    document["participants"].fa.set_block_style()
-    document["participants"].append(msgspec.to_builtins(participant))
-    yaml.dump(document, output)
-    replace_file(home.trust_file, output.getvalue())
 
 
 def _only(option: str, choices: set[str]) -> str:
@@ -161,18 +150,3 @@ def _free_port() -> int:
             probe.bind(("127.0.0.1", port))
             return port
     raise Unavailable("nats", "no free port was found on 127.0.0.1")
-
-
-@contextmanager
-def _changing(home: Home) -> Iterator[None]:
-    home.require_exists()
-    with _file_errors(home), exclusive(home.run_folder / "home.lock", "another change of the home", seconds=10):
-        yield
-
-
-@contextmanager
-def _file_errors(home: Home) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable("home", f"{home.path} cannot be written: {error.strerror}") from None

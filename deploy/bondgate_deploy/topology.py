@@ -15,7 +15,7 @@ from nats.js import api
 
 from bondgate.bus import Bus, bus_errors
 from bondgate_contracts import limits, subjects
-from bondgate_contracts.trust import WORKERS, Participant, Role, Trust
+from bondgate_contracts.trust import WORKERS, Participant, Role, Trust, key_id
 
 ADMIN: Final = "bus-admin"
 HUB: Final = "HUB"
@@ -106,6 +106,12 @@ def _hub(everyone: Iterable[Participant], admin_login: str) -> Json:
     return {"jetstream": "enabled", "users": [{"nkey": admin_login}], "exports": exports}
 
 
+def _logins(participant: Participant, trust: Trust) -> list[str]:
+    """A login ends with the key at the same place in the list."""
+    pairs = zip(participant.keys, participant.logins, strict=True)
+    return [login for key, login in pairs if key_id(key) in trust.keys]
+
+
 def _account(me: Participant, trust: Trust) -> Json:
     """Anyone may reach any worker with a request. The worker decides by the signature what it answers."""
     others = [worker for worker in trust.having(*WORKERS) if worker != me]
@@ -131,5 +137,5 @@ def _account(me: Participant, trust: Trust) -> Json:
         subscribe.append(subjects.REVOCATION_STATUS)
     if not publish:  # To nats-server, an empty list allows everything.
         permissions["publish"] = {"deny": [">"]}
-    users = [{"nkey": login, "permissions": permissions} for login in me.logins]
+    users = [{"nkey": login, "permissions": permissions} for login in _logins(me, trust)]
     return {"users": users, "imports": imports, "exports": exports}

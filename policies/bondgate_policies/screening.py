@@ -19,14 +19,18 @@ class _Decision(Record, frozen=True):
 
 
 async def screen(
-    opa: Opa, policy: Policy, items: Sequence[Item], reviewed: Container[int] | None = None
+    opa: Opa,
+    policy: Policy,
+    items: Sequence[Item],
+    reviewed: Container[int] | None = None,
+    recalled: Container[int] = (),
 ) -> list[Verdict]:
     """Every reason to drop each item. `reviewed` has the positions that were approved; None means all."""
     require_acceptable(items, policy)
     rules = policy.detect_rules
     findings = await asyncio.to_thread(lambda: [detect(item.text, rules) for item in items])
     described = [
-        _describe(item, findings[position], reviewed is None or position in reviewed)
+        _describe(item, findings[position], reviewed is None or position in reviewed, position in recalled)
         for position, item in enumerate(items)
     ]
     decision = await opa.decide({"policy": _rules_of(policy), "items": described}, _Decision)
@@ -57,7 +61,7 @@ def _rules_of(policy: Policy) -> dict[str, object]:
     }
 
 
-def _describe(item: Item, findings: list[Finding], reviewed: bool) -> dict[str, object]:
+def _describe(item: Item, findings: list[Finding], reviewed: bool, recalled: bool) -> dict[str, object]:
     return {
         "id": item.id,
         "kind": item.kind,
@@ -65,6 +69,7 @@ def _describe(item: Item, findings: list[Finding], reviewed: bool) -> dict[str, 
         "labels": _comparable(item.labels),
         "text": item.text,
         "reviewed": reviewed,
+        "recalled": recalled,
         "detected": sorted({finding.detector for finding in findings}),
     }
 

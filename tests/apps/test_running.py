@@ -121,7 +121,8 @@ def test_the_demo_tells_its_story_and_cleans_up(tmp_path_factory):
         "already_redeemed",
         "bad_evidence",
         "waiting on the signer",
-        "revoked",
+        "did rollback",
+        "session_tainted",
     ):
         assert words in told
     assert (processes_of(folder), list(folder.iterdir())) == ([], [])

@@ -84,7 +84,7 @@ async def test_g1_the_operator_signs_only_what_the_service_committed_to(people, 
     with closing(sqlite3.connect(live.home.store_file("reviewer"))) as db, db:
         db.execute(
             "UPDATE candidates SET candidate = CAST(replace(CAST(candidate AS TEXT), 'harmless', 'changed') AS BLOB)"
-            " WHERE bond_id = ?",
+            " WHERE bond = (SELECT number FROM bonds WHERE id = ?)",
             [bond],
         )
     with fails("invalid_candidate", "not the one in the manifest"):

@@ -5,12 +5,14 @@ from contextlib import suppress
 
 
 class Relay:
-    def __init__(self, port):
+    def __init__(self, port, opaque=False):
+        self._opaque = opaque  # Under TLS there are no messages to tell apart.
         self.received = bytearray()
         self._target = port
         self._open = asyncio.Event()
         self._open.set()
         self._writers = []
+        self._lost = ()
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._join, "127.0.0.1", 0)
@@ -25,14 +27,19 @@ class Relay:
         """Nothing passes, and nothing says so."""
         self._open.clear()
 
+    def lose(self, *subjects):
+        """Drop the messages on these subjects, both ways, and pass the others."""
+        self._lost = subjects
+
     def mend(self):
         """What was on its way is lost, with the connections that it was on."""
+        self._lost = ()
         while self._writers:
             self._writers.pop().close()
         self._open.set()
 
     async def _join(self, client_reader, client_writer):
-        with suppress(OSError):
+        with suppress(OSError, EOFError):
             bus_reader, bus_writer = await asyncio.open_connection("127.0.0.1", self._target)
             self._writers += [client_writer, bus_writer]
             await asyncio.gather(
@@ -41,9 +48,16 @@ class Relay:
         client_writer.close()
 
     async def _pump(self, reader, writer, copy):
-        while data := await reader.read(2**16):
+        while data := await (reader.read(2**16) if self._opaque else _frame(reader)):
             await self._open.wait()
             copy += data
-            if not writer.is_closing():
+            if not writer.is_closing() and not any(each in data.partition(b"\n")[0] for each in self._lost):
                 writer.write(data)
         writer.close()
+
+
+async def _frame(reader):
+    """One line of the NATS protocol, with its payload if it has one."""
+    line = await reader.readline()
+    has_payload = line.startswith((b"PUB ", b"HPUB ", b"MSG ", b"HMSG "))
+    return line + await reader.readexactly(int(line.split()[-1]) + 2) if has_payload else line

@@ -14,7 +14,7 @@ from bondgate_contracts import subjects
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.events import Denied, Dropped, Waiting
-from bondgate_contracts.queries import GetHealth, GetRevocations, PartHealth
+from bondgate_contracts.queries import GetHealth, GetProgress, GetRevocations, PartHealth
 from bondgate_contracts.requests import ReplayGuard, Reply, Request
 from bondgate_contracts.revocation import LogStatus
 from bondgate_contracts.signing import receive
@@ -33,6 +33,7 @@ class Loop:
         self._guard = ReplayGuard(worker.name, now=worker.clock())
         self._handlers = {kind.__name__: (kind, handler) for kind, handler in worker.handlers().items()}
         self._handlers[GetHealth.__name__] = GetHealth, self._health
+        self._handlers[GetProgress.__name__] = GetProgress, worker.progress
         self._starting: Unavailable | None = Unavailable(worker.name, f"{worker.name} is starting")
         self._waiting: dict[str, str] = {}
         self._tasks = asyncio.TaskGroup()
@@ -75,6 +76,7 @@ class Loop:
             store.mark_sent(letter)
 
     async def _consume(self, worker: StreamWorker[Any]) -> None:
+        worker.require_own_key()
         await self._require_published()
         if message := await worker.intake.next():
             with bus_errors("acknowledging"):
@@ -98,7 +100,7 @@ class Loop:
         """A refusal is recorded and ends the message. `Unavailable` is passed on, to have it sent again."""
         bond_id = None
         try:
-            received = receive(message.data, worker.consumes, worker.trust())
+            received = receive(message.data, worker.consumes, worker.senders())
             if received.message.subject != message.subject:
                 raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")
             bond_id = received.message.about
@@ -135,12 +137,15 @@ class Loop:
     async def _outcome(self, message: Msg) -> object:
         worker, trust = self._worker, self._worker.trust()
         try:
-            request = receive(message.data, Request, trust).message
+            received = receive(message.data, Request, worker.home.trust())
+            request = received.message
             self._guard.require_new(request, now=worker.clock())
             asker = trust.participants[request.by]
             kind, handler = self._handlers.get(request.name, (None, None))
             if kind is None or handler is None or asker.role not in kind.askers:
                 raise Refused(Reason.NOT_PERMITTED, f"{asker.name} may not ask {worker.name} that")
+            if received.signed.key_id in trust.ended and not kind.harmless:
+                raise Refused(Reason.BAD_SIGNATURE, f"the key of {asker.name} is revoked")
             query = decode(request.query, kind, Reason.INVALID_MESSAGE)
         except Refused as refusal:
             await self._record_refusal(message.subject, None, refusal)

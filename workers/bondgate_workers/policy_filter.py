@@ -26,7 +26,7 @@ class PolicyFilter(ScreeningWorker[Reviewed]):
         if not counted.is_decided:
             raise Refused(Reason.INVALID_REVIEW, f"no quorum has approved it under today's {policy.policy_id}")
         counted.require_timely(self.now())
-        verdicts = await screen(self.opa, policy, reviewed.items, counted.approved)
+        verdicts = await screen(self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled))
         kept = [each for each, verdict in zip(reviewed.disclosures, verdicts, strict=True) if not verdict.reasons]
         async with self.store.transaction() as transaction:
             decisions = [Decision(verdict.id, verdict.reasons) for verdict in verdicts]

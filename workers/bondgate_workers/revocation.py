@@ -7,7 +7,7 @@ from bondgate_contracts.errors import Unavailable
 from bondgate_contracts.events import Revoked
 from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.queries import AwaitRevocation, GetRevocations
-from bondgate_contracts.revocation import Entry, LogStatus, Revocation, require_may_revoke
+from bondgate_contracts.revocation import Entry, LogStatus, Revocation, is_bond, require_may_revoke
 from bondgate_contracts.signing import Verified
 from bondgate_contracts.trust import Participant
 from bondgate_workers.worker import Handlers, StreamWorker
@@ -31,8 +31,10 @@ class RevocationWorker(StreamWorker[Revocation]):
         entry = Entry(len(log.entries) + 1, revocation.target)
         async with self.store.transaction() as transaction:
             await self.keep_revocations(transaction, [entry])
-            transaction.record(entry.target, Revoked(revocation.by, revocation.reason, received.signed))
+            bond_id = entry.target if is_bond(entry.target) else None
+            transaction.record(bond_id, Revoked(entry.target, revocation.by, revocation.reason, received.signed))
         log.extend([entry])
+        self.store.changes.notify()
         await self._broadcast(after=entry.number - 1)
 
     async def tick(self) -> None:
@@ -44,7 +46,7 @@ class RevocationWorker(StreamWorker[Revocation]):
 
     async def await_revocation(self, query: AwaitRevocation, _asker: Participant) -> int:
         log = self.revocations
-        if not await self.store.changes.until(lambda: query.target in log.targets, LONG_POLL_SECONDS_MAX):
+        if not await self.store.changes.until(lambda: log.targets.issuperset(query.targets), LONG_POLL_SECONDS_MAX):
             await self.require_ready()
             raise Unavailable(self.name, f"{self.name} has not taken it yet; see `bondgate audit log`")
         await self.published()

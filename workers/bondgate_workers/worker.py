@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Final, Generic, TypeVar
 
@@ -16,7 +17,7 @@ from bondgate.home import Home
 from bondgate_contracts import subjects
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy
-from bondgate_contracts.queries import PartHealth
+from bondgate_contracts.queries import GetProgress, PartHealth, Progress
 from bondgate_contracts.requests import Query
 from bondgate_contracts.revocation import Entry, LogStatus, RevocationLog
 from bondgate_contracts.signing import StreamMessage, Verified
@@ -32,7 +33,6 @@ T = TypeVar("T")
 Handlers = Mapping[type[Query[Any]], Callable[[Any, Participant], Awaitable[object]]]
 
 _BOND_ID_LENGTH: Final = 36
-_STATUS_WAIT_SECONDS: Final = 1.2
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Site:
     name: str
     find_opa: Callable[[], Path]
     clock: Callable[[], float] = time.time
+    status_wait: float = 1.2
+    """How long a request waits for a revocation status. One is due every second."""
 
 
 class Worker:
@@ -59,6 +61,7 @@ class Worker:
         )
         self.revocations = RevocationLog(epoch=0)
         self._following = asyncio.Lock()
+        self._status_wait = site.status_wait
 
     def handlers(self) -> Handlers:
         return {}
@@ -79,7 +82,7 @@ class Worker:
         await self.store.tidy()
 
     async def require_ready(self) -> None:
-        self.trust()
+        self.require_own_key()
         await self.store.tidy()
         if self.bus.last_error:
             raise Unavailable("nats", self.bus.last_error)
@@ -101,9 +104,20 @@ class Worker:
     def trust(self) -> Trust:
         """A broken file stops the work until it is mended. It is no reason to refuse anyone's message."""
         try:
-            return self.home.trust()
+            return _without(self.home.trust(), self.revocations.keys)
         except Refused as refusal:
             raise Unavailable("trust", str(refusal)) from None
+
+    def require_own_key(self) -> None:
+        """No one would take what it signs, so it takes no message either."""
+        if self.identity.key_id not in self.trust().keys:
+            raise Unavailable("key", f"the key of {self.name} has ended; run `bondgate key rotate {self.name}`")
+
+    async def progress(self, _query: GetProgress, _asker: Participant) -> Progress:
+        async with self.store.transaction() as transaction:
+            series, count = await transaction.row("SELECT series, events FROM worker")
+        await self.published()
+        return Progress(self.name, series, count)
 
     def policies(self) -> dict[str, Policy]:
         try:
@@ -120,10 +134,10 @@ class Worker:
         self.revocations.require_current(now=self.clock(), max_age=self.home.settings.revocation_max_age)
 
     async def await_current(self) -> None:
-        """G5: nothing is granted without a current revocation status. One is due every second."""
+        """G5: nothing is granted without a current revocation status."""
         max_age = self.home.settings.revocation_max_age
         await self.store.changes.until(
-            lambda: not self.revocations.problem(now=self.clock(), max_age=max_age), _STATUS_WAIT_SECONDS
+            lambda: not self.revocations.problem(now=self.clock(), max_age=max_age), self._status_wait
         )
         self.require_current()
 
@@ -134,6 +148,7 @@ class Worker:
                 if new := self.revocations.following(status.entries):
                     async with self.store.transaction() as transaction:
                         await self.keep_revocations(transaction, new)
+                        self.revocations.bar(entry.target for entry in new)
                     self.revocations.extend(new)
             finally:
                 self.revocations.observe(status, now=self.clock())
@@ -156,6 +171,10 @@ class StreamWorker(Worker, ABC, Generic[M]):
     @abstractmethod
     async def handle(self, received: Verified[M]) -> None:
         """Decide on one message and commit what follows. It may come more than once."""
+
+    def senders(self) -> Trust:
+        """Whose messages it takes from its stream."""
+        return self.trust()
 
     async def require_ready(self) -> None:
         await super().require_ready()
@@ -206,6 +225,9 @@ class ScreeningWorker(StreamWorker[M]):
     async def aclose(self) -> None:
         await self.opa.close()
         await super().aclose()
+
+
+_without = lru_cache(maxsize=4)(Trust.without)
 
 
 async def part_health(check: Callable[[], Awaitable[None]], pid: int | None) -> PartHealth:

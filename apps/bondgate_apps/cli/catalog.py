@@ -23,6 +23,7 @@ PANELS: Final = {
         "health": "running.health",
         "worker": "running.worker",
         "add": "participants.add",
+        "key list": "keys.list_keys",
         "policy add": "policies.add",
         "policy check": "policies.check",
     },
@@ -45,8 +46,13 @@ PANELS: Final = {
         "redeem": "acting.redeem",
     },
     "Recall and audit": {
+        "find": "recalling.find",
         "revoke": "recalling.revoke",
+        "exposure": "recalling.exposure",
         "audit log": "tracking.audit_log",
+        "audit checkpoint": "auditing.checkpoint",
+        "audit export": "auditing.export",
+        "audit verify": "auditing.verify",
     },
     "Serving models": {
         "mcp": "serving.mcp",
@@ -56,6 +62,7 @@ PANELS: Final = {
     },
 }
 _GROUPS: Final = {
+    "key": ("Participants' keys.", "list"),
     "action-policy": ("Which agents may do which actions.", "put ops.yaml"),
     "token": ("Bearer tokens for MCP over HTTP.", "issue planner"),
     "policy": ("Add and check context policies.", "check policy.yaml"),

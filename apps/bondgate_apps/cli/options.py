@@ -51,6 +51,11 @@ SessionOption = Annotated[
     str | None, typer.Option("--session", metavar="ID", help="The model session. Default: a new one.")
 ]
 BondArgument = Annotated[str, typer.Argument(metavar="BOND", help="A bond's id, or the start of one.")]
+OptionalBond = Annotated[str | None, typer.Argument(metavar="[BOND]", help="A bond's id, or the start of one.")]
+ItemOption = Annotated[
+    str | None, typer.Option("--item", metavar="DIGEST", help="Every bond that holds this item's text; see `find`.")
+]
+OutOption = Annotated[Path, typer.Option("--out", metavar="FILE", help="A new file. None is ever overwritten.")]
 
 
 def blocking(command: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:

@@ -4,11 +4,13 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import typer
 
+from bondgate.keys import write_private
 from bondgate_apps.visible import one_line
 
 T = TypeVar("T")
@@ -24,6 +26,10 @@ def present(value: T, as_json: bool, show: Callable[[T], object]) -> None:
 def print_json(value: object, indent: int | None = None) -> None:
     """ASCII only, so that it is harmless on a terminal too."""
     print(json.dumps(msgspec.to_builtins(value), indent=indent).replace("\x7f", "\\u007f"), flush=True)
+
+
+def save_json(path: Path, value: object) -> None:
+    write_private(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def say(line: str = "", colour: str | None = None, *, bold: bool = False) -> None:

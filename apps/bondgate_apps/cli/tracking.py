@@ -79,7 +79,7 @@ async def audit_log(
     Example: bondgate audit log 3f2a9c1e
     """
     async with acting(home, name, *OBSERVERS) as gate:
-        present(await gate.audit_log(bond), as_json, _show_trail)
+        present(await gate.audit_log(bond), as_json, show_trail)
 
 
 def _show_status(found: BondStatus) -> None:
@@ -118,7 +118,7 @@ def _detail(found: BondStatus) -> str:
     return f"waiting on {found.waiting_on}" if found.waiting_on else found.code or ""
 
 
-def _show_trail(records: list[TrailRecord]) -> None:
+def show_trail(records: list[TrailRecord]) -> None:
     if not records:
         say("The trail is empty.")
         return

@@ -15,6 +15,7 @@ MEANING: Final = {
     "label_missing": "it lacks a required label",
     "label_denied": "it has a denied label",
     "too_long": "it is longer than max_item_chars",
+    "recalled": "an operator has recalled this text",
     "secret": "it holds a credential",
 }
 

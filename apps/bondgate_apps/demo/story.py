@@ -10,9 +10,10 @@ from typing import Any, Final
 from mcp import Client
 
 from bondgate import Gate, Item, Refused, State
-from bondgate_apps.cli.output import next_step, say, short
+from bondgate_apps.cli.output import next_step, say, short, when
 from bondgate_apps.demo.stage import Stage, temporary_stage
 from bondgate_apps.demo.thief import resend_edited
+from bondgate_apps.narration import timeline
 from bondgate_contracts import events
 from bondgate_contracts.errors import Reason
 from bondgate_contracts.items import Kind
@@ -116,12 +117,23 @@ class Story:
         status = await self.service.wait(bond, timeout=60)
         self.stage.tell("The signer is back, and the bond goes live by itself.", given=status.state is State.LIVE)
 
-    async def revoke(self, bond: str) -> None:
-        self.stage.scene("The first bond turns out to be wrong, and is revoked")
-        done = await self.operator.revoke(bond, reason="Release 412 was not the cause")
-        self.stage.tell(f"Confirmed by {', '.join(done.confirmed)}.", given=not done.unconfirmed)
+    async def recall(self, bond: str) -> None:
+        self.stage.scene("The cause turns out to be wrong. An operator recalls that text, wherever it is")
+        unused = (await self._authorize())["authorization_block"]
+        (found,) = await self.operator.find("release 412")
+        done = await self.operator.revoke_item(found.digest, reason="It was not the release")
+        self.stage.tell(f"Revoked {short(bond)}; confirmed by {', '.join(done.confirmed)}.", given=done.bonds == [bond])
         read = await self._call("context_read", bond_id=bond)
-        self.stage.tell(f"The read fails: {read.get('reason')}.", given=read.get("error") == Reason.REVOKED)
+        self.stage.tell(f"The read fails: {read.get('error')}.", given=read.get("error") == Reason.REVOKED)
+
+        self.stage.scene("Who had it, and what did they do?")
+        for moment in timeline(await self.operator.exposure(item=found.digest)):
+            self.stage.tell(f"{when(moment.at)}  {moment.agent} {moment.what}")
+
+        self.stage.scene("The model session that read it can no longer act")
+        outcome, asked = await self._redeem(unused, _ROLLBACK), await self._authorize()
+        self.stage.tell(f"A block that it already held: {outcome}.", given=outcome == Reason.SESSION_TAINTED)
+        self.stage.tell(f"A new request: {asked.get('reason')}.", given=asked.get("error") == Reason.SESSION_TAINTED)
 
     async def _call(self, tool: str, **arguments: object) -> Any:
         return (await self.model.call_tool(tool, arguments)).structured_content
@@ -149,7 +161,7 @@ async def tell() -> None:
         await story.act()
         await story.tamper(bond)
         await story.stop_signer()
-        await story.revoke(bond)
+        await story.recall(bond)
     say()
     say(f"That took {time.monotonic() - started:.0f} s. Every process has stopped, and the home is gone.")
     next_step("up --detach")

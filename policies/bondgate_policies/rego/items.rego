@@ -8,6 +8,8 @@ positions := {i | some i, _ in input.items}
 
 passing.not_reviewed := {i | some i, item in input.items; item.reviewed == true}
 
+passing.recalled := {i | some i, item in input.items; item.recalled == false}
+
 passing.topic_not_allowed := {i | some i, item in input.items; item.topic in input.policy.topics}
 
 passing.kind_not_allowed := {i | some i, item in input.items; item.kind in input.policy.kinds}

@@ -18,6 +18,7 @@ good := {
 	"labels": ["public", "technical", "other"],
 	"text": "héllo",
 	"reviewed": true,
+	"recalled": false,
 	"detected": [],
 }
 
@@ -32,6 +33,8 @@ test_a_good_item_has_no_reason if reasons({}) == set()
 test_not_reviewed if reasons({"reviewed": false}) == {"not_reviewed"}
 
 test_reviewed_must_be_a_boolean if reasons({"reviewed": "true"}) == {"not_reviewed"}
+
+test_recalled if reasons({"recalled": true}) == {"recalled"}
 
 test_topic if reasons({"topic": "tides"}) == {"topic_not_allowed"}
 

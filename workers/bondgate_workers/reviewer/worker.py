@@ -1,4 +1,4 @@
-"""The reviewer holds candidates until operators have decided them."""
+"""Queuing candidates, counting answers, and passing decided bonds on."""
 
 from dataclasses import dataclass
 from typing import Final
@@ -6,6 +6,16 @@ from typing import Final
 from bondgate_contracts import events, limits
 from bondgate_contracts.candidate import Candidate, Manifest, verify_candidate
 from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.holdings import (
+    CheckRecalled,
+    FindText,
+    GetHolders,
+    GetSalts,
+    GetSiblings,
+    Holding,
+    Purge,
+    RecallItem,
+)
 from bondgate_contracts.policy import Policy, require_acceptable
 from bondgate_contracts.queries import (
     Approve,
@@ -22,11 +32,12 @@ from bondgate_contracts.review import Rejection, Reviewed, Tally, require_answer
 from bondgate_contracts.revocation import Entry
 from bondgate_contracts.signing import Signed, Verified, unverified, verify
 from bondgate_contracts.trust import Participant, Role
+from bondgate_workers.reviewer import holdings
 from bondgate_workers.store import Transaction
 from bondgate_workers.worker import Handlers, StreamWorker
 
 # `outcome` is null while a bond is pending. `ends_at` is when it ended, or the latest that it can.
-SCHEMA: Final = """
+SCHEMA: Final = f"""
 CREATE TABLE bonds (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, policy_id TEXT NOT NULL,
     item_count INTEGER NOT NULL, review_by INTEGER NOT NULL, ends_at INTEGER NOT NULL, outcome TEXT,
@@ -34,7 +45,7 @@ CREATE TABLE bonds (
 );
 CREATE INDEX pending ON bonds (number) WHERE outcome IS NULL;
 CREATE INDEX holding_text ON bonds (ends_at) WHERE NOT erased;
-CREATE TABLE candidates (bond_id TEXT PRIMARY KEY, candidate BLOB NOT NULL);
+{holdings.SCHEMA}
 CREATE TABLE approvals (bond_id TEXT NOT NULL, approval BLOB NOT NULL, PRIMARY KEY (bond_id, approval));
 """
 
@@ -43,6 +54,7 @@ CREATE TABLE approvals (bond_id TEXT NOT NULL, approval BLOB NOT NULL, PRIMARY K
 class Case:
     """A bond as the reviewer holds it."""
 
+    number: int
     bond_id: str
     manifest: Signed
     outcome: str | None
@@ -74,6 +86,13 @@ class Reviewer(StreamWorker[Candidate]):
             GetCandidate: self.get_candidate,
             Approve: self.approve,
             Reject: self.reject,
+            FindText: self.find_text,
+            GetHolders: self.get_holders,
+            RecallItem: self.recall_item,
+            CheckRecalled: self.check_recalled,
+            GetSiblings: self.get_siblings,
+            GetSalts: self.get_salts,
+            Purge: self.purge,
         }
 
     async def handle(self, received: Verified[Candidate]) -> None:
@@ -83,15 +102,15 @@ class Reviewer(StreamWorker[Candidate]):
         require_acceptable(candidate.items, policy)
         review_by = self.now() + policy.review_rules.window_seconds
         async with self.store.transaction() as transaction:
-            is_new = await transaction.run(
+            added = await transaction.row(
                 "INSERT OR IGNORE INTO bonds (id, service, policy_id, item_count, review_by, ends_at, manifest)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING number",
                 *(bond_id, manifest.by, policy.policy_id, len(manifest.items), review_by, review_by),
                 candidate.manifest.encode(),
             )
-            if not is_new:
+            if not added:
                 return
-            await transaction.run("INSERT INTO candidates VALUES (?, ?)", bond_id, received.signed.payload)
+            await holdings.add(transaction, added[0], candidate, received.signed.payload)
             item_ids = [item.id for item in candidate.items]
             transaction.record(bond_id, events.Queued(candidate.manifest, item_ids, review_by))
             if bond_id in self.revocations.targets:
@@ -142,10 +161,60 @@ class Reviewer(StreamWorker[Candidate]):
     async def get_candidate(self, query: GetCandidate, asker: Participant) -> HeldCandidate:
         bond_id = await self.bond_for(asker, query.bond)
         async with self.store.transaction() as transaction:
-            case, candidate = await self._case(transaction, bond_id), await self._candidate(transaction, bond_id)
+            case = await self._case(transaction, bond_id)
+            candidate = await holdings.candidate_of(transaction, case.number)
+            recalled = await holdings.recalled_in(transaction, case.number)
         counted = self._tally(case, self.policy(case.policy_id))
         progress = ReviewProgress(bond_id, case.is_pending(self.now()), counted.operators, counted.rules.quorum)
-        return HeldCandidate(candidate, progress)
+        return HeldCandidate(candidate, progress, recalled)
+
+    async def find_text(self, query: FindText, _operator: Participant) -> list[Holding]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            return await holdings.find(transaction, query.text)
+
+    async def get_holders(self, query: GetHolders, _operator: Participant) -> list[str]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            return list(await holdings.holders(transaction, await holdings.fingerprint_of(transaction, query.item)))
+
+    async def recall_item(self, query: RecallItem, operator: Participant) -> list[str]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            bonds = await holdings.recall(
+                transaction, await holdings.fingerprint_of(transaction, query.item), operator.name
+            )
+        await self.published()
+        return bonds
+
+    async def check_recalled(self, query: CheckRecalled, _asker: Participant) -> list[int]:
+        async with self.store.transaction() as transaction:
+            return await holdings.recalled_among(transaction, query.fingerprints)
+
+    async def get_siblings(self, query: GetSiblings, asker: Participant) -> list[str]:
+        bond_id, service = await self.bond_for(asker, query.bond_id), asker.name if asker.role is Role.SERVICE else None
+        async with self.store.transaction() as transaction:
+            case = await self._case(transaction, bond_id)
+            return await holdings.siblings(transaction, case.number, service, now=self.now())
+
+    async def get_salts(self, query: GetSalts, _operator: Participant) -> list[str]:
+        async with self.store.transaction() as transaction:
+            return await holdings.salts(transaction, (await self._case(transaction, query.bond_id)).number)
+
+    async def purge(self, query: Purge, asker: Participant) -> None:
+        """The reply waits until the text has left the outbox and the write-ahead log too."""
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            for bond_id in query.bonds:
+                for number in await transaction.column(
+                    "SELECT number FROM bonds WHERE id = ? AND NOT erased AND (? OR service = ?)",
+                    *(bond_id, asker.role is Role.OPERATOR, asker.name),
+                ):
+                    await self._end(transaction, bond_id, "revoked", self.now())
+                    await holdings.erase(transaction, number)
+                    transaction.record(bond_id, events.Purged(asker.name))
+        await self.published()
+        await self.store.tidy()
 
     async def keep_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         await super().keep_revocations(transaction, entries)
@@ -156,11 +225,10 @@ class Reviewer(StreamWorker[Candidate]):
         """Erase the text of bonds that ended more than `retention_days` ago."""
         ended_by = self.now() - self.home.settings.retention_days * 86_400
         async with self.store.transaction() as transaction:
-            for bond_id in await transaction.column("SELECT id FROM bonds WHERE NOT erased AND ends_at < ?", ended_by):
-                await transaction.erase("DELETE FROM candidates WHERE bond_id = ?", bond_id)
-                await transaction.run(
-                    "UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE id = ?", bond_id
-                )
+            for number in await transaction.column(
+                "SELECT number FROM bonds WHERE NOT erased AND ends_at < ?", ended_by
+            ):
+                await holdings.erase(transaction, number)
         await super().tick()
 
     async def require_ready(self) -> None:
@@ -171,11 +239,12 @@ class Reviewer(StreamWorker[Candidate]):
         return tally([*case.approvals, *more], case.manifest, policy, self.trust())
 
     async def _pass_on(self, transaction: Transaction, case: Case, counted: Tally, policy: Policy) -> None:
-        candidate = await self._candidate(transaction, case.bond_id)
+        candidate = await holdings.candidate_of(transaction, case.number)
+        recalled = await holdings.recalled_in(transaction, case.number)
         ends_at = counted.sign_by + policy.lease_seconds
         await transaction.run("UPDATE bonds SET outcome = 'decided', ends_at = ? WHERE id = ?", ends_at, case.bond_id)
         transaction.record(case.bond_id, events.Decided(counted.sign_by))
-        transaction.send(Reviewed(self.name, case.manifest, candidate.disclosures, counted.signed))
+        transaction.send(Reviewed(self.name, case.manifest, candidate.disclosures, counted.signed, recalled))
 
     async def _end(self, transaction: Transaction, bond_id: str, outcome: str, now: int) -> None:
         await transaction.run(
@@ -187,15 +256,9 @@ class Reviewer(StreamWorker[Candidate]):
 
     async def _case(self, transaction: Transaction, bond_id: str) -> Case:
         await transaction.bond_starting(bond_id)
-        manifest, outcome, review_by = await transaction.row(
-            "SELECT manifest, outcome, review_by FROM bonds WHERE id = ?", bond_id
+        number, manifest, outcome, review_by = await transaction.row(
+            "SELECT number, manifest, outcome, review_by FROM bonds WHERE id = ?", bond_id
         )
         approvals = await transaction.column("SELECT approval FROM approvals WHERE bond_id = ?", bond_id)
         signed = [self.store.decode(each, Signed) for each in approvals]
-        return Case(bond_id, self.store.decode(manifest, Signed), outcome, review_by, signed)
-
-    async def _candidate(self, transaction: Transaction, bond_id: str) -> Candidate:
-        row = await transaction.row("SELECT candidate FROM candidates WHERE bond_id = ?", bond_id)
-        if row is None:
-            raise Refused(Reason.TEXT_ERASED, "the bond has ended, and the reviewer has erased its text")
-        return self.store.decode(row[0], Candidate)
+        return Case(number, bond_id, self.store.decode(manifest, Signed), outcome, review_by, signed)

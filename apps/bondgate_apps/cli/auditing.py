@@ -1,0 +1,149 @@
+"""Commands that check the trail, and hand parts of it on."""
+
+from pathlib import Path
+from typing import Annotated, Any, Final
+
+import msgspec
+import typer
+
+from bondgate.documents import Defaults, items_in, open_document, read_items
+from bondgate.home import Home
+from bondgate_apps.cli.failures import REFUSED
+from bondgate_apps.cli.options import (
+    AsOption,
+    HomeOption,
+    ItemOption,
+    JsonOption,
+    OptionalBond,
+    OutOption,
+    acting,
+    blocking,
+)
+from bondgate_apps.cli.output import count, next_step, note, present, print_json, save_json, say, when
+from bondgate_apps.cli.tracking import show_trail
+from bondgate_contracts import limits
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.evidence import ItemProof, Story, verify_evidence
+from bondgate_contracts.items import Item
+from bondgate_contracts.signing import Signed, unverified
+from bondgate_contracts.trail import Checkpoint
+from bondgate_contracts.trust import Role, TrustFile
+from bondgate_policies.files import Source, load_yaml
+
+_FAULTS_SHOWN: Final = 20
+
+
+@blocking
+async def checkpoint(
+    out: OutOption, home: HomeOption = None, name: AsOption = None, as_json: JsonOption = False
+) -> None:
+    """Save the trail's signed head. Keep it where the auditor's host cannot write.
+
+    Example: bondgate audit checkpoint --out checkpoint.json
+    """
+    async with acting(home, name, Role.OPERATOR) as gate:
+        signed = await gate.checkpoint()
+    save_json(out, signed)
+    head = unverified(signed, Checkpoint)
+    present(head, as_json, lambda _: say(f"Saved the head of {count(head.size, 'record')} in {out}."))
+
+
+@blocking
+async def export(
+    out: OutOption,
+    bond: OptionalBond = None,
+    item: ItemOption = None,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write an evidence file: a bond's whole story, with proofs and no item text.
+
+    Example: bondgate audit export 3f2a9c1e --out evidence.json
+    """
+    async with acting(home, name, Role.OPERATOR) as gate:
+        file = await gate.export(bond, item=item)
+    save_json(out, file)
+    if as_json:
+        print_json({"bonds": file.bonds, "records": len(file.records), "unconfirmed": file.unconfirmed})
+        return
+    say(f"Wrote {count(len(file.records), 'record')} about {count(len(file.bonds), 'bond')} to {out}.")
+    if file.unconfirmed:
+        note(f"It may be incomplete, and says so: not all has been heard from {', '.join(file.unconfirmed)}.")
+    next_step(f"audit verify {out} --trust {gate.home.trust_file}")
+
+
+@blocking
+async def verify(
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An evidence file. Default: the trail.")] = None,
+    trust: Annotated[Path | None, typer.Option(metavar="FILE", help="A trust.yaml, in place of a home.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(metavar="FILE", help="A head of the trail, saved earlier.")] = None,
+    item_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Items to look for among the approved.")
+    ] = None,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the whole trail, or an evidence file with no bus and no home.
+
+    Example: bondgate audit verify evidence.json --trust trust.yaml
+    """
+    if checkpoint if file else trust or item_file:
+        raise Refused(
+            Reason.INVALID_INPUT, "--trust and --item-file go with an evidence file; --checkpoint without one"
+        )
+    if file:
+        listed = load_yaml(trust, TrustFile, Reason.INVALID_INPUT) if trust else Home(home).listed()
+        story = verify_evidence(Source.read(file, Reason.BAD_EVIDENCE, limits.EVIDENCE_FILE_BYTES_MAX).json(), listed)
+        _present_story(story, [story.proof_of(each) for each in _items_in(item_file)] if item_file else [], as_json)
+        return
+    source = checkpoint and Source.read(checkpoint, Reason.INVALID_INPUT)
+    async with acting(home, name, Role.OPERATOR) as gate:
+        report = await gate.verify_trail(source.convert(source.json(), Signed) if source else None)
+    if report.faults:
+        problems = [fault.problem for fault in report.faults]
+        more = [f"and {len(problems) - _FAULTS_SHOWN:,} more"] if len(problems) > _FAULTS_SHOWN else []
+        raise Refused(Reason.TRAIL_BROKEN, "; ".join(problems[:_FAULTS_SHOWN] + more))
+    result = {"verified": True, "records": report.records}
+    present(result, as_json, lambda _: say(f"The trail is whole: {count(report.records, 'record')}.", "green"))
+
+
+def _items_in(path: Path) -> list[Item]:
+    """As `submit` takes them with the starter policy, or as `show --json` prints them."""
+    source, defaults = open_document(path, Reason.INVALID_INPUT), Defaults("fact", "general", ["technical"])
+    if path.suffix.lower() != ".json":
+        return read_items(source, None, defaults)
+    value: Any = source.json()
+    entries = value.get("items", [value]) if isinstance(value, dict) else value
+    if isinstance(entries, list) and all(isinstance(each, dict) for each in entries):
+        entries = [{name: each[name] for name in Item.__struct_fields__ if name in each} for each in entries]
+    return items_in(entries, source, defaults)
+
+
+def _present_story(story: Story, proofs: list[ItemProof], as_json: bool) -> None:
+    file, all_approved = story.file, all(each.approved_by for each in proofs)
+    if as_json:
+        result = {"verified": True, "bonds": file.bonds, "unconfirmed": file.unconfirmed}
+        items = [msgspec.to_builtins(each) | {"approved": bool(each.approved_by)} for each in proofs]
+        failure = {} if all_approved else {"error": "not_reviewed", "message": "an item is not among the approved"}
+        print_json(result | {"revoked_keys": story.revoked_keys, "records": story.records, "items": items} | failure)
+    else:
+        say(f"The evidence holds. {file.exported_by} exported it at {when(file.exported_at)}.", "green", bold=True)
+        show_trail(story.records)
+        if file.unconfirmed:
+            say(f"It may be incomplete: not all had been heard from {', '.join(file.unconfirmed)}.", "yellow")
+        if story.revoked_keys:
+            say(f"Some of it was signed with keys that are now revoked: {', '.join(story.revoked_keys)}.", "yellow")
+        for each in proofs:
+            if each.approved_by:
+                say(
+                    f"The item {each.id} was approved by {', '.join(each.approved_by)}, in {', '.join(each.bonds)}.",
+                    "green",
+                )
+            else:
+                say(
+                    f"The item {each.id} is not one that was approved, with this id, kind, topic, labels and text.",
+                    "red",
+                )
+    raise typer.Exit(0 if all_approved else REFUSED)

@@ -1,0 +1,171 @@
+"""After the fact: who read a bond and what they did, whether the trail is whole, and evidence to hand on."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Final
+
+from bondgate.client import digest_prefix
+from bondgate.tracking import TrackingCalls
+from bondgate_contracts import events, holdings, limits, trail
+from bondgate_contracts.candidate import Manifest
+from bondgate_contracts.encoding import Record
+from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.events import Event
+from bondgate_contracts.evidence import EvidenceFile, ProvenRecord, Salt, approvers_by_place
+from bondgate_contracts.queries import GetProgress, Progress
+from bondgate_contracts.signing import Signed, unverified, verify
+from bondgate_contracts.trail import Checkpoint, Fault, SignedRecord, TrailCheck
+from bondgate_contracts.trust import Role
+
+PROGRESS_SECONDS: Final = 3
+
+
+class ExposedRead(Record, frozen=True):
+    bond_id: str
+    receiver: str
+    agent: str
+    session: str
+    at: int
+
+
+class ExposedAction(Record, frozen=True):
+    action: str
+    agent: str
+    receiver: str | None
+    session: str | None
+    at: int
+    policy_id: str
+    executor: str
+    block_id: str
+    arguments_digest: str
+
+
+class Exposure(Record, frozen=True):
+    """`unconfirmed` names each receiver, or the authorizer, of which reads or actions may be missing."""
+
+    bonds: list[str]
+    reads: list[ExposedRead]
+    actions: list[ExposedAction]
+    unconfirmed: list[str]
+
+
+class TrailReport(Record, frozen=True):
+    records: int
+    faults: list[Fault]
+
+
+class AuditCalls(TrackingCalls):
+    async def exposure(self, bond: str | None = None, *, item: str | None = None) -> Exposure:
+        """Each read of a bond, or of any bond that holds an item's text, and what those sessions then redeemed."""
+        bonds = await self._bonds_meant(bond, item)
+        records, unconfirmed = await self._story(bonds)
+        reads, actions = [], []
+        for event in _events(records):
+            if isinstance(fact := event.fact, events.Served):
+                reads.append(ExposedRead(str(event.bond_id), event.by, fact.agent, fact.session, event.at))
+            elif isinstance(fact, events.Redeemed):
+                actions.append(_exposed(fact, event.at))
+        return Exposure(bonds, reads, actions, unconfirmed)
+
+    async def checkpoint(self) -> Signed:
+        """The trail's signed head. Kept elsewhere, it shows a later truncation or rewrite."""
+        signed = await self._ask(Role.AUDITOR, trail.GetCheckpoint())
+        verify(signed, Checkpoint, self.home.listed().history())
+        return signed
+
+    async def verify_trail(self, checkpoint: Signed | None = None) -> TrailReport:
+        """Fetches every record, and checks each signature, each worker's numbering and the tree here."""
+        history = self.home.listed().history()
+        heads = {"the auditor's checkpoint": await self.checkpoint(), "the checkpoint given": checkpoint}
+        check = TrailCheck(history, [(name, verify(each, Checkpoint, history)) for name, each in heads.items() if each])
+        async for record in self._rows(Role.AUDITOR, trail.GetRecords):
+            check.feed(record)
+        return TrailReport(check.size, check.faults())
+
+    async def export(self, bond: str | None = None, *, item: str | None = None) -> EvidenceFile:
+        bonds = await self._bonds_meant(bond, item)
+        records, unconfirmed = await self._story(bonds)
+        checkpoint = await self.checkpoint()
+        size = unverified(checkpoint, Checkpoint).size
+        if records and records[-1].index > size:
+            raise Refused(Reason.TRAIL_BROKEN, "the auditor signs no newer checkpoint; run `bondgate audit verify`")
+        proofs: list[list[str]] = []
+        for start in range(0, len(records), limits.PAGE_SIZE):
+            indexes = [each.index for each in records[start : start + limits.PAGE_SIZE]]
+            proofs += await self._ask(Role.AUDITOR, trail.GetProofs(indexes, size))
+        return EvidenceFile(
+            version="bondgate-evidence/v1",
+            exported_by=self.name,
+            exported_at=int(time.time()),
+            bonds=bonds,
+            unconfirmed=unconfirmed,
+            checkpoint=checkpoint,
+            records=[ProvenRecord(each.index, each.event, proof) for each, proof in zip(records, proofs, strict=True)],
+            salts=await self._salts(records),
+            key_id=self._identity.key_id,
+        ).signed_by(self._identity)
+
+    async def _bonds_meant(self, bond: str | None, item: str | None) -> list[str]:
+        self._require_role(Role.OPERATOR)
+        if bond is not None and item is None:
+            return [(await self.status(bond)).bond_id]
+        if item is not None and bond is None:
+            return await self._ask(Role.REVIEWER, holdings.GetHolders(digest_prefix(item)))
+        raise Refused(Reason.INVALID_INPUT, "name either a bond or an item")
+
+    async def _story(self, bonds: list[str]) -> tuple[list[SignedRecord], list[str]]:
+        """The witnesses say how many events they have before the trail is read, so that none is missed unnoticed."""
+        names = [each.name for each in self.home.trust().having(Role.RECEIVER, Role.AUTHORIZER)]
+        answers = [each for each in await asyncio.gather(*map(self._progress_of, names)) if each]
+        behind = await self._ask(Role.AUDITOR, trail.ListBehind(answers))
+        complete = {each.worker for each in answers}.difference(behind)
+        records = [row async for row in self._rows(Role.AUDITOR, lambda after: trail.GetStory(bonds, after))]
+        return records, sorted(self._witnesses(_events(records)) - complete)
+
+    def _witnesses(self, story: Sequence[Event]) -> set[str]:
+        """Those who could have served these bonds, or let their readers act."""
+        policies, audiences, witnesses = self.home.policies(), set(), {Role.AUTHORIZER.value}
+        for event in story:
+            if isinstance(fact := event.fact, events.Submitted | events.Queued):
+                policy = policies.get(unverified(fact.manifest, Manifest).policy_id)
+                audiences |= {policy.audience} if policy else set()
+            elif isinstance(fact, events.Sealed):
+                audiences.add(fact.audience)
+            elif isinstance(fact, events.Admitted):
+                witnesses.add(event.by)
+        return witnesses.union(*map(self.home.trust().receivers_of, audiences))
+
+    async def _progress_of(self, worker: str) -> Progress | None:
+        try:
+            progress = await self._ask(worker, GetProgress(), PROGRESS_SECONDS)
+        except BondgateError:
+            return None
+        return progress if progress.worker == worker else None
+
+    async def _salts(self, records: Sequence[SignedRecord]) -> list[Salt]:
+        places = sorted(approvers_by_place(_events(records)))
+        try:
+            of_bond = {bond_id: await self._ask(Role.REVIEWER, holdings.GetSalts(bond_id)) for bond_id in dict(places)}
+        except Unavailable as error:
+            raise Unavailable(error.waiting_on, f"the items' salts are at the reviewer, but {error}") from None
+        return [Salt(bond_id, position, of_bond[bond_id][position]) for bond_id, position in places]
+
+
+def _events(records: Sequence[SignedRecord]) -> list[Event]:
+    return [unverified(each.event, Event) for each in records]
+
+
+def _exposed(fact: events.Redeemed, at: int) -> ExposedAction:
+    binding = fact.binding
+    return ExposedAction(
+        action=binding.action_type,
+        agent=binding.agent_id,
+        receiver=binding.receiver,
+        session=binding.session,
+        at=at,
+        policy_id=fact.policy_id,
+        executor=fact.executor,
+        block_id=binding.block_id,
+        arguments_digest=binding.arguments_digest,
+    )

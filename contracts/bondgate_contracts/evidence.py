@@ -1,0 +1,172 @@
+"""An evidence file: what happened to some bonds, checkable with a trust file alone. It holds no item text."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Final, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from bondgate_contracts import events
+from bondgate_contracts.candidate import Manifest, Position, bond_id_from, bond_id_of, commitment
+from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, Token, canonical, validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.events import Event, require_witness
+from bondgate_contracts.items import Item
+from bondgate_contracts.merkle import is_included
+from bondgate_contracts.queries import TrailRecord
+from bondgate_contracts.review import Answer, Approval, Rejection
+from bondgate_contracts.revocation import Revocation
+from bondgate_contracts.signing import Identity, Signed, is_signed_by, unverified, verify
+from bondgate_contracts.trail import Checkpoint
+from bondgate_contracts.trust import KeyId, Name, Role, Trust, TrustFile
+
+_LABEL: Final = b"bondgate/v1/evidence\0"
+
+
+class ProvenRecord(Record, frozen=True):
+    index: Count
+    event: Signed
+    proof: list[Digest]
+
+
+class Salt(Record, frozen=True):
+    """Given for approved items only. With it, whoever has an item can tell that it is this one."""
+
+    bond_id: BondId
+    position: Position
+    salt: Token
+
+
+class EvidenceFile(Record, frozen=True):
+    """The exporting operator signs the whole, so that no record can be left out unnoticed."""
+
+    version: Literal["bondgate-evidence/v1"]
+    exported_by: Name
+    exported_at: Seconds
+    bonds: list[BondId]
+    unconfirmed: list[Name]
+    checkpoint: Signed
+    records: list[ProvenRecord]
+    salts: list[Salt]
+    key_id: KeyId
+    signature: str = ""
+
+    def signed_by(self, operator: Identity) -> "EvidenceFile":
+        return replace(self, signature=base64.b64encode(operator.key.sign(self.signing_input)).decode())
+
+    @property
+    def signing_input(self) -> bytes:
+        return _LABEL + canonical(replace(self, signature=""))
+
+
+class ItemProof(Record, frozen=True):
+    """`approved_by` is empty unless operators approved exactly this item: id, kind, topic, labels and text."""
+
+    id: str
+    bonds: list[str]
+    approved_by: list[str]
+
+
+@dataclass(frozen=True)
+class Story:
+    """What a verified evidence file says."""
+
+    file: EvidenceFile
+    records: list[TrailRecord]
+    manifests: dict[str, Manifest]
+    revoked_keys: list[str]
+
+    def proof_of(self, item: Item) -> ItemProof:
+        places = [
+            (each.bond_id, each.position)
+            for each in self.file.salts
+            if (manifest := self.manifests.get(each.bond_id))
+            and manifest.items[each.position : each.position + 1] == [commitment(each.salt, item)]
+        ]
+        approvers = approvers_by_place(record.event for record in self.records)
+        approved = [place for place in places if place in approvers]
+        operators = {name for place in approved for name in approvers[place]}
+        return ItemProof(item.id, sorted({bond_id for bond_id, _ in approved}), sorted(operators))
+
+
+def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]]:
+    """The operators who approved each position of each bond that was passed on, where none declined it."""
+    approvals: dict[str, list[Approval]] = {}
+    decided = set()
+    for event in trail:
+        if isinstance(event.fact, events.Approved):
+            approvals.setdefault(str(event.bond_id), []).append(unverified(event.fact.approval, Approval))
+        elif isinstance(event.fact, events.Decided):
+            decided.add(event.bond_id)
+    approvers: dict[tuple[str, int], set[str]] = {}
+    for bond_id, given in approvals.items():
+        for approval in given if bond_id in decided else ():
+            for position in approval.approved:
+                if not any(other.declines(position) for other in given):
+                    approvers.setdefault((bond_id, position), set()).add(approval.by)
+    return approvers
+
+
+def verify_evidence(document: object, listed: TrustFile) -> Story:
+    """A key that was rotated out still counts. A revoked one cannot vouch for the file, and is named elsewhere."""
+    file = validated(document, EvidenceFile, Reason.BAD_EVIDENCE)
+    if msgspec.to_builtins(file) != document:
+        raise Refused(Reason.BAD_EVIDENCE, "a value is not spelled as it was exported")
+    history, revoked = listed.history(), {key for key, at in listed.ended_keys.items() if at == 0}
+    _require_exported(file, history.without(revoked))
+    checkpoint = verify(file.checkpoint, Checkpoint, history.without(revoked))
+    records = [TrailRecord(each.index, _verified(each, checkpoint, history)) for each in file.records]
+    manifests = {
+        str(each.event.bond_id): verify(each.event.fact.manifest, Manifest, history)
+        for each in records
+        if isinstance(each.event.fact, events.Submitted | events.Queued)
+    }
+    used = {each.event.key_id for each in file.records} | _keys_within([each.event for each in records])
+    return Story(file, records, manifests, sorted(used & revoked))
+
+
+def _require_exported(file: EvidenceFile, trust: Trust) -> None:
+    owner, key = trust.keys.get(file.key_id, (None, b""))
+    if owner is None or (owner.name, owner.role) != (file.exported_by, Role.OPERATOR):
+        raise Refused(Reason.BAD_SIGNATURE, "the file is not signed by an operator in this trust file")
+    try:
+        signature = base64.b64decode(file.signature, validate=True)
+    except ValueError:
+        signature = b""
+    if base64.b64encode(signature).decode() != file.signature or not is_signed_by(key, signature, file.signing_input):
+        raise Refused(Reason.BAD_SIGNATURE, f"the file has changed since {owner.name} exported it")
+
+
+def _verified(record: ProvenRecord, checkpoint: Checkpoint, trust: Trust) -> Event:
+    proof, root = [bytes.fromhex(node) for node in record.proof], bytes.fromhex(checkpoint.root)
+    if not is_included(record.event.encode(), record.index - 1, checkpoint.size, proof, root):
+        raise Refused(Reason.BAD_EVIDENCE, f"record {record.index} is not in the trail that the auditor signed")
+    event = verify(record.event, Event, trust)
+    require_witness(event, trust)
+    if not _is_backed(event, trust):
+        raise Refused(Reason.BAD_EVIDENCE, f"record {record.index} does not match the signed message in it")
+    return event
+
+
+def _is_backed(event: Event, trust: Trust) -> bool:
+    """Where a worker reports what someone else signed, that signature is checked too."""
+    match fact := event.fact:
+        case events.Submitted() | events.Queued():
+            return bond_id_of(fact.manifest) == event.bond_id
+        case events.Approved():
+            answer: Answer = verify(fact.approval, Approval, trust)
+        case events.Rejected():
+            answer = verify(fact.rejection, Rejection, trust)
+        case events.Revoked():
+            revocation = verify(fact.revocation, Revocation, trust)
+            return (revocation.by, revocation.target) == (fact.revoker, event.bond_id or fact.target)
+        case _:
+            return True
+    return (answer.by, bond_id_from(answer.manifest_digest)) == (fact.operator, event.bond_id)
+
+
+def _keys_within(trail: Sequence[Event]) -> set[str]:
+    fields = (value for event in trail for value in msgspec.structs.astuple(event.fact))
+    return {value.key_id for value in fields if isinstance(value, Signed)}

@@ -1,0 +1,67 @@
+"""A Merkle tree with RFC 9162's hashing. Leaves count from 0, and a range leaves its end out."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+
+def leaf_hash(data: bytes) -> bytes:
+    return hashlib.sha256(b"\0" + data).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return hashlib.sha256(b"\1" + left + right).digest()
+
+
+def root_of(subtrees: Sequence[bytes]) -> bytes:
+    """The root over full subtrees that stand side by side, largest first."""
+    if not subtrees:
+        return hashlib.sha256().digest()
+    return reduce(lambda right, left: node_hash(left, right), reversed(subtrees))
+
+
+def full_subtrees(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The height of each full subtree in a range, and the end of its own range."""
+    while start < end:
+        height = (end - start).bit_length() - 1
+        start += 1 << height
+        yield height, start
+
+
+def sibling_ranges(index: int, size: int) -> list[tuple[int, int]]:
+    """The ranges whose roots prove one leaf, nearest first."""
+    start, end, siblings = 0, size, []
+    while end - start > 1:
+        split = start + (1 << (end - start - 1).bit_length() - 1)
+        siblings.append((split, end) if index < split else (start, split))
+        start, end = (start, split) if index < split else (split, end)
+    return siblings[::-1]
+
+
+def is_included(data: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
+    siblings, node = sibling_ranges(index, size), leaf_hash(data)
+    if not 0 <= index < size or len(proof) != len(siblings):
+        return False
+    for (start, _), sibling in zip(siblings, proof, strict=True):
+        node = node_hash(node, sibling) if start > index else node_hash(sibling, node)
+    return node == root
+
+
+class Frontier:
+    """All that it takes to add to a tree: its size, and the roots of its full subtrees."""
+
+    def __init__(self, size: int = 0, subtrees: Sequence[bytes] = ()) -> None:
+        self.size, self._subtrees = size, list(subtrees)
+
+    @property
+    def root(self) -> bytes:
+        return root_of(self._subtrees)
+
+    def append(self, leaf: bytes) -> list[bytes]:
+        """Returns the roots of the full subtrees that end with this leaf, by height."""
+        self.size += 1
+        completed = [leaf]
+        while self.size % (1 << len(completed)) == 0:
+            completed.append(node_hash(self._subtrees.pop(), completed[-1]))
+        self._subtrees.append(completed[-1])
+        return completed

@@ -1,0 +1,167 @@
+"""The audit trail: its checkpoints, what the auditor can be asked for, and the check that trusts it for nothing.
+
+Records count from 1. A record's leaf is its signed event, as compact JSON.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Annotated, Final
+
+from msgspec import Meta
+
+from bondgate_contracts import events, limits
+from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, canonical
+from bondgate_contracts.errors import Refused
+from bondgate_contracts.events import Event, require_witness
+from bondgate_contracts.merkle import Frontier, leaf_hash
+from bondgate_contracts.queries import Progress
+from bondgate_contracts.requests import Page, Query
+from bondgate_contracts.signing import Message, Signed, receive
+from bondgate_contracts.trust import Role, Trust
+
+_OPERATORS: Final = frozenset({Role.OPERATOR})
+
+
+class Checkpoint(Message, frozen=True):
+    kind = "checkpoint"
+    signers = frozenset({Role.AUDITOR})
+
+    size: Count
+    root: Digest
+    at: Seconds
+
+
+class Filing(Record, frozen=True, array_like=True):
+    """The columns by which the auditor finds a record. `mark` orders a session's reads and actions."""
+
+    kind: str
+    bond_id: str | None
+    session: str | None
+    mark: int | None
+    at: int
+
+    @classmethod
+    def of(cls, event: Event) -> "Filing":
+        session, mark = None, None
+        match fact := event.fact:
+            case events.Served():
+                session, mark = f"{event.by} {fact.session}", event.number
+            case events.Redeemed() if fact.binding.session:
+                session, mark = f"{fact.binding.receiver} {fact.binding.session}", fact.as_of
+        return cls(fact.kind, event.bond_id, session, mark, event.at)
+
+
+class StoredRecord(Record, frozen=True):
+    """As the auditor holds it, damaged or not. `leaf` is the hash that it had when it entered the tree."""
+
+    index: Count
+    data: bytes
+    leaf: bytes | None
+    filing: bytes
+
+
+class GetCheckpoint(Query[Signed], frozen=True):
+    askers = _OPERATORS
+
+
+class GetRecords(Query[Page[StoredRecord]], frozen=True):
+    askers = _OPERATORS
+
+    after: Count
+
+
+class SignedRecord(Record, frozen=True):
+    index: Count
+    event: Signed
+
+
+class GetStory(Query[Page[SignedRecord]], frozen=True):
+    """These bonds' records, and those of the actions that their readers redeemed afterwards."""
+
+    askers = _OPERATORS
+
+    bonds: list[BondId]
+    after: Count
+
+
+class GetProofs(Query[list[list[Digest]]], frozen=True):
+    askers = _OPERATORS
+
+    indexes: Annotated[list[Annotated[int, Meta(ge=1, lt=2**53)]], Meta(max_length=limits.PAGE_SIZE)]
+    size: Count
+
+
+class ListBehind(Query[list[str]], frozen=True):
+    """Those of these workers whose events the trail does not have in full."""
+
+    askers = _OPERATORS
+
+    workers: list[Progress]
+
+
+class Fault(Record, frozen=True):
+    record: int | None
+    problem: str
+
+
+class TrailCheck:
+    """Feed it every record in order. `trust` should have every key that was ever listed."""
+
+    def __init__(self, trust: Trust, checkpoints: Iterable[tuple[str, Checkpoint]]) -> None:
+        self.size = 0
+        self._trust, self._checkpoints = trust, list(checkpoints)
+        self._tree = Frontier()
+        self._roots = {0: self._tree.root}
+        self._faults: list[Fault] = []
+        self._misplaced: dict[int, tuple[bytes, bytes]] = {}
+        self._numbers: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+
+    def feed(self, record: StoredRecord) -> None:
+        if record.index > self.size + 1:
+            self._faults.append(_removed(self.size + 1, record.index - 1))
+        self.size, leaf = record.index, leaf_hash(record.data)
+        self._tree.append(leaf)
+        if any(checkpoint.size == self._tree.size for _, checkpoint in self._checkpoints):
+            self._roots[self._tree.size] = self._tree.root
+        try:
+            event = receive(record.data, Event, self._trust).message
+            require_witness(event, self._trust)
+        except Refused as refusal:
+            self._faults.append(Fault(record.index, f"record {record.index} was edited: {refusal}"))
+            return
+        self._numbers[event.by, event.series][event.number] = record.index
+        if record.leaf not in (None, leaf):
+            self._misplaced[record.index] = leaf, record.leaf or b""
+        elif record.filing != canonical(Filing.of(event)):
+            self._faults.append(Fault(record.index, f"record {record.index} was edited: it is filed as another"))
+
+    def faults(self) -> list[Fault]:
+        """What can name a record comes first. A gap or a wrong root that one of those explains is left out."""
+        named = sorted([*self._faults, *self._moves()], key=lambda fault: fault.record or 0)
+        return named or [*self._gaps(), *self._broken_checkpoints()]
+
+    def _moves(self) -> Iterable[Fault]:
+        entered_at = {expected: index for index, (_, expected) in self._misplaced.items()}
+        for index, (leaf, _) in self._misplaced.items():
+            if leaf in entered_at:
+                yield Fault(index, f"record {index} was reordered: it entered the trail as record {entered_at[leaf]}")
+            else:
+                yield Fault(index, f"record {index} was replaced: it is not the one that entered the trail there")
+
+    def _gaps(self) -> Iterable[Fault]:
+        for (worker, _), index_of in self._numbers.items():
+            for number, index in index_of.items():
+                if number > 1 and number - 1 not in index_of:
+                    yield Fault(index, f"event {number - 1} of {worker} is missing, before record {index}")
+
+    def _broken_checkpoints(self) -> Iterable[Fault]:
+        for name, checkpoint in self._checkpoints:
+            if checkpoint.size > self.size:
+                cut = _removed(self.size + 1, checkpoint.size)
+                yield Fault(cut.record, f"the trail was truncated: {cut.problem}, going by {name}")
+            elif self._roots[checkpoint.size].hex() != checkpoint.root:
+                yield Fault(None, f"the trail was rewritten: its first {checkpoint.size} records do not match {name}")
+
+
+def _removed(first: int, last: int) -> Fault:
+    return Fault(first, f"record {first} was removed" if first == last else f"records {first} to {last} were removed")

@@ -1,0 +1,50 @@
+"""Changing a home's files: one change at a time, and never leaving one that does not load."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from bondgate.home import Home
+from bondgate.keys import replace_file
+from bondgate.locks import exclusive
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import Reason, Unavailable
+from bondgate_contracts.trust import TrustFile
+from bondgate_policies.files import Source
+
+
+@contextmanager
+def editing_trust(home: Home) -> Iterator[Any]:
+    """A round trip through ruamel.yaml keeps the user's comments."""
+    home.listed()
+    yaml, output = YAML(), io.BytesIO()
+    document = yaml.load(home.trust_file.read_bytes())
+    document["participants"].fa.set_block_style()
+    yield document
+    yaml.dump(document, output)
+    validated(Source(str(home.trust_file), output.getvalue(), Reason.INVALID_HOME).yaml(), TrustFile)
+    replace_file(home.trust_file, output.getvalue())
+
+
+def end_key(home: Home, key_id: str) -> None:
+    """Mark a revoked key, so that this home's clients and its bus stop taking it, as the workers already have."""
+    with changing(home), editing_trust(home) as document:
+        document.setdefault("ended_keys", {})[key_id] = 0
+
+
+@contextmanager
+def changing(home: Home) -> Iterator[None]:
+    home.require_exists()
+    with file_errors(home), exclusive(home.run_folder / "home.lock", "another change of the home", seconds=10):
+        yield
+
+
+@contextmanager
+def file_errors(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable("home", f"{home.path} cannot be written: {error.strerror}") from None

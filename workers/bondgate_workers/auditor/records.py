@@ -1,0 +1,120 @@
+"""The auditor's records, and the indexes by which they are found."""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+import msgspec
+
+from bondgate_contracts.encoding import canonical
+from bondgate_contracts.events import Event
+from bondgate_contracts.queries import Progress
+from bondgate_contracts.requests import Page
+from bondgate_contracts.signing import Signed, Verified
+from bondgate_contracts.trail import Filing, SignedRecord, StoredRecord
+from bondgate_workers.store import Transaction
+
+SCHEMA: Final = """
+CREATE TABLE events (
+    position INTEGER PRIMARY KEY, worker TEXT NOT NULL, series TEXT NOT NULL, number INTEGER NOT NULL,
+    kind TEXT NOT NULL, bond_id TEXT, session TEXT, mark INTEGER, at INTEGER NOT NULL, event BLOB NOT NULL,
+    UNIQUE (worker, series, number)
+);
+CREATE INDEX steps_of_bond ON events (bond_id) WHERE kind != 'read';
+CREATE INDEX reads_of_bond ON events (bond_id) WHERE kind = 'read';
+CREATE INDEX actions_of_session ON events (session) WHERE kind = 'redeemed';
+CREATE TABLE series (worker TEXT, series TEXT, events INTEGER NOT NULL, PRIMARY KEY (worker, series)) WITHOUT ROWID;
+CREATE TRIGGER counted AFTER INSERT ON events WHEN new.kind != 'submitted' BEGIN
+    INSERT INTO series VALUES (new.worker, new.series, 1) ON CONFLICT DO UPDATE SET events = events + 1;
+END;
+"""
+
+_ROWS_PER_PAGE: Final = 500
+_BYTES_PER_PAGE: Final = 2 * 2**20
+_OF_BONDS: Final = "FROM events WHERE bond_id IN (SELECT value FROM json_each(?1))"
+_BONDS_RECORDS: Final = (
+    f"SELECT position {_OF_BONDS} AND kind != 'read' UNION ALL SELECT position {_OF_BONDS} AND kind = 'read'"
+)
+# A restore sets a receiver's numbers back, so a later time counts as afterwards too.
+_ACTIONS_AFTERWARDS: Final = f"""
+SELECT position FROM (SELECT session, MIN(mark) mark, MIN(at) at {_OF_BONDS} AND kind = 'read' GROUP BY session) first
+CROSS JOIN events action ON action.session = first.session AND action.kind = 'redeemed'
+WHERE action.mark >= first.mark OR action.at > first.at
+"""
+
+
+async def append(transaction: Transaction, received: Verified[Event]) -> bool:
+    """False for an event that is there already. No position under the checkpoint is ever used again."""
+    event = received.message
+    added = await transaction.run(
+        "INSERT OR IGNORE INTO events VALUES (1 + MAX((SELECT IFNULL(MAX(position), 0) FROM events),"
+        " (SELECT IFNULL(MAX(size), 0) FROM checkpoint)), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(event.by, event.series, event.number, *msgspec.structs.astuple(Filing.of(event)), received.signed.encode()),
+    )
+    return bool(added)
+
+
+async def steps(transaction: Transaction, bond_id: str) -> list[Event]:
+    """A bond's events but for its reads, of which there can be any number."""
+    rows = await transaction.column(
+        "SELECT event FROM events WHERE bond_id = ? AND kind != 'read' ORDER BY position", bond_id
+    )
+    return [event_in(transaction, transaction.decode(data, Signed)) for data in rows]
+
+
+async def revocations_of_no_bond(transaction: Transaction) -> list[Event]:
+    rows = await transaction.column(
+        "SELECT event FROM events WHERE bond_id IS NULL AND kind != 'read' AND +kind = 'revoked'"
+    )
+    return [event_in(transaction, transaction.decode(data, Signed)) for data in rows]
+
+
+def event_in(transaction: Transaction, signed: Signed) -> Event:
+    return transaction.decode(signed.payload, Event)
+
+
+async def page(
+    transaction: Transaction, bonds: Sequence[str] | None, after: int, *, with_actions: bool = False
+) -> Page[SignedRecord]:
+    """The records of these bonds, or all records."""
+    chosen = f"{_BONDS_RECORDS} UNION ALL {_ACTIONS_AFTERWARDS}" if with_actions else _BONDS_RECORDS
+    condition = "?1 IS NOT NULL" if bonds is None else f"position IN ({chosen})"
+    rows, more = _fitting(
+        await transaction.rows(
+            f"SELECT position, event FROM events WHERE {condition} AND position > ?2 ORDER BY position LIMIT ?3",
+            *(msgspec.json.encode(bonds).decode(), after, _ROWS_PER_PAGE),
+        )
+    )
+    records = [SignedRecord(position, transaction.decode(data, Signed)) for position, data in rows]
+    return Page(records, rows[-1][0] if rows else after, more)
+
+
+async def stored_page(transaction: Transaction, after: int) -> Page[StoredRecord]:
+    """Nothing is parsed here, so that a damaged record reaches the verifier and is named."""
+    rows, more = _fitting(
+        await transaction.rows(
+            "SELECT position, CAST(event AS BLOB), CAST(substr(nodes, 1, 32) AS BLOB), kind, bond_id, session, mark, at"
+            " FROM events LEFT JOIN tree USING (position) WHERE position > ? ORDER BY position LIMIT ?",
+            *(after, _ROWS_PER_PAGE),
+        )
+    )
+    records = [StoredRecord(row[0], row[1], row[2], canonical(row[3:])) for row in rows]
+    return Page(records, rows[-1][0] if rows else after, more)
+
+
+async def has_all(transaction: Transaction, progress: Progress) -> bool:
+    """Every event up to the worker's own count is there, with no gap."""
+    held, highest = await transaction.row(
+        "SELECT IFNULL((SELECT events FROM series WHERE worker = ?1 AND series = ?2), 0),"
+        " IFNULL((SELECT MAX(number) FROM events WHERE worker = ?1 AND series = ?2), 0)",
+        *(progress.worker, progress.series),
+    )
+    return bool(held == highest >= progress.events)
+
+
+def _fitting(rows: list[Any]) -> tuple[list[Any], bool]:
+    """As many as fit one message, and whether there may be more."""
+    size = 0
+    for count, row in enumerate(rows, 1):
+        if (size := size + len(row[1])) > _BYTES_PER_PAGE:
+            return rows[:count], True
+    return rows, len(rows) == _ROWS_PER_PAGE

@@ -1,0 +1,183 @@
+"""Taking events in, and answering "where is my bond?" and "who read it?"."""
+
+from contextlib import suppress
+from typing import Final
+
+from bondgate_contracts import events
+from bondgate_contracts.candidate import Manifest, bond_id_of
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.events import Event, require_witness
+from bondgate_contracts.queries import GetManifest, GetStatus, GetTrail, ListStatuses, TrailRecord
+from bondgate_contracts.requests import Page
+from bondgate_contracts.revocation import keys_among
+from bondgate_contracts.signing import Signed, Verified, unverified, verify
+from bondgate_contracts.status import BondStatus, status_of
+from bondgate_contracts.trail import (
+    GetCheckpoint,
+    GetProofs,
+    GetRecords,
+    GetStory,
+    ListBehind,
+    SignedRecord,
+    StoredRecord,
+)
+from bondgate_contracts.trust import Participant, Role, Trust
+from bondgate_workers.auditor import records, tree
+from bondgate_workers.store import Transaction
+from bondgate_workers.worker import Handlers, Site, StreamWorker
+
+SCHEMA: Final = f"""
+{records.SCHEMA}
+{tree.SCHEMA}
+CREATE TABLE bonds (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, manifest BLOB);
+"""
+
+# A status lists every item, so a page of them must be short to fit one message.
+ROWS_PER_PAGE: Final = 20
+
+
+class Auditor(StreamWorker[Event]):
+    consumes = Event
+    schema = SCHEMA
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._revoked_keys: frozenset[str] = frozenset()
+        self._senders: tuple[object, Trust] | None = None
+
+    def handlers(self) -> Handlers:
+        return {
+            GetManifest: self.get_manifest,
+            GetStatus: self.get_status,
+            ListStatuses: self.list_statuses,
+            GetTrail: self.get_trail,
+            GetStory: self.get_story,
+            GetRecords: self.get_records,
+            GetCheckpoint: self.get_checkpoint,
+            GetProofs: self.get_proofs,
+            ListBehind: self.list_behind,
+        }
+
+    async def start(self) -> None:
+        await super().start()
+        async with self.store.transaction() as transaction:
+            for event in await records.revocations_of_no_bond(transaction):
+                self._note_revocation(event)
+
+    def senders(self) -> Trust:
+        """A key ends where its revocation stands in the trail. What it signed before that may still be on its way."""
+        self.trust()
+        listed, now = self.home.listed(), self.now()
+        if self._senders is None or self._senders[0] != (id(listed), self._revoked_keys, now):
+            rotated = {key for key, at in listed.ended_keys.items() if 0 < at <= now}
+            self._senders = (
+                (id(listed), self._revoked_keys, now),
+                listed.history().without(rotated | self._revoked_keys),
+            )
+        return self._senders[1]
+
+    async def handle(self, received: Verified[Event]) -> None:
+        event, trust = received.message, self.senders()
+        require_witness(event, trust)
+        introduced = introduced_by(event, trust)
+        self._note_revocation(event)
+        async with self.store.transaction() as transaction:
+            if await records.append(transaction, received) and introduced:
+                await transaction.run(
+                    "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?)",
+                    *(event.bond_id, introduced.message.by, introduced.signed.encode()),
+                )
+
+    async def tick(self) -> None:
+        await super().tick()
+        await self._grow_tree()
+
+    async def get_manifest(self, query: GetManifest, asker: Participant) -> Signed:
+        bond_id = await self.bond_for(asker, query.bond)
+        async with self.store.transaction() as transaction:
+            return await self._manifest(transaction, bond_id)
+
+    async def get_status(self, query: GetStatus, asker: Participant) -> BondStatus:
+        bond_id = await self.bond_for(asker, query.bond)
+        return await self.store.changes.watch(lambda: self._status(bond_id), lambda now: now.is_settled, query.wait)
+
+    async def list_statuses(self, query: ListStatuses, asker: Participant) -> Page[BondStatus]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            rows = await transaction.rows(
+                "SELECT number, id FROM bonds WHERE number > ? AND (? OR service = ?) ORDER BY number LIMIT ?",
+                *(query.after, asker.role is Role.OPERATOR, asker.name, ROWS_PER_PAGE),
+            )
+        statuses = [await self._status(bond_id) for _, bond_id in rows]
+        wanted = [status for status in statuses if query.state in (None, status.state)]
+        return Page.of(wanted, [row[0] for row in rows], query.after, ROWS_PER_PAGE)
+
+    async def get_trail(self, query: GetTrail, asker: Participant) -> Page[TrailRecord]:
+        if query.bond is None and asker.role is not Role.OPERATOR:
+            raise Refused(Reason.NOT_PERMITTED, "a service sees the trail of its own bonds only; name one")
+        await self.intake.catch_up()
+        bonds = None if query.bond is None else [await self.bond_for(asker, query.bond)]
+        async with self.store.transaction() as transaction:
+            page = await records.page(transaction, bonds, query.after)
+            rows = [TrailRecord(each.index, records.event_in(transaction, each.event)) for each in page.rows]
+        return Page(rows, page.cursor, page.more)
+
+    async def get_story(self, query: GetStory, _operator: Participant) -> Page[SignedRecord]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            return await records.page(transaction, query.bonds, query.after, with_actions=True)
+
+    async def get_records(self, query: GetRecords, _operator: Participant) -> Page[StoredRecord]:
+        async with self.store.transaction() as transaction:
+            return await records.stored_page(transaction, query.after)
+
+    async def get_checkpoint(self, _query: GetCheckpoint, _operator: Participant) -> Signed:
+        """If the tree cannot grow, the last checkpoint is what shows the verifier why."""
+        await self.intake.catch_up()
+        with suppress(Unavailable):
+            await self._grow_tree()
+        async with self.store.transaction() as transaction:
+            signed = await tree.newest(transaction)
+        if signed is None:
+            raise Refused(Reason.TRAIL_BROKEN, "the auditor's checkpoint has been removed")
+        return signed
+
+    async def get_proofs(self, query: GetProofs, _operator: Participant) -> list[list[str]]:
+        async with self.store.transaction() as transaction:
+            return await tree.proofs(transaction, query.indexes, query.size)
+
+    async def list_behind(self, query: ListBehind, _operator: Participant) -> list[str]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            return [each.worker for each in query.workers if not await records.has_all(transaction, each)]
+
+    async def _grow_tree(self) -> None:
+        more = True
+        while more:
+            async with self.store.transaction() as transaction:
+                more = await tree.grow(transaction, self.identity, now=self.now())
+
+    def _note_revocation(self, event: Event) -> None:
+        if isinstance(event.fact, events.Revoked):
+            self._revoked_keys |= keys_among([event.fact.target])
+
+    async def _status(self, bond_id: str) -> BondStatus:
+        async with self.store.transaction() as transaction:
+            manifest = unverified(await self._manifest(transaction, bond_id), Manifest)
+            steps = await records.steps(transaction, bond_id)
+        return status_of(bond_id, manifest, steps, self.trust(), now=self.now())
+
+    async def _manifest(self, transaction: Transaction, bond_id: str) -> Signed:
+        (data,) = await transaction.row("SELECT manifest FROM bonds WHERE id = ?", bond_id)
+        return self.store.decode(data, Signed)
+
+
+def introduced_by(event: Event, trust: Trust) -> Verified[Manifest] | None:
+    """The manifest that makes a bond known, and says whose it is."""
+    if not isinstance(event.fact, events.Submitted | events.Queued):
+        return None
+    manifest = verify(event.fact.manifest, Manifest, trust)
+    from_stranger = isinstance(event.fact, events.Submitted) and event.by != manifest.by
+    if from_stranger or event.bond_id != bond_id_of(event.fact.manifest):
+        raise Refused(Reason.NOT_PERMITTED, "the event is not about the manifest that it holds")
+    return Verified(manifest, event.fact.manifest)

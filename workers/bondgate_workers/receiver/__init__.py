@@ -1,0 +1,5 @@
+"""A receiver admits deliveries after its own checks, and answers every read itself."""
+
+from bondgate_workers.receiver.worker import Receiver
+
+__all__ = ["Receiver"]

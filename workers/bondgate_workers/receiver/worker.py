@@ -1,0 +1,216 @@
+"""Admission and reading. Both verify the whole delivery, so an edited row is never served."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Final
+
+from bondgate_contracts import events, limits
+from bondgate_contracts.actions import CheckSession, SessionState
+from bondgate_contracts.capsule import Capsule, require_within_lease
+from bondgate_contracts.delivery import Admissible, Delivery, admit, require_all_kept
+from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.policy import require_readable
+from bondgate_contracts.queries import ConfirmRevocations, Context, ListLive, LiveBond, ModelSession, Read
+from bondgate_contracts.requests import Page
+from bondgate_contracts.revocation import KEY_PREFIX, Entry
+from bondgate_contracts.signing import Signed, Verified, verify
+from bondgate_contracts.trust import Participant, Role
+from bondgate_policies.screening import rescreen
+from bondgate_workers.database import store_fault
+from bondgate_workers.receiver import ledger
+from bondgate_workers.receiver.ledger import State
+from bondgate_workers.store import Transaction
+from bondgate_workers.worker import Handlers, ScreeningWorker
+
+CONFIRM_WAIT_SECONDS: Final = 2.5
+# What a stored delivery can come to be refused for. Any other fault in it means that the row was edited.
+_OUTDATED: Final = (Reason.EXPIRED, Reason.NOT_YET_VALID, Reason.POLICY_MISMATCH, Reason.BAD_EVIDENCE)
+_POLICY_CHANGED: Final = (Reason.LEASE_TOO_LONG, Reason.PURPOSE_MISMATCH)
+_FRESH_SESSION: Final = "start a fresh model session"
+
+
+class Receiver(ScreeningWorker[Delivery]):
+    consumes = Delivery
+    schema = ledger.SCHEMA
+
+    def handlers(self) -> Handlers:
+        return {
+            Read: self.read,
+            ListLive: self.list_live,
+            ConfirmRevocations: self.confirm,
+            CheckSession: self.check_session,
+        }
+
+    async def handle(self, received: Verified[Delivery]) -> None:
+        delivery, capsule = received.message, received.message.envelope.capsule
+        if 0 < capsule.issued_at - self.now() <= limits.CLOCK_SKEW_SECONDS:
+            raise Unavailable(self.name, "the lease has not started by this clock")
+        try:
+            admissible = self._admit(delivery, self.now())
+        except Refused as refusal:
+            if refusal.reason is Reason.EXPIRED and self._was_admissible(delivery):
+                await self._pin(received.signed, capsule, State.REFUSED)
+            raise
+        await self._take(received.signed, admissible)
+
+    async def read(self, query: Read, gateway: Participant) -> Context:
+        """G8: the read is committed before the reply leaves."""
+        require_speaks_for(gateway, query.session, self.name)
+        async with self._serving() as transaction:
+            self._require_unrevoked([query.bond])
+            bond_id = await transaction.bond_starting(query.bond)
+            capsule = await self._readable(transaction, bond_id, query.session.id)
+            await ledger.note_read(
+                transaction, bond_id, events.Served(gateway.name, query.session.agent, query.session.id)
+            )
+        return Context(bond_id, capsule.purpose, capsule.expires_at, capsule.state)
+
+    async def list_live(self, query: ListLive, gateway: Participant) -> Page[LiveBond]:
+        """Of bonds with the same content, only the newest is listed."""
+        require_speaks_for(gateway, query.session, self.name)
+
+        async def look() -> Page[LiveBond]:
+            purposes = {policy.digest: policy.purpose for policy in self.policies().values()}
+            async with self._serving() as transaction:
+                await _require_untainted(transaction, query.session.id)
+                rows = await ledger.listed(transaction, query.after)
+            live = [
+                LiveBond(row.bond_id, purposes[row.policy_digest], row.expires_at, row.item_count)
+                for row in rows
+                if row.policy_digest in purposes and not row.superseded
+            ]
+            return Page.of(live, [row.number for row in rows], query.after)
+
+        return await self.store.changes.watch(look, lambda page: page.cursor > query.after, query.wait)
+
+    async def check_session(self, query: CheckSession, _authorizer: Participant) -> SessionState:
+        """G9: with a stale revocation status there is no answer, and so no permission."""
+        async with self._serving() as transaction:
+            await _require_untainted(transaction, query.session)
+            return await ledger.session_state(transaction, query.session)
+
+    async def confirm(self, query: ConfirmRevocations, _asker: Participant) -> None:
+        if not await self.store.changes.until(
+            lambda: len(self.revocations.entries) >= query.length, CONFIRM_WAIT_SECONDS
+        ):
+            raise Unavailable(Role.REVOCATION, f"the revocation has not reached {self.name}")
+
+    async def keep_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
+        await super().keep_revocations(transaction, entries)
+        for entry in entries:
+            await ledger.revoke(transaction, entry.target)
+
+    async def tick(self) -> None:
+        await self._erase_expired()
+        await super().tick()
+
+    async def require_ready(self) -> None:
+        await super().require_ready()
+        self.require_current()
+
+    # Admission
+
+    def _admit(self, delivery: Delivery, now: int) -> Admissible:
+        return admit(delivery, str(self.me.audience), self.policies().values(), self.trust(), now=now)
+
+    def _was_admissible(self, delivery: Delivery) -> bool:
+        try:
+            self._admit(delivery, delivery.envelope.capsule.issued_at)
+        except Refused:
+            return False
+        return True
+
+    async def _take(self, signed: Signed, admissible: Admissible) -> None:
+        """After the evidence come revocation, this receiver's own policy run, and the store."""
+        capsule, items = admissible.capsule, admissible.items
+        self._require_unrevoked([capsule.bond_id])
+        async with self.store.transaction() as transaction:
+            if await ledger.pinned(transaction, capsule.bond_id) not in (None, (signed.digest, State.HELD)):
+                raise _replayed()
+        try:
+            self.require_current()
+            require_all_kept(capsule, items, await rescreen(self.opa, admissible.policy, items))
+            await self._keep(signed, admissible)
+        except BondgateError as error:
+            await self._pin(signed, capsule, State.REFUSED if isinstance(error, Refused) else State.HELD)
+            raise
+
+    async def _pin(self, signed: Signed, capsule: Capsule, state: State) -> None:
+        async with self.store.transaction() as transaction:
+            await ledger.pin(transaction, capsule.bond_id, signed.digest, state)
+
+    async def _keep(self, signed: Signed, admissible: Admissible) -> None:
+        """Time has passed in the policy run, so the lease and the revocations are looked at once more."""
+        capsule, keys = admissible.capsule, sorted({signed.key_id, *admissible.keys})
+        async with self.store.transaction() as transaction:
+            require_within_lease(capsule.issued_at, capsule.expires_at, now=self.now())
+            self._require_unrevoked([capsule.bond_id, *(KEY_PREFIX + key for key in keys)])
+            if not await ledger.pin(transaction, capsule.bond_id, signed.digest, State.ADMITTED, " ".join(keys)):
+                raise _replayed()
+            await ledger.keep(transaction, capsule, signed.encode(), set())
+
+    # Reading
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[Transaction]:
+        await self.await_current()
+        await self._erase_expired()
+        async with self.store.transaction() as transaction:
+            self.require_own_key()
+            self.require_current()
+            yield transaction
+
+    async def _erase_expired(self) -> None:
+        """Done before each answer too, so that a clock that is later set back revives nothing."""
+        async with self.store.transaction() as transaction:
+            await ledger.erase_expired(transaction, now=self.now())
+
+    async def _readable(self, transaction: Transaction, bond_id: str, session: str) -> Capsule:
+        pinned, state, data = await ledger.stored(transaction, bond_id)
+        self._require_unrevoked([bond_id])
+        if state == State.REVOKED:
+            raise Refused(Reason.REVOKED, f"a key or a bond that it rests on is revoked; {_FRESH_SESSION}")
+        await _require_untainted(transaction, session)
+        if state != State.ADMITTED:
+            raise Refused(Reason.UNKNOWN_BOND, f"{self.name} has not admitted the bond {bond_id}")
+        if data is None:
+            raise Refused(Reason.EXPIRED, "the lease has ended; there is no renewal")
+        signed = transaction.decode(data, Signed)
+        admissible = self._verified_again(signed)
+        if (admissible.capsule.bond_id, signed.digest) != (bond_id, pinned):
+            raise store_fault(self.name, "the stored bond is not the one that was admitted")
+        require_readable(admissible.capsule.state, admissible.policy)
+        return admissible.capsule
+
+    def _verified_again(self, signed: Signed) -> Admissible:
+        if signed.key_id in self.trust().ended:
+            raise Refused(Reason.REVOKED, "the key that sealed the bond has ended")
+        try:
+            return self._admit(verify(signed, Delivery, self.trust()), self.now())
+        except Refused as refusal:
+            if refusal.reason in _POLICY_CHANGED:
+                raise Refused(Reason.POLICY_MISMATCH, "the policy has changed since the bond was admitted") from None
+            if refusal.reason in _OUTDATED:
+                raise
+            raise store_fault(self.name, f"the stored bond does not verify: {refusal}") from None
+
+    def _require_unrevoked(self, targets: Iterable[str]) -> None:
+        if not self.revocations.targets.isdisjoint(targets):
+            raise Refused(Reason.REVOKED, f"the bond is revoked; if a model has read it, {_FRESH_SESSION}")
+
+
+def require_speaks_for(gateway: Participant, session: ModelSession, receiver: str) -> None:
+    if gateway.receiver != receiver:
+        raise Refused(Reason.NOT_PERMITTED, f"{gateway.name} belongs to {gateway.receiver}, not {receiver}")
+    gateway.require_speaks_for(session.agent)
+
+
+async def _require_untainted(transaction: Transaction, session: str) -> None:
+    if bond_id := await ledger.tainted_by(transaction, session):
+        raise Refused(
+            Reason.SESSION_TAINTED, f"this model session has read the revoked bond {bond_id}; {_FRESH_SESSION}"
+        )
+
+
+def _replayed() -> Refused:
+    return Refused(Reason.REPLAYED, "a delivery of this bond came before, and its lease stands")

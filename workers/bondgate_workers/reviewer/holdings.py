@@ -1,0 +1,140 @@
+"""The reviewer's index of items, by which a text is found, recalled and erased."""
+
+from collections.abc import Sequence
+from typing import Final
+
+import msgspec
+
+from bondgate_contracts import events, limits
+from bondgate_contracts.candidate import Candidate
+from bondgate_contracts.encoding import digest
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.holdings import Holding, fingerprint, folded
+from bondgate_workers.store import Transaction
+
+# `bond` is a number of the table `bonds`. A row of `items` outlasts its text. `recalled.last` is the number of the
+# newest bond at the time of the recall: later ones lose the item, and so do not count as holding it.
+SCHEMA: Final = """
+CREATE TABLE candidates (bond INTEGER PRIMARY KEY, candidate BLOB NOT NULL);
+CREATE TABLE items (
+    bond INTEGER NOT NULL, position INTEGER NOT NULL, id TEXT NOT NULL, digest BLOB NOT NULL,
+    fingerprint BLOB NOT NULL, salt TEXT NOT NULL, PRIMARY KEY (bond, position)
+) WITHOUT ROWID;
+CREATE INDEX same_text ON items (substr(fingerprint, 1, 6));
+CREATE TABLE texts (bond INTEGER PRIMARY KEY, folded TEXT NOT NULL);
+CREATE TABLE recalled (fingerprint BLOB PRIMARY KEY, last INTEGER NOT NULL) WITHOUT ROWID;
+"""
+_SAME_TEXT: Final = "substr(items.fingerprint, 1, 6) = substr({0}, 1, 6) AND items.fingerprint = {0}"
+
+
+async def add(transaction: Transaction, bond: int, candidate: Candidate, data: bytes) -> None:
+    """`texts` has a line for each item, since a folded text holds no line break."""
+    rows = [
+        (bond, each.position, each.item.id, bytes.fromhex(digest(each.item)), _print(each.item.text), each.salt)
+        for each in candidate.disclosures
+    ]
+    await transaction.run("INSERT INTO candidates VALUES (?, ?)", bond, data)
+    await transaction.run(
+        "INSERT INTO texts VALUES (?, ?)", bond, "\n".join(_searchable(item.text) for item in candidate.items)
+    )
+    await transaction.run_each("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+async def candidate_of(transaction: Transaction, bond: int) -> Candidate:
+    row = await transaction.row("SELECT candidate FROM candidates WHERE bond = ?", bond)
+    if row is None:
+        raise Refused(Reason.TEXT_ERASED, "the bond has ended, and the reviewer has erased its text")
+    return transaction.decode(row[0], Candidate)
+
+
+async def erase(transaction: Transaction, bond: int) -> None:
+    await transaction.erase("DELETE FROM candidates WHERE bond = ?", bond)
+    await transaction.erase("DELETE FROM texts WHERE bond = ?", bond)
+    await transaction.run(
+        "UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE number = ?", bond
+    )
+
+
+async def find(transaction: Transaction, text: str) -> list[Holding]:
+    """Any part of a text that is still held, or the whole of one that has been erased."""
+    if not (wanted := _searchable(text)):
+        raise Refused(Reason.INVALID_INPUT, "give some text to look for")
+    most = limits.FOUND_MAX + 1
+    held = await transaction.rows("SELECT bond, folded FROM texts WHERE instr(folded, ?) LIMIT ?", wanted, most)
+    places = [(bond, n) for bond, lines in held for n, line in enumerate(lines.split("\n")) if wanted in line]
+    rows = await transaction.rows(
+        "SELECT bonds.id, items.id, digest FROM items JOIN bonds ON number = bond WHERE (bond, position) IN ("
+        " SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?1)"
+        f" UNION SELECT bond, position FROM items WHERE {_SAME_TEXT.format('?2')}) ORDER BY bond, position LIMIT ?3",
+        *(msgspec.json.encode(places).decode(), _print(text), most),
+    )
+    if len(rows) == most:
+        raise Refused(Reason.TOO_MANY_ITEMS, f"more than {limits.FOUND_MAX:,} items hold that; give more of the text")
+    return [Holding(bond_id, item_id, item_digest.hex()) for bond_id, item_id, item_digest in rows]
+
+
+async def fingerprint_of(transaction: Transaction, prefix: str) -> bytes:
+    """This reads the whole index. A recall is rare, and an index by digest would slow every submission."""
+    lowest, highest = (bytes.fromhex(prefix.ljust(64, filler)) for filler in "0f")
+    found = await transaction.column(
+        "SELECT DISTINCT fingerprint FROM items WHERE digest BETWEEN ? AND ? LIMIT 2", lowest, highest
+    )
+    if not found:
+        raise Refused(Reason.UNKNOWN_ITEM, f"no item has a digest like {prefix}; `bondgate find TEXT` gives digests")
+    if len(found) > 1:
+        raise Refused(Reason.AMBIGUOUS_ID, f"more than one item's digest starts with {prefix}; give more of it")
+    return bytes(found[0])
+
+
+async def holders(transaction: Transaction, text: bytes) -> dict[str, list[str]]:
+    """The ids under which each bond holds the text with this fingerprint."""
+    rows = await transaction.rows(
+        f"SELECT bonds.id, items.id FROM items JOIN bonds ON number = bond WHERE {_SAME_TEXT.format('?1')}"
+        " AND bond <= IFNULL((SELECT last FROM recalled WHERE fingerprint = ?1), bond) ORDER BY bond, position",
+        text,
+    )
+    held: dict[str, list[str]] = {}
+    for bond_id, item_id in rows:
+        held.setdefault(bond_id, []).append(item_id)
+    return held
+
+
+async def recall(transaction: Transaction, text: bytes, operator: str) -> list[str]:
+    is_new = await transaction.run("INSERT OR IGNORE INTO recalled SELECT ?, MAX(number) FROM bonds", text)
+    held = await holders(transaction, text)
+    for bond_id, item_ids in held.items() if is_new else ():
+        transaction.record(bond_id, events.Recalled(operator, item_ids))
+    return list(held)
+
+
+async def recalled_in(transaction: Transaction, bond: int) -> list[int]:
+    return await transaction.column("SELECT position FROM items JOIN recalled USING (fingerprint) WHERE bond = ?", bond)
+
+
+async def recalled_among(transaction: Transaction, fingerprints: Sequence[str]) -> list[int]:
+    marks = ", ".join("?" * len(fingerprints))
+    prints = [bytes.fromhex(each) for each in fingerprints]
+    barred = await transaction.column(f"SELECT fingerprint FROM recalled WHERE fingerprint IN ({marks})", *prints)
+    return [position for position, each in enumerate(prints) if each in barred]
+
+
+async def siblings(transaction: Transaction, bond: int, service: str | None, *, now: int) -> list[str]:
+    return await transaction.column(
+        f"SELECT DISTINCT bonds.id FROM items own CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')}"
+        " CROSS JOIN bonds ON number = items.bond WHERE own.bond = ?1 AND number != ?1 AND outcome = 'decided'"
+        " AND ends_at > ?2 AND IFNULL(service = ?3, 1) LIMIT ?4",
+        *(bond, now, service, limits.PAGE_SIZE),
+    )
+
+
+async def salts(transaction: Transaction, bond: int) -> list[str]:
+    return await transaction.column("SELECT salt FROM items WHERE bond = ? ORDER BY position", bond)
+
+
+def _print(text: str) -> bytes:
+    return bytes.fromhex(fingerprint(text))
+
+
+def _searchable(text: str) -> str:
+    """SQLite's text functions stop at a NUL."""
+    return folded(text.replace("\0", " "))
