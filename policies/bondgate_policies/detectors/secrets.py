@@ -1,27 +1,50 @@
 """Credentials, found by Kingfisher's rules and ours. Its validation, which uses the network, is never called."""
 
+import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Final
 
-from kingfisher_sdk import Rules, Scanner
+from bondgate_policies.detectors.spans import Span
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+# Many of Kingfisher's rules are written for source code, and miss a token that a comma or a bracket follows.
+_PUNCTUATION_AFTER_TOKEN: Final = re.compile(r"[.,:!?)\]}<>|&*](?<=[\w=-]{16}.)(?!(?<=[.:])[\w/-])", re.ASCII)
 
 
 @cache
-def scanner() -> Scanner:
+def scanner() -> "Scanner":
     """Compiling the rules takes seconds the first time on a machine. Kingfisher caches the result on disk."""
+    from kingfisher_sdk import Rules, Scanner
+
+    # A scanner that is given a `DetectionPolicy` obeys "allow" comments in the text. This one must not.
     return Scanner(Rules([Path(__file__).with_name("secret_rules.yaml")]))
 
 
-def find(text: str) -> list[tuple[str, int, int]]:
-    # Kingfisher would take a text with NULs in it for UTF-16, and scan something else.
-    data = text.replace("\0", " ").encode()
+def find(text: str) -> list[Span]:
+    """Kingfisher takes a text with NULs in it for UTF-16, so this relies on `find_as_read` to remove them."""
+    spaced = _PUNCTUATION_AFTER_TOKEN.sub(" ", text)
+    return _scan(text) if spaced == text else _scan(text) + _scan(spaced)
 
-    def code_points(offset: int) -> int:
-        return len(data[:offset].decode(errors="ignore"))
 
-    spans = {
-        (code_points(found.location["start_offset"]), code_points(found.location["end_offset"])): found.rule_id
-        for found in scanner().scan(data)
-        if found.visible
-    }
-    return [(rule.rpartition(".")[2], start, end) for (start, end), rule in sorted(spans.items())]
+def _scan(text: str) -> list[Span]:
+    found = [(each.rule_id, each.location) for each in scanner().scan(text) if each.visible]
+    if not found:
+        return []
+    positions = _positions(text)
+    return [Span(_kind(rule), positions[at["start_offset"]], positions[at["end_offset"] - 1] + 1) for rule, at in found]
+
+
+def _positions(text: str) -> Sequence[int]:
+    """The code point to which each byte of the UTF-8 belongs."""
+    if text.isascii():
+        return range(len(text))
+    return [position for position, character in enumerate(text) for _ in character.encode()]
+
+
+def _kind(rule_id: str) -> str:
+    """Ids look like `betterleaks.github-pat`, `betterleaks.ngrok-api-key.1` or `veles.secrets/npmjsaccesstoken`."""
+    return rule_id.split(".")[1].rpartition("/")[2]

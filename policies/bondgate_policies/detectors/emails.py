@@ -1,0 +1,53 @@
+"""E-mail addresses, told apart from the many other things that are written with an @."""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from bondgate_policies.detectors.spans import Span, before
+
+# The search starts at the @ and looks back a fixed way, because a search for the name would try every word.
+_DOMAIN: Final = re.compile(r"@((?:[^\W_][\w-]{0,62}+\.){1,8}(?:[A-Za-z]{2,24}+(?![0-9])|[^\W\d_]{2,24}+\b))")
+_NAME_BACKWARDS: Final = re.compile(r"[\w+-][\w.%+'-]*(?<=[^\W_])")
+_NAME_CHARS_MAX: Final = 64
+
+_RESERVED: Final = re.compile(r"(?:^|\.)(?:example\.(?:com|org|net)|example|test|invalid|localhost|localdomain)$")
+_FILE_OR_UNIT: Final = re.compile(
+    r"\.(?:png|jpe?g|gif|svg|webp|js|mjs|ts|css|json|ya?ml|toml|txt|html|conf|log|tgz|gz|patch"
+    r"|service|socket|timer|target|slice|mount|scope)$"
+)
+_VERSION: Final = re.compile(r"v?[0-9]+\.(?:[0-9]|x\b)")
+_MACHINE_NAME: Final = re.compile(r"git|hg|root|(?:do-?not-?|no-?)reply|mailer-daemon")
+_LIST_NAME: Final = re.compile(r"bugs?(?:-.+)?|.+-(?:announce|bugs|devel|discuss|list|request|users)")
+_LIST_DOMAIN: Final = re.compile(r"lists\..+\..+|googlegroups\.com")
+_SSH_ALGORITHM_DOMAINS: Final = frozenset({"openssh.com", "libssh.org"})
+_LOGIN_BEFORE: Final = re.compile(
+    r"(?:://(?:[^\s/@:\"',]*:)?|\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -\w+(?: [^\s-]\S*)?)* )\Z"
+)
+_PATH_AFTER: Final = re.compile(r":[\w/~.]")
+
+
+def find(text: str) -> Iterator[Span]:
+    for domain in _DOMAIN.finditer(text):
+        name = _NAME_BACKWARDS.match(before(text, domain.start(), _NAME_CHARS_MAX)[::-1])
+        if name is None:
+            continue
+        start, end = domain.start() - name.end(), domain.end()
+        if _is_mailbox(text[start : domain.start()].lower(), domain[1].lower()) and not _is_login(text, start, end):
+            yield Span("email", start, end)
+
+
+def _is_mailbox(name: str, domain: str) -> bool:
+    return not (
+        _MACHINE_NAME.fullmatch(name)
+        or _LIST_NAME.fullmatch(name)
+        or _LIST_DOMAIN.fullmatch(domain)
+        or _RESERVED.search(domain)
+        or _FILE_OR_UNIT.search(domain)
+        or _VERSION.match(domain)
+        or (domain in _SSH_ALGORITHM_DOMAINS and "-" in name)
+    )
+
+
+def _is_login(text: str, start: int, end: int) -> bool:
+    return bool(_PATH_AFTER.match(text, end) or _LOGIN_BEFORE.search(before(text, start, 60)))
