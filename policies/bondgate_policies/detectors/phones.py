@@ -1,16 +1,21 @@
 """Phone numbers. Bare digits are a valid number somewhere, so the form or a word must say that they are one."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Final
+from collections.abc import Iterator, Sequence
+from typing import Final
 
 from bondgate_policies.detectors.spans import Span, before
 
-if TYPE_CHECKING:
-    from phonenumbers import PhoneNumber
-
-# The plans against which a number without a country code is checked.
-_REGIONS: Final = ("US", "GB", "DE", "FR", "IN", "AU")
+# The plans against which a number without a country code is checked, each with the grouping that needs no word
+# before it. Outside North America those are the mobile numbers, whose ranges are narrow.
+_REGIONS: Final = {
+    "US": re.compile(r"(?:1[ .-])?(?:\([0-9]{3}\) ?[0-9]{3}[ .-]|[0-9]{3}([.-])[0-9]{3}\1)[0-9]{4}\b"),
+    "GB": re.compile(r"07[0-9]{3} [0-9]{6}\b"),
+    "DE": re.compile(r"01[5-7][0-9]{1,3} [0-9]{6,8}\b"),
+    "FR": re.compile(r"0[67](?: [0-9]{2}){4}(?! ?[0-9])"),
+    "IN": re.compile(r"0[6-9][0-9]{4} [0-9]{5}\b"),
+    "AU": re.compile(r"04[0-9]{2} [0-9]{3} [0-9]{3}\b"),
+}
 
 # Each pattern looks behind after its first character, which lets `re` skip quickly to the next candidate.
 _INTERNATIONAL: Final = re.compile(r"\+(?<![0-9A-Za-z+]\+)[1-9](?:(?:[./]|\)? ?-? ?\(?)[0-9]){7,16}(?![0-9A-Za-z])")
@@ -18,8 +23,6 @@ _NATIONAL: Final = re.compile(
     r"[0-9(](?<![\w+/-].)(?<![0-9]\..)(?:(?<!\()|(?=[0-9]{2,5}\)))"
     r"(?:(?:[./]|\)?[ -]?\(?)[0-9]){8,14}(?!\w|[.:-][0-9A-Za-z])"
 )
-_NORTH_AMERICAN: Final = re.compile(r"(?:1[ .-])?(?:\([0-9]{3}\) ?[0-9]{3}[ .-]|[0-9]{3}([.-])[0-9]{3}\1)[0-9]{4}\b")
-_TRUNK_PREFIX: Final = re.compile(r"0[1-9][0-9]{0,4} [0-9]")
 _DATE_OR_ADDRESS: Final = re.compile(
     r"(?:[0-9]{4}([./-])[0-9]{2}\1[0-9]{2}|[0-9]{2}([./-])[0-9]{2}\2[0-9]{4})\b"
     r"|(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\.?[0-9])"
@@ -35,59 +38,36 @@ _ID_WORD: Final = re.compile(r"(?:\b|_)(?:id|order|ticket|build|version|serial|p
 
 def warm() -> None:
     for region in _REGIONS:
-        _parse("0123456789", region)
+        _is_valid("0123456789", region)
 
 
 def find(text: str) -> Iterator[Span]:
     for found in _INTERNATIONAL.finditer(text):
         if not _DECIMAL.fullmatch(found[0]) or _PHONE_WORD.search(before(text, found.start())):
-            yield from _accepted_part(found, _is_valid, [None])
+            yield from _valid_part(found, [None])
     for found in _NATIONAL.finditer(text):
         if not _DATE_OR_ADDRESS.match(found[0]):
-            yield from _national(found, before(text, found.start()))
+            yield from _valid_part(found, _regions_of(found[0], before(text, found.start())))
 
 
-def _national(found: re.Match[str], context: str) -> list[Span]:
+def _regions_of(number: str, context: str) -> list[str]:
     if _PHONE_WORD.search(context):
-        return _accepted_part(found, _is_valid, _REGIONS)
-    if _NORTH_AMERICAN.match(found[0]) and not _ID_WORD.search(context):
-        return _accepted_part(found, _is_valid, ["US"])
-    if _TRUNK_PREFIX.match(found[0]) and not _ID_WORD.search(context):
-        return _accepted_part(found, _is_mobile_as_printed, _REGIONS)
-    return []
+        return list(_REGIONS)
+    return [region for region, form in _REGIONS.items() if form.match(number) and not _ID_WORD.search(context)]
 
 
-def _accepted_part(
-    found: re.Match[str], accepts: Callable[[str, str | None], bool], regions: Sequence[str | None]
-) -> list[Span]:
+def _valid_part(found: re.Match[str], regions: Sequence[str | None]) -> list[Span]:
     """The last group may be a number of its own that follows the phone number."""
     for number in (found[0], found[0].rpartition(" ")[0]):
-        if sum(map(str.isdigit, number)) >= 8 and any(accepts(number, region) for region in regions):
+        if sum(map(str.isdigit, number)) >= 8 and any(_is_valid(number, region) for region in regions):
             return [Span("phone", found.start(), found.start() + len(number))]
     return []
 
 
 def _is_valid(number: str, region: str | None) -> bool:
-    return _parse(number, region) is not None
-
-
-def _is_mobile_as_printed(number: str, region: str | None) -> bool:
-    """Mobile ranges are narrow, and few other numbers are grouped exactly as their country groups them."""
-    from phonenumbers import PhoneNumberFormat, PhoneNumberType, format_number, number_type
-
-    parsed = _parse(number, region)
-    return (
-        parsed is not None
-        and number_type(parsed) == PhoneNumberType.MOBILE
-        and format_number(parsed, PhoneNumberFormat.NATIONAL) == number
-    )
-
-
-def _parse(number: str, region: str | None) -> "PhoneNumber | None":
-    from phonenumbers import NumberParseException, is_valid_number, parse
+    import phonenumbers
 
     try:
-        parsed = parse(number, region)
-    except NumberParseException:
-        return None
-    return parsed if is_valid_number(parsed) else None
+        return phonenumbers.is_valid_number(phonenumbers.parse(number, region))
+    except phonenumbers.NumberParseException:
+        return False
