@@ -15,9 +15,13 @@ def narrate(event: Event) -> str:
         case events.Queued():
             return f"{by} queued {len(fact.item_ids)} item(s) for review"
         case events.Approved():
-            return f"{fact.operator} approved {fact.item_count} item(s)"
+            return (
+                f"{fact.operator} approved {fact.item_count} item(s){', as a standing approval' * bool(fact.not_after)}"
+            )
         case events.Rejected():
             return f"{fact.operator} rejected the bond: {fact.reason}"
+        case events.Decided() if fact.rests_on:
+            return f"{by} passed the bond on, under standing approvals of {', '.join(fact.rests_on)}"
         case events.Decided():
             return f"{by} passed the bond on, with every item decided"
         case events.Receipt():

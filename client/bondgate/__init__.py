@@ -4,6 +4,7 @@ from bondgate.acting import PendingAction
 from bondgate.auditing import ExposedAction, ExposedRead, Exposure, TrailReport
 from bondgate.gate import Gate, connect
 from bondgate.kernel import Kernel
+from bondgate.likeness import EarlierItem
 from bondgate.operator import Review, ReviewItem
 from bondgate.policy_stores import MemoryStore, PolicyStore, SqliteStore
 from bondgate.recall import Confirmation, FoundItem
@@ -13,7 +14,7 @@ from bondgate_contracts.blocks import Action, AuthorizationBlock, Binding, verif
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.evidence import EvidenceFile
 from bondgate_contracts.items import Finding, Item, StateItem, Verdict
-from bondgate_contracts.queries import Context, LiveBond, PendingBond, ReviewProgress, TrailRecord
+from bondgate_contracts.queries import Context, LiveBond, PendingBond, ReviewProgress, StandingApproval, TrailRecord
 from bondgate_contracts.status import BondStatus, ItemStatus, State
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "BondgateError",
     "Confirmation",
     "Context",
+    "EarlierItem",
     "EvidenceFile",
     "ExposedAction",
     "ExposedRead",
@@ -47,6 +49,7 @@ __all__ = [
     "ReviewItem",
     "ReviewProgress",
     "SqliteStore",
+    "StandingApproval",
     "State",
     "StateItem",
     "TrailRecord",

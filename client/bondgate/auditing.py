@@ -86,6 +86,9 @@ class AuditCalls(TrackingCalls):
     async def export(self, bond: str | None = None, *, item: str | None = None) -> EvidenceFile:
         bonds = await self._bonds_meant(bond, item)
         records, unconfirmed = await self._story(bonds)
+        decisions = [event.fact for event in _events(records) if isinstance(event.fact, events.Decided)]
+        if origins := sorted({origin for each in decisions for origin in each.rests_on}.difference(bonds)):
+            records, unconfirmed = await self._story(bonds := bonds + origins)  # The approvals are in their records.
         checkpoint = await self.checkpoint()
         size = unverified(checkpoint, Checkpoint).size
         if records and records[-1].index > size:
@@ -109,7 +112,8 @@ class AuditCalls(TrackingCalls):
     async def _bonds_meant(self, bond: str | None, item: str | None) -> list[str]:
         self._require_role(Role.OPERATOR)
         if bond is not None and item is None:
-            return [(await self.status(bond)).bond_id]
+            bond_id = (await self.status(bond)).bond_id
+            return [bond_id, *await self._ask(Role.AUDITOR, trail.GetDependents(bond_id))]
         if item is not None and bond is None:
             return await self._ask(Role.REVIEWER, holdings.GetHolders(digest_prefix(item)))
         raise Refused(Reason.INVALID_INPUT, "name either a bond or an item")

@@ -16,9 +16,9 @@ from bondgate.home import Settings
 from bondgate.keys import login_seed
 from bondgate_contracts import subjects
 from bondgate_contracts.encoding import sha256
-from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.errors import Refused, Unavailable
 from bondgate_contracts.requests import Query, Reply, Request, answer_in
-from bondgate_contracts.signing import Identity, Message, StreamMessage, receive
+from bondgate_contracts.signing import Identity, StreamMessage, receive
 from bondgate_contracts.trust import Trust
 
 R = TypeVar("R")
@@ -69,14 +69,8 @@ class Bus:
             with suppress(nats.errors.Error, OSError):
                 await self._client.close()
 
-    def encode(self, message: Message) -> bytes:
-        data = self.identity.sign(message).encode()
-        if len(data) > message.bytes_max:
-            raise Refused(Reason.TOO_LARGE, f"the {message.kind} is over {message.bytes_max:,} bytes")
-        return data
-
     async def send(self, message: StreamMessage) -> None:
-        await self.store(message.subject, self.encode(message))
+        await self.store(message.subject, self.identity.encode(message))
 
     async def store(self, subject: str, data: bytes) -> None:
         """Returns once a stream has it. The id covers the signature, so no one else can use it up first."""
@@ -93,7 +87,7 @@ class Bus:
     async def ask(self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS) -> R:
         client = await self.connection()
         asking = Request.of(query, by=self.identity.name, to=worker, nonce=secrets.token_hex(16), now=time.time())
-        request = self.encode(asking)
+        request = self.identity.encode(asking)
         with bus_errors(f"asking {worker}"):
             try:
                 async with self._while_connected():

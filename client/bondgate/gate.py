@@ -9,13 +9,12 @@ from bondgate.auditing import AuditCalls
 from bondgate.health import HealthCalls
 from bondgate.home import Home
 from bondgate.operator import OperatorCalls
-from bondgate.recall import RecallCalls
 from bondgate.service import ServiceCalls
 from bondgate_contracts.queries import PendingBond
 from bondgate_contracts.trust import Role
 
 
-class Gate(ServiceCalls, OperatorCalls, RecallCalls, AuditCalls, ActionCalls, HealthCalls):
+class Gate(ServiceCalls, OperatorCalls, AuditCalls, ActionCalls, HealthCalls):
     """One participant's calls. A call outside its role is refused as `not_permitted`."""
 
     async def pending(self) -> list[PendingBond | PendingAction]:
@@ -24,10 +23,13 @@ class Gate(ServiceCalls, OperatorCalls, RecallCalls, AuditCalls, ActionCalls, He
 
 
 @asynccontextmanager
-async def connect(home: str | os.PathLike[str] | None = None, name: str = "service-1") -> AsyncIterator[Gate]:
+async def connect(
+    home: str | os.PathLike[str] | None = None, name: str = "service-1", *, passphrase: str | None = None
+) -> AsyncIterator[Gate]:
     """Act as `name`. The home is `home`, else `BONDGATE_HOME`, else the user's data directory.
 
     The bus is reached at the first call, and again at the next call after a loss.
     """
-    async with aclosing(Gate(Home(home), name)) as gate:
+    place = Home(home, lambda _: passphrase) if passphrase else Home(home)
+    async with aclosing(Gate(place, name)) as gate:
         yield gate

@@ -11,14 +11,14 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta
 from platformdirs import user_data_path
 
-from bondgate.keys import load_key
+from bondgate.keys import Passphrase, load_key, passphrase_from_environment
 from bondgate_contracts.encoding import Record, matching
 from bondgate_contracts.errors import Reason, Refused, Unavailable
-from bondgate_contracts.policy import Policy
+from bondgate_contracts.policy import Policy, RuleFile
 from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import Participant, Role, Trust, TrustFile
 from bondgate_policies.files import load_yaml
-from bondgate_policies.policy_files import load_policies, policy_paths
+from bondgate_policies.policy_files import load_policies, load_rules, policy_paths
 
 T = TypeVar("T")
 
@@ -28,6 +28,7 @@ class Settings(Record, frozen=True):
     revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
     hmac_key_file: str = "keys/authorizer.hmac"
+    webhook_url: Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")] | None = None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -62,19 +63,25 @@ def _version_of(path: Path) -> object:
 class Home:
     """It is never the working directory by default, since agents write there."""
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, passphrase: Passphrase = passphrase_from_environment
+    ) -> None:
         chosen = path or os.environ.get("BONDGATE_HOME") or user_data_path("bondgate")
         self.path = Path(chosen).expanduser().absolute()
         self.settings_file = self.path / "bondgate.yaml"
         self.trust_file = self.path / "trust.yaml"
         self.policies_folder = self.path / "policies"
+        self.rules_folder = self.path / "rules"
         self.keys_folder = self.path / "keys"
         self.state_folder = self.path / "state"
         self.tokens_folder = self.state_folder / "tokens"
         self.run_folder = self.state_folder / "run"
         self._listed = _Followed(lambda: [self.trust_file], lambda _: self._load_trust())
         self._trust: tuple[TrustFile, int, Trust] | None = None
-        self._policies = _Followed(lambda: policy_paths(self.policies_folder), load_policies)
+        self._policies = _Followed(self._policy_files, lambda _: load_policies(policy_paths(self.policies_folder)))
+        self._local_rules: dict[str, _Followed[list[RuleFile]]] = {}
+        self._passphrase = passphrase
+        self._identities: dict[str, _Followed[Identity]] = {}
 
     def exists(self) -> bool:
         return self.settings_file.is_file()
@@ -105,6 +112,15 @@ class Home:
     def policies(self) -> dict[str, Policy]:
         return self._policies.get()
 
+    def local_rules(self, receiver: str) -> list[RuleFile]:
+        """A receiver's own Rego, which is no part of any policy's digest."""
+        if receiver not in self._local_rules:
+            self._local_rules[receiver] = _Followed(
+                lambda: sorted((self.rules_folder / receiver).glob("[!.]*.rego")),
+                lambda paths: [load_rules(path, str(path)) for path in paths],
+            )
+        return self._local_rules[receiver].get()
+
     def policy(self, policy_id: str | None) -> Policy:
         policies = self.policies()
         if policy_id is None:
@@ -124,7 +140,11 @@ class Home:
 
     def identity(self, name: str) -> Identity:
         listed = self.participant(name)
-        identity = load_key(self.key_file(name), name)
+        if name not in self._identities:
+            self._identities[name] = _Followed(
+                lambda: [self.key_file(name)], lambda paths: load_key(paths[0], name, self._passphrase)
+            )
+        identity = self._identities[name].get()
         if identity.public_key not in listed.keys:
             raise Unavailable("key", f"{self.key_file(name)} is not a key that trust.yaml lists for {name}")
         return identity
@@ -151,6 +171,10 @@ class Home:
     def require_exists(self) -> None:
         if not self.exists():
             raise Unavailable("home", f"there is no home at {self.path}; make one with `bondgate up --detach`")
+
+    def _policy_files(self) -> list[Path]:
+        walk = os.walk(self.policies_folder)
+        return [Path(folder, name) for folder, _, names in walk for name in names if not name.startswith(".")]
 
     def _load_trust(self) -> TrustFile:
         self.require_exists()

@@ -1,7 +1,10 @@
 """A participant's key file, and the bus login that follows from it."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 import nkeys
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -11,6 +14,10 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.signing import Identity
+
+PASSPHRASE_VARIABLE: Final = "BONDGATE_PASSPHRASE"
+Passphrase = Callable[[str], str]
+"""Gives the passphrase of the participant that it is called with."""
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -35,25 +42,50 @@ def replace_file(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
-def private_pem(key: PrivateKeyTypes, passphrase: str | None = None) -> bytes:
-    lock = serialization.BestAvailableEncryption(passphrase.encode()) if passphrase else serialization.NoEncryption()
-    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, lock)
+def private_pem(key: PrivateKeyTypes) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
 
 
-def save_key(path: Path, identity: Identity) -> None:
-    write_private(path, private_pem(identity.key))
+def key_bytes(identity: Identity, passphrase: str | None = None) -> bytes:
+    """With a passphrase it takes OpenSSH's format, whose key derivation is far slower to guess at than PKCS#8's."""
+    if not passphrase:
+        return private_pem(identity.key)
+    lock = serialization.BestAvailableEncryption(passphrase.encode())
+    return identity.key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, lock)
 
 
-def load_key(path: Path, name: str) -> Identity:
+def save_key(path: Path, identity: Identity, passphrase: str | None = None) -> None:
+    write_private(path, key_bytes(identity, passphrase))
+
+
+def passphrase_from_environment(name: str) -> str:
+    if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
+        return passphrase
+    raise Unavailable("key", f"the key of {name} needs its passphrase: use a terminal, or set {PASSPHRASE_VARIABLE}")
+
+
+def is_protected(data: bytes) -> bool:
+    return b"OPENSSH" in data.partition(b"\n")[0]
+
+
+def load_key(path: Path, name: str, passphrase: Passphrase = passphrase_from_environment) -> Identity:
     try:
-        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+        data = path.read_bytes()
     except OSError as error:
         raise Unavailable("key", f"the key of {name} cannot be read from {path}: {error.strerror}") from None
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PrivateKey):
-        raise Unavailable("key", f"{path} is not an unencrypted Ed25519 private key")
-    return Identity(name, key)
+    key: object = None
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        if is_protected(data):
+            key = serialization.load_ssh_private_key(data, passphrase(name).encode())
+        else:
+            key = serialization.load_pem_private_key(data, password=None)
+    if isinstance(key, Ed25519PrivateKey):
+        return Identity(name, key)
+    if is_protected(data):
+        raise Refused(Reason.NOT_PERMITTED, f"that is not the passphrase of {name}")
+    raise Unavailable("key", f"{path} is not an Ed25519 private key")
 
 
 def login_seed(identity: Identity) -> str:

@@ -1,26 +1,32 @@
 """What an operator does: look at a candidate, and sign an answer to exactly what was shown."""
 
+import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
 from bondgate.client import bond_prefix
 from bondgate.home import did_you_mean
+from bondgate.likeness import EarlierItem, counterparts
 from bondgate.tracking import TrackingCalls, with_recalls
+from bondgate_contracts.answers import Approval, Rejection
 from bondgate_contracts.candidate import Manifest, verify_candidate
 from bondgate_contracts.encoding import Record, digest, validated
 from bondgate_contracts.errors import BondgateError, Reason, Refused
-from bondgate_contracts.items import Finding, Item, Verdict
+from bondgate_contracts.items import Finding, Verdict
 from bondgate_contracts.queries import (
     Approve,
     GetCandidate,
+    GetEarlier,
     HeldCandidate,
     ListPending,
+    ListStanding,
     PendingBond,
     Reject,
     ReviewProgress,
+    StandingApproval,
 )
-from bondgate_contracts.review import Approval, Rejection
 from bondgate_contracts.revocation import Revocation
 from bondgate_contracts.trust import Role
 
@@ -34,12 +40,8 @@ class ReviewItem(Record, frozen=True):
     digest: str
     reasons: list[str]
     findings: list[Finding]
-
-    @classmethod
-    def of(cls, item: Item, verdict: Verdict) -> "ReviewItem":
-        return cls(
-            item.id, item.kind, item.topic, item.labels, item.text, digest(item), verdict.reasons, verdict.findings
-        )
+    standing: Literal["approved", "declined"] | None
+    """Set where standing approvals, or this operator's earlier answer, have settled the item."""
 
 
 class Review(Record, frozen=True):
@@ -54,6 +56,7 @@ class Review(Record, frozen=True):
     quorum: int
     items: list[ReviewItem]
     preview_error: str | None
+    max_standing_seconds: int
 
 
 class OperatorCalls(TrackingCalls):
@@ -76,29 +79,50 @@ class OperatorCalls(TrackingCalls):
             pending=progress.pending,
             approved_by=progress.approved_by,
             quorum=progress.quorum,
-            items=[ReviewItem.of(item, verdict) for item, verdict in zip(items, verdicts, strict=True)],
+            items=[
+                ReviewItem(
+                    *(item.id, item.kind, item.topic, item.labels, item.text, digest(item)),
+                    *(verdict.reasons, verdict.findings, held.settled.get(position)),
+                )
+                for position, (item, verdict) in enumerate(zip(items, verdicts, strict=True))
+            ],
+            max_standing_seconds=self.home.policy(manifest.policy_id).review_rules.max_standing_seconds,
             preview_error=preview_error,
         )
 
-    async def approve(self, bond: str, item_ids: Iterable[str] | Literal["all"]) -> ReviewProgress:
-        """Approve these items and decline the others. Returns once the reviewer has recorded it."""
+    async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
+        """By item id: the same service's earlier item of that id, or else the one most like it."""
+        candidate, earlier = (await self._fetch(bond))[0].candidate, list[EarlierItem]()
+        for bond_id in await self._ask(Role.REVIEWER, GetEarlier(candidate.about)):
+            with suppress(Refused):  # Its text may have been erased since.
+                earlier += [
+                    EarlierItem(bond_id, each.id, each.text) for each in (await self._fetch(bond_id))[0].candidate.items
+                ]
+        return counterparts(candidate.items, earlier)
+
+    async def approve(
+        self, bond: str, item_ids: Iterable[str] | Literal["all"], *, stand_for: float | None = None
+    ) -> ReviewProgress:
+        """Approve these items, and decline the others that are not settled. Returns once the reviewer has recorded it.
+
+        With `stand_for`, the answer also holds for that many seconds for the service's later, identical items.
+        """
         self._require_role(Role.OPERATOR)
         held, manifest = await self._fetch(bond)
-        positions = {each.item.id: each.position for each in held.candidate.disclosures}
-        chosen = set(positions if item_ids == "all" else item_ids)
-        if not chosen:
-            raise Refused(Reason.INVALID_INPUT, "name at least one item; to approve none, reject the bond")
-        if unknown := sorted(chosen - positions.keys()):
-            hint = did_you_mean(unknown[0], positions)
-            raise Refused(Reason.INVALID_INPUT, f"the bond has no item {unknown[0]}; {hint}")
+        approved, now = _positions(held, item_ids), int(time.time())
         approval = Approval(
             by=self.name,
             manifest_digest=held.candidate.manifest.digest,
-            at=int(time.time()),
+            at=now,
             policy_digest=self.home.policy(manifest.policy_id).digest,
-            approved=sorted(positions[item_id] for item_id in chosen),
+            approved=approved,
+            abstains=sorted(held.settled.keys() - approved),
+            not_after=None if stand_for is None else now + math.ceil(stand_for),
         )
         return await self._ask(Role.REVIEWER, Approve(held.candidate.about, self._identity.sign(approval)))
+
+    async def standing_approvals(self) -> list[StandingApproval]:
+        return [row async for row in self._rows(Role.REVIEWER, ListStanding)]
 
     async def reject(self, bond: str, reason: str) -> str:
         """End a pending bond, and revoke it, so that no stolen key can release it later. Returns its id."""
@@ -117,3 +141,19 @@ class OperatorCalls(TrackingCalls):
         if not held.candidate.about.startswith(prefix):
             raise Refused(Reason.INVALID_CANDIDATE, "the reviewer answered with another bond")
         return held, manifest
+
+
+def _positions(held: HeldCandidate, item_ids: Iterable[str] | Literal["all"]) -> list[int]:
+    position_of = {each.item.id: each.position for each in held.candidate.disclosures}
+    if item_ids == "all":
+        if unsettled := [position for position in position_of.values() if position not in held.settled]:
+            return unsettled
+        raise Refused(Reason.ALREADY_DECIDED, "you have answered for every item; the bond waits for other operators")
+    chosen = {item_ids} if isinstance(item_ids, str) else set(item_ids)
+    if not chosen:
+        raise Refused(Reason.INVALID_INPUT, "name at least one item; to approve none, reject the bond")
+    if unknown := sorted(chosen - position_of.keys()):
+        raise Refused(
+            Reason.INVALID_INPUT, f"the bond has no item {unknown[0]}; {did_you_mean(unknown[0], position_of)}"
+        )
+    return sorted(position_of[item_id] for item_id in chosen)

@@ -15,7 +15,7 @@ from bondgate_contracts import holdings, limits
 from bondgate_contracts.candidate import bond_id_of
 from bondgate_contracts.encoding import Record, validated
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.queries import AwaitRevocation, ConfirmRevocations, GetManifest
+from bondgate_contracts.queries import AwaitRevocation, ConfirmRevocations, GetManifest, ListStanding
 from bondgate_contracts.revocation import KEY_PREFIX, Revocation, is_bond, require_may_revoke
 from bondgate_contracts.signing import Signed
 from bondgate_contracts.status import State
@@ -72,6 +72,16 @@ class RecallCalls(TrackingCalls):
         if key_id not in known:
             raise Refused(Reason.UNKNOWN_KEY, f"no key has that id; {did_you_mean(key_id, known)}")
         return await self._revoke([Revocation(self.name, KEY_PREFIX + key_id, reason)])
+
+    async def withdraw(self, approval_id: str, *, reason: str = "") -> Confirmation:
+        """End a standing approval for later deliveries. The bonds that are live under it stay so."""
+        self._require_role(Role.OPERATOR)
+        known = [row.id async for row in self._rows(Role.REVIEWER, ListStanding)]
+        matching = [each for each in known if each.startswith(approval_id.strip().lower() or "?")]
+        if len(matching) != 1:
+            code = Reason.AMBIGUOUS_ID if matching else Reason.NOT_FOUND
+            raise Refused(code, f"that does not name one standing approval; {did_you_mean(approval_id, known)}")
+        return await self._revoke([Revocation(self.name, matching[0], reason)])
 
     async def live_siblings(self, bond_id: str) -> list[str]:
         """The other live bonds that hold a text of this one."""

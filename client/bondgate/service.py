@@ -1,11 +1,14 @@
 """What a service does: propose items."""
 
+import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from typing import Final
 
-from bondgate.client import Client
+from bondgate.client import bond_prefix
+from bondgate.recall import RecallCalls
 from bondgate_contracts.candidate import propose
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
@@ -13,10 +16,14 @@ from bondgate_contracts.events import Event, Submitted
 from bondgate_contracts.items import Item
 from bondgate_contracts.limits import NOTE_CHARS_MAX
 from bondgate_contracts.policy import require_acceptable
+from bondgate_contracts.queries import GetCandidate
+from bondgate_contracts.status import BondStatus, State
 from bondgate_contracts.trust import Role
 
+_RELEASE_SECONDS: Final = 60
 
-class ServiceCalls(Client):
+
+class ServiceCalls(RecallCalls):
     async def submit(
         self,
         items: Sequence[Item],
@@ -41,3 +48,33 @@ class ServiceCalls(Client):
         with suppress(Unavailable):  # The auditor gates nothing, and hears of the bond from the reviewer too.
             await self._bus.send(Event(self.name, bond_id, 1, int(time.time()), bond_id, Submitted(candidate.manifest)))
         return bond_id
+
+    async def keep_live(self, bond: str, seconds: float, *, lead: float | None = None) -> AsyncIterator[BondStatus]:
+        """Keep a submitted bond's items readable for `seconds`, and give the status of each bond as it goes live.
+
+        A new bond is submitted `lead` seconds before each lease ends. Raises `Refused` when one does not go live,
+        with `not_covered` if it would need a review.
+        """
+        self._require_role(Role.SERVICE)
+        until, candidate = (
+            time.time() + seconds,
+            (await self._ask(Role.REVIEWER, GetCandidate(bond_prefix(bond)))).candidate,
+        )
+        status = _require_live(await self.wait(bond, max(seconds, _RELEASE_SECONDS)))
+        yield status
+        while (ends := status.expires_at or 0) < until:
+            policy = self.home.policy(status.policy_id)
+            await asyncio.sleep(ends - (lead or min(60, policy.lease_seconds / 3)) - time.time())
+            if (await self.status(status.bond_id)).state is State.REVOKED:
+                raise Refused(Reason.REVOKED, f"the bond {status.bond_id} was revoked, so it is not renewed")
+            renewal = await self.submit(candidate.items, policy_id=policy.policy_id, note=candidate.note)
+            if (await self._ask(Role.REVIEWER, GetCandidate(renewal))).progress.pending:
+                raise Refused(Reason.NOT_COVERED, f"no standing approval covers it now; {renewal} waits for review")
+            yield (status := _require_live(await self.wait(renewal, _RELEASE_SECONDS)))
+
+
+def _require_live(status: BondStatus) -> BondStatus:
+    if status.state is not State.LIVE:
+        why = f": {status.reason}" if status.reason else ""
+        raise Refused(status.code or Reason.NOT_COVERED, f"the bond {status.bond_id} is {status.state}{why}")
+    return status

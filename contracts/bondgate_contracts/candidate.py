@@ -82,7 +82,11 @@ def bond_id_from(manifest_digest: str) -> str:
 
 
 def commitment(salt: str, content: Item | str) -> str:
-    return digest([salt, digest(content)])
+    return commitment_to(salt, digest(content))
+
+
+def commitment_to(salt: str, content_digest: str) -> str:
+    return digest([salt, content_digest])
 
 
 def propose(service: Identity, policy_id: str, items: Sequence[Item], note: str, key: str) -> Candidate:

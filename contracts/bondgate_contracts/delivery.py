@@ -1,6 +1,6 @@
 """From clearance to admission: the signer builds a delivery, and a receiver trusts none of it unchecked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -18,8 +18,8 @@ from bondgate_contracts.encoding import Digest, Record, Slug, Token
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import ITEM_COUNT, Item, Labels, StateItem, Verdict
 from bondgate_contracts.policy import Policy
-from bondgate_contracts.review import Approvals, Tally, tally
-from bondgate_contracts.signing import Identity, Signed, StreamMessage, verify
+from bondgate_contracts.review import Grounds, Precedent, Tally, digests_for, tally
+from bondgate_contracts.signing import Identity, Signed, StreamMessage, Verified, verify
 from bondgate_contracts.trust import Role, Trust
 
 
@@ -29,7 +29,7 @@ class Clearance(BondMessage, frozen=True):
     kind = "clearance"
     signers = frozenset({Role.POLICY_FILTER})
 
-    approvals: Approvals
+    grounds: Grounds
     policy_digest: Digest
 
     @property
@@ -47,7 +47,7 @@ class Opening(Record, frozen=True):
 
 class Evidence(Record, frozen=True):
     manifest: Signed
-    approvals: Approvals
+    grounds: Grounds
     openings: Annotated[list[Opening], ITEM_COUNT]
 
 
@@ -79,17 +79,22 @@ class Admissible:
     items: list[Item]
     keys: set[str]
     """The ids of the keys whose signatures it needs."""
+    precedents: list[Precedent]
+    standing_until: int | None
 
 
-def release(clearance: Clearance, policy: Policy, trust: Trust, signer: Identity, *, now: int) -> Delivery:
+def release(
+    clearance: Clearance, policy: Policy, trust: Trust, signer: Identity, *, now: int, revoked: Container[str] = ()
+) -> Delivery:
     """The signer's decision. It checks the approvals itself, whatever the filter says."""
     if clearance.policy_digest != policy.digest:
         raise Refused(Reason.POLICY_MISMATCH, f"the filter used another version of {policy.policy_id}")
-    manifest, approvals, kept = clearance.manifest, clearance.approvals, clearance.disclosures
-    require_approved(manifest, approvals, kept, policy, trust, signing_at=now)
+    manifest, kept = clearance.manifest, clearance.disclosures
+    counted = require_approved(manifest, clearance.grounds, kept, policy, trust, revoked)
+    counted.require_timely(now)
     envelope = seal(clearance.about, clearance.items, policy, signer, now=now)
     openings = [Opening(each.position, each.salt, each.item.labels) for each in kept]
-    return Delivery(signer.name, policy.audience, envelope, Evidence(manifest, approvals, openings))
+    return Delivery(signer.name, policy.audience, envelope, Evidence(manifest, counted.grounds, openings))
 
 
 def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: Trust, *, now: int) -> Admissible:
@@ -103,33 +108,40 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
         for opening, item in zip(evidence.openings, capsule.state, strict=True)
     ]
     try:
-        counted = require_approved(
-            evidence.manifest, evidence.approvals, kept, policy, trust, signing_at=capsule.issued_at
-        )
+        counted = require_approved(evidence.manifest, evidence.grounds, kept, policy, trust)
+        counted.require_timely(capsule.issued_at)
     except Refused as refusal:
         raise Refused(Reason.BAD_EVIDENCE, str(refusal)) from None
     items = [each.item for each in sorted(kept, key=lambda each: each.position)]
-    return Admissible(capsule, policy, items, {evidence.manifest.key_id, *(each.key_id for each in counted.signed)})
+    precedents = counted.grounds.precedents
+    signed = [evidence.manifest, *(each.manifest for each in precedents), *(v.approval.signed for v in counted.votes)]
+    return Admissible(capsule, policy, items, {each.key_id for each in signed}, precedents, counted.standing_until)
+
+
+def require_still_standing(admissible: Admissible, revoked: Container[str], *, now: int) -> None:
+    """At admission only. The receiver's own clock counts here, since a stolen signer's key could backdate a lease."""
+    if any(each.id in revoked or each.origin in revoked for each in admissible.precedents):
+        raise Refused(Reason.REVOKED, "it rests on a standing approval that is withdrawn, or whose bond is revoked")
+    if admissible.standing_until is not None and now >= admissible.standing_until:
+        raise Refused(Reason.BAD_EVIDENCE, "it rests on a standing approval that has ended")
 
 
 def require_approved(
     signed_manifest: Signed,
-    approvals: Sequence[Signed],
+    grounds: Grounds,
     kept: Sequence[Disclosure],
     policy: Policy,
     trust: Trust,
-    *,
-    signing_at: int,
+    revoked: Container[str] = (),
 ) -> Tally:
-    """G1: a quorum of operators recently signed each of exactly these items, for exactly this policy."""
+    """G1: a quorum of operators signed each of exactly these items, for exactly this policy."""
     manifest = verify(signed_manifest, Manifest, trust)
     if manifest.policy_id != policy.policy_id:
         raise Refused(Reason.BAD_EVIDENCE, f"the bond was submitted under the policy {manifest.policy_id}")
     require_disclosed(manifest, kept, Reason.BAD_EVIDENCE)
-    counted = tally(approvals, signed_manifest, policy, trust)
+    counted = tally(Verified(manifest, signed_manifest), grounds, digests_for(grounds, kept), policy, trust, revoked)
     if not {each.position for each in kept} <= counted.approved:
         raise Refused(Reason.BAD_EVIDENCE, f"an item lacks the approval of {counted.rules.quorum} operator(s)")
-    counted.require_timely(signing_at)
     return counted
 
 

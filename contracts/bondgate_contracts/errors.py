@@ -18,6 +18,8 @@ class Reason(StrEnum):
     REVIEW_EXPIRED = auto()
     NOT_PERMITTED = auto()
     TEXT_ERASED = auto()
+    STANDING_TOO_LONG = auto()
+    NOT_COVERED = auto()
 
     # A delivery
     INVALID_ENVELOPE = auto()

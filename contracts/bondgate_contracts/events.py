@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from bondgate_contracts import subjects
-from bondgate_contracts.actions import ActionPolicy
+from bondgate_contracts.actions import ActionPolicy, RequestPrefix
 from bondgate_contracts.blocks import Action, Binding
 from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, Slug
 from bondgate_contracts.errors import Reason, Refused
@@ -35,6 +35,7 @@ class Queued(Fact, frozen=True, tag="queued"):
     manifest: Signed
     item_ids: list[ItemId]
     review_by: Seconds
+    needs_review: bool
 
 
 class Approved(Fact, frozen=True, tag="approved"):
@@ -43,6 +44,7 @@ class Approved(Fact, frozen=True, tag="approved"):
     operator: Name
     item_count: Count
     approval: Signed
+    not_after: Seconds | None
 
 
 class Rejected(Fact, frozen=True, tag="rejected"):
@@ -57,6 +59,8 @@ class Decided(Fact, frozen=True, tag="decided"):
     witnesses = frozenset({Role.REVIEWER})
 
     sign_by: Seconds
+    rests_on: list[BondId]
+    """The earlier bonds whose standing approvals count for it."""
 
 
 class Decision(Record, frozen=True):
@@ -139,13 +143,13 @@ class ActionPolicyChanged(ActionFact, frozen=True, tag="action_policy"):
 
 
 class ActionRequested(ActionFact, frozen=True, tag="action_requested"):
-    request_id: str
+    request_id: RequestPrefix
     policy_id: Label
     action: Action
 
 
 class ActionAnswered(ActionFact, frozen=True, tag="action_answered"):
-    request_id: str
+    request_id: RequestPrefix
     operator: Name
     approves: bool
     answer: Signed

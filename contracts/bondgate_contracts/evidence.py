@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bondgate_contracts import events
+from bondgate_contracts.answers import Answer, Approval, Rejection
 from bondgate_contracts.candidate import Manifest, Position, bond_id_from, bond_id_of, commitment
 from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, Token, canonical, validated
 from bondgate_contracts.errors import Reason, Refused
@@ -16,7 +17,6 @@ from bondgate_contracts.events import Event, require_witness
 from bondgate_contracts.items import Item
 from bondgate_contracts.merkle import is_included
 from bondgate_contracts.queries import TrailRecord
-from bondgate_contracts.review import Answer, Approval, Rejection
 from bondgate_contracts.revocation import Revocation
 from bondgate_contracts.signing import Identity, Signed, is_signed_by, unverified, verify
 from bondgate_contracts.trail import Checkpoint
@@ -104,7 +104,7 @@ def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]
     for bond_id, given in approvals.items():
         for approval in given if bond_id in decided else ():
             for position in approval.approved:
-                if not any(other.declines(position) for other in given):
+                if all(position in other.approved or position in other.abstains for other in given):
                     approvers.setdefault((bond_id, position), set()).add(approval.by)
     return approvers
 

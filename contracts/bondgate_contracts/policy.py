@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
@@ -47,6 +48,22 @@ class ReviewRules(Record, frozen=True):
         return self.operators is None or operator in self.operators
 
 
+class DetectSettings(Record, frozen=True):
+    """As the file has them, since the defaults differ between the pipeline and bare envelopes."""
+
+    secrets: Mode | UnsetType = UNSET
+    personal_data: Mode | UnsetType = UNSET
+    hidden_text: Mode | UnsetType = UNSET
+    instructions: Mode | UnsetType = UNSET
+
+
+class RuleFile(Record, frozen=True):
+    """Custom Rego, under the name that the policy gives its file."""
+
+    name: str
+    text: str
+
+
 class DetectRules(Record, frozen=True):
     secrets: Mode = "deny"
     personal_data: Mode = "deny"
@@ -54,7 +71,7 @@ class DetectRules(Record, frozen=True):
     instructions: Mode = "flag"
 
 
-class Policy(Record, frozen=True):
+class Policy(Record, frozen=True, dict=True):
     """An unset field stays out of the digest, so a file with no additions has Axionorm's digest."""
 
     version: Literal["axionorm/v0.1"]
@@ -65,13 +82,14 @@ class Policy(Record, frozen=True):
     tools: list[ToolRule]
     lease_seconds: Annotated[int, Meta(ge=limits.LEASE_SECONDS_MIN, le=limits.LEASE_SECONDS_MAX)] = 600
     review: ReviewRules | UnsetType = UNSET
-    detect: DetectRules | UnsetType = UNSET
+    detect: DetectSettings | UnsetType = UNSET
+    rego: Annotated[list[RuleFile], Meta(max_length=limits.RULE_FILES_MAX)] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if repeated := _first_repeated([tool.name for tool in self.tools]):
             raise ValueError(f"the tool `{repeated}` is listed twice under `tools`")
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return digest(self)
 
@@ -83,9 +101,10 @@ class Policy(Record, frozen=True):
     def review_rules(self) -> ReviewRules:
         return self.review or ReviewRules()
 
-    @property
-    def detect_rules(self) -> DetectRules:
-        return self.detect or DetectRules()
+    def detect_rules(self, *, bare: bool = False) -> DetectRules:
+        """The originals carry hidden text, so in a bare envelope it is by default only flagged."""
+        defaults = DetectRules(hidden_text="flag" if bare else "deny")
+        return msgspec.structs.replace(defaults, **msgspec.to_builtins(self.detect or {}))
 
 
 def require_acceptable(items: Sequence[Item], policy: Policy) -> None:

@@ -70,12 +70,16 @@ class ReviewProgress(Record, frozen=True):
     pending: bool
     approved_by: list[Name]
     quorum: Count
+    standing_approval: str | None = None
+    """The id of the standing approval that was just made."""
 
 
 class HeldCandidate(Record, frozen=True):
     candidate: Candidate
     progress: ReviewProgress
     recalled: list[Position]
+    settled: dict[Position, Literal["approved", "declined"]]
+    """What the asker need not answer: standing approvals, or the asker's own earlier answer, have settled it."""
 
 
 class GetCandidate(Query[HeldCandidate], frozen=True):
@@ -94,6 +98,26 @@ class Reject(Query[None], frozen=True):
 
     bond_id: BondId
     rejection: Signed
+
+
+class StandingApproval(Record, frozen=True):
+    id: str
+    bond_id: BondId
+    service: Name
+    policy_id: Slug
+    operator: Name
+    item_count: Count
+    not_after: Seconds
+
+
+class ListStanding(Query[Page[StandingApproval]], frozen=True):
+    after: Count
+
+
+class GetEarlier(Query[list[BondId]], frozen=True):
+    """A few earlier bonds of the same service whose text is still held, the most alike first."""
+
+    bond_id: BondId
 
 
 # The policy filter

@@ -1,126 +1,208 @@
-"""Operators' answers, and the quorum rule that the reviewer, filter, signer and receiver all apply (G1)."""
+"""The quorum rule that the reviewer, filter, signer and receiver all apply (G1)."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from msgspec import Meta
 
 from bondgate_contracts import limits, subjects
-from bondgate_contracts.candidate import BondMessage, Note, Position
-from bondgate_contracts.encoding import Digest, Seconds
+from bondgate_contracts.answers import Approval, Positions, verify_approval
+from bondgate_contracts.candidate import BondMessage, Disclosure, Manifest, Position, bond_id_of, commitment_to
+from bondgate_contracts.encoding import Record, Token, digest
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.policy import Policy, ReviewRules
-from bondgate_contracts.signing import Message, Signed, Verified, verify
+from bondgate_contracts.revocation import STANDING_PREFIX
+from bondgate_contracts.signing import Signed, Verified, verify
 from bondgate_contracts.trust import Role, Trust
 
-Approvals = Annotated[list[Signed], Meta(max_length=limits.QUORUM_MAX)]
+
+class Link(Record, frozen=True):
+    """The item at `position` is the one at `origin` in the earlier manifest, which `salt` opens."""
+
+    position: Position
+    origin: Position
+    salt: Token
 
 
-class Answer(Message, frozen=True):
-    signers = frozenset({Role.OPERATOR})
-    malformed = Reason.INVALID_REVIEW
+class Precedent(Record, frozen=True):
+    """A standing approval of an earlier bond, and the items of this bond that it speaks for."""
 
-    manifest_digest: Digest
-    at: Seconds
+    manifest: Signed
+    approval: Signed
+    links: Annotated[list[Link], Meta(min_length=1, max_length=limits.ITEMS_MAX)]
 
+    @property
+    def id(self) -> str:
+        return standing_id(self.approval)
 
-class Approval(Answer, frozen=True):
-    """Approves the manifest's items at these positions under one exact policy, and declines the others."""
-
-    kind = "approval"
-
-    policy_digest: Digest
-    approved: Annotated[list[Position], Meta(min_length=1, max_length=limits.ITEMS_MAX)]
-
-    def declines(self, position: int) -> bool:
-        return position not in self.approved
+    @property
+    def origin(self) -> str:
+        return bond_id_of(self.manifest)
 
 
-class Rejection(Answer, frozen=True):
-    kind = "rejection"
+class Grounds(Record, frozen=True):
+    """What operators have signed that bears on one bond."""
 
-    reason: Note
+    approvals: Annotated[list[Signed], Meta(max_length=limits.APPROVALS_MAX)]
+    precedents: Annotated[list[Precedent], Meta(max_length=limits.PRECEDENTS_MAX)] = []
+
+    def for_items(self, kept: Sequence[Disclosure]) -> "Grounds":
+        """G2: the salts of the other items go no further."""
+        positions = {each.position for each in kept}
+        cut = [(each, [link for link in each.links if link.position in positions]) for each in self.precedents]
+        return Grounds(self.approvals, [Precedent(each.manifest, each.approval, links) for each, links in cut if links])
 
 
 class Reviewed(BondMessage, frozen=True):
-    """From the reviewer to the filter: every item, and the approvals that decided them."""
+    """From the reviewer to the filter: every item, and what decided them."""
 
     kind = "reviewed"
     signers = frozenset({Role.REVIEWER})
     malformed = Reason.INVALID_REVIEW
 
-    approvals: Approvals
-    recalled: list[Position] = []
+    grounds: Grounds
+    recalled: Positions = []
 
     @property
     def subject(self) -> str:
         return subjects.REVIEWED
 
 
-def require_answers(answer: Answer, manifest: Signed, policy: Policy) -> None:
-    """The answer is about this manifest, from an operator whom this policy lets review."""
-    if answer.manifest_digest != manifest.digest:
-        raise Refused(Reason.INVALID_REVIEW, f"the {answer.kind} is for another bond")
-    if not policy.review_rules.admits(answer.by):
-        raise Refused(Reason.NOT_PERMITTED, f"the policy {policy.policy_id} does not list {answer.by}")
+def standing_id(approval: Signed) -> str:
+    return STANDING_PREFIX + approval.digest[:32]
 
 
-def verify_approval(signed: Signed, manifest: Signed, policy: Policy, trust: Trust) -> Approval:
-    approval = verify(signed, Approval, trust)
-    require_answers(approval, manifest, policy)
-    if approval.policy_digest != policy.digest:
-        raise Refused(Reason.POLICY_MISMATCH, f"the approval is for another version of {policy.policy_id}")
-    return approval
+@dataclass(frozen=True)
+class Vote:
+    """What one approval says of this bond's positions. One carried over from an earlier bond has its precedent."""
+
+    approval: Verified[Approval]
+    approved: set[int]
+    declined: set[int]
+    precedent: Precedent | None = None
+
+    @classmethod
+    def direct(cls, approval: Verified[Approval], size: int) -> "Vote":
+        return cls(approval, set(approval.message.approved), approval.message.declined(size))
+
+    @property
+    def operator(self) -> str:
+        return self.approval.message.by
 
 
 @dataclass(frozen=True)
 class Tally:
-    """The approvals that count for one manifest under one policy."""
+    """The votes that count for one manifest of `size` items, under one policy."""
 
-    approvals: list[Verified[Approval]]
+    votes: list[Vote]
+    size: int
     rules: ReviewRules
+
+    @cached_property
+    def declined(self) -> set[int]:
+        return {position for vote in self.votes for position in vote.declined}
+
+    @cached_property
+    def approved(self) -> set[int]:
+        """The positions that a quorum of distinct operators approved and none declined."""
+        voices = {(position, vote.operator) for vote in self.votes for position in vote.approved}
+        counts = Counter(position for position, _ in voices)
+        return {position for position, count in counts.items() if count >= self.rules.quorum} - self.declined
+
+    @property
+    def undecided(self) -> set[int]:
+        return set(range(self.size)) - self.approved - self.declined
 
     @property
     def operators(self) -> list[str]:
-        return sorted({each.message.by for each in self.approvals})
+        """Those who have said all that is asked of them."""
+        return sorted({vote.operator for vote in self.votes if not self.open_to(vote.operator)})
 
     @property
-    def signed(self) -> list[Signed]:
-        return [each.signed for each in self.approvals]
+    def grounds(self) -> Grounds:
+        direct = [vote.approval.signed for vote in self.votes if not vote.precedent]
+        return Grounds(direct, [vote.precedent for vote in self.votes if vote.precedent])
 
     @property
-    def undeclined(self) -> set[int]:
-        chosen = [set(each.message.approved) for each in self.approvals]
-        return set.intersection(*chosen) if chosen else set(range(limits.ITEMS_MAX))
-
-    @property
-    def approved(self) -> set[int]:
-        """The positions that a quorum of distinct operators approved and none declined."""
-        return self.undeclined if len(self.operators) >= self.rules.quorum else set()
-
-    @property
-    def is_decided(self) -> bool:
-        return bool(self.approved) or not self.undeclined
+    def standing_until(self) -> int | None:
+        """When the first of the standing approvals that it rests on ends."""
+        return min((vote.approval.message.not_after or 0 for vote in self.votes if vote.precedent), default=None)
 
     @property
     def sign_by(self) -> int:
         """The last second at which the lease may start: within each approval's window, and soon after the newest."""
-        times = [each.message.at for each in self.approvals]
-        return min(min(times) + self.rules.window_seconds, max(times) + limits.SIGNING_DELAY_SECONDS_MAX)
+        deadlines = [] if self.standing_until is None else [self.standing_until - 1]
+        if times := [vote.approval.message.at for vote in self.votes if not vote.precedent]:
+            deadlines += [min(times) + self.rules.window_seconds, max(times) + limits.SIGNING_DELAY_SECONDS_MAX]
+        return min(deadlines, default=0)
+
+    def adding(self, approval: Verified[Approval]) -> "Tally":
+        return Tally([*self.votes, Vote.direct(approval, self.size)], self.size, self.rules)
+
+    def open_to(self, operator: str) -> set[int]:
+        return self.undecided.difference(*(vote.approved for vote in self.votes if vote.operator == operator))
+
+    def settled_for(self, operator: str) -> tuple[set[int], set[int]]:
+        """What this operator is not asked about: what standing approvals, or their own votes, approve and decline."""
+        own = [vote for vote in self.votes if vote.operator == operator]
+        known = Tally(
+            [vote for vote in self.votes if vote.precedent or vote.operator == operator], self.size, self.rules
+        )
+        return known.approved.union(*(vote.approved for vote in own)) - known.declined, known.declined
 
     def require_timely(self, signing_at: int) -> None:
-        if any(each.message.at > signing_at + limits.CLOCK_SKEW_SECONDS for each in self.approvals):
+        if any(vote.approval.message.at > signing_at + limits.CLOCK_SKEW_SECONDS for vote in self.votes):
             raise Refused(Reason.INVALID_REVIEW, "an approval is dated in the future; compare the clocks")
-        if self.approvals and signing_at > self.sign_by:
+        if signing_at > self.sign_by:
             raise Refused(Reason.REVIEW_EXPIRED, "the approvals are too old to release the bond; submit it again")
 
 
-def tally(approvals: Iterable[Signed], manifest: Signed, policy: Policy, trust: Trust) -> Tally:
-    """An approval that does not verify counts for nothing, and spoils no other."""
-    counted = []
-    for signed in approvals:
+def digests_for(grounds: Grounds, disclosures: Iterable[Disclosure]) -> dict[int, str]:
+    """Only a precedent needs them."""
+    return {each.position: digest(each.item) for each in disclosures} if grounds.precedents else {}
+
+
+def tally(
+    manifest: Verified[Manifest],
+    grounds: Grounds,
+    digests: Mapping[int, str],
+    policy: Policy,
+    trust: Trust,
+    revoked: Container[str] = (),
+) -> Tally:
+    """What does not verify counts for nothing, and spoils no other. `digests` are those of the bond's own items."""
+    votes, size = [], len(manifest.message.items)
+    for signed in grounds.approvals:
         with suppress(Refused):
-            counted.append(Verified(verify_approval(signed, manifest, policy, trust), signed))
-    return Tally(counted, policy.review_rules)
+            approval = verify_approval(signed, manifest.signed, policy, trust)
+            votes.append(Vote.direct(Verified(approval, signed), size))
+    for precedent in grounds.precedents:
+        with suppress(Refused):
+            if precedent.id not in revoked and precedent.origin not in revoked:
+                votes.append(_carried_over(precedent, manifest.message, digests, policy, trust))
+    return Tally(votes, size, policy.review_rules)
+
+
+def _carried_over(
+    precedent: Precedent, manifest: Manifest, digests: Mapping[int, str], policy: Policy, trust: Trust
+) -> Vote:
+    """A standing approval speaks for the same service's identical items, under the same policy."""
+    origin = verify(precedent.manifest, Manifest, trust)
+    approval = verify_approval(precedent.approval, precedent.manifest, policy, trust)
+    if approval.not_after is None or (origin.by, origin.policy_id) != (manifest.by, manifest.policy_id):
+        raise Refused(Reason.BAD_EVIDENCE, "the approval does not stand for this bond")
+    commitments = dict(enumerate(origin.items))
+    for link in precedent.links:
+        if commitments.get(link.origin) != commitment_to(link.salt, digests.get(link.position, "")):
+            raise Refused(Reason.BAD_EVIDENCE, "an item is not the one that the standing approval saw")
+    approved, declined = set(approval.approved), approval.declined(len(origin.items))
+    return Vote(
+        Verified(approval, precedent.approval),
+        {link.position for link in precedent.links if link.origin in approved},
+        {link.position for link in precedent.links if link.origin in declined},
+        precedent,
+    )

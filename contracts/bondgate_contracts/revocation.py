@@ -31,7 +31,7 @@ class Revocation(StreamMessage, frozen=True):
     """A service adds the bond's manifest, to show that the bond is its own."""
 
     kind = "revocation"
-    signers = frozenset({Role.OPERATOR, Role.SERVICE})
+    signers = frozenset({Role.OPERATOR, Role.SERVICE, Role.REVIEWER})
 
     target: Target
     reason: Note
@@ -63,7 +63,8 @@ class LogStatus(Message, frozen=True):
 
 
 def require_may_revoke(revocation: Revocation, trust: Trust) -> None:
-    if trust.participants[revocation.by].role is Role.OPERATOR:
+    role = trust.participants[revocation.by].role
+    if role is Role.OPERATOR or (role is Role.REVIEWER and revocation.target.startswith(STANDING_PREFIX)):
         return
     signed = revocation.manifest
     if not signed or bond_id_of(signed) != revocation.target or verify(signed, Manifest, trust).by != revocation.by:

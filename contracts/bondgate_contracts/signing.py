@@ -96,6 +96,13 @@ class Identity:
         signature = self.key.sign(_signing_input(payload_type, payload))
         return Signed(payload_type, payload, [Signature(self.key_id, signature)])
 
+    def encode(self, message: Message) -> bytes:
+        """Signed and ready for the bus, which would cut off a client that sent more than it takes."""
+        data = self.sign(message).encode()
+        if len(data) > message.bytes_max:
+            raise Refused(Reason.TOO_LARGE, f"the {message.kind} is over {message.bytes_max:,} bytes")
+        return data
+
     def derive(self, label: str, data: bytes = b"") -> bytes:
         """A secret that only this key's holder can compute, different for each label."""
         return hmac.digest(self.key.private_bytes_raw(), f"bondgate/v1/{label}\0".encode() + data, "sha256")

@@ -84,6 +84,14 @@ class GetStory(Query[Page[SignedRecord]], frozen=True):
     after: Count
 
 
+class GetDependents(Query[list[BondId]], frozen=True):
+    """The bonds that rest on this one's standing approvals."""
+
+    askers = _OPERATORS
+
+    bond_id: BondId
+
+
 class GetProofs(Query[list[list[Digest]]], frozen=True):
     askers = _OPERATORS
 

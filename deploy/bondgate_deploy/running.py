@@ -61,7 +61,7 @@ def run_state(home: Home) -> RunState | None:
 
 async def health(home: Home, name: str | None = None) -> Parts:
     """What the parts say of themselves, and what the home shows about those that say nothing."""
-    asker = name or home.local(Role.OPERATOR, Role.SERVICE, Role.GATEWAY, Role.EXECUTOR)[0]
+    asker = name or home.local(Role.SERVICE, Role.GATEWAY, Role.EXECUTOR, Role.OPERATOR, *sorted(WORKERS))[0]
     async with aclosing(Gate(home, asker)) as gate:
         parts = await gate.health()
     state = run_state(home)

@@ -21,8 +21,7 @@ from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import SINGLE_WORKERS, Name, Participant, Role, TrustFile
 from bondgate_deploy.editing import changing, editing_trust, file_errors
 from bondgate_deploy.topology import ADMIN
-from bondgate_policies.files import Source
-from bondgate_policies.policy_files import require_distinct
+from bondgate_policies.policy_files import load_policy, require_distinct
 from bondgate_workers.catalog import WORKER_OF
 from bondgate_workers.database import create_database
 
@@ -36,6 +35,7 @@ bus: nats://127.0.0.1:{port}
 revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
 retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended
 hmac_key_file: keys/authorizer.hmac  # point it at an existing Delegatic key, to keep that one's tokens valid
+# webhook_url: https://...  # is told when a bond or an action waits, and of recalls; ids and counts only
 """
 _TRUST: Final = """\
 # Who takes part. A signature counts only if its key is listed here, under a role that may make it.
@@ -45,7 +45,7 @@ participants: []
 
 def init_home(home: Home, policy_file: Path | None = None) -> None:
     """Built aside and moved in, with the settings last, so that a failure leaves no half-made home."""
-    source, policy = _read_policy(policy_file or STARTER_POLICY)
+    policy = load_policy(policy_path := policy_file or STARTER_POLICY)
     entries = (home.trust_file, home.policies_folder, home.keys_folder, home.state_folder, home.settings_file)
     if taken := next((entry for entry in reversed(entries) if entry.exists()), None):
         raise Refused(Reason.ALREADY_EXISTS, f"{taken} exists, and `init` never overwrites; choose another --home")
@@ -53,7 +53,7 @@ def init_home(home: Home, policy_file: Path | None = None) -> None:
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home.path, prefix=".init-") as folder:
             draft = Home(folder)
-            _fill(draft, source, policy)
+            _fill(draft, policy_path, policy)
             for entry in entries:
                 (draft.path / entry.name).rename(entry)
 
@@ -66,6 +66,7 @@ def add_participant(
     audience: str | None = None,
     receiver: str | None = None,
     agents: Sequence[str] = (),
+    passphrase: str | None = None,
 ) -> Participant:
     """A receiver's audience and a gateway's receiver may be left out where there is only one."""
     if role in SINGLE_WORKERS:
@@ -80,31 +81,35 @@ def add_participant(
             receiver = receiver or _only("--receiver", receivers)
             if receiver not in receivers:
                 raise Refused(Reason.INVALID_INPUT, f"no receiver {receiver}; {did_you_mean(receiver, receivers)}")
-        return _enrol(home, role, name, audience=audience, receiver=receiver, agents=list(agents) or None)
+        return _enrol(home, role, name, passphrase, audience=audience, receiver=receiver, agents=list(agents) or None)
 
 
 def add_policy(home: Home, path: Path) -> Policy:
-    source, policy = _read_policy(path)
+    policy = load_policy(path)
     with changing(home):
         require_distinct(policy, home.policies().values(), path)
-        target = home.policies_folder / f"{policy.policy_id}.yaml"
-        if target.exists():
-            raise Refused(Reason.ALREADY_EXISTS, f"{target} exists, and is never overwritten")
-        replace_file(target, source.data)
+        _install_policy(home, path, policy)
     return policy
 
 
-def _read_policy(path: Path) -> tuple[Source, Policy]:
-    source = Source.read(path, Reason.INVALID_POLICY)
-    return source, source.convert(source.yaml(), Policy)
+def _install_policy(home: Home, path: Path, policy: Policy) -> None:
+    """The Rego goes first, so that a running worker never finds the policy without it."""
+    files = {home.policies_folder / each.name: (path.parent / each.name).read_bytes() for each in policy.rego or ()}
+    files[home.policies_folder / f"{policy.policy_id}.yaml"] = path.read_bytes()
+    for target, data in files.items():
+        if target.exists() and target.read_bytes() != data:
+            raise Refused(Reason.ALREADY_EXISTS, f"{target} exists with other content, and is never overwritten")
+    for target, data in files.items():
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace_file(target, data)
 
 
-def _fill(home: Home, source: Source, policy: Policy) -> None:
+def _fill(home: Home, policy_path: Path, policy: Policy) -> None:
     for folder in (home.policies_folder, home.keys_folder, home.state_folder):
         folder.mkdir(mode=0o700)
     write_private(home.settings_file, _SETTINGS.format(port=_free_port()).encode())
     write_private(home.trust_file, _TRUST.encode())
-    write_private(home.policies_folder / f"{policy.policy_id}.yaml", source.data)
+    _install_policy(home, policy_path, policy)
     save_key(home.key_file(ADMIN), Identity(ADMIN, Ed25519PrivateKey.generate()))
     write_private(home.path / home.settings.hmac_key_file, secrets.token_hex(32).encode())
     for role in SINGLE_WORKERS:
@@ -118,7 +123,7 @@ def _fill(home: Home, source: Source, policy: Policy) -> None:
         _enrol(home, Role.OPERATOR, name)
 
 
-def _enrol(home: Home, role: Role, name: str, **fields: object) -> Participant:
+def _enrol(home: Home, role: Role, name: str, passphrase: str | None = None, **fields: object) -> Participant:
     known = home.listed().history().participants
     if name in known:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} is already a participant, with the role {known[name].role}")
@@ -129,7 +134,7 @@ def _enrol(home: Home, role: Role, name: str, **fields: object) -> Participant:
     identity = Identity(name, Ed25519PrivateKey.generate())
     entry = {"name": name, "role": role, "keys": [identity.public_key], "logins": [login_of(identity)], **fields}
     participant = validated({"participants": [*known.values(), entry]}, TrustFile).participants[-1]
-    save_key(home.key_file(name), identity)
+    save_key(home.key_file(name), identity, passphrase)
     if role in WORKER_OF and (schema := WORKER_OF[role].schema) is not None:
         create_database(home.store_file(name), name, schema)
     with editing_trust(home) as document:

@@ -75,7 +75,7 @@ def _stores(participant: Participant) -> list[str]:
     onward = {
         Role.SERVICE: [subjects.candidate(name), subjects.revoke(name), subjects.event(name)],
         Role.OPERATOR: [subjects.revoke(name)],
-        Role.REVIEWER: [subjects.REVIEWED],
+        Role.REVIEWER: [subjects.REVIEWED, subjects.revoke(name)],
         Role.POLICY_FILTER: [subjects.CLEARED],
         Role.SIGNER: [subjects.delivery("*")],
     }.get(participant.role, [])

@@ -46,7 +46,7 @@ class Filtered:
 
 async def filter_items(opa: Opa, policy: Policy, items: Sequence[Item], review: ReviewFile) -> Filtered:
     reviewed = {position for position, item in enumerate(items) if review.approved.get(item.id) == digest(item)}
-    return Filtered(policy, items, await screen(opa, policy, items, reviewed))
+    return Filtered(policy, items, await screen(opa, policy, items, reviewed, bare=True))
 
 
 def pack(filtered: Filtered, bond_id: str, policy: Policy, issuer: Identity, *, now: int) -> Envelope:
@@ -59,4 +59,4 @@ async def accept(opa: Opa, policy: Policy, envelope: Envelope, issuers: Iterable
     """A capsule carries no labels, so each item is taken to have the required ones."""
     verify_envelope(envelope, issuers, policy.audience, [policy], now=now)
     items = [item.labelled(policy.required_labels) for item in envelope.capsule.state]
-    require_all_kept(envelope.capsule, items, await rescreen(opa, policy, items))
+    require_all_kept(envelope.capsule, items, await rescreen(opa, policy, items, bare=True))

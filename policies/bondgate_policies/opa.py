@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Final, Generic, Self, TypeVar
@@ -15,7 +15,8 @@ import msgspec
 
 from bondgate_contracts.encoding import digest
 from bondgate_contracts.errors import Reason, Refused, Unavailable
-from bondgate_policies import children
+from bondgate_contracts.policy import RuleFile
+from bondgate_policies import children, custom_rules
 
 T = TypeVar("T")
 
@@ -51,8 +52,9 @@ class Opa:
     def __init__(self, program: Path, name: str = "opa") -> None:
         self.name = name
         self._program = program
-        self._modules: Mapping[str, str] = built_in_modules()
-        self._revision = digest(self._modules)
+        self._modules = built_in_modules()
+        self._faulty: dict[str, str] = {}
+        self._revision = ""
         self._lock = asyncio.Lock()
         self._process: Process | None = None
         self._folder: Path | None = None
@@ -83,6 +85,17 @@ class Opa:
             raise Unavailable(self.name, f"the policy engine {self.name} runs other rules than it was given")
         return answer.result
 
+    async def include(self, files: Iterable[RuleFile]) -> None:
+        """Add custom rules that it lacks. A faulty file is refused, and the server goes on without it."""
+        for rules in files:
+            if (name := f"{custom_rules.package_of(rules)}.rego") in self._modules:
+                continue
+            async with self._lock:
+                if name not in self._faulty and name not in self._modules:
+                    await self._try_module(name, custom_rules.module_of(rules))
+            if name in self._faulty:
+                raise Refused(Reason.INVALID_POLICY, self._faulty[name].replace(name, rules.name))
+
     async def probe(self) -> None:
         if not await _is_healthy(await self.running()):
             raise Unavailable(self.name, f"the policy engine {self.name} does not answer")
@@ -109,14 +122,30 @@ class Opa:
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
 
+    async def _try_module(self, name: str, text: str) -> None:
+        with tempfile.TemporaryDirectory(prefix="bondgate-opa-") as folder:
+            try:
+                await self._checked_bundle(Path(folder), self._modules | {name: text})
+            except Refused as refusal:
+                self._faulty[name] = str(refusal)
+                return
+            except OSError as error:
+                raise Unavailable(self.name, f"{self._program} did not start: {error.strerror}") from None
+        self._modules[name] = text
+        await self.close()
+
+    async def _checked_bundle(self, folder: Path, modules: Mapping[str, str]) -> Path:
+        (bundle := folder / "bundle").mkdir()
+        for name, text in modules.items():
+            (bundle / name).write_bytes(text.encode())
+        (bundle / ".manifest").write_text(json.dumps({"revision": digest(modules)}))
+        await self._require_deterministic(bundle)
+        return bundle
+
     async def _start(self) -> httpx.AsyncClient:
         self._folder = folder = Path(tempfile.mkdtemp(prefix="bondgate-opa-"))
-        bundle, socket = folder / "bundle", folder / "socket"
-        bundle.mkdir()
-        for name, text in self._modules.items():
-            (bundle / name).write_text(text)
-        (bundle / ".manifest").write_text(json.dumps({"revision": self._revision}))
-        await self._require_deterministic(bundle)
+        bundle, socket = await self._checked_bundle(folder, self._modules), folder / "socket"
+        self._revision = digest(self._modules)
         self._process = await children.start(self._server_command(bundle, socket), stdout=DEVNULL, stderr=DEVNULL)
         transport = httpx.AsyncHTTPTransport(uds=str(socket), verify=False)
         http = httpx.AsyncClient(transport=transport, base_url="http://opa", trust_env=False, timeout=None)
@@ -146,7 +175,7 @@ class Opa:
         allowed.write_text(json.dumps(capabilities | {"allow_net": []}))
         status, output = await self._run("check", "--capabilities", allowed, "--bundle", bundle)
         if status:
-            raise Refused(Reason.INVALID_POLICY, output.replace(f"{bundle}/", "").strip())
+            raise Refused(Reason.INVALID_POLICY, " ".join(output.replace(f"{bundle}/", "").split()))
 
     async def _run(self, *arguments: str | Path) -> tuple[int | None, str]:
         process = await children.start([self._program, *arguments], stdout=PIPE, stderr=STDOUT)

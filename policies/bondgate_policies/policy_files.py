@@ -2,14 +2,37 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
+
+from bondgate_contracts.encoding import matching
 from bondgate_contracts.errors import Reason, Refused
-from bondgate_contracts.policy import Policy
-from bondgate_policies.files import load_yaml
+from bondgate_contracts.policy import Policy, RuleFile
+from bondgate_policies import custom_rules
+from bondgate_policies.files import Source
+
+# A file beside the policy, or in a folder there. No part starts with a dot, so no name leads elsewhere.
+RuleFileName = Annotated[str, matching(r"(?:\w[\w .-]*/)*\w[\w .-]*\.rego")]
 
 
 def load_policy(path: Path) -> Policy:
-    return load_yaml(path, Policy, Reason.INVALID_POLICY)
+    """The files that `rego` names, beside the policy, are read into it. So their contents enter its digest."""
+    source = Source.read(path, Reason.INVALID_POLICY)
+    document = source.yaml()
+    if isinstance(document, dict) and "rego" in document:
+        names = source.convert(document["rego"], list[RuleFileName], root="$.rego")
+        document["rego"] = [msgspec.to_builtins(load_rules(path.parent / name, name)) for name in names]
+    return source.convert(document, Policy)
+
+
+def load_rules(path: Path, name: str) -> RuleFile:
+    """Line ends are made uniform, so that a file has one digest wherever it was saved."""
+    source = Source.read(path, Reason.INVALID_POLICY)
+    rules = RuleFile(name, source.text().replace("\r\n", "\n"))
+    if problem := custom_rules.problem_in(rules):
+        raise source.fault(problem)
+    return rules
 
 
 def policy_paths(folder: Path) -> list[Path]:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Container, Iterable, Sequence
+from typing import Any
 
 from bondgate_contracts.encoding import Record
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.items import Finding, Item, Verdict
-from bondgate_contracts.policy import Policy, require_acceptable
-from bondgate_policies.detectors import detect
+from bondgate_contracts.policy import DetectRules, Policy, RuleFile, require_acceptable
+from bondgate_policies.custom_rules import package_of, reason_for
+from bondgate_policies.detectors import FAILED, detect
 from bondgate_policies.opa import Opa
 
 
@@ -16,6 +18,7 @@ class _Decision(Record, frozen=True):
 
     keep: set[int]
     denials: list[tuple[int, str]]
+    custom: list[tuple[int, Any]]
 
 
 async def screen(
@@ -24,40 +27,51 @@ async def screen(
     items: Sequence[Item],
     reviewed: Container[int] | None = None,
     recalled: Container[int] = (),
+    *,
+    local_rules: Sequence[RuleFile] = (),
+    bare: bool = False,
 ) -> list[Verdict]:
     """Every reason to drop each item. `reviewed` has the positions that were approved; None means all."""
     require_acceptable(items, policy)
-    rules = policy.detect_rules
-    findings = await asyncio.to_thread(lambda: [detect(item.text, rules) for item in items])
+    modes, custom = policy.detect_rules(bare=bare), [*(policy.rego or ()), *local_rules]
+    await opa.include(custom)
+    findings = await asyncio.to_thread(lambda: [detect(item.text, modes) for item in items])
     described = [
         _describe(item, findings[position], reviewed is None or position in reviewed, position in recalled)
         for position, item in enumerate(items)
     ]
-    decision = await opa.decide({"policy": _rules_of(policy), "items": described}, _Decision)
-    reasons: dict[int, list[str]] = {position: [] for position in range(len(items))}
-    for position, reason in sorted(decision.denials):
-        reasons.setdefault(position, []).append(reason)
+    decision = await opa.decide({"policy": _rules_of(policy, modes, custom), "items": described}, _Decision)
+    reasons: dict[int, set[str]] = {position: set() for position in range(len(items))}
+    for position, reason in [*decision.denials, *((at, reason_for(said, custom)) for at, said in decision.custom)]:
+        reasons.setdefault(position, set()).add(reason)
     if decision.keep != {position for position, against in reasons.items() if not against}:
         raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
-    return [Verdict(item.id, reasons[position], findings[position]) for position, item in enumerate(items)]
+    return [Verdict(item.id, sorted(reasons[position]), findings[position]) for position, item in enumerate(items)]
 
 
-async def rescreen(opa: Opa, policy: Policy, items: Sequence[Item]) -> list[Verdict]:
+async def rescreen(
+    opa: Opa, policy: Policy, items: Sequence[Item], local_rules: Sequence[RuleFile] = (), *, bare: bool = False
+) -> list[Verdict]:
     """A receiver's run, for which a fault of the whole list is a rejection of the capsule."""
     try:
-        return await screen(opa, policy, items)
+        require_acceptable(items, policy)
     except Refused as refusal:
         raise Refused(Reason.POLICY_REJECTED, str(refusal)) from None
+    return await screen(opa, policy, items, local_rules=local_rules, bare=bare)
 
 
-def _rules_of(policy: Policy) -> dict[str, object]:
+def _rules_of(policy: Policy, modes: DetectRules, custom: Sequence[RuleFile]) -> dict[str, object]:
     return {
+        "policy_id": policy.policy_id,
+        "audience": policy.audience,
+        "purpose": policy.purpose,
         "topics": policy.context.topics,
         "kinds": policy.context.kinds,
         "required_labels": _comparable(policy.required_labels),
         "denied_labels": _comparable(policy.context.denied_labels),
         "max_item_chars": policy.context.max_item_chars,
-        "detect": policy.detect_rules,
+        "detect": modes,
+        "custom": [package_of(each) for each in custom],
     }
 
 
@@ -71,6 +85,7 @@ def _describe(item: Item, findings: list[Finding], reviewed: bool, recalled: boo
         "reviewed": reviewed,
         "recalled": recalled,
         "detected": sorted({finding.detector for finding in findings}),
+        "failed": [finding.detector for finding in findings if finding.kind == FAILED],
     }
 
 

@@ -8,11 +8,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 
 from bondgate.keys import login_of
+from bondgate_contracts.answers import Approval
 from bondgate_contracts.candidate import propose
 from bondgate_contracts.capsule import Envelope, seal
 from bondgate_contracts.delivery import Clearance, Delivery, Evidence, Opening
 from bondgate_contracts.encoding import canonical
-from bondgate_contracts.review import Approval, Reviewed
+from bondgate_contracts.review import Grounds, Link, Precedent, Reviewed
 from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import SINGLE_WORKERS, Participant, Role, Trust
 from support.samples import item, word
@@ -56,22 +57,32 @@ class Forge:
         return (signed_by or self.key_of(operator)).sign(replace(approval, **changes))
 
     def reviewed(self, approvals, disclosures=None):
-        return Reviewed("reviewer", self.manifest, disclosures or self.candidate.disclosures, approvals)
+        return Reviewed("reviewer", self.manifest, disclosures or self.candidate.disclosures, Grounds(approvals))
 
     def clearance(self, approvals, disclosures=None):
         kept = disclosures or self.candidate.disclosures
-        return Clearance("policy-filter", self.manifest, kept, approvals, self.policy.digest)
+        return Clearance("policy-filter", self.manifest, kept, Grounds(approvals), self.policy.digest)
 
-    def delivery(self, approvals=None, disclosures=None, issuer=None, **capsule_changes):
+    def delivery(self, approvals=None, disclosures=None, issuer=None, precedents=(), **capsule_changes):
         """What a signer that checks nothing would send."""
         kept, issuer = disclosures or self.candidate.disclosures, issuer or self.key_of("signer")
         capsule = seal(self.bond_id, [each.item for each in kept], self.policy, issuer, now=self.now).capsule
         capsule = replace(capsule, **capsule_changes)
         envelope = Envelope(capsule, base64.b64encode(issuer.key.sign(canonical(capsule))).decode())
         openings = [Opening(each.position, each.salt, each.item.labels) for each in kept]
-        evidence = Evidence(self.manifest, [self.approval()] if approvals is None else approvals, openings)
+        evidence = Evidence(
+            self.manifest, Grounds([self.approval()] if approvals is None else approvals, list(precedents)), openings
+        )
         return Delivery("signer", self.policy.audience, envelope, evidence)
 
     def edited(self, **changes):
         first, *others = self.candidate.disclosures
         return [replace(first, item=replace(first.item, **changes)), *others]
+
+    def precedent(self, approval):
+        """This bond's approval, offered for a later bond whose items are in the same places."""
+        return Precedent(
+            self.manifest,
+            approval,
+            [Link(each.position, each.position, each.salt) for each in self.candidate.disclosures],
+        )

@@ -4,10 +4,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from bondgate_contracts.candidate import propose, verify_candidate
+from bondgate_contracts.answers import Approval
+from bondgate_contracts.candidate import Manifest, propose, verify_candidate
 from bondgate_contracts.delivery import Delivery, admit, release
-from bondgate_contracts.review import Approval, tally
-from bondgate_contracts.signing import Signed, receive, verify
+from bondgate_contracts.review import Grounds, tally
+from bondgate_contracts.signing import Signed, Verified, receive, verify
 from support.forgery import Forge, stranger
 from support.samples import fails, item, policy
 
@@ -109,8 +110,14 @@ def test_a_review_is_decided_by_a_quorum_or_when_all_is_declined(keys):
 
     def count(*choices):
         approvals = [forge.approval(f"operator-{n}", positions) for n, positions in enumerate(choices, 1)]
-        counted = tally(approvals, forge.manifest, forge.policy, keys.trust)
-        return counted.is_decided, counted.approved
+        counted = tally(
+            Verified(verify(forge.manifest, Manifest, keys.trust), forge.manifest),
+            Grounds(approvals),
+            {},
+            forge.policy,
+            keys.trust,
+        )
+        return not counted.undecided, counted.approved
 
     assert count() == count([0]) == count([0, 1], [0]) == (False, set())
     assert count([0], [1]) == (True, set())

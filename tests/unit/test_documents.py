@@ -135,7 +135,7 @@ def test_a_bad_file_is_named_with_its_place_and_cause(name, data, reason, messag
         ("lease_seconds: 3600", "lease_secnods: 3600", "line 7: .*did you mean `lease_seconds`"),
         ("lease_seconds: 3600", "lease_seconds: 10", "line 7: lease_seconds"),
         ("lease_seconds: 3600", "audience: others", "line 7: .*duplicate key"),
-        ("secrets: deny", "secrets: maybe", "detect.secrets"),
+        ("# detect: {secrets: deny", "detect: {secrets: maybe", "detect.secrets"),
         ("quorum: 1 ", "quorum: 2\n  operators: [a, a]\n#", "quorum of 2"),
     ],
 )

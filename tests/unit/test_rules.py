@@ -7,6 +7,7 @@ import pytest
 
 from bondgate_policies.opa import Opa
 from bondgate_policies.screening import screen
+from support.deployment import eventually
 from support.samples import ROOT, fails, item, made_up_token, policy
 
 
@@ -60,8 +61,7 @@ async def test_opa_starts_again_after_it_died(opa):
     await opa.running()
     first = psutil.Process(opa.pid)
     first.kill()
-    with fails("unavailable", "does not answer"):
-        await screen(opa, policy(), [item()])
+    await eventually(lambda: opa.pid is None)
     assert (await screen(opa, policy(), [item()]))[0].reasons == []
     assert opa.pid != first.pid
 

@@ -132,7 +132,9 @@ class Loop:
             log_bug(error)
             outcome = Unavailable(worker.name, f"{worker.name} had an internal error; see its log")
         if message.reply:
-            await worker.bus.publish(message.reply, worker.bus.encode(Reply.to(message.data, outcome, by=worker.name)))
+            await worker.bus.publish(
+                message.reply, worker.identity.encode(Reply.to(message.data, outcome, by=worker.name))
+            )
 
     async def _outcome(self, message: Msg) -> object:
         worker, trust = self._worker, self._worker.trust()

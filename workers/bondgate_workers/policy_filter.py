@@ -6,7 +6,7 @@ from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.events import Decision, Denied, Receipt
 from bondgate_contracts.items import Verdict
 from bondgate_contracts.queries import Preview
-from bondgate_contracts.review import Reviewed, tally
+from bondgate_contracts.review import Reviewed, digests_for, tally
 from bondgate_contracts.signing import Verified
 from bondgate_contracts.trust import Participant
 from bondgate_policies.screening import screen
@@ -21,20 +21,26 @@ class PolicyFilter(ScreeningWorker[Reviewed]):
 
     async def handle(self, received: Verified[Reviewed]) -> None:
         reviewed, trust = received.message, self.trust()
-        policy = self.policy(verify_whole(reviewed, trust).policy_id)
-        counted = tally(reviewed.approvals, reviewed.manifest, policy, trust)
-        if not counted.is_decided:
+        manifest, grounds = Verified(verify_whole(reviewed, trust), reviewed.manifest), reviewed.grounds
+        policy = self.policy(manifest.message.policy_id)
+        digests = digests_for(grounds, reviewed.disclosures)
+        counted = tally(manifest, grounds, digests, policy, trust, self.revocations.targets)
+        if counted.undecided:
             raise Refused(Reason.INVALID_REVIEW, f"no quorum has approved it under today's {policy.policy_id}")
         counted.require_timely(self.now())
+        await self.load_rules(policy)
         verdicts = await screen(self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled))
         kept = [each for each, verdict in zip(reviewed.disclosures, verdicts, strict=True) if not verdict.reasons]
         async with self.store.transaction() as transaction:
             decisions = [Decision(verdict.id, verdict.reasons) for verdict in verdicts]
             transaction.record(reviewed.about, Receipt(policy.digest, decisions))
             if kept:
-                transaction.send(Clearance(self.name, reviewed.manifest, kept, counted.signed, policy.digest))
+                transaction.send(
+                    Clearance(self.name, reviewed.manifest, kept, counted.grounds.for_items(kept), policy.digest)
+                )
             else:
                 transaction.record(reviewed.about, Denied(Reason.NOTHING_KEPT, "every item was dropped"))
 
     async def preview(self, query: Preview, _asker: Participant) -> list[Verdict]:
-        return await screen(self.opa, self.policy(query.policy_id), query.items)
+        await self.load_rules(policy := self.policy(query.policy_id))
+        return await screen(self.opa, policy, query.items)

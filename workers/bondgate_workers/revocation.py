@@ -59,4 +59,4 @@ class RevocationWorker(StreamWorker[Revocation]):
 
     async def _broadcast(self, *, after: int) -> None:
         """Off JetStream, so that an election among the servers stops no reads."""
-        await self.bus.publish(subjects.REVOCATION_STATUS, self.bus.encode(await self._status(after)))
+        await self.bus.publish(subjects.REVOCATION_STATUS, self.identity.encode(await self._status(after)))

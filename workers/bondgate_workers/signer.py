@@ -13,7 +13,7 @@ class Signer(StreamWorker[Clearance]):
     async def handle(self, received: Verified[Clearance]) -> None:
         clearance, trust = received.message, self.trust()
         policy = self.policy(verify(clearance.manifest, Manifest, trust).policy_id)
-        delivery = release(clearance, policy, trust, self.identity, now=self.now())
+        delivery = release(clearance, policy, trust, self.identity, now=self.now(), revoked=self.revocations.targets)
         async with self.store.transaction() as transaction:
             transaction.record(clearance.about, Sealed(policy.audience, delivery.envelope.capsule.expires_at))
             transaction.send(delivery)

@@ -13,7 +13,7 @@ import aiosqlite
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.events import AnyFact, Event
-from bondgate_contracts.signing import Identity, Signed, StreamMessage
+from bondgate_contracts.signing import Identity, StreamMessage
 from bondgate_workers.changes import Changes
 from bondgate_workers.database import Database, store_fault
 
@@ -164,12 +164,11 @@ class Store:
             numbered = enumerate(facts, last - len(facts) + 1)
             messages += [Event(name, series, number, now, bond_id, fact) for number, (bond_id, fact) in numbered]
         return [
-            await self._put(transaction, each.subject, self._identity.sign(each))
+            await self._put(transaction, each.subject, self._identity.encode(each))
             for each in messages + transaction.messages
         ]
 
     @staticmethod
-    async def _put(transaction: Transaction, subject: str, signed: Signed) -> Letter:
-        data = signed.encode()
+    async def _put(transaction: Transaction, subject: str, data: bytes) -> Letter:
         (letter_id,) = await transaction.row("INSERT INTO outbox VALUES (NULL, ?, ?) RETURNING id", subject, data)
         return Letter(letter_id, subject, data)

@@ -5,6 +5,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from bondgate.bus import Bus
 from bondgate.home import Home
 from bondgate_contracts import subjects
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.policy import Policy
+from bondgate_contracts.policy import Policy, RuleFile
 from bondgate_contracts.queries import GetProgress, PartHealth, Progress
 from bondgate_contracts.requests import Query
 from bondgate_contracts.revocation import Entry, LogStatus, RevocationLog
@@ -210,11 +211,25 @@ class ScreeningWorker(StreamWorker[M]):
 
     async def tick(self) -> None:
         await super().tick()
+        with suppress(Unavailable):  # `health` names a faulty file, and only the bonds that need it wait.
+            await self.load_rules(*self.policies().values())
         await self.opa.running()
 
     async def require_ready(self) -> None:
         await super().require_ready()
-        self.policies()
+        await self.load_rules(*self.policies().values())
+
+    def local_rules(self) -> list[RuleFile]:
+        return []
+
+    async def load_rules(self, *policies: Policy) -> list[RuleFile]:
+        """Returns the local rules. A faulty file stops the work until it is mended, and refuses no one's bond."""
+        try:
+            local = self.local_rules()
+            await self.opa.include([*local, *(rules for policy in policies for rules in policy.rego or ())])
+        except Refused as refusal:
+            raise Unavailable("policy", str(refusal)) from None
+        return local
 
     async def health(self) -> dict[str, PartHealth]:
         own, engine = (await super().health())[self.name], await part_health(self.opa.probe, None)

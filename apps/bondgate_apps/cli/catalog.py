@@ -24,15 +24,19 @@ PANELS: Final = {
         "worker": "running.worker",
         "add": "participants.add",
         "key list": "keys.list_keys",
+        "key protect": "keys.protect",
         "policy add": "policies.add",
         "policy check": "policies.check",
     },
     "Context": {
         "submit": "submitting.submit",
+        "review": "queue.review",
         "pending": "reviewing.pending",
         "show": "reviewing.show",
         "approve": "reviewing.approve",
         "reject": "reviewing.reject",
+        "approvals list": "standing.list_approvals",
+        "approvals withdraw": "standing.withdraw",
         "status": "tracking.status",
         "list": "tracking.list_bonds",
         "read": "reading.read",
@@ -62,6 +66,7 @@ PANELS: Final = {
     },
 }
 _GROUPS: Final = {
+    "approvals": ("Standing approvals.", "list"),
     "key": ("Participants' keys.", "list"),
     "action-policy": ("Which agents may do which actions.", "put ops.yaml"),
     "token": ("Bearer tokens for MCP over HTTP.", "issue planner"),

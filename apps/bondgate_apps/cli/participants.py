@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from bondgate.home import Home
+from bondgate_apps.cli import passphrases
 from bondgate_apps.cli.options import HomeOption, JsonOption, blocking
 from bondgate_apps.cli.output import present, say
 from bondgate_contracts.trust import Role, key_id
@@ -21,6 +22,7 @@ async def add(
     agent: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="For a gateway: speak for these agents only.")
     ] = None,
+    passphrase: Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")] = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -32,7 +34,15 @@ async def add(
     from bondgate_deploy.setup import add_participant
 
     place = Home(home)
-    added = add_participant(place, role, name, audience=audience, receiver=receiver, agents=agent or ())
+    added = add_participant(
+        place,
+        role,
+        name,
+        audience=audience,
+        receiver=receiver,
+        agents=agent or (),
+        passphrase=passphrases.new(name, role) if passphrase else None,
+    )
     effect = "It can be used now." if await await_followed(place, name) else "It takes part from the next `up`."
     result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
     present(result, as_json, lambda _: say(f"Added the {role} {name}. {effect}"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,10 +15,14 @@ from bondgate_contracts.policy import Policy
 from bondgate_contracts.trust import Role
 from bondgate_policies.policy_files import load_policy
 
+if TYPE_CHECKING:
+    from bondgate_policies.opa import Opa
+
 PolicyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A policy, in YAML.")]
 
 
-def add(file: PolicyArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
+@blocking
+async def add(file: PolicyArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
     """Add a policy to the home. Running workers follow.
 
     Example: bondgate policy add vendor.yaml
@@ -26,6 +30,7 @@ def add(file: PolicyArgument, home: HomeOption = None, as_json: JsonOption = Fal
     from bondgate_deploy.setup import add_policy
 
     place = Home(home)
+    await checked_policy(file)
     policy = add_policy(place, file)
     trust, rules = place.trust(), policy.review_rules
     if not trust.receivers_of(policy.audience):
@@ -50,7 +55,7 @@ async def check(
     """
     from bondgate.documents import Defaults, open_document, read_items
 
-    policy = load_policy(file)
+    policy = await checked_policy(file)
     items = read_items(open_document(candidate), policy, Defaults.of(policy)) if candidate else []
     verdicts = await screen_here(policy, items) if items else []
     if as_json:
@@ -61,11 +66,26 @@ async def check(
         show_verdicts(items, verdicts, policy)
 
 
+async def checked_policy(file: Path) -> Policy:
+    """Its Rego, if it has any, is compiled too."""
+    policy = load_policy(file)
+    if policy.rego:
+        async with own_opa() as opa:
+            await opa.include(policy.rego)
+    return policy
+
+
 async def screen_here(policy: Policy, items: Sequence[Item]) -> list[Verdict]:
-    """The filter's own run, on an OPA server that lasts for this one question."""
-    from bondgate_deploy import programs
-    from bondgate_policies.opa import Opa
+    """The filter's own run, with no filter."""
     from bondgate_policies.screening import screen
 
-    async with Opa(programs.find(programs.OPA, note).path) as opa:
+    async with own_opa() as opa:
         return await screen(opa, policy, items)
+
+
+def own_opa(program: Path | None = None) -> "Opa":
+    """An OPA server that lasts for this one command."""
+    from bondgate_deploy import programs
+    from bondgate_policies.opa import Opa
+
+    return Opa(program or programs.find(programs.OPA, note).path)

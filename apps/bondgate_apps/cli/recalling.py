@@ -117,13 +117,17 @@ def _show_found(found: list[FoundItem]) -> None:
     next_step(f"revoke --item {found[0].digest[:16]}", f"exposure --item {found[0].digest[:16]}")
 
 
-def _show_confirmation(done: Confirmation, siblings: list[str]) -> None:
-    for bond_id in done.bonds:
-        say(f"Revoked the bond {bond_id}.", bold=True)
+def show_receivers(done: Confirmation) -> None:
     say(f"Confirmed by: {', '.join(done.confirmed) or 'no receiver'}.")
     if done.unconfirmed:
         say(f"Not confirmed by: {', '.join(done.unconfirmed)}.", "red")
         say(f"A receiver that does not hear of it stops serving anyway, by {when(done.stopped_by)}.")
+
+
+def _show_confirmation(done: Confirmation, siblings: list[str]) -> None:
+    for bond_id in done.bonds:
+        say(f"Revoked the bond {bond_id}.", bold=True)
+    show_receivers(done)
     say("A model session that has read it gets no more context and no authorization; start a fresh one.")
     if siblings:
         say(f"The same items are still live in: {', '.join(siblings)}.", "yellow")

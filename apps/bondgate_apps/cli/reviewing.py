@@ -7,7 +7,7 @@ import typer
 
 from bondgate.acting import PendingAction, is_request
 from bondgate.operator import Review, ReviewItem
-from bondgate_apps.cli.options import OBSERVERS, AsOption, HomeOption, JsonOption, acting, blocking
+from bondgate_apps.cli.options import OBSERVERS, AsOption, HomeOption, JsonOption, acting, blocking, duration
 from bondgate_apps.cli.output import count, next_step, note, present, quote, say, short, table, when
 from bondgate_apps.cli.verdicts import explain, show_findings
 from bondgate_contracts.errors import Reason, Refused, Unavailable
@@ -55,7 +55,10 @@ async def approve(
     item_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ITEM_ID]...", help="The others are declined.")
     ] = None,
-    every: Annotated[bool, typer.Option("--all", help="Approve every item.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Approve every item that waits.")] = False,
+    stand_for: Annotated[
+        float | None, duration("--for", "Let it stand for the service's later, identical items.", "DURATION")
+    ] = None,
     home: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -65,13 +68,15 @@ async def approve(
     Example: bondgate approve 3f2a9c1e --all
     """
     if is_request(bond):
+        if stand_for is not None or item_ids:
+            raise Refused(Reason.INVALID_INPUT, "an action is approved whole, and once")
         async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
             _present_answer("request_id", await gate.approve_action(bond), "approved", as_json)
         return
     if every == bool(item_ids):
         raise Refused(Reason.INVALID_INPUT, "either name the items to approve, or give --all")
     async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
-        present(await gate.approve(bond, item_ids or "all"), as_json, show_progress)
+        present(await gate.approve(bond, item_ids or "all", stand_for=stand_for), as_json, show_progress)
 
 
 @blocking
@@ -131,6 +136,9 @@ def show_heading(review: Review) -> None:
     say(f"Bond {review.bond_id}", bold=True)
     say(f"{count(len(review.items), 'item')} from {review.service}, under the policy {review.policy_id}.")
     say(f"Approved by: {', '.join(review.approved_by) or 'no one'} (the quorum is {review.quorum}).")
+    for outcome in ("approved", "declined"):
+        if settled := [item.id for item in review.items if item.standing == outcome]:
+            say(f"Already {outcome}, unchanged and not shown: {', '.join(settled)}.")
     if review.preview_error:
         say(f"There is no preview of what the policy will drop: {review.preview_error}.", "yellow")
     if review.note:
@@ -150,7 +158,8 @@ def show_item(item: ReviewItem) -> None:
 def _show_review(review: Review) -> None:
     show_heading(review)
     for item in review.items:
-        show_item(item)
+        if item.standing is None:
+            show_item(item)
     # The whole id, so that what is signed is what was shown, whatever has been submitted since.
     bond = review.bond_id
     if review.pending:
@@ -161,6 +170,8 @@ def _show_review(review: Review) -> None:
 
 def show_progress(progress: ReviewProgress) -> None:
     say(f"The approval of {progress.bond_id} is recorded.")
+    if progress.standing_approval:
+        say(f"It stands for later bonds too, as {progress.standing_approval}.")
     if progress.pending:
         say(f"It waits for {count(progress.quorum - len(progress.approved_by), 'more operator')}.")
     next_step(f"status {short(progress.bond_id)} --wait 10")

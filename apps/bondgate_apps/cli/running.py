@@ -11,6 +11,7 @@ from bondgate.locks import holder
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, print_json, say, table
+from bondgate_apps.cli.policies import checked_policy
 from bondgate_apps.launch import bondgate_command
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.queries import PartHealth
@@ -37,7 +38,8 @@ async def demo() -> None:
     await tell()
 
 
-def init(
+@blocking
+async def init(
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: a commented starter.")] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
@@ -47,6 +49,8 @@ def init(
     Example: bondgate init --policy policy.yaml
     """
     place = Home(home)
+    if policy:
+        await checked_policy(policy)
     _make_home(place, policy)
     if as_json:
         print_json({"home": str(place.path), "participants": list(place.trust().participants)})

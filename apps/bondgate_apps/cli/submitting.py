@@ -3,15 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from bondgate.documents import Defaults, Format, open_document, read_items
-from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, PolicyIdOption, acting, blocking
-from bondgate_apps.cli.output import count, next_step, print_json, say, short
+from bondgate.gate import Gate
+from bondgate_apps.cli import output
+from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, PolicyIdOption, acting, blocking, duration
+from bondgate_apps.cli.output import count, next_step, print_json, say, short, when
 from bondgate_apps.cli.policies import screen_here
 from bondgate_apps.cli.verdicts import show_verdicts
-from bondgate_apps.proposing import propose
+from bondgate_apps.proposing import Proposal, propose
 from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.items import Item
+from bondgate_contracts.policy import Policy
 from bondgate_contracts.trust import Role
 
 
@@ -26,6 +31,9 @@ async def submit(
         str | None, typer.Option(metavar="KEY", help="The same key and content give the same bond.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what the policy would drop.")] = False,
+    keep_live: Annotated[
+        float | None, duration("--keep-live", "Renew it this long, while standing approvals cover it.", "DURATION")
+    ] = None,
     topic: Annotated[
         str | None, typer.Option(metavar="NAME", help="For items with none. Default: the policy's first.")
     ] = None,
@@ -59,12 +67,26 @@ async def submit(
                 say("Nothing was submitted.")
             return
         proposal = await propose(gate, items, policy.policy_id, note, idempotency_key)
+        if not as_json:
+            _show_proposal(proposal, items, policy)
+        renewals = await _keep_live(gate, proposal.bond_id, keep_live) if keep_live else None
     if as_json:
-        print_json(proposal)
-        return
+        print_json(msgspec.to_builtins(proposal) | ({"bonds": renewals} if renewals else {}))
+
+
+def _show_proposal(proposal: Proposal, items: list[Item], policy: Policy) -> None:
     say(f"Submitted {count(len(items), 'item')} as the bond {proposal.bond_id}.", bold=True)
     if proposal.preview_error:
         say(f"There is no preview of what the policy will drop: {proposal.preview_error}.", "yellow")
     else:
         show_verdicts(items, proposal.items, policy)
     next_step(f"show {short(proposal.bond_id)}")
+
+
+async def _keep_live(gate: Gate, bond_id: str, seconds: float) -> list[str]:
+    output.note(f"Waiting for {bond_id} to go live. To be renewed it needs `bondgate approve --for DURATION`.")
+    bonds = []
+    async for status in gate.keep_live(bond_id, seconds):
+        bonds.append(status.bond_id)
+        output.note(f"The bond {status.bond_id} is live until {when(status.expires_at or 0)}.")
+    return bonds

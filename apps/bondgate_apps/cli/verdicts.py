@@ -17,6 +17,9 @@ MEANING: Final = {
     "too_long": "it is longer than max_item_chars",
     "recalled": "an operator has recalled this text",
     "secret": "it holds a credential",
+    "personal_data": "it holds personal data",
+    "hidden_text": "it holds text that people cannot see",
+    "instructions": "it addresses the model",
 }
 
 

@@ -38,12 +38,21 @@ passing.too_long := {i |
 
 passing.secret := clear_of("secrets")
 
-clear_of(detector) := positions if {
+passing.personal_data := clear_of("personal_data")
+
+passing.hidden_text := clear_of("hidden_text")
+
+passing.instructions := clear_of("instructions")
+
+# A detector that has failed denies even where its findings would only be flagged.
+clear_of(detector) := without(detector, "failed") if {
 	input.policy.detect[detector] in {"flag", "off"}
-} else := {i |
+} else := without(detector, "detected")
+
+without(detector, field) := {i |
 	some i, item in input.items
-	is_array(item.detected)
-	not detector in item.detected
+	is_array(item[field])
+	not detector in item[field]
 }
 
 denials contains [i, reason] if {
@@ -51,4 +60,20 @@ denials contains [i, reason] if {
 	some i in (positions - passed)
 }
 
-decision := {"keep": positions - {i | some [i, _] in denials}, "denials": denials}
+custom contains [i, said] if {
+	some name in input.policy.custom
+	some i, item in input.items
+	some said in said_by(name, item)
+}
+
+# Custom rules see one item at a time. A file that is missing, or gives no set, denies.
+said_by(name, item) := said if {
+	said := data.custom[name].deny with input as {"item": item, "policy": input.policy}
+	is_set(said)
+} else := {null}
+
+decision := {
+	"keep": positions - {i | some [i, _] in (denials | custom)},
+	"denials": denials,
+	"custom": custom,
+}

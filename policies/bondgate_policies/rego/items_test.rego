@@ -20,6 +20,7 @@ good := {
 	"reviewed": true,
 	"recalled": false,
 	"detected": [],
+	"failed": [],
 }
 
 reasons_under(rules, item) := {reason | some [0, reason] in decided.denials} if {
@@ -66,5 +67,20 @@ test_an_empty_policy_keeps_nothing if {
 test_items_are_decided_one_by_one if {
 	items := [good, object.union(good, {"topic": "x", "kind": "task"}), good]
 	decided := bondgate.decision with input as {"policy": policy, "items": items}
-	decided == {"keep": {0, 2}, "denials": {[1, "topic_not_allowed"], [1, "kind_not_allowed"]}}
+	decided == {"keep": {0, 2}, "denials": {[1, "topic_not_allowed"], [1, "kind_not_allowed"]}, "custom": set()}
+}
+
+test_each_detector_has_its_reason if {
+	found := ["personal_data", "hidden_text", "instructions"]
+	reasons({"detected": found}) == {"personal_data", "hidden_text", "instructions"}
+}
+
+test_a_failed_detector_denies_where_it_would_only_flag if {
+	flagging := object.union(policy, {"detect": {"secrets": "flag"}})
+	reasons_under(flagging, object.union(good, {"detected": ["secrets"], "failed": ["secrets"]})) == {"secret"}
+}
+
+test_missing_custom_rules_deny if {
+	decided := bondgate.decision with input as {"policy": object.union(policy, {"custom": ["gone"]}), "items": [good]}
+	decided.keep == set()
 }

@@ -14,6 +14,7 @@ from bondgate_contracts.signing import Signed, Verified, unverified, verify
 from bondgate_contracts.status import BondStatus, status_of
 from bondgate_contracts.trail import (
     GetCheckpoint,
+    GetDependents,
     GetProofs,
     GetRecords,
     GetStory,
@@ -23,6 +24,7 @@ from bondgate_contracts.trail import (
 )
 from bondgate_contracts.trust import Participant, Role, Trust
 from bondgate_workers.auditor import records, tree
+from bondgate_workers.auditor.notices import Notices
 from bondgate_workers.store import Transaction
 from bondgate_workers.worker import Handlers, Site, StreamWorker
 
@@ -30,6 +32,7 @@ SCHEMA: Final = f"""
 {records.SCHEMA}
 {tree.SCHEMA}
 CREATE TABLE bonds (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, manifest BLOB);
+CREATE TABLE rests (origin TEXT NOT NULL, bond_id TEXT NOT NULL, UNIQUE (origin, bond_id));
 """
 
 # A status lists every item, so a page of them must be short to fit one message.
@@ -42,6 +45,7 @@ class Auditor(StreamWorker[Event]):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
+        self._notices = Notices(site.home.settings.webhook_url)
         self._revoked_keys: frozenset[str] = frozenset()
         self._senders: tuple[object, Trust] | None = None
 
@@ -52,6 +56,7 @@ class Auditor(StreamWorker[Event]):
             ListStatuses: self.list_statuses,
             GetTrail: self.get_trail,
             GetStory: self.get_story,
+            GetDependents: self.get_dependents,
             GetRecords: self.get_records,
             GetCheckpoint: self.get_checkpoint,
             GetProofs: self.get_proofs,
@@ -82,11 +87,20 @@ class Auditor(StreamWorker[Event]):
         introduced = introduced_by(event, trust)
         self._note_revocation(event)
         async with self.store.transaction() as transaction:
-            if await records.append(transaction, received) and introduced:
+            if not await records.append(transaction, received):
+                return
+            if introduced:
                 await transaction.run(
                     "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?)",
                     *(event.bond_id, introduced.message.by, introduced.signed.encode()),
                 )
+            for origin in event.fact.rests_on if isinstance(event.fact, events.Decided) else ():
+                await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", origin, event.bond_id)
+        self._notices.tell(event)
+
+    async def aclose(self) -> None:
+        await self._notices.aclose()
+        await super().aclose()
 
     async def tick(self) -> None:
         await super().tick()
@@ -126,6 +140,10 @@ class Auditor(StreamWorker[Event]):
         await self.intake.catch_up()
         async with self.store.transaction() as transaction:
             return await records.page(transaction, query.bonds, query.after, with_actions=True)
+
+    async def get_dependents(self, query: GetDependents, _operator: Participant) -> list[str]:
+        async with self.store.transaction() as transaction:
+            return await transaction.column("SELECT bond_id FROM rests WHERE origin = ? ORDER BY rowid", query.bond_id)
 
     async def get_records(self, query: GetRecords, _operator: Participant) -> Page[StoredRecord]:
         async with self.store.transaction() as transaction:

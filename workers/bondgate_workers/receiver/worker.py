@@ -7,9 +7,9 @@ from typing import Final
 from bondgate_contracts import events, limits
 from bondgate_contracts.actions import CheckSession, SessionState
 from bondgate_contracts.capsule import Capsule, require_within_lease
-from bondgate_contracts.delivery import Admissible, Delivery, admit, require_all_kept
+from bondgate_contracts.delivery import Admissible, Delivery, admit, require_all_kept, require_still_standing
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.policy import require_readable
+from bondgate_contracts.policy import RuleFile, require_readable
 from bondgate_contracts.queries import ConfirmRevocations, Context, ListLive, LiveBond, ModelSession, Read
 from bondgate_contracts.requests import Page
 from bondgate_contracts.revocation import KEY_PREFIX, Entry
@@ -94,11 +94,15 @@ class Receiver(ScreeningWorker[Delivery]):
             lambda: len(self.revocations.entries) >= query.length, CONFIRM_WAIT_SECONDS
         ):
             raise Unavailable(Role.REVOCATION, f"the revocation has not reached {self.name}")
+        await self.published()
 
     async def keep_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         await super().keep_revocations(transaction, entries)
         for entry in entries:
             await ledger.revoke(transaction, entry.target)
+
+    def local_rules(self) -> list[RuleFile]:
+        return self.home.local_rules(self.name)
 
     async def tick(self) -> None:
         await self._erase_expired()
@@ -129,7 +133,8 @@ class Receiver(ScreeningWorker[Delivery]):
                 raise _replayed()
         try:
             self.require_current()
-            require_all_kept(capsule, items, await rescreen(self.opa, admissible.policy, items))
+            local_rules = await self.load_rules(admissible.policy)
+            require_all_kept(capsule, items, await rescreen(self.opa, admissible.policy, items, local_rules))
             await self._keep(signed, admissible)
         except BondgateError as error:
             await self._pin(signed, capsule, State.REFUSED if isinstance(error, Refused) else State.HELD)
@@ -145,9 +150,10 @@ class Receiver(ScreeningWorker[Delivery]):
         async with self.store.transaction() as transaction:
             require_within_lease(capsule.issued_at, capsule.expires_at, now=self.now())
             self._require_unrevoked([capsule.bond_id, *(KEY_PREFIX + key for key in keys)])
+            require_still_standing(admissible, self.revocations.targets, now=self.now())
             if not await ledger.pin(transaction, capsule.bond_id, signed.digest, State.ADMITTED, " ".join(keys)):
                 raise _replayed()
-            await ledger.keep(transaction, capsule, signed.encode(), set())
+            await ledger.keep(transaction, capsule, signed.encode(), {each.origin for each in admissible.precedents})
 
     # Reading
 

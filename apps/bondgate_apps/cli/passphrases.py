@@ -1,0 +1,26 @@
+"""Asking for an operator's passphrase."""
+
+import os
+import sys
+
+import typer
+
+from bondgate.keys import PASSPHRASE_VARIABLE, passphrase_from_environment
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.trust import Role
+
+
+def existing(name: str) -> str:
+    return _asked(name, f"Passphrase of {name}", twice=False)
+
+
+def new(name: str, role: Role) -> str:
+    if role is not Role.OPERATOR:
+        raise Refused(Reason.INVALID_INPUT, "only an operator's key takes a passphrase: the others run unattended")
+    return _asked(name, f"New passphrase for {name}", twice=True)
+
+
+def _asked(name: str, prompt: str, *, twice: bool) -> str:
+    if os.environ.get(PASSPHRASE_VARIABLE) or not sys.stdin.isatty():
+        return passphrase_from_environment(name)
+    return str(typer.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))

@@ -1,0 +1,102 @@
+"""`review`: the queue, one question at a time."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future
+from threading import Thread
+from typing import Annotated
+
+import typer
+
+from bondgate.acting import PendingAction
+from bondgate.gate import Gate
+from bondgate.operator import Review, ReviewItem
+from bondgate_apps.cli.options import AsOption, HomeOption, acting, blocking, duration
+from bondgate_apps.cli.output import count, note, quote, say
+from bondgate_apps.cli.reviewing import show_action, show_heading, show_item
+from bondgate_contracts.errors import Refused, Unavailable
+from bondgate_contracts.queries import PendingBond
+from bondgate_contracts.trust import Role
+
+
+@blocking
+async def review(
+    stand_for: Annotated[float | None, duration("--for", "Make each approval a standing one.", "DURATION")] = None,
+    home: HomeOption = None,
+    name: AsOption = None,
+) -> None:
+    """Go through all that waits, in the terminal. Nothing is signed until you say so.
+
+    Example: bondgate review
+    """
+    async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
+        try:
+            actions = await gate.pending_actions()
+        except Unavailable as error:
+            actions = []
+            note(f"Waiting actions are left out: {error}.")
+        queue: list[PendingAction | PendingBond] = [*actions, *await gate.pending_bonds()]
+        for waiting in queue:
+            try:
+                if isinstance(waiting, PendingAction):
+                    await _answer_action(gate, waiting)
+                elif gate.name not in (shown := await gate.show(waiting.bond_id)).approved_by and shown.pending:
+                    await _answer_bond(gate, shown, stand_for)
+            except Refused as refusal:
+                note(f"Not done: {refusal}.")
+    say("That was all that waits for you.")
+
+
+async def _answer_action(gate: Gate, waiting: PendingAction) -> None:
+    say()
+    show_action(waiting)
+    match await _choose("Approve, reject or skip?", ("approve", "reject", "skip"), "skip"):
+        case "approve":
+            say(f"Approved {await gate.approve_action(waiting.request_id)}.", "green")
+        case "reject":
+            say(f"Rejected {await gate.reject_action(waiting.request_id, await _ask('Reason:'))}.")
+
+
+async def _answer_bond(gate: Gate, shown: Review, stand_for: float | None) -> None:
+    say()
+    show_heading(shown)
+    earlier, ticked = await gate.earlier_items(shown.bond_id), []
+    for item in (each for each in shown.items if each.standing is None):
+        show_item(item)
+        if (before := earlier.get(item.id)) and before.text != item.text:
+            say(f"  Earlier, in {before.bond_id}:")
+            quote(before.text)
+        if await _choose("  Tick it?", ("yes", "no"), _suggestion(item, shown)) == "yes":
+            ticked.append(item.id)
+    choices = ("approve", "reject", "skip") if ticked else ("reject", "skip")
+    match await _choose(f"{count(len(ticked), 'item')} ticked. What now?", choices, "skip"):
+        case "approve":
+            await gate.approve(shown.bond_id, ticked, stand_for=stand_for)
+            say(f"Approved {count(len(ticked), 'item')} of {shown.bond_id}.", "green")
+        case "reject":
+            say(f"Rejected {await gate.reject(shown.bond_id, await _ask('Reason:'))}.")
+
+
+def _suggestion(item: ReviewItem, shown: Review) -> str:
+    """A flagged item is never ticked for the operator, nor is any while the flags are unknown."""
+    return "no" if item.findings or item.reasons or shown.preview_error else "yes"
+
+
+async def _choose(question: str, choices: Sequence[str], default: str) -> str:
+    offered = "/".join(each.upper() if each == default else each for each in choices)
+    while True:
+        typed = (await _ask(f"{question} [{offered}]")).lower() or default
+        if chosen := next((each for each in choices if each.startswith(typed)), None):
+            return chosen
+
+
+async def _ask(question: str) -> str:
+    """In a thread that Ctrl-C need not wait for, so that the bus connection lives on while a person reads."""
+    typer.echo(f"{question} ", nl=False)
+    answer: Future[str] = Future()
+    answer.set_running_or_notify_cancel()
+    Thread(target=lambda: answer.set_result(sys.stdin.readline()), daemon=True).start()
+    if not (line := await asyncio.wrap_future(answer)):
+        raise typer.Abort
+    return line.strip()

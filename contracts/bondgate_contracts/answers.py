@@ -1,0 +1,67 @@
+"""What operators sign about a candidate."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from bondgate_contracts import limits
+from bondgate_contracts.candidate import Note, Position
+from bondgate_contracts.encoding import Digest, Seconds
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.signing import Message, Signed, verify
+from bondgate_contracts.trust import Role, Trust
+
+Positions = Annotated[list[Position], Meta(max_length=limits.ITEMS_MAX)]
+
+
+class Answer(Message, frozen=True):
+    signers = frozenset({Role.OPERATOR})
+    malformed = Reason.INVALID_REVIEW
+
+    manifest_digest: Digest
+    at: Seconds
+
+
+class Approval(Answer, frozen=True, omit_defaults=True):
+    """Approves the manifest's items at these positions under one exact policy, and declines the others.
+
+    It says nothing of those under `abstains`, which were settled before. With `not_after` it is a standing approval.
+    """
+
+    kind = "approval"
+
+    policy_digest: Digest
+    approved: Annotated[Positions, Meta(min_length=1)]
+    abstains: Positions = []
+    not_after: Seconds | None = None
+
+    def declined(self, size: int) -> set[int]:
+        return set(range(size)).difference(self.approved, self.abstains)
+
+
+class Rejection(Answer, frozen=True):
+    kind = "rejection"
+
+    reason: Note
+
+
+def require_answers(answer: Answer, manifest: Signed, policy: Policy) -> None:
+    """The answer is about this manifest, from an operator whom this policy lets review."""
+    if answer.manifest_digest != manifest.digest:
+        raise Refused(Reason.INVALID_REVIEW, f"the {answer.kind} is for another bond")
+    if not policy.review_rules.admits(answer.by):
+        raise Refused(Reason.NOT_PERMITTED, f"the policy {policy.policy_id} does not list {answer.by}")
+
+
+def verify_approval(signed: Signed, manifest: Signed, policy: Policy, trust: Trust) -> Approval:
+    approval, longest = verify(signed, Approval, trust), policy.review_rules.max_standing_seconds
+    require_answers(approval, manifest, policy)
+    if approval.policy_digest != policy.digest:
+        raise Refused(Reason.POLICY_MISMATCH, f"the approval is for another version of {policy.policy_id}")
+    if approval.not_after is not None and not 0 < approval.not_after - approval.at <= longest:
+        raise Refused(
+            Reason.STANDING_TOO_LONG,
+            f"the policy {policy.policy_id} lets an approval stand for {longest} s at most (max_standing_seconds)",
+        )
+    return approval

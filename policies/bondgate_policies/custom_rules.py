@@ -1,0 +1,35 @@
+"""Custom Rego. Each file is moved into a package of its own, from which only `deny` is read, so it can only deny."""
+
+import re
+from collections.abc import Iterable
+from typing import Final
+
+from bondgate_contracts.encoding import sha256
+from bondgate_contracts.policy import RuleFile
+
+UNNAMED: Final = "custom_rule"
+REASON_CHARS_MAX: Final = 120
+_PACKAGE: Final = re.compile(r"\A((?:[ \t]*(?:#.*)?\n)*+[ \t]*)package[ \t]+[\w.]+[ \t]*(?=#|$)", re.MULTILINE)
+
+
+def problem_in(rules: RuleFile) -> str | None:
+    if not _PACKAGE.match(rules.text):
+        return "it must start with a line such as `package extra`"
+    if not re.search(r"^\s*deny\s+contains\b", rules.text, re.MULTILINE):
+        return 'it has no rule of the form `deny contains "reason" if { ... }`'
+    return None
+
+
+def package_of(rules: RuleFile) -> str:
+    return "r" + sha256(rules.text.encode())[:32]
+
+
+def module_of(rules: RuleFile) -> str:
+    return _PACKAGE.sub(rf"\1package custom.{package_of(rules)} ", rules.text)
+
+
+def reason_for(said: object, files: Iterable[RuleFile]) -> str:
+    """Reasons go into the trail, so one counts only if it is written out in a file, and so quotes no item (G8)."""
+    if isinstance(said, str) and 0 < len(said) <= REASON_CHARS_MAX and any(f'"{said}"' in each.text for each in files):
+        return said
+    return UNNAMED

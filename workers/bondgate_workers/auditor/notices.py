@@ -1,0 +1,63 @@
+"""Notices to a webhook, in the form that Slack takes. They hold ids and counts, and no text that anyone wrote."""
+
+import asyncio
+from typing import Final
+
+from bondgate_contracts import events
+from bondgate_contracts.events import Event
+from bondgate_contracts.revocation import STANDING_PREFIX
+from bondgate_workers.logs import log
+
+_LINES_MAX: Final = 20
+_POST_SECONDS: Final = 5
+_PAUSE_SECONDS: Final = 1
+
+
+def notice_of(event: Event) -> str | None:
+    match fact := event.fact:
+        case events.Queued() if fact.needs_review:
+            return f"The bond {event.bond_id} waits for review, with {len(fact.item_ids)} item(s)."
+        case events.ActionRequested():
+            return f"The action request {fact.request_id} waits for approval."
+        case events.Recalled():
+            return f"{fact.operator} recalled {len(fact.item_ids)} item(s) of the bond {event.bond_id}."
+        case events.Revoked() if not fact.target.startswith(STANDING_PREFIX):
+            return f"{fact.revoker} revoked {fact.target}."
+    return None
+
+
+class Notices:
+    """Sent in the background, at most once a second and with no retry, so that a webhook holds nothing up."""
+
+    def __init__(self, url: str | None) -> None:
+        self._url = url
+        self._lines: list[str] = []
+        self._unlisted = 0
+        self._sending: asyncio.Task[None] | None = None
+
+    def tell(self, event: Event) -> None:
+        if not self._url or not (line := notice_of(event)):
+            return
+        if len(self._lines) < _LINES_MAX:
+            self._lines.append(line)
+        else:
+            self._unlisted += 1
+        if self._sending is None or self._sending.done():
+            self._sending = asyncio.create_task(self._send(self._url))
+
+    async def aclose(self) -> None:
+        if self._sending:
+            self._sending.cancel()
+
+    async def _send(self, url: str) -> None:
+        import httpx  # Only a home with a webhook pays for it.
+
+        while self._lines:
+            lines = self._lines + [f"And {self._unlisted} more."] * bool(self._unlisted)
+            self._lines, self._unlisted = [], 0
+            try:
+                async with asyncio.timeout(_POST_SECONDS), httpx.AsyncClient(trust_env=url.startswith("https")) as http:
+                    (await http.post(url, json={"text": "\n".join(lines)})).raise_for_status()
+            except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:  # Its text would show the URL, a secret.
+                log.warning("notice not sent", cause=type(error).__name__)
+            await asyncio.sleep(_PAUSE_SECONDS)

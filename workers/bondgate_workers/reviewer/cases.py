@@ -1,0 +1,108 @@
+"""A bond as the reviewer holds it, and the answers to it."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from bondgate_contracts import limits
+from bondgate_contracts.candidate import Manifest
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.queries import PendingBond
+from bondgate_contracts.requests import Page
+from bondgate_contracts.signing import Signed, Verified
+from bondgate_workers.store import Transaction
+
+# `outcome` is null while a bond is pending. `ends_at` is when it ended, or the latest that it can.
+SCHEMA: Final = """
+CREATE TABLE bonds (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, policy_id TEXT NOT NULL,
+    item_count INTEGER NOT NULL, review_by INTEGER NOT NULL, ends_at INTEGER NOT NULL, outcome TEXT,
+    manifest BLOB NOT NULL, erased INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX pending ON bonds (number) WHERE outcome IS NULL;
+CREATE INDEX pending_of_service ON bonds (service, review_by) WHERE outcome IS NULL;
+CREATE INDEX holding_text ON bonds (ends_at) WHERE NOT erased;
+CREATE TABLE approvals (bond INTEGER NOT NULL, approval TEXT NOT NULL);
+CREATE INDEX approvals_of_bond ON approvals (bond);
+"""
+
+
+@dataclass(frozen=True)
+class Case:
+    number: int
+    bond_id: str
+    manifest: Verified[Manifest]
+    outcome: str | None
+    review_by: int
+    approvals: list[Signed]
+
+    @property
+    def policy_id(self) -> str:
+        return self.manifest.message.policy_id
+
+    def is_pending(self, now: int) -> bool:
+        return self.outcome is None and now <= self.review_by
+
+    def require_pending(self, now: int) -> None:
+        if self.outcome is not None:
+            raise Refused(Reason.ALREADY_DECIDED, f"the bond is no longer pending: it was {self.outcome}")
+        if not self.is_pending(now):
+            raise Refused(Reason.REVIEW_EXPIRED, "the review window has ended; the service can submit again")
+
+
+async def add(transaction: Transaction, bond_id: str, manifest: Verified[Manifest], review_by: int) -> Case | None:
+    """None for a bond that is here already."""
+    about = manifest.message
+    added = await transaction.row(
+        "INSERT OR IGNORE INTO bonds (id, service, policy_id, item_count, review_by, ends_at, manifest)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6) RETURNING number",
+        *(bond_id, about.by, about.policy_id, len(about.items), review_by, manifest.signed.encode()),
+    )
+    return Case(added[0], bond_id, manifest, None, review_by, []) if added else None
+
+
+async def get(transaction: Transaction, bond_id: str) -> Case:
+    row = await transaction.row(
+        "SELECT number, manifest, outcome, review_by,"
+        " (SELECT json_group_array(json(approval)) FROM approvals WHERE bond = number) FROM bonds WHERE id = ?",
+        bond_id,
+    )
+    if row is None:
+        raise Refused(Reason.UNKNOWN_BOND, f"no bond with the id {bond_id} is known here")
+    signed = transaction.decode(row[1], Signed)
+    manifest = Verified(transaction.decode(signed.payload, Manifest), signed)
+    return Case(row[0], bond_id, manifest, row[2], row[3], transaction.decode(row[4], list[Signed]))
+
+
+async def add_approval(transaction: Transaction, case: Case, approval: Signed) -> None:
+    if len(case.approvals) >= limits.APPROVALS_MAX:
+        raise Refused(Reason.TOO_LARGE, f"a bond takes {limits.APPROVALS_MAX} approvals at most; submit it again")
+    await transaction.run("INSERT INTO approvals VALUES (?, ?)", case.number, approval.encode().decode())
+
+
+async def decide(transaction: Transaction, case: Case, *, ends_at: int) -> None:
+    await transaction.run("UPDATE bonds SET outcome = 'decided', ends_at = ? WHERE number = ?", ends_at, case.number)
+
+
+async def end(transaction: Transaction, bond_id: str, outcome: str, *, now: int) -> None:
+    await transaction.run(
+        "UPDATE bonds SET outcome = IFNULL(outcome, ?), ends_at = MIN(ends_at, ?) WHERE id = ?", outcome, now, bond_id
+    )
+
+
+async def pending(transaction: Transaction, service: str | None, after: int, *, now: int) -> Page[PendingBond]:
+    rows = await transaction.rows(
+        "SELECT number, id, service, policy_id, item_count, review_by FROM bonds WHERE outcome IS NULL"
+        " AND number > ? AND review_by >= ? AND IFNULL(service = ?, 1) ORDER BY number LIMIT ?",
+        *(after, now, service, limits.PAGE_SIZE),
+    )
+    return Page.of([PendingBond("bond", *row[1:]) for row in rows], [row[0] for row in rows], after)
+
+
+async def earlier(transaction: Transaction, case: Case) -> list[str]:
+    """Of the service's last bonds, the few that share most ids with this one, and among those the newest."""
+    return await transaction.column(
+        "SELECT id FROM (SELECT id, number FROM bonds WHERE number < ?1 AND service = ?2 AND NOT erased"
+        " ORDER BY number DESC LIMIT 200) ORDER BY (SELECT COUNT(*) FROM items WHERE bond = number"
+        " AND items.id IN (SELECT id FROM items WHERE bond = ?1)) DESC, number DESC LIMIT 5",
+        *(case.number, case.manifest.message.by),
+    )

@@ -1,0 +1,80 @@
+"""The reviewer's part in a recall: it alone can tell which bonds hold a text."""
+
+from abc import ABC
+
+from bondgate_contracts import events
+from bondgate_contracts.candidate import Candidate
+from bondgate_contracts.holdings import (
+    CheckRecalled,
+    FindText,
+    GetHolders,
+    GetSalts,
+    GetSiblings,
+    Holding,
+    Purge,
+    RecallItem,
+)
+from bondgate_contracts.trust import Participant, Role
+from bondgate_workers.reviewer import cases, holdings
+from bondgate_workers.worker import Handlers, StreamWorker
+
+
+class Recalling(StreamWorker[Candidate], ABC):
+    def handlers(self) -> Handlers:
+        return {
+            FindText: self.find_text,
+            GetHolders: self.get_holders,
+            RecallItem: self.recall_item,
+            CheckRecalled: self.check_recalled,
+            GetSiblings: self.get_siblings,
+            GetSalts: self.get_salts,
+            Purge: self.purge,
+        }
+
+    async def find_text(self, query: FindText, _operator: Participant) -> list[Holding]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            return await holdings.find(transaction, query.text)
+
+    async def get_holders(self, query: GetHolders, _operator: Participant) -> list[str]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            return list(await holdings.holders(transaction, await holdings.fingerprint_of(transaction, query.item)))
+
+    async def recall_item(self, query: RecallItem, operator: Participant) -> list[str]:
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            bonds = await holdings.recall(
+                transaction, await holdings.fingerprint_of(transaction, query.item), operator.name
+            )
+        await self.published()
+        return bonds
+
+    async def check_recalled(self, query: CheckRecalled, _asker: Participant) -> list[int]:
+        async with self.store.transaction() as transaction:
+            return await holdings.recalled_among(transaction, query.fingerprints)
+
+    async def get_siblings(self, query: GetSiblings, asker: Participant) -> list[str]:
+        bond_id, service = await self.bond_for(asker, query.bond_id), asker.name if asker.role is Role.SERVICE else None
+        async with self.store.transaction() as transaction:
+            case = await cases.get(transaction, bond_id)
+            return await holdings.siblings(transaction, case.number, service, now=self.now())
+
+    async def get_salts(self, query: GetSalts, _operator: Participant) -> list[str]:
+        async with self.store.transaction() as transaction:
+            return await holdings.salts(transaction, (await cases.get(transaction, query.bond_id)).number)
+
+    async def purge(self, query: Purge, asker: Participant) -> None:
+        """The reply waits until the text has left the outbox and the write-ahead log too."""
+        await self.intake.catch_up()
+        async with self.store.transaction() as transaction:
+            for bond_id in query.bonds:
+                for number in await transaction.column(
+                    "SELECT number FROM bonds WHERE id = ? AND NOT erased AND (? OR service = ?)",
+                    *(bond_id, asker.role is Role.OPERATOR, asker.name),
+                ):
+                    await cases.end(transaction, bond_id, "revoked", now=self.now())
+                    await holdings.erase(transaction, number)
+                    transaction.record(bond_id, events.Purged(asker.name))
+        await self.published()
+        await self.store.tidy()

@@ -1,0 +1,92 @@
+"""Standing approvals: keeping them, finding those that bear on a later bond, and withdrawing them."""
+
+from collections.abc import Container, Iterable
+from typing import Final
+
+from bondgate_contracts import limits
+from bondgate_contracts.answers import Approval
+from bondgate_contracts.queries import StandingApproval
+from bondgate_contracts.requests import Page
+from bondgate_contracts.review import Link, Precedent, standing_id
+from bondgate_contracts.signing import Signed, Verified
+from bondgate_workers.store import Transaction
+
+# One speaks for the bonds that are queued after it: those whose number is above `after`.
+SCHEMA: Final = """
+CREATE TABLE standing (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, origin INTEGER NOT NULL,
+    after INTEGER NOT NULL, operator TEXT NOT NULL, policy_digest TEXT NOT NULL, item_count INTEGER NOT NULL,
+    not_after INTEGER NOT NULL, approval BLOB NOT NULL
+);
+CREATE TABLE rests (bond_id TEXT NOT NULL, standing TEXT NOT NULL, PRIMARY KEY (bond_id, standing)) WITHOUT ROWID;
+"""
+
+
+async def add(transaction: Transaction, origin: int, given: Verified[Approval]) -> str:
+    approval, name = given.message, standing_id(given.signed)
+    await transaction.run(
+        "INSERT OR IGNORE INTO standing SELECT NULL, ?, ?, MAX(number), ?, ?, ?, ?, ? FROM bonds",
+        *(name, origin, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
+        given.signed.encode(),
+    )
+    return name
+
+
+async def precedents(
+    transaction: Transaction, bond: int, service: str, policy_digest: str, *, now: int
+) -> tuple[list[Precedent], dict[int, str]]:
+    """Each operator's newest word on each of the bond's items, and the digests of those items."""
+    rows = await transaction.rows(
+        "SELECT origin, operator, approval, manifest FROM standing CROSS JOIN bonds ON bonds.number = origin"
+        " WHERE after < ? AND service = ? AND policy_digest = ? AND not_after > ? ORDER BY standing.number DESC",
+        *(bond, service, policy_digest, now),
+    )
+    if not rows:
+        return [], {}
+    digests = {position: item for position, item, _ in await _items(transaction, bond)}
+    found, spoken = list[Precedent](), set[tuple[str, int]]()
+    for origin, operator, data, manifest in rows:
+        signed = transaction.decode(data, Signed)
+        abstains = set(transaction.decode(signed.payload, Approval).abstains)
+        seen = {item: (at, salt) for at, item, salt in await _items(transaction, origin) if at not in abstains}
+        links = [Link(at, *seen[item]) for at, item in digests.items() if item in seen and (operator, at) not in spoken]
+        if links and len(found) < limits.PRECEDENTS_MAX:
+            found.append(Precedent(transaction.decode(manifest, Signed), signed, links))
+            spoken |= {(operator, link.position) for link in links}
+    return found, digests
+
+
+async def note_resting(transaction: Transaction, bond_id: str, relied_on: Iterable[Precedent]) -> None:
+    for precedent in relied_on:
+        await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", bond_id, precedent.id)
+
+
+async def end(transaction: Transaction, revoked: str) -> list[str]:
+    """Drop what ends with this revocation. Returns those that a revoked bond rested on, which must be withdrawn."""
+    await transaction.run(
+        "DELETE FROM standing WHERE id = ?1 OR origin = (SELECT number FROM bonds WHERE id = ?1)", revoked
+    )
+    return await transaction.column(
+        "DELETE FROM standing WHERE id IN (SELECT standing FROM rests WHERE bond_id = ?) RETURNING id", revoked
+    )
+
+
+async def drop_ended(transaction: Transaction, *, now: int) -> None:
+    await transaction.run("DELETE FROM standing WHERE not_after <= ?", now)
+
+
+async def listed(
+    transaction: Transaction, service: str | None, policy_digests: Container[str], after: int, *, now: int
+) -> Page[StandingApproval]:
+    rows = await transaction.rows(
+        "SELECT s.number, policy_digest, s.id, bonds.id, service, policy_id, operator, s.item_count, not_after"
+        " FROM standing s CROSS JOIN bonds ON bonds.number = origin"
+        " WHERE s.number > ? AND not_after > ? AND IFNULL(service = ?, 1) ORDER BY 1 LIMIT ?",
+        *(after, now, service, limits.PAGE_SIZE),
+    )
+    in_force = [StandingApproval(*row[2:]) for row in rows if row[1] in policy_digests]
+    return Page.of(in_force, [row[0] for row in rows], after)
+
+
+async def _items(transaction: Transaction, bond: int) -> list[tuple[int, str, str]]:
+    return await transaction.rows("SELECT position, lower(hex(digest)), salt FROM items WHERE bond = ?", bond)
