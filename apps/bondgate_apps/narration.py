@@ -33,6 +33,8 @@ def narrate(event: Event) -> str:
             return f"{by} sealed a capsule for the audience {fact.audience}"
         case events.Admitted():
             return f"{by} verified and admitted {fact.item_count} item(s)"
+        case events.Imported():
+            return f"{by} took it from the outside issuer {fact.issuer}, with no operator evidence"
         case events.Served():
             return f"{fact.agent} read it at {by}, through {fact.gateway}, in the session {fact.session}"
         case events.Revoked():

@@ -1,9 +1,11 @@
 """Listening for HTTP: on loopback, or elsewhere under TLS, and only for the host names that are ours."""
 
+import asyncio
+import signal
 import socket
 import ssl
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -20,6 +22,14 @@ from bondgate_contracts.errors import Reason, Refused, Unavailable
 LOOPBACK_NAMES: Final = ("127.0.0.1", "localhost", "::1")
 
 
+class _Server(uvicorn.Server):
+    """uvicorn would raise the signal again when it stops, and so end the process before its callers clean up."""
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None, None, None]:
+        yield
+
+
 @dataclass(frozen=True)
 class Listener:
     host: str
@@ -27,6 +37,8 @@ class Listener:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     names: Sequence[str] = ()
+    behind_proxy: bool = False
+    beside_worker: bool = False
 
     @classmethod
     def of(
@@ -48,14 +60,15 @@ class Listener:
         if not (is_loopback(host) or tls_cert or behind_proxy):
             advice = "give --tls-cert and --tls-key, or --behind-tls-proxy"
             raise Refused(Reason.INVALID_INPUT, f"off loopback, tokens and context need TLS: {advice}")
-        return cls(host, port, tls_cert, tls_key, [name.lower() for name in names])
+        return cls(host, port, tls_cert, tls_key, [name.lower() for name in names], behind_proxy)
 
     async def serve(self, app: ASGIApp, announce: Callable[[str], None]) -> None:
-        """`announce` gets the address once connections are taken."""
+        """Until SIGINT or SIGTERM. `announce` gets the address once connections are taken."""
         config = uvicorn.Config(
             app,
             log_level="warning",
             access_log=False,
+            lifespan="off" if self.beside_worker else "auto",
             server_header=False,
             timeout_graceful_shutdown=3,
             ssl_certfile=self.tls_cert,
@@ -73,7 +86,10 @@ class Listener:
         with listening:
             host = f"[{self.host}]" if ":" in self.host else self.host
             announce(f"{'https' if self.tls_cert else 'http'}://{host}:{listening.getsockname()[1]}")
-            await uvicorn.Server(config).serve([listening])
+            server = _Server(config)
+            for number in () if self.beside_worker else (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, setattr, server, "should_exit", True)
+            await server.serve([listening])
 
 
 class OwnSiteOnly:
@@ -87,14 +103,14 @@ class OwnSiteOnly:
         if scope["type"] != "lifespan" and scope["path"] not in self._open_paths:
             headers = Headers(scope=scope)
             host, origin = headers.get("host", ""), headers.get("origin")
-            if _host_name(host) not in self._names:
+            if host_name(host) not in self._names:
                 app = JSONResponse({"error": "host_not_allowed"}, 421)
             elif origin is not None and origin not in (f"http://{host}", f"https://{host}"):
                 app = JSONResponse({"error": "origin_not_allowed"}, 403)
         await app(scope, receive, send)
 
 
-def _host_name(header: str) -> str | None:
+def host_name(header: str) -> str | None:
     with suppress(ValueError):
         return None if "@" in header else urlsplit(f"//{header}").hostname
     return None

@@ -131,8 +131,9 @@ class AuditCalls(TrackingCalls):
         """Those who could have served these bonds, or let their readers act."""
         policies, audiences, witnesses = self.home.policies(), set(), {Role.AUTHORIZER.value}
         for event in story:
-            if isinstance(fact := event.fact, events.Submitted | events.Queued):
-                policy = policies.get(unverified(fact.manifest, Manifest).policy_id)
+            if isinstance(fact := event.fact, events.Submitted | events.Queued | events.Imported):
+                about = fact if isinstance(fact, events.Imported) else unverified(fact.manifest, Manifest)
+                policy = policies.get(about.policy_id)
                 audiences |= {policy.audience} if policy else set()
             elif isinstance(fact, events.Sealed):
                 audiences.add(fact.audience)

@@ -16,8 +16,8 @@ from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.queries import Context, ListLive, LiveBond, ModelSession, Read
 from bondgate_contracts.trust import Role
 
-# A bond can end between being listed and being read. A subscriber just goes on to the next.
-_ENDED: Final = (Reason.EXPIRED, Reason.REVOKED, Reason.POLICY_MISMATCH)
+# A bond can end between being listed and being read, or its policy can bar reading. A subscriber goes on to the next.
+_ENDED: Final = (Reason.EXPIRED, Reason.REVOKED, Reason.POLICY_MISMATCH, Reason.TOO_LARGE, Reason.TOOL_NOT_ALLOWED)
 
 
 def new_session() -> str:

@@ -16,11 +16,21 @@ from bondgate_contracts.encoding import Record, matching
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy, RuleFile
 from bondgate_contracts.signing import Identity
-from bondgate_contracts.trust import Participant, Role, Trust, TrustFile
+from bondgate_contracts.trust import Name, Participant, Role, Trust, TrustFile
 from bondgate_policies.files import load_yaml
 from bondgate_policies.policy_files import load_policies, load_rules, policy_paths
 
 T = TypeVar("T")
+
+
+class Door(Record, frozen=True):
+    """Where a receiver takes outside issuers' envelopes over A2A."""
+
+    listen: str
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    behind_tls_proxy: bool = False
+    hosts: list[str] = []
 
 
 class Settings(Record, frozen=True):
@@ -28,6 +38,7 @@ class Settings(Record, frozen=True):
     revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
     hmac_key_file: str = "keys/authorizer.hmac"
+    doors: dict[Name, Door] = {}
     webhook_url: Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")] | None = None
 
 

@@ -9,11 +9,12 @@ from typing import Final
 import nkeys
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.signing import Identity
+from bondgate_policies.files import Source
 
 PASSPHRASE_VARIABLE: Final = "BONDGATE_PASSPHRASE"
 Passphrase = Callable[[str], str]
@@ -97,3 +98,16 @@ def login_seed(identity: Identity) -> str:
 def login_of(identity: Identity) -> str:
     public: bytes = nkeys.from_seed(bytearray(login_seed(identity).encode())).public_key
     return public.decode()
+
+
+def public_pem(public_key: bytes) -> bytes:
+    layout = serialization.PublicFormat.SubjectPublicKeyInfo
+    return Ed25519PublicKey.from_public_bytes(public_key).public_bytes(serialization.Encoding.PEM, layout)
+
+
+def load_public_key(path: Path) -> bytes:
+    source = Source.read(path, Reason.INVALID_INPUT)
+    with suppress(ValueError, UnsupportedAlgorithm):
+        if isinstance(key := serialization.load_pem_public_key(source.data), Ed25519PublicKey):
+            return key.public_bytes_raw()
+    raise source.fault("not an Ed25519 public key in PEM")

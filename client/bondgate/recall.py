@@ -12,13 +12,11 @@ from bondgate.client import bond_prefix, digest_prefix
 from bondgate.home import did_you_mean
 from bondgate.tracking import TrackingCalls
 from bondgate_contracts import holdings, limits
-from bondgate_contracts.candidate import bond_id_of
 from bondgate_contracts.encoding import Record, validated
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.queries import AwaitRevocation, ConfirmRevocations, GetManifest, ListStanding
+from bondgate_contracts.queries import AwaitRevocation, ConfirmRevocations, GetOrigin, ListStanding
 from bondgate_contracts.revocation import KEY_PREFIX, Revocation, is_bond, require_may_revoke
-from bondgate_contracts.signing import Signed
-from bondgate_contracts.status import State
+from bondgate_contracts.status import Origin, State
 from bondgate_contracts.trust import Role
 
 CONFIRM_SECONDS: Final = 3
@@ -56,8 +54,8 @@ class RecallCalls(TrackingCalls):
         prefix = bond_prefix(bond)
         if force and len(prefix) == _BOND_ID_LENGTH and self.role is Role.OPERATOR:
             return await self._revoke([Revocation(self.name, prefix, reason)], purge)
-        manifest = await self._manifest_of(prefix)
-        return await self._revoke([Revocation(self.name, bond_id_of(manifest), reason, manifest)], purge)
+        origin = await self._origin_of(prefix)
+        return await self._revoke([Revocation(self.name, origin.bond_id, reason, origin.manifest)], purge)
 
     async def revoke_item(self, digest: str, *, reason: str = "", purge: bool = False) -> Confirmation:
         """Bar an item's text from later candidates, and revoke each bond that holds it. Safe to repeat."""
@@ -118,19 +116,21 @@ class RecallCalls(TrackingCalls):
                 states[bond_id] = (await self.status(bond_id)).state
         return states
 
-    async def _manifest_of(self, prefix: str) -> Signed:
+    async def _origin_of(self, prefix: str) -> Origin:
         """Either the reviewer or the auditor can name a bond, so that one of them away delays no revocation."""
         try:
-            manifest = await self._ask(Role.REVIEWER, GetManifest(prefix), CONFIRM_SECONDS)
-        except Unavailable:
+            origin = await self._ask(Role.REVIEWER, GetOrigin(prefix), CONFIRM_SECONDS)
+        except BondgateError as first:
+            if isinstance(first, Refused) and first.reason is not Reason.UNKNOWN_BOND:
+                raise
             try:
-                manifest = await self._ask(Role.AUDITOR, GetManifest(prefix))
+                origin = await self._ask(Role.AUDITOR, GetOrigin(prefix))
             except Unavailable as error:
                 advice = f"the bond cannot be looked up ({error}); an operator can revoke its whole id with --force"
                 raise Unavailable(error.waiting_on, advice) from None
-        if not bond_id_of(manifest).startswith(prefix):
+        if not origin.bond_id.startswith(prefix):
             raise Refused(Reason.INVALID_CANDIDATE, "the look-up was answered with another bond")
-        return manifest
+        return origin
 
     async def _confirm(self, bonds: list[str], length: int) -> Confirmation:
         stopped_by = math.ceil(time.time() + self.home.settings.revocation_max_age)

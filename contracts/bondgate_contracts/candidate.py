@@ -81,6 +81,10 @@ def bond_id_from(manifest_digest: str) -> str:
     return str(uuid.UUID(bytes=bytes(cut)))
 
 
+def is_pipeline_id(bond_id: str) -> bool:
+    return bond_id[14] == "8"
+
+
 def commitment(salt: str, content: Item | str) -> str:
     return commitment_to(salt, digest(content))
 

@@ -48,7 +48,7 @@ def verify_envelope(
     """Check signature, lease, audience, purpose and policy digest, in that order. Returns the capsule's policy."""
     capsule = envelope.capsule
     policy = next((p for p in policies if (p.audience, p.purpose) == (audience, capsule.purpose)), None)
-    _require_issued_by(envelope, issuers)
+    issuer_of(envelope, issuers)
     require_within_lease(capsule.issued_at, capsule.expires_at, now=now)
     if policy and capsule.expires_at - capsule.issued_at > policy.lease_seconds:
         raise Refused(Reason.LEASE_TOO_LONG, f"the lease is longer than the policy's {policy.lease_seconds} s")
@@ -57,7 +57,7 @@ def verify_envelope(
     if policy is None:
         raise Refused(Reason.PURPOSE_MISMATCH, f"{audience} has no policy for the purpose {capsule.purpose}")
     if capsule.policy_digest != policy.digest:
-        raise Refused(Reason.POLICY_MISMATCH, f"the capsule was made under another version of {policy.policy_id}")
+        raise Refused(Reason.POLICY_MISMATCH, _mismatch(capsule, policy))
     return policy
 
 
@@ -69,11 +69,22 @@ def require_within_lease(issued_at: int, expires_at: int, *, now: int) -> None:
         raise Refused(Reason.EXPIRED, "the lease has ended; there is no renewal, so submit the items again")
 
 
-def _require_issued_by(envelope: Envelope, issuers: Iterable[bytes]) -> None:
+def issuer_of(envelope: Envelope, issuers: Iterable[bytes]) -> bytes:
+    """The key among `issuers` that signed it."""
     try:
         signature = base64.b64decode(envelope.signature, validate=True)
     except ValueError:
         raise Refused(Reason.BAD_SIGNATURE, "the capsule's signature is not padded base64") from None
     data = canonical(envelope.capsule)
-    if not any(is_signed_by(issuer, signature, data) for issuer in issuers):
-        raise Refused(Reason.BAD_SIGNATURE, "the capsule is not as a trusted issuer signed it")
+    for issuer in issuers:
+        if is_signed_by(issuer, signature, data):
+            return issuer
+    raise Refused(Reason.BAD_SIGNATURE, "the capsule is not as a trusted issuer signed it")
+
+
+def _mismatch(capsule: Capsule, policy: Policy) -> str:
+    if capsule.policy_digest != policy.in_other_dialect().digest:
+        return f"the capsule was made under another version of {policy.policy_id}"
+    if policy.context.required_labels:
+        return "the capsule is in the base dialect: leave `required_labels` out of the policy, and give no --dialect"
+    return "the capsule is in the other dialect: give --dialect required-labels, or add `required_labels: [technical]`"

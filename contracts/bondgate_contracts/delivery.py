@@ -13,14 +13,14 @@ from bondgate_contracts.candidate import (
     bond_id_of,
     require_disclosed,
 )
-from bondgate_contracts.capsule import Capsule, Envelope, seal, verify_envelope
+from bondgate_contracts.capsule import Capsule, Envelope, issuer_of, seal, verify_envelope
 from bondgate_contracts.encoding import Digest, Record, Slug, Token
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import ITEM_COUNT, Item, Labels, StateItem, Verdict
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.review import Grounds, Precedent, Tally, digests_for, tally
 from bondgate_contracts.signing import Identity, Signed, StreamMessage, Verified, verify
-from bondgate_contracts.trust import Role, Trust
+from bondgate_contracts.trust import Role, Trust, key_id
 
 
 class Clearance(BondMessage, frozen=True):
@@ -116,6 +116,15 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
     precedents = counted.grounds.precedents
     signed = [evidence.manifest, *(each.manifest for each in precedents), *(v.approval.signed for v in counted.votes)]
     return Admissible(capsule, policy, items, {each.key_id for each in signed}, precedents, counted.standing_until)
+
+
+def admit_bare(
+    envelope: Envelope, issuers: Sequence[bytes], audience: str, policies: Iterable[Policy], *, now: int
+) -> Admissible:
+    """An outside issuer's word stands in for evidence. A capsule has no labels, so its items get the required ones."""
+    policy = verify_envelope(envelope, issuers, audience, policies, now=now)
+    items = [item.labelled(policy.required_labels) for item in envelope.capsule.state]
+    return Admissible(envelope.capsule, policy, items, {key_id(issuer_of(envelope, issuers))}, [], None)
 
 
 def require_still_standing(admissible: Admissible, revoked: Container[str], *, now: int) -> None:

@@ -89,6 +89,16 @@ class Admitted(Fact, frozen=True, tag="admitted"):
     expires_at: Seconds
 
 
+class Imported(Fact, frozen=True, tag="imported"):
+    """A bare envelope came from an outside issuer. No operator's signature stands behind it."""
+
+    witnesses = frozenset({Role.RECEIVER})
+
+    issuer: Name
+    policy_id: Slug
+    item_ids: list[ItemId]
+
+
 class Served(Fact, frozen=True, tag="read"):
     witnesses = frozenset({Role.RECEIVER})
 
@@ -210,6 +220,7 @@ AnyFact = (
     | Receipt
     | Sealed
     | Admitted
+    | Imported
     | Served
     | Revoked
     | Recalled

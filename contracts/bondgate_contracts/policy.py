@@ -101,6 +101,12 @@ class Policy(Record, frozen=True, dict=True):
     def review_rules(self) -> ReviewRules:
         return self.review or ReviewRules()
 
+    def in_other_dialect(self) -> "Policy":
+        """Axionorm has two dialects under one version. The second always has `required_labels` in its digest."""
+        labels = self.context.required_labels
+        other = UNSET if labels == ["technical"] else labels or ["technical"]
+        return msgspec.structs.replace(self, context=msgspec.structs.replace(self.context, required_labels=other))
+
     def detect_rules(self, *, bare: bool = False) -> DetectRules:
         """The originals carry hidden text, so in a bare envelope it is by default only flagged."""
         defaults = DetectRules(hidden_text="flag" if bare else "deny")

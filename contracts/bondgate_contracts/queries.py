@@ -9,7 +9,7 @@ from bondgate_contracts.items import ITEM_COUNT, Item, StateItem, Verdict
 from bondgate_contracts.requests import Page, Query, Wait
 from bondgate_contracts.revocation import LogStatus, Target
 from bondgate_contracts.signing import Signed
-from bondgate_contracts.status import BondStatus, State
+from bondgate_contracts.status import BondStatus, Origin, State
 from bondgate_contracts.trust import WORKERS, Label, Name, Role
 
 BondPrefix = Annotated[str, matching("[0-9a-f-]{1,36}")]
@@ -45,7 +45,7 @@ class GetProgress(Query[Progress], frozen=True):
 # The reviewer and the auditor
 
 
-class GetManifest(Query[Signed], frozen=True):
+class GetOrigin(Query[Origin], frozen=True):
     bond: BondPrefix
 
 
@@ -165,11 +165,12 @@ class ModelSession(Record, frozen=True):
     id: Label
 
 
-class LiveBond(Record, frozen=True):
+class LiveBond(Record, frozen=True, omit_defaults=True):
     bond_id: BondId
     purpose: Slug
     expires_at: Seconds
     item_count: Count
+    operator_evidence: bool = True
 
 
 class ListLive(Query[Page[LiveBond]], frozen=True):
@@ -180,13 +181,14 @@ class ListLive(Query[Page[LiveBond]], frozen=True):
     wait: Wait = 0
 
 
-class Context(Record, frozen=True):
+class Context(Record, frozen=True, omit_defaults=True):
     """What a model may read of a bond."""
 
     bond_id: BondId
     purpose: Slug
     expires_at: Seconds
     items: list[StateItem]
+    operator_evidence: bool = True
 
 
 class Read(Query[Context], frozen=True):

@@ -41,7 +41,7 @@ class Page(Record, Generic[R], frozen=True):
 
 class Request(Message, frozen=True):
     kind = "request"
-    signers = frozenset(Role)
+    signers = frozenset(Role) - {Role.ISSUER}
     bytes_max = limits.LARGE_MESSAGE_BYTES_MAX
 
     to: Name

@@ -111,7 +111,7 @@ class Identity:
 def is_signed_by(public_key: bytes, signature: bytes, data: bytes) -> bool:
     try:
         Ed25519PublicKey.from_public_bytes(public_key).verify(signature, data)
-    except InvalidSignature:
+    except (InvalidSignature, ValueError):
         return False
     return True
 

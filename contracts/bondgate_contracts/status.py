@@ -9,10 +9,10 @@ from enum import StrEnum, auto
 from typing import Final
 
 from bondgate_contracts import events, limits
-from bondgate_contracts.candidate import Manifest
-from bondgate_contracts.encoding import Record
+from bondgate_contracts.encoding import BondId, Record
 from bondgate_contracts.errors import Reason
 from bondgate_contracts.events import Event
+from bondgate_contracts.signing import Signed
 from bondgate_contracts.trust import Role, Trust
 
 
@@ -44,6 +44,8 @@ class BondStatus(Record, frozen=True):
     receivers: dict[str, State]
     service: str
     policy_id: str
+    operator_evidence: bool
+    """False for a bond from an outside issuer, whom `service` then names."""
 
     @property
     def is_settled(self) -> bool:
@@ -80,6 +82,8 @@ class _Progress:
                     self._reach(Role.SIGNER, self.deadline)
             case events.Sealed() if self._reach(Role.RECEIVER, None):
                 self.sealed = fact
+            case events.Imported() if self._reach(Role.RECEIVER, None):
+                self.items = [ItemStatus(item_id, True, []) for item_id in fact.item_ids]
             case events.Admitted():
                 self.leases.setdefault(event.by, fact.expires_at)
             case events.Waiting() | events.Denied() if self._holds_bond(event.by):
@@ -112,7 +116,16 @@ class _Outcome:
     waiting_on: str | None = None
 
 
-def status_of(bond_id: str, manifest: Manifest, trail: Iterable[Event], trust: Trust, *, now: int) -> BondStatus:
+class Origin(Record, frozen=True):
+    """Whose a bond is. One from an outside issuer has no manifest."""
+
+    bond_id: BondId
+    service: str
+    policy_id: str
+    manifest: Signed | None
+
+
+def status_of(origin: Origin, trail: Iterable[Event], trust: Trust, *, now: int) -> BondStatus:
     progress = _Progress()
     for event in trail:
         progress.apply(event)
@@ -120,7 +133,7 @@ def status_of(bond_id: str, manifest: Manifest, trail: Iterable[Event], trust: T
     receivers = {name: _at_receiver(progress, name, now) for name in dict.fromkeys([*names, *progress.leases])}
     outcome = _ended(progress) or _best(receivers.values()) or _on_the_way(progress, now)
     return BondStatus(
-        bond_id=bond_id,
+        bond_id=origin.bond_id,
         state=outcome.state,
         code=outcome.code,
         reason=outcome.reason,
@@ -128,8 +141,9 @@ def status_of(bond_id: str, manifest: Manifest, trail: Iterable[Event], trust: T
         expires_at=max(progress.leases.values(), default=progress.sealed.expires_at if progress.sealed else None),
         items=progress.items,
         receivers={name: each.state for name, each in receivers.items()},
-        service=manifest.by,
-        policy_id=manifest.policy_id,
+        service=origin.service,
+        policy_id=origin.policy_id,
+        operator_evidence=origin.manifest is not None,
     )
 
 

@@ -22,6 +22,8 @@ class Role(StrEnum):
     OPERATOR = "operator"
     GATEWAY = "gateway"
     EXECUTOR = "executor"
+    ISSUER = "issuer"
+    """Outside the pipeline and off the bus: one receiver takes its bare envelopes."""
     REVIEWER = "reviewer"
     POLICY_FILTER = "policy-filter"
     SIGNER = "signer"
@@ -44,7 +46,7 @@ class Participant(Record, frozen=True, omit_defaults=True):
     name: Name
     role: Role
     keys: Annotated[list[PublicKey], Meta(min_length=1)]
-    logins: Annotated[list[Annotated[str, matching("U[A-Z2-7]{55}")]], Meta(min_length=1)]
+    logins: list[Annotated[str, matching("U[A-Z2-7]{55}")]] = []
     audience: Slug | None = None
     receiver: Name | None = None
     agents: list[Label] | None = None
@@ -52,12 +54,12 @@ class Participant(Record, frozen=True, omit_defaults=True):
     """It takes no part, and is listed so that what it once signed can still be checked."""
 
     def __post_init__(self) -> None:
-        if len(self.keys) != len(self.logins):
-            raise ValueError("`keys` and `logins` go in pairs")
+        if len(self.logins) != (0 if self.role is Role.ISSUER else len(self.keys)):
+            raise ValueError("`keys` and `logins` go in pairs, but an issuer has no login")
         if (self.role is Role.RECEIVER) != (self.audience is not None):
             raise ValueError("a receiver needs an `audience`, and no other role takes one")
-        if (self.role is Role.GATEWAY) != (self.receiver is not None):
-            raise ValueError("a gateway needs a `receiver`, and no other role takes one")
+        if (self.role in (Role.GATEWAY, Role.ISSUER)) != (self.receiver is not None):
+            raise ValueError("a gateway or an issuer needs a `receiver`, and no other role takes one")
         if self.role is not Role.GATEWAY and self.agents is not None:
             raise ValueError("only a gateway takes `agents`")
         if (self.role in SINGLE_WORKERS or self.name in SINGLE_WORKERS) and self.name != self.role:
@@ -81,7 +83,7 @@ class TrustFile(Record, frozen=True):
             if own & taken:
                 raise ValueError(f"{each.name} shares its name, a key or a login with another participant")
             if each.receiver is not None and each.receiver not in receivers:
-                raise ValueError(f"the gateway {each.name} names {each.receiver}, which is not a receiver")
+                raise ValueError(f"{each.name} names {each.receiver}, which is not a receiver")
             taken |= own
 
     def trust_at(self, now: float) -> "Trust":

@@ -4,7 +4,7 @@ import random
 import secrets
 import socket
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
@@ -13,12 +13,13 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home, did_you_mean
-from bondgate.keys import login_of, replace_file, save_key, write_private
+from bondgate.keys import load_public_key, login_of, replace_file, save_key, write_private
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import SINGLE_WORKERS, Name, Participant, Role, TrustFile
+from bondgate_deploy.cards import load_card
 from bondgate_deploy.editing import changing, editing_trust, file_errors
 from bondgate_deploy.topology import ADMIN
 from bondgate_policies.policy_files import load_policy, require_distinct
@@ -67,21 +68,28 @@ def add_participant(
     receiver: str | None = None,
     agents: Sequence[str] = (),
     passphrase: str | None = None,
+    public_key: Path | None = None,
 ) -> Participant:
     """A receiver's audience and a gateway's receiver may be left out where there is only one."""
     if role in SINGLE_WORKERS:
         raise Refused(Reason.INVALID_INPUT, f"a home has one {role}; it cannot be added")
-    if name in _RESERVED or name.startswith("opa-"):
-        raise Refused(Reason.INVALID_INPUT, f"the name {name} is reserved; try {role}-2 or a name of your own")
+    if role is Role.ISSUER and public_key is None:
+        raise Refused(Reason.INVALID_INPUT, "an issuer makes its own key: give its issuer.pub.pem with --public-key")
     with changing(home):
         if role is Role.RECEIVER:
             audience = audience or _only("--audience", {policy.audience for policy in home.policies().values()})
-        if role is Role.GATEWAY:
+        if role in (Role.GATEWAY, Role.ISSUER):
             receivers = {each.name for each in home.trust().having(Role.RECEIVER)}
             receiver = receiver or _only("--receiver", receivers)
             if receiver not in receivers:
                 raise Refused(Reason.INVALID_INPUT, f"no receiver {receiver}; {did_you_mean(receiver, receivers)}")
-        return _enrol(home, role, name, passphrase, audience=audience, receiver=receiver, agents=list(agents) or None)
+        fields = {"audience": audience, "receiver": receiver, "agents": list(agents) or None}
+        if public_key is None:
+            return _enrol(home, role, name, passphrase, **fields)
+        with editing_trust(home) as document:
+            participant = _new_participant(home, role, name, _public_half(public_key, role, name) | fields)
+            document["participants"].append(msgspec.to_builtins(participant))
+        return participant
 
 
 def add_policy(home: Home, path: Path) -> Policy:
@@ -124,22 +132,46 @@ def _fill(home: Home, policy_path: Path, policy: Policy) -> None:
 
 
 def _enrol(home: Home, role: Role, name: str, passphrase: str | None = None, **fields: object) -> Participant:
+    identity = Identity(name, Ed25519PrivateKey.generate())
+    participant = _new_participant(
+        home, role, name, {"keys": [identity.public_key], "logins": [login_of(identity)]} | fields
+    )
+    save_key(home.key_file(name), identity, passphrase)
+    make_store(home, name, role)
+    with editing_trust(home) as document:
+        document["participants"].append(msgspec.to_builtins(participant))
+    return participant
+
+
+def make_store(home: Home, name: str, role: Role) -> None:
+    if role in WORKER_OF and (schema := WORKER_OF[role].schema) is not None:
+        create_database(home.store_file(name), name, schema)
+
+
+def _new_participant(home: Home, role: Role, name: str, fields: Mapping[str, object]) -> Participant:
     known = home.listed().history().participants
     if name in known:
-        raise Refused(Reason.ALREADY_EXISTS, f"{name} is already a participant, with the role {known[name].role}")
+        raise Refused(Reason.ALREADY_EXISTS, f"{name} is, or was, a participant with the role {known[name].role}")
+    require_name(name)
+    entry = {"name": name, "role": role, **fields}
+    return validated({"participants": [*known.values(), entry]}, TrustFile).participants[-1]
+
+
+def require_name(name: str) -> None:
+    if name in _RESERVED - set(SINGLE_WORKERS) or name.startswith("opa-"):
+        raise Refused(Reason.INVALID_INPUT, f"the name {name} is reserved; choose one of your own")
     try:
         validated(name, Name)
     except Refused:
         raise Refused(Reason.INVALID_INPUT, "a name has up to 64 lowercase letters, digits and hyphens") from None
-    identity = Identity(name, Ed25519PrivateKey.generate())
-    entry = {"name": name, "role": role, "keys": [identity.public_key], "logins": [login_of(identity)], **fields}
-    participant = validated({"participants": [*known.values(), entry]}, TrustFile).participants[-1]
-    save_key(home.key_file(name), identity, passphrase)
-    if role in WORKER_OF and (schema := WORKER_OF[role].schema) is not None:
-        create_database(home.store_file(name), name, schema)
-    with editing_trust(home) as document:
-        document["participants"].append(msgspec.to_builtins(participant))
-    return participant
+
+
+def _public_half(path: Path, role: Role, name: str) -> dict[str, object]:
+    """An issuer's key is Parabiont's PEM file. Any other role's comes from `join`, with its login."""
+    if role is Role.ISSUER:
+        return {"keys": [load_public_key(path)]}
+    card = load_card(path, name, role)
+    return {"keys": [card.key], "logins": [card.login]}
 
 
 def _only(option: str, choices: set[str]) -> str:

@@ -30,7 +30,7 @@ def server_config(trust: Trust, admin_login: str, url: str, store: Path, version
     jetstream = {"store_dir": str(store)}
     if version >= SYNCS_EVERY_WRITE_SINCE:
         jetstream["sync_interval"] = "always"
-    everyone = list(trust.participants.values())
+    everyone = [each for each in trust.participants.values() if each.logins]
     accounts = {HUB: _hub(everyone, admin_login)} | {_account_name(p): _account(p, trust) for p in everyone}
     config = {
         "listen": urlsplit(url).netloc,

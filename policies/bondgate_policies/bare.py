@@ -3,18 +3,20 @@
 These put together the checks that the filter, the signer and a receiver make.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bondgate_contracts.capsule import Envelope, seal, verify_envelope
-from bondgate_contracts.delivery import require_all_kept
+from msgspec.structs import replace
+
+from bondgate_contracts.capsule import Envelope
+from bondgate_contracts.delivery import admit_bare, require_all_kept
 from bondgate_contracts.encoding import Record, digest
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import Item, ReviewFile, Verdict
 from bondgate_contracts.policy import Policy
-from bondgate_contracts.signing import Identity
 from bondgate_policies.opa import Opa
 from bondgate_policies.screening import rescreen, screen
+from bondgate_policies.word_screen import trips_word_screen
 
 
 class Allowance(Record, frozen=True):
@@ -44,19 +46,22 @@ class Filtered:
         return Audit(self.policy.digest, [Allowance(each.id, not each.reasons) for each in self.verdicts])
 
 
-async def filter_items(opa: Opa, policy: Policy, items: Sequence[Item], review: ReviewFile) -> Filtered:
+async def filter_items(
+    opa: Opa, policy: Policy, items: Sequence[Item], review: ReviewFile, *, drop_screened: bool = False
+) -> Filtered:
     reviewed = {position for position, item in enumerate(items) if review.approved.get(item.id) == digest(item)}
-    return Filtered(policy, items, await screen(opa, policy, items, reviewed, bare=True))
+    verdicts = await screen(opa, policy, items, reviewed, bare=True)
+    if drop_screened:
+        verdicts = [
+            replace(verdict, reasons=[*verdict.reasons, "word_screen"]) if trips_word_screen(item.text) else verdict
+            for item, verdict in zip(items, verdicts, strict=True)
+        ]
+    if all(verdict.reasons for verdict in verdicts):
+        reasons = sorted({reason for verdict in verdicts for reason in verdict.reasons})
+        raise Refused(Reason.NOTHING_KEPT, f"every item was dropped: {', '.join(reasons)}")
+    return Filtered(policy, items, verdicts)
 
 
-def pack(filtered: Filtered, bond_id: str, policy: Policy, issuer: Identity, *, now: int) -> Envelope:
-    if not filtered.kept:
-        raise Refused(Reason.NOTHING_KEPT, "every item was dropped")
-    return seal(bond_id, filtered.kept, policy, issuer, now=now)
-
-
-async def accept(opa: Opa, policy: Policy, envelope: Envelope, issuers: Iterable[bytes], *, now: int) -> None:
-    """A capsule carries no labels, so each item is taken to have the required ones."""
-    verify_envelope(envelope, issuers, policy.audience, [policy], now=now)
-    items = [item.labelled(policy.required_labels) for item in envelope.capsule.state]
+async def accept(opa: Opa, policy: Policy, envelope: Envelope, issuer: bytes, *, now: int) -> None:
+    items = admit_bare(envelope, [issuer], policy.audience, [policy], now=now).items
     require_all_kept(envelope.capsule, items, await rescreen(opa, policy, items, bare=True))

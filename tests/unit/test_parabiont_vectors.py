@@ -1,4 +1,4 @@
-"""The results that Parabiont and Axionorm gave, against the functions that the workers use."""
+"""The results that Parabiont and Axionorm gave, in both dialects, against the functions that the workers use."""
 
 import json
 
@@ -6,78 +6,83 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from bondgate_contracts.capsule import Envelope
+from bondgate_apps.cli.files import Dialect, policy_in
+from bondgate_contracts.capsule import seal
 from bondgate_contracts.encoding import canonical, decode, digest
-from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.errors import Reason
 from bondgate_contracts.items import CandidateFile, Item, ReviewFile
-from bondgate_contracts.policy import Policy
 from bondgate_contracts.signing import Identity
 from bondgate_policies import bare
-from bondgate_policies.files import Source
+from support.commands import cli
 from support.samples import fails, vectors
 
-VECTORS = vectors("parabiont")
-ISSUER = Identity("issuer", Ed25519PrivateKey.from_private_bytes(bytes.fromhex(VECTORS["key"]["seed_hex"])))
+SETS = {Dialect.BASE: vectors("parabiont"), Dialect.REQUIRED_LABELS: vectors("parabiont-required-labels")}
 
 
 def cases(kind):
-    return pytest.mark.parametrize("case", VECTORS[kind], ids=lambda case: case["name"])
+    every = [(dialect, case) for dialect, each in SETS.items() for case in named(each[kind])]
+    return pytest.mark.parametrize(("dialect", "case"), every, ids=[f"{d}-{case['name']}" for d, case in every])
 
 
-def policy_from(text):
-    source = Source("policy", text.encode(), Reason.INVALID_POLICY)
-    return source.convert(source.yaml(), Policy)
+def named(listed):
+    return [case | {"name": name} for name, case in listed.items()] if isinstance(listed, dict) else listed
 
 
-def policy_of(case):
-    return policy_from(VECTORS["policies"][case["policy"]]["yaml"])
+@pytest.fixture
+def policy_file(tmp_path, dialect, case):
+    (tmp_path / "policy.yaml").write_text(case.get("yaml") or SETS[dialect]["policies"][case["policy"]]["yaml"])
+    return tmp_path / "policy.yaml"
 
 
-@pytest.mark.parametrize("name", VECTORS["policies"])
-def test_policy_digest(name):
-    case = VECTORS["policies"][name]
-    policy = policy_from(case["yaml"])
+@cases("policies")
+def test_policy_digest(dialect, case, policy_file):
+    policy = policy_in(policy_file, dialect)
     assert (canonical(policy).decode(), policy.digest) == (case["canonical"], case["digest"])
 
 
 @cases("invalid_policies")
-def test_invalid_policy(case):
+def test_invalid_policy(dialect, case, policy_file):
     with fails("invalid_policy"):
-        policy_from(case["yaml"])
+        policy_in(policy_file, dialect)
 
 
 @cases("items")
-def test_item_digest(case):
+def test_item_digest(dialect, case):
     item = msgspec.convert(case["item"], Item)
     assert (canonical(item).hex(), digest(item)) == (case["canonical_hex"], case["digest"])
 
 
 @cases("pack")
-async def test_pack(opa, case):
-    expected, policy = case["expect"], policy_of(case)
+async def test_pack(opa, dialect, case, policy_file):
+    expected, policy = case["expect"], policy_in(policy_file, dialect)
 
-    async def pack():
+    async def filtered():
         items = decode(json.dumps(case["candidate"]).encode(), CandidateFile, Reason.INVALID_CANDIDATE).items
         review = decode(json.dumps(case["review"]).encode(), ReviewFile, Reason.INVALID_REVIEW)
-        filtered = await bare.filter_items(opa, policy, items, review)
-        bond_id = expected.get("envelope", {}).get("capsule", {}).get("bond_id")
-        return filtered, bare.pack(filtered, bond_id, policy, ISSUER, now=case["now"])
+        return await bare.filter_items(opa, policy, items, review)
 
     if expected["result"] == "denied":
         with fails(expected["cause"]):
-            await pack()
+            await filtered()
         return
-    filtered, envelope = await pack()
-    assert msgspec.to_builtins(envelope) == expected["envelope"]
-    assert msgspec.to_builtins(filtered.audit) == expected["audit"]
+    issuer = Identity("issuer", Ed25519PrivateKey.from_private_bytes(bytes.fromhex(SETS[dialect]["key"]["seed_hex"])))
+    result = await filtered()
+    envelope = seal(expected["envelope"]["capsule"]["bond_id"], result.kept, policy, issuer, now=case["now"])
+    assert canonical(envelope) == canonical(expected["envelope"])
+    assert msgspec.to_builtins(result.audit) == expected["audit"]
 
 
 @cases("verify")
-async def test_verify(opa, case):
-    try:
-        envelope = decode(json.dumps(case["envelope"]).encode(), Envelope, Reason.INVALID_ENVELOPE)
-        await bare.accept(opa, policy_of(case), envelope, [ISSUER.public_key], now=case["now"])
-        cause = None
-    except Refused as refusal:
-        cause = refusal.reason
-    assert cause == case["expect"].get("cause")
+def test_verify_through_the_command_line(opa_program, dialect, case, policy_file, tmp_path):
+    (tmp_path / "key.pem").write_text(SETS[dialect]["key"]["public_pem"])
+    (tmp_path / "envelope.json").write_text(json.dumps(case["envelope"]))
+    ran = cli(
+        *("verify", tmp_path / "envelope.json", "--policy", policy_file, "--public-key", tmp_path / "key.pem"),
+        *("--at", case["now"], "--dialect", dialect, "--opa", opa_program, "--json"),
+    )
+    # The reference's one defect: it refuses its own capsule under any required label but `technical`.
+    if case["expect"]["result"] == "accept" or case["expect"].get("reference_defect"):
+        capsule = case["envelope"]["capsule"]
+        assert ran.ok.json == {"bond_id": capsule["bond_id"], "item_count": len(capsule["state"])}
+    else:
+        assert ran.failure == (1, case["expect"]["cause"])

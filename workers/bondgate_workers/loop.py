@@ -13,7 +13,7 @@ from bondgate.bus import BUS, bus_errors
 from bondgate_contracts import subjects
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.events import Denied, Dropped, Waiting
+from bondgate_contracts.events import Denied, Waiting
 from bondgate_contracts.queries import GetHealth, GetProgress, GetRevocations, PartHealth
 from bondgate_contracts.requests import ReplayGuard, Reply, Request
 from bondgate_contracts.revocation import LogStatus
@@ -29,7 +29,7 @@ PUBLISH_SECONDS: Final = 3
 
 class Loop:
     def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+        self.worker = worker
         self._guard = ReplayGuard(worker.name, now=worker.clock())
         self._handlers = {kind.__name__: (kind, handler) for kind, handler in worker.handlers().items()}
         self._handlers[GetHealth.__name__] = GetHealth, self._health
@@ -40,7 +40,7 @@ class Loop:
 
     async def run(self) -> None:
         """Until cancelled. A worker that cannot start still answers, to say what it waits for."""
-        worker = self._worker
+        worker = self.worker
         worker.bus.listen(subjects.ask(worker.name), self._in_background(self._answer), queue=worker.name)
         if worker.me.role is not Role.REVOCATION:
             worker.bus.listen(subjects.REVOCATION_STATUS, self._in_background(self._on_status))
@@ -55,7 +55,7 @@ class Loop:
     async def _start(self) -> None:
         while self._starting:
             try:
-                await self._worker.start()
+                await self.worker.start()
                 self._starting = None
             except Unavailable as error:
                 if str(error) != str(self._starting):
@@ -65,14 +65,14 @@ class Loop:
         log.info("started", pid=os.getpid())
 
     async def _stay_connected(self) -> None:
-        self._guard.forget_old(now=self._worker.clock())
-        await self._worker.bus.connection()
+        self._guard.forget_old(now=self.worker.clock())
+        await self.worker.bus.connection()
 
     async def _publish(self) -> None:
-        store = self._worker.store
+        store = self.worker.store
         if await store.changes.until(lambda: store.unsent, 60):
             letter = store.unsent[0]
-            await self._worker.bus.store(letter.subject, letter.data)
+            await self.worker.bus.store(letter.subject, letter.data)
             store.mark_sent(letter)
 
     async def _consume(self, worker: StreamWorker[Any]) -> None:
@@ -93,7 +93,7 @@ class Loop:
                     worker.intake.mark_handled(message)
 
     async def _require_published(self) -> None:
-        if not await self._worker.store.sent(PUBLISH_SECONDS):
+        if not await self.worker.store.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
     async def _process(self, worker: StreamWorker[Any], message: Msg) -> None:
@@ -118,12 +118,12 @@ class Loop:
     async def _record_refusal(self, subject: str, bond_id: str | None, refusal: Refused) -> None:
         log.warning("refused", subject=subject, bond_id=bond_id, code=refusal.reason.value, reason=str(refusal))
         if bond_id:
-            await self._worker.store.record(bond_id, Denied(refusal.reason, str(refusal)))
-        elif subject != subjects.event(self._worker.name):  # The auditor's record of that would be refused too.
-            await self._worker.store.record(None, Dropped(subject[:128], refusal.reason, str(refusal)))
+            await self.worker.store.record(bond_id, Denied(refusal.reason, str(refusal)))
+        elif subject != subjects.event(self.worker.name):  # The auditor's record of that would be refused too.
+            await self.worker.record_drop(subject, refusal)
 
     async def _answer(self, message: Msg) -> None:
-        worker = self._worker
+        worker = self.worker
         try:
             outcome = await self._outcome(message)
         except BondgateError as error:
@@ -137,7 +137,7 @@ class Loop:
             )
 
     async def _outcome(self, message: Msg) -> object:
-        worker, trust = self._worker, self._worker.trust()
+        worker, trust = self.worker, self.worker.trust()
         try:
             received = receive(message.data, Request, worker.home.trust())
             request = received.message
@@ -158,12 +158,12 @@ class Loop:
 
     async def _health(self, _query: GetHealth, _asker: Participant) -> dict[str, PartHealth]:
         if self._starting:
-            return {self._worker.name: PartHealth(False, os.getpid(), self._starting.waiting_on, str(self._starting))}
-        return await self._worker.health()
+            return {self.worker.name: PartHealth(False, os.getpid(), self._starting.waiting_on, str(self._starting))}
+        return await self.worker.health()
 
     async def _on_status(self, message: Msg) -> None:
         """A status brings the newest entries. A worker that has missed some asks for them, page by page."""
-        worker = self._worker
+        worker = self.worker
         if self._starting:
             return
         try:

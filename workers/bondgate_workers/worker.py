@@ -15,8 +15,9 @@ import msgspec
 
 from bondgate.bus import Bus
 from bondgate.home import Home
-from bondgate_contracts import subjects
+from bondgate_contracts import limits, subjects
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.events import Dropped
 from bondgate_contracts.policy import Policy, RuleFile
 from bondgate_contracts.queries import GetProgress, PartHealth, Progress
 from bondgate_contracts.requests import Query
@@ -62,6 +63,7 @@ class Worker:
         )
         self.revocations = RevocationLog(epoch=0)
         self._following = asyncio.Lock()
+        self._drops = 0, 0
         self._status_wait = site.status_wait
 
     def handlers(self) -> Handlers:
@@ -119,6 +121,13 @@ class Worker:
             series, count = await transaction.row("SELECT series, events FROM worker")
         await self.published()
         return Progress(self.name, series, count)
+
+    async def record_drop(self, subject: str, refusal: Refused) -> None:
+        """Anyone can send junk, so only so many drops a minute enter the trail. The log has them all."""
+        minute = self.now() // 60
+        self._drops = minute, self._drops[1] + 1 if self._drops[0] == minute else 1
+        if self._drops[1] <= limits.DROPS_RECORDED_PER_MINUTE:
+            await self.store.record(None, Dropped(subject[:128], refusal.reason, str(refusal)))
 
     def policies(self) -> dict[str, Policy]:
         try:

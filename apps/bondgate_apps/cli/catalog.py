@@ -64,6 +64,16 @@ PANELS: Final = {
         "token list": "serving.list_tokens",
         "token revoke": "serving.revoke_token",
     },
+    "With files alone, as Parabiont and Axionorm": {
+        "keygen": "files.keygen",
+        "filter": "files.filter_candidate",
+        "pack": "files.pack",
+        "verify": "files.verify",
+        "serve": "carrying.serve",
+        "send": "carrying.send",
+        "schema": "files.schema",
+        "install-opa": "files.install_opa",
+    },
 }
 _GROUPS: Final = {
     "approvals": ("Standing approvals.", "list"),

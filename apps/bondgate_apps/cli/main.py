@@ -16,7 +16,7 @@ from bondgate_contracts.errors import BondgateError, Reason
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        return app_for(arguments)(_with_listen_address(arguments), prog_name="bondgate", standalone_mode=False) or 0
+        return app_for(arguments)(_spelled_out(arguments), prog_name="bondgate", standalone_mode=False) or 0
     except BondgateError as error:
         reason, message, status = error.reason, str(error), exit_status(error)
     except typer.Abort:
@@ -30,14 +30,19 @@ def run(arguments: Sequence[str]) -> int:
     return status
 
 
-def _with_listen_address(arguments: Sequence[str]) -> list[str]:
-    """typer has no option whose value may be left out."""
-    given = list(arguments)
-    if "--listen" in takewhile(lambda each: each != "--", given):
-        after = given.index("--listen") + 1
-        if after == len(given) or given[after].startswith("--"):
-            given.insert(after, "127.0.0.1")
-    return given
+def _spelled_out(arguments: Sequence[str]) -> list[str]:
+    """typer has no option whose value may be left out, as `--listen`'s may, nor one that takes many, as `--approve`."""
+    own = list(takewhile(lambda each: each != "--", arguments))
+    spelled, option = list[str](), None
+    for argument, following in zip(own, [*own[1:], "--"], strict=False):
+        if argument.startswith("--"):
+            option = argument
+        elif option == "--approve" and spelled[-1] != option:
+            spelled.append(option)
+        spelled.append(argument)
+        if argument == "--listen" and following.startswith("--"):
+            spelled.append("127.0.0.1")
+    return [*spelled, *arguments[len(own) :]]
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Commands that change who takes part."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,14 +14,19 @@ from bondgate_contracts.trust import Role, key_id
 
 @blocking
 async def add(
-    role: Annotated[Role, typer.Argument(metavar="ROLE", help="service, operator, gateway, executor or receiver.")],
+    role: Annotated[
+        Role, typer.Argument(metavar="ROLE", help="service, operator, gateway, executor, receiver or issuer.")
+    ],
     name: Annotated[str, typer.Argument(metavar="NAME", help="Lowercase letters, digits and hyphens.")],
     audience: Annotated[str | None, typer.Option(metavar="NAME", help="For a receiver: whose bonds it takes.")] = None,
     receiver: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For a gateway: the receiver that it reads from.")
+        str | None, typer.Option(metavar="NAME", help="For a gateway or an issuer: its receiver.")
     ] = None,
     agent: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="For a gateway: speak for these agents only.")
+    ] = None,
+    public_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What `join` wrote, or an issuer's PEM key.")
     ] = None,
     passphrase: Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")] = False,
     home: HomeOption = None,
@@ -41,6 +47,7 @@ async def add(
         audience=audience,
         receiver=receiver,
         agents=agent or (),
+        public_key=public_key,
         passphrase=passphrases.new(name, role) if passphrase else None,
     )
     effect = "It can be used now." if await await_followed(place, name) else "It takes part from the next `up`."

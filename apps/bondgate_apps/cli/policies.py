@@ -88,4 +88,4 @@ def own_opa(program: Path | None = None) -> "Opa":
     from bondgate_deploy import programs
     from bondgate_policies.opa import Opa
 
-    return Opa(program or programs.find(programs.OPA, note).path)
+    return Opa(program.absolute() if program else programs.find(programs.OPA, note).path)

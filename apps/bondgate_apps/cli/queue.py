@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from threading import Thread
 from typing import Annotated
 
@@ -12,24 +13,38 @@ import typer
 from bondgate.acting import PendingAction
 from bondgate.gate import Gate
 from bondgate.operator import Review, ReviewItem
-from bondgate_apps.cli.options import AsOption, HomeOption, acting, blocking, duration
-from bondgate_apps.cli.output import count, note, quote, say
+from bondgate_apps.cli.files import write_review
+from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, acting, blocking, duration
+from bondgate_apps.cli.output import count, note, present, quote, say
 from bondgate_apps.cli.reviewing import show_action, show_heading, show_item
-from bondgate_contracts.errors import Refused, Unavailable
+from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.queries import PendingBond
 from bondgate_contracts.trust import Role
 
 
 @blocking
 async def review(
+    candidate: Annotated[
+        Path | None, typer.Argument(metavar="[CANDIDATE]", help="A file to review, with no home.")
+    ] = None,
+    approve: Annotated[list[str] | None, typer.Option(metavar="ID...", help="With a file: the items.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="With a file: the review to write.")] = None,
     stand_for: Annotated[float | None, duration("--for", "Make each approval a standing one.", "DURATION")] = None,
     home: HomeOption = None,
     name: AsOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Go through all that waits, in the terminal. Nothing is signed until you say so.
 
+    Given a file, it writes Axionorm's unsigned review of that, for `pack`.
+
     Example: bondgate review
     """
+    if candidate or approve or out or as_json:
+        if not (candidate and approve and out):
+            raise Refused(Reason.INVALID_INPUT, "for a file, give CANDIDATE, --approve ID... and --out FILE")
+        present(write_review(candidate, approve, out), as_json, lambda _: None)
+        return
     async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
         try:
             actions = await gate.pending_actions()

@@ -11,6 +11,7 @@ from bondgate.auditing import Exposure
 from bondgate.documents import open_document
 from bondgate.gate import Gate
 from bondgate.recall import Confirmation, FoundItem
+from bondgate.shelf import Shelf
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.options import (
     OBSERVERS,
@@ -52,6 +53,9 @@ async def revoke(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept in the trail: quote no item.")] = "",
     purge: Annotated[bool, typer.Option("--purge", help="Also erase the text at the reviewer now.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Revoke a whole id even if no worker knows it.")] = False,
+    store: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Revoke in a store of `serve`, with no home.")
+    ] = None,
     home: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -62,6 +66,11 @@ async def revoke(
     """
     if [bond, item, key].count(None) != 2 or (key and purge):
         raise Refused(Reason.INVALID_INPUT, "name one of BOND, --item and --key; --purge goes with the first two")
+    if store:
+        if bond is None:
+            raise Refused(Reason.INVALID_INPUT, "--store goes with a BOND")
+        present({"bonds": [Shelf(store).revoke(bond, force=force)]}, as_json, lambda _: None)
+        return
     siblings: list[str] = []
     async with acting(home, name, *OBSERVERS, deciding=True) as gate:
         if key is not None:

@@ -1,5 +1,6 @@
 """Commands that make a home and run its processes."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final
 
@@ -8,6 +9,7 @@ import typer
 from bondgate.bus import BUS
 from bondgate.home import Home, did_you_mean
 from bondgate.locks import holder
+from bondgate_apps import a2a
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, print_json, say, table
@@ -79,6 +81,8 @@ async def up(
         _make_home(place, None)
     _require_parts(place, left_out)
     place.policies()
+    if place.settings.doors:
+        a2a.require_extra()
     if not detach:
         nats, opa = prepare()
         logs.configure("up")
@@ -126,11 +130,16 @@ async def worker(
     """
     from bondgate_deploy import programs
     from bondgate_workers import logs
-    from bondgate_workers.catalog import run_worker
+    from bondgate_workers.catalog import Beside, run_worker
     from bondgate_workers.worker import Site
 
     logs.configure(name)
-    await run_worker(Site(Home(home), name, lambda: programs.find(programs.OPA, note).path))
+    place, beside = Home(home), list[Beside]()
+    if door := place.settings.doors.get(name):
+        from bondgate_apps.a2a.receiving import open_door
+
+        beside.append(partial(open_door, door))
+    await run_worker(Site(place, name, lambda: programs.find(programs.OPA, note).path), beside)
 
 
 @blocking

@@ -1,11 +1,14 @@
 """Commands that serve models over MCP."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bondgate.home import Home
+from bondgate_apps.cli.carrying import serve_shelf
+from bondgate_apps.cli.files import DialectOption
 from bondgate_apps.cli.options import AgentOption, AsOption, HomeOption, JsonOption, acting, blocking
 from bondgate_apps.cli.output import note, present, print_json, say, table, when
 from bondgate_apps.launch import bondgate_command
@@ -36,6 +39,12 @@ async def mcp(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach this server.")
     ] = None,
+    store: Annotated[Path | None, typer.Option(metavar="FILE", help="Serve what `serve` stored, with no home.")] = None,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="With --store: the policy.")] = None,
+    public_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --store: trust only this issuer.")
+    ] = None,
+    dialect: DialectOption = None,
     home: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -44,25 +53,30 @@ async def mcp(
 
     Example: bondgate mcp --agent planner --print-config
     """
+    if store or policy or public_key or dialect:
+        if not (store and policy) or guard or listen or command:
+            raise Refused(Reason.INVALID_INPUT, "--store goes together with --policy, on stdio and with no guard")
+        if print_config:
+            files = {"--store": store, "--policy": policy, "--public-key": public_key}
+            _print_config(
+                {flag: path and path.absolute() for flag, path in files.items()}
+                | {"--dialect": dialect, "--agent": agent}
+            )
+        else:
+            await serve_shelf(store, policy, dialect, public_key, agent)
+        return
     if bool(guard) != bool(command):
         raise Refused(Reason.INVALID_INPUT, "--guard POLICY_ID goes together with `-- COMMAND...`")
     if listen and (agent or print_config):
         raise Refused(Reason.INVALID_INPUT, "over HTTP each token names its agent; see `bondgate token issue`")
     async with acting(home, name, Role.GATEWAY) as gate:
         if print_config:
-            chosen = {
-                "--home": gate.home.path,
-                "--as": gate.name,
-                "--agent": agent,
-                "--guard": guard,
-                "--executor": executor,
-            }
-            options = [part for option in chosen.items() if option[1] for part in option]
-            program, *arguments = bondgate_command("mcp", *options, *(["--", *command] if command else []))
-            print_json({"mcpServers": {"bondgate": {"command": program, "args": arguments}}}, indent=2)
+            who = {"--home": gate.home.path, "--as": gate.name, "--agent": agent}
+            _print_config(who | {"--guard": guard, "--executor": executor}, command)
             return
         from bondgate_apps.mcp import http, stdio
         from bondgate_apps.mcp.guard import guarding
+        from bondgate_apps.mcp.server import Handlers
         from bondgate_apps.web import Listener
 
         listener = listen and Listener.of(listen, http.PORT, tls_cert, tls_key, behind_tls_proxy, allow_host or [])
@@ -70,7 +84,8 @@ async def mcp(
             if listener:
                 await http.serve_http(gate, listener, guarded, announce=note)
             else:
-                await stdio.serve_stdio(gate, agent, guarded)
+                session = gate.model_session(agent)
+                await stdio.serve_stdio(Handlers.of(gate, lambda: session, guarded))
 
 
 @blocking
@@ -112,6 +127,12 @@ def revoke_token(
     """
     tokens.revoke(Home(home), token_id)
     present({"revoked": token_id}, as_json, lambda _: say(f"Revoked the token {token_id}."))
+
+
+def _print_config(options: Mapping[str, object], command: list[str] | None = None) -> None:
+    given = [part for option in options.items() if option[1] for part in option]
+    program, *arguments = bondgate_command("mcp", *given, *(["--", *command] if command else []))
+    print_json({"mcpServers": {"bondgate": {"command": program, "args": arguments}}}, indent=2)
 
 
 def _show_tokens(issued: list[tokens.Token]) -> None:

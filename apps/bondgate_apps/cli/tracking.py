@@ -85,6 +85,8 @@ async def audit_log(
 def _show_status(found: BondStatus) -> None:
     awaited = f", waiting on {found.waiting_on}" if found.waiting_on else ""
     say(f"Bond {found.bond_id} is {found.state}{awaited}.", _COLOUR.get(found.state, "red"), bold=True)
+    if not found.operator_evidence:
+        say(f"  It came from the outside issuer {found.service}, with no operator evidence.", "yellow")
     if why := ": ".join(filter(None, (found.code, found.reason))):
         say(f"  {why}")
     if found.expires_at and found.state in (State.LIVE, State.EXPIRED):

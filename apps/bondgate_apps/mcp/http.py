@@ -55,7 +55,7 @@ async def serve_http(gate: Gate, listener: Listener, guard: Guard | None, announ
     """Stateless, so that no MCP session can be carried on under another token."""
     door = Door(gate)
     app = (
-        Handlers(gate, door.session, guard)
+        Handlers.of(gate, door.session, guard)
         .server()
         .streamable_http_app(
             stateless_http=True,

@@ -1,6 +1,6 @@
 """The MCP server for one identity, whatever the transport."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from typing import Any, Final
@@ -28,15 +28,20 @@ _JSON: Final = "application/json"
 class Handlers:
     """Nothing here may be cached by a client: a cached bond would outlive its revocation."""
 
-    def __init__(self, gate: Gate, session: Callable[[], ModelSession], guard: Guard | None = None) -> None:
-        if gate.role not in TOOLS_OF:
-            roles = " or ".join(TOOLS_OF)
-            raise Refused(Reason.INVALID_INPUT, f"MCP is served as a {roles}; {gate.name} has the role {gate.role}")
-        self._gate, self._session, self._guard = gate, session, guard
-        self._tools = {tool.name: tool for tool in (context_tools.READING if guard else TOOLS_OF[gate.role])}
+    def __init__(
+        self, tools: Sequence[Tool[Any]], caller: Callable[[], Caller[Any]], guard: Guard | None = None
+    ) -> None:
+        self._tools, self._caller, self._guard = {tool.name: tool for tool in tools}, caller, guard
+
+    @classmethod
+    def of(cls, gate: Gate, session: Callable[[], ModelSession], guard: Guard | None) -> "Handlers":
+        if gate.role not in TOOLS_OF or (guard and gate.role is not Role.GATEWAY):
+            roles = Role.GATEWAY if guard else " or ".join(TOOLS_OF)
+            raise Refused(Reason.INVALID_INPUT, f"this is served as a {roles}; {gate.name} has the role {gate.role}")
+        return cls(context_tools.READING if guard else TOOLS_OF[gate.role], lambda: Caller(gate, session()), guard)
 
     def server(self) -> Server[Any]:
-        reads = self._gate.role is Role.GATEWAY
+        reads = context_tools.context_read.__name__ in self._tools
         return Server(
             "bondgate",
             version=metadata.version("bondgate"),
@@ -82,9 +87,6 @@ class Handlers:
         text = msgspec.json.encode(context).decode()
         contents = types.TextResourceContents(uri=params.uri, mime_type=_JSON, text=text)
         return types.ReadResourceResult(contents=[contents], ttl_ms=0)
-
-    def _caller(self) -> Caller:
-        return Caller(self._gate, self._session())
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from mcp import types
 
-from bondgate.gate import Gate
 from bondgate_contracts.encoding import Record
 from bondgate_contracts.errors import BondgateError, Reason, Refused
 from bondgate_contracts.queries import ModelSession
 
+G = TypeVar("G")
 A = TypeVar("A", bound=msgspec.Struct)
 
 
@@ -21,10 +21,10 @@ class NoArguments(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Caller:
+class Caller(Generic[G]):
     """The agent and the model session come from the process or the bearer token, never from an argument."""
 
-    gate: Gate
+    gate: G
     session: ModelSession
 
 
@@ -32,7 +32,7 @@ class Caller:
 class Tool(Generic[A]):
     """The docstring of `run` is the description that the model gets."""
 
-    run: Callable[[Caller, A], Awaitable[object]]
+    run: Callable[[Caller[Any], A], Awaitable[object]]
     arguments: type[A]
     read_only: bool = True
 
@@ -50,7 +50,7 @@ class Tool(Generic[A]):
             annotations=types.ToolAnnotations(read_only_hint=self.read_only, open_world_hint=False),
         )
 
-    async def call(self, caller: Caller, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def call(self, caller: Caller[Any], arguments: dict[str, Any]) -> types.CallToolResult:
         """The SDK would coerce arguments and ignore unknown ones, so they are checked here."""
         try:
             return _result(await self.run(caller, self._checked(arguments)))

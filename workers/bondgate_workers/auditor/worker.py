@@ -3,15 +3,17 @@
 from contextlib import suppress
 from typing import Final
 
+import msgspec
+
 from bondgate_contracts import events
-from bondgate_contracts.candidate import Manifest, bond_id_of
+from bondgate_contracts.candidate import Manifest, bond_id_of, is_pipeline_id
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.events import Event, require_witness
-from bondgate_contracts.queries import GetManifest, GetStatus, GetTrail, ListStatuses, TrailRecord
+from bondgate_contracts.queries import GetOrigin, GetStatus, GetTrail, ListStatuses, TrailRecord
 from bondgate_contracts.requests import Page
 from bondgate_contracts.revocation import keys_among
-from bondgate_contracts.signing import Signed, Verified, unverified, verify
-from bondgate_contracts.status import BondStatus, status_of
+from bondgate_contracts.signing import Signed, Verified, verify
+from bondgate_contracts.status import BondStatus, Origin, status_of
 from bondgate_contracts.trail import (
     GetCheckpoint,
     GetDependents,
@@ -31,7 +33,7 @@ from bondgate_workers.worker import Handlers, Site, StreamWorker
 SCHEMA: Final = f"""
 {records.SCHEMA}
 {tree.SCHEMA}
-CREATE TABLE bonds (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, manifest BLOB);
+CREATE TABLE bonds (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, origin BLOB NOT NULL);
 CREATE TABLE rests (origin TEXT NOT NULL, bond_id TEXT NOT NULL, UNIQUE (origin, bond_id));
 """
 
@@ -51,7 +53,7 @@ class Auditor(StreamWorker[Event]):
 
     def handlers(self) -> Handlers:
         return {
-            GetManifest: self.get_manifest,
+            GetOrigin: self.get_origin,
             GetStatus: self.get_status,
             ListStatuses: self.list_statuses,
             GetTrail: self.get_trail,
@@ -92,7 +94,7 @@ class Auditor(StreamWorker[Event]):
             if introduced:
                 await transaction.run(
                     "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?)",
-                    *(event.bond_id, introduced.message.by, introduced.signed.encode()),
+                    *(event.bond_id, introduced.service, msgspec.json.encode(introduced)),
                 )
             for origin in event.fact.rests_on if isinstance(event.fact, events.Decided) else ():
                 await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", origin, event.bond_id)
@@ -106,10 +108,10 @@ class Auditor(StreamWorker[Event]):
         await super().tick()
         await self._grow_tree()
 
-    async def get_manifest(self, query: GetManifest, asker: Participant) -> Signed:
+    async def get_origin(self, query: GetOrigin, asker: Participant) -> Origin:
         bond_id = await self.bond_for(asker, query.bond)
         async with self.store.transaction() as transaction:
-            return await self._manifest(transaction, bond_id)
+            return await self._origin(transaction, bond_id)
 
     async def get_status(self, query: GetStatus, asker: Participant) -> BondStatus:
         bond_id = await self.bond_for(asker, query.bond)
@@ -181,21 +183,24 @@ class Auditor(StreamWorker[Event]):
 
     async def _status(self, bond_id: str) -> BondStatus:
         async with self.store.transaction() as transaction:
-            manifest = unverified(await self._manifest(transaction, bond_id), Manifest)
+            origin = await self._origin(transaction, bond_id)
             steps = await records.steps(transaction, bond_id)
-        return status_of(bond_id, manifest, steps, self.trust(), now=self.now())
+        return status_of(origin, steps, self.trust(), now=self.now())
 
-    async def _manifest(self, transaction: Transaction, bond_id: str) -> Signed:
-        (data,) = await transaction.row("SELECT manifest FROM bonds WHERE id = ?", bond_id)
-        return self.store.decode(data, Signed)
+    async def _origin(self, transaction: Transaction, bond_id: str) -> Origin:
+        (data,) = await transaction.row("SELECT origin FROM bonds WHERE id = ?", bond_id)
+        return transaction.decode(data, Origin)
 
 
-def introduced_by(event: Event, trust: Trust) -> Verified[Manifest] | None:
-    """The manifest that makes a bond known, and says whose it is."""
-    if not isinstance(event.fact, events.Submitted | events.Queued):
+def introduced_by(event: Event, trust: Trust) -> Origin | None:
+    """What makes a bond known, and says whose it is."""
+    fact, bond_id = event.fact, event.bond_id
+    if isinstance(fact, events.Imported) and bond_id and not is_pipeline_id(bond_id):
+        return Origin(bond_id, fact.issuer, fact.policy_id, None)
+    if not isinstance(fact, events.Submitted | events.Queued | events.Imported):
         return None
-    manifest = verify(event.fact.manifest, Manifest, trust)
-    from_stranger = isinstance(event.fact, events.Submitted) and event.by != manifest.by
-    if from_stranger or event.bond_id != bond_id_of(event.fact.manifest):
-        raise Refused(Reason.NOT_PERMITTED, "the event is not about the manifest that it holds")
-    return Verified(manifest, event.fact.manifest)
+    if not isinstance(fact, events.Imported) and bond_id == bond_id_of(fact.manifest):
+        manifest = verify(fact.manifest, Manifest, trust)
+        if isinstance(fact, events.Queued) or event.by == manifest.by:
+            return Origin(bond_id, manifest.by, manifest.policy_id, fact.manifest)
+    raise Refused(Reason.NOT_PERMITTED, "the event introduces a bond that is not its own")

@@ -1,13 +1,23 @@
 """Admission and reading. Both verify the whole delivery, so an edited row is never served."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Final
 
 from bondgate_contracts import events, limits
 from bondgate_contracts.actions import CheckSession, SessionState
-from bondgate_contracts.capsule import Capsule, require_within_lease
-from bondgate_contracts.delivery import Admissible, Delivery, admit, require_all_kept, require_still_standing
+from bondgate_contracts.candidate import is_pipeline_id
+from bondgate_contracts.capsule import Capsule, Envelope, require_within_lease
+from bondgate_contracts.delivery import (
+    Admissible,
+    Delivery,
+    admit,
+    admit_bare,
+    require_all_kept,
+    require_still_standing,
+)
+from bondgate_contracts.encoding import canonical, decode
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.policy import RuleFile, require_readable
 from bondgate_contracts.queries import ConfirmRevocations, Context, ListLive, LiveBond, ModelSession, Read
@@ -26,6 +36,8 @@ CONFIRM_WAIT_SECONDS: Final = 2.5
 # What a stored delivery can come to be refused for. Any other fault in it means that the row was edited.
 _OUTDATED: Final = (Reason.EXPIRED, Reason.NOT_YET_VALID, Reason.POLICY_MISMATCH, Reason.BAD_EVIDENCE)
 _POLICY_CHANGED: Final = (Reason.LEASE_TOO_LONG, Reason.PURPOSE_MISMATCH)
+# A bare envelope is stored in the shape of a signed message. Its only signature is the issuer's, inside it.
+_BARE: Final = "parabiont-context/v0.1"
 _FRESH_SESSION: Final = "start a fresh model session"
 
 
@@ -42,16 +54,24 @@ class Receiver(ScreeningWorker[Delivery]):
         }
 
     async def handle(self, received: Verified[Delivery]) -> None:
-        delivery, capsule = received.message, received.message.envelope.capsule
+        capsule = received.message.envelope.capsule
         if 0 < capsule.issued_at - self.now() <= limits.CLOCK_SKEW_SECONDS:
             raise Unavailable(self.name, "the lease has not started by this clock")
+        await self._take(received.signed, capsule, partial(self._admit, received.message))
+
+    async def accept_bare(self, envelope: Envelope) -> None:
+        """The door for outside issuers. From here on their bonds are like any other."""
         try:
-            admissible = self._admit(delivery, self.now())
+            if is_pipeline_id(envelope.capsule.bond_id):
+                raise Refused(Reason.INVALID_ENVELOPE, "version 8 UUIDs are kept for the pipeline's own bonds")
+            await self.await_current()
+            await self._take(
+                Signed(_BARE, canonical(envelope), []), envelope.capsule, partial(self._admit_bare, envelope)
+            )
         except Refused as refusal:
-            if refusal.reason is Reason.EXPIRED and self._was_admissible(delivery):
-                await self._pin(received.signed, capsule, State.REFUSED)
+            await self.record_drop("a2a", refusal)
             raise
-        await self._take(received.signed, admissible)
+        await self.published()
 
     async def read(self, query: Read, gateway: Participant) -> Context:
         """G8: the read is committed before the reply leaves."""
@@ -63,7 +83,7 @@ class Receiver(ScreeningWorker[Delivery]):
             await ledger.note_read(
                 transaction, bond_id, events.Served(gateway.name, query.session.agent, query.session.id)
             )
-        return Context(bond_id, capsule.purpose, capsule.expires_at, capsule.state)
+        return Context(bond_id, capsule.purpose, capsule.expires_at, capsule.state, is_pipeline_id(bond_id))
 
     async def list_live(self, query: ListLive, gateway: Participant) -> Page[LiveBond]:
         """Of bonds with the same content, only the newest is listed."""
@@ -75,7 +95,13 @@ class Receiver(ScreeningWorker[Delivery]):
                 await _require_untainted(transaction, query.session.id)
                 rows = await ledger.listed(transaction, query.after)
             live = [
-                LiveBond(row.bond_id, purposes[row.policy_digest], row.expires_at, row.item_count)
+                LiveBond(
+                    row.bond_id,
+                    purposes[row.policy_digest],
+                    row.expires_at,
+                    row.item_count,
+                    is_pipeline_id(row.bond_id),
+                )
                 for row in rows
                 if row.policy_digest in purposes and not row.superseded
             ]
@@ -117,16 +143,22 @@ class Receiver(ScreeningWorker[Delivery]):
     def _admit(self, delivery: Delivery, now: int) -> Admissible:
         return admit(delivery, str(self.me.audience), self.policies().values(), self.trust(), now=now)
 
-    def _was_admissible(self, delivery: Delivery) -> bool:
-        try:
-            self._admit(delivery, delivery.envelope.capsule.issued_at)
-        except Refused:
-            return False
-        return True
+    def _admit_bare(self, envelope: Envelope, now: int) -> Admissible:
+        keys = self.trust().keys.values()
+        issuers = [key for owner, key in keys if owner.role is Role.ISSUER and owner.receiver == self.name]
+        return admit_bare(envelope, issuers, str(self.me.audience), self.policies().values(), now=now)
 
-    async def _take(self, signed: Signed, admissible: Admissible) -> None:
+    async def _take(self, signed: Signed, capsule: Capsule, admit_at: Callable[[int], Admissible]) -> None:
         """After the evidence come revocation, this receiver's own policy run, and the store."""
-        capsule, items = admissible.capsule, admissible.items
+        try:
+            admissible = admit_at(self.now())
+        except Refused as refusal:
+            if refusal.reason is Reason.EXPIRED:
+                with suppress(Refused):
+                    admit_at(capsule.issued_at)
+                    await self._pin(signed, capsule, State.REFUSED)
+            raise
+        items, bare = admissible.items, signed.payload_type == _BARE
         self._require_unrevoked([capsule.bond_id])
         async with self.store.transaction() as transaction:
             if await ledger.pinned(transaction, capsule.bond_id) not in (None, (signed.digest, State.HELD)):
@@ -134,7 +166,7 @@ class Receiver(ScreeningWorker[Delivery]):
         try:
             self.require_current()
             local_rules = await self.load_rules(admissible.policy)
-            require_all_kept(capsule, items, await rescreen(self.opa, admissible.policy, items, local_rules))
+            require_all_kept(capsule, items, await rescreen(self.opa, admissible.policy, items, local_rules, bare=bare))
             await self._keep(signed, admissible)
         except BondgateError as error:
             await self._pin(signed, capsule, State.REFUSED if isinstance(error, Refused) else State.HELD)
@@ -146,13 +178,16 @@ class Receiver(ScreeningWorker[Delivery]):
 
     async def _keep(self, signed: Signed, admissible: Admissible) -> None:
         """Time has passed in the policy run, so the lease and the revocations are looked at once more."""
-        capsule, keys = admissible.capsule, sorted({signed.key_id, *admissible.keys})
+        capsule, keys = admissible.capsule, sorted({signed.key_id, *admissible.keys} - {""})
         async with self.store.transaction() as transaction:
             require_within_lease(capsule.issued_at, capsule.expires_at, now=self.now())
             self._require_unrevoked([capsule.bond_id, *(KEY_PREFIX + key for key in keys)])
             require_still_standing(admissible, self.revocations.targets, now=self.now())
             if not await ledger.pin(transaction, capsule.bond_id, signed.digest, State.ADMITTED, " ".join(keys)):
                 raise _replayed()
+            if signed.payload_type == _BARE:
+                issuer, item_ids = self.trust().keys[keys[0]][0].name, [item.id for item in capsule.state]
+                transaction.record(capsule.bond_id, events.Imported(issuer, admissible.policy.policy_id, item_ids))
             await ledger.keep(transaction, capsule, signed.encode(), {each.origin for each in admissible.precedents})
 
     # Reading
@@ -192,6 +227,8 @@ class Receiver(ScreeningWorker[Delivery]):
         if signed.key_id in self.trust().ended:
             raise Refused(Reason.REVOKED, "the key that sealed the bond has ended")
         try:
+            if signed.payload_type == _BARE:
+                return self._admit_bare(decode(signed.payload, Envelope, Reason.STORE_INVALID), self.now())
             return self._admit(verify(signed, Delivery, self.trust()), self.now())
         except Refused as refusal:
             if refusal.reason in _POLICY_CHANGED:

@@ -11,7 +11,8 @@ from bondgate_contracts.queries import HeldCandidate, PendingBond, ReviewProgres
 from bondgate_contracts.requests import Page
 from bondgate_contracts.review import Grounds, Reviewed, Tally, tally
 from bondgate_contracts.revocation import Entry, Revocation
-from bondgate_contracts.signing import Signed, Verified, verify
+from bondgate_contracts.signing import Verified, verify
+from bondgate_contracts.status import Origin
 from bondgate_contracts.trust import Participant, Role
 from bondgate_workers.reviewer import cases, holdings, standing
 from bondgate_workers.reviewer.cases import Case
@@ -29,7 +30,7 @@ class Reviewer(Recalling):
             **super().handlers(),
             queries.ListPending: self.list_pending,
             queries.ListStanding: self.list_standing,
-            queries.GetManifest: self.get_manifest,
+            queries.GetOrigin: self.get_origin,
             queries.GetCandidate: self.get_candidate,
             queries.GetEarlier: self.get_earlier,
             queries.Approve: self.approve,
@@ -98,10 +99,11 @@ class Reviewer(Recalling):
         async with self.store.transaction() as transaction:
             return await standing.listed(transaction, _only_of(asker), in_force, query.after, now=self.now())
 
-    async def get_manifest(self, query: queries.GetManifest, asker: Participant) -> Signed:
+    async def get_origin(self, query: queries.GetOrigin, asker: Participant) -> Origin:
         bond_id = await self.bond_for(asker, query.bond)
         async with self.store.transaction() as transaction:
-            return (await cases.get(transaction, bond_id)).manifest.signed
+            manifest = (await cases.get(transaction, bond_id)).manifest
+        return Origin(bond_id, manifest.message.by, manifest.message.policy_id, manifest.signed)
 
     async def get_candidate(self, query: queries.GetCandidate, asker: Participant) -> HeldCandidate:
         bond_id = await self.bond_for(asker, query.bond)

@@ -1,0 +1,14 @@
+"""Carrying bare envelopes over A2A. The server needs the extra `a2a`; the sender does not."""
+
+from importlib.util import find_spec
+from typing import Final
+
+from bondgate_contracts.errors import Unavailable
+
+EXTENSION: Final = "https://github.com/amiencoy/parabiont-protocol/context-carrier/v0.1"
+PORT: Final = 8787
+
+
+def require_extra() -> None:
+    if find_spec("a2a") is None:
+        raise Unavailable("a2a", "serving A2A needs the extra: in Bondgate's folder, run `pip install '.[a2a]'`")

@@ -1,0 +1,79 @@
+"""What an A2A message means to a receiver. It answers with a message, so no task and no text is ever kept."""
+
+import json
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any, Final, NoReturn
+
+from a2a.helpers import new_text_message
+from a2a.server.request_handlers import RequestHandler
+from a2a.types import ListTasksResponse, Message, SendMessageRequest
+from a2a.utils.errors import PushNotificationNotSupportedError, TaskNotFoundError, UnsupportedOperationError
+from google.protobuf.json_format import MessageToDict
+
+from bondgate_contracts.capsule import Envelope
+from bondgate_contracts.encoding import canonical, decode
+from bondgate_contracts.errors import BondgateError, Reason, Refused
+from bondgate_workers.logs import log, log_bug
+
+Accept = Callable[[Envelope], Awaitable[None]]
+_REFUSED: Final = {"accepted": False, "reason": "invalid_or_denied_carrier"}
+
+
+class Carrier(RequestHandler):
+    def __init__(self, accept: Accept) -> None:
+        self._accept = accept
+
+    async def on_message_send(self, params: SendMessageRequest, context: object) -> Message:
+        """As in the original, a sender learns no cause, and the reply's JSON has a space after each colon."""
+        outcome: dict[str, object] = _REFUSED
+        try:
+            await self._accept(envelope := envelope_in(params.message))
+            outcome = {"accepted": True, "bond_id": envelope.capsule.bond_id, "items": len(envelope.capsule.state)}
+            log.info("accepted", bond_id=envelope.capsule.bond_id)
+        except BondgateError as error:
+            log.warning("refused", code=error.reason.value, reason=str(error))
+        except Exception as error:  # The SDK would send its text to the caller.
+            log_bug(error)
+        return new_text_message(json.dumps(outcome), context_id=params.message.context_id or str(uuid.uuid4()))
+
+    async def on_list_tasks(self, params: object, context: object) -> ListTasksResponse:
+        return ListTasksResponse()
+
+    async def on_get_task(self, params: object, context: object) -> NoReturn:
+        raise TaskNotFoundError
+
+    async def on_get_extended_agent_card(self, params: object, context: object) -> NoReturn:
+        raise UnsupportedOperationError
+
+    async def on_create_task_push_notification_config(self, params: object, context: object) -> NoReturn:
+        raise PushNotificationNotSupportedError
+
+    async def on_message_send_stream(self, params: object, context: object) -> AsyncGenerator[Message]:
+        yield await self.on_get_extended_agent_card(params, context)
+
+    async def on_subscribe_to_task(self, params: object, context: object) -> AsyncGenerator[Message]:
+        yield await self.on_get_task(params, context)
+
+    on_cancel_task = on_get_task
+    on_get_task_push_notification_config = on_get_task
+    on_list_task_push_notification_configs = on_get_task
+    on_delete_task_push_notification_config = on_get_task
+
+
+def envelope_in(message: Message) -> Envelope:
+    match [part.WhichOneof("content") for part in message.parts]:
+        case ["data"]:
+            return decode(
+                canonical(_with_integers(MessageToDict(message.parts[0].data))), Envelope, Reason.INVALID_ENVELOPE
+            )
+        case ["raw"]:
+            return decode(message.parts[0].raw, Envelope, Reason.INVALID_ENVELOPE)
+    raise Refused(Reason.INVALID_ENVELOPE, "the message must have exactly one part, with the envelope as its data")
+
+
+def _with_integers(value: Any) -> Any:
+    """The SDK turns each number of a data part into a float. A real fraction stays one, and is refused."""
+    if isinstance(value, dict):
+        return {key: _with_integers(each) for key, each in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

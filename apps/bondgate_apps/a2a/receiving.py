@@ -1,0 +1,22 @@
+"""A pipeline receiver's door for outside issuers."""
+
+from dataclasses import replace
+
+from bondgate.home import Door
+from bondgate_apps.a2a import PORT, require_extra
+from bondgate_apps.web import Listener
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_workers.logs import log
+from bondgate_workers.loop import Loop
+from bondgate_workers.receiver import Receiver
+
+
+async def open_door(door: Door, loop: Loop) -> None:
+    if not isinstance(receiver := loop.worker, Receiver):
+        raise Refused(Reason.INVALID_HOME, f"`doors` names {loop.worker.name}, which is not a receiver")
+    require_extra()
+    from bondgate_apps.a2a.server import serve_a2a
+
+    cert, key = (receiver.home.path / each if each else None for each in (door.tls_cert, door.tls_key))
+    listener = replace(Listener.of(door.listen, PORT, cert, key, door.behind_tls_proxy, door.hosts), beside_worker=True)
+    await serve_a2a(receiver.accept_bare, listener, log.info)

@@ -1,0 +1,30 @@
+"""A participant's card: the public half of a key that was made on another machine."""
+
+from pathlib import Path
+from typing import Literal
+
+from bondgate.keys import login_of
+from bondgate_contracts.encoding import Record
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.signing import Identity
+from bondgate_contracts.trust import Name, PublicKey, Role
+from bondgate_policies.files import load_yaml
+
+
+class Card(Record, frozen=True):
+    version: Literal["bondgate-public-key/v1"]
+    name: Name
+    role: Role
+    key: PublicKey
+    login: str
+
+    @classmethod
+    def of(cls, identity: Identity, role: Role) -> "Card":
+        return cls("bondgate-public-key/v1", identity.name, role, identity.public_key, login_of(identity))
+
+
+def load_card(path: Path, name: str, role: Role) -> Card:
+    card = load_yaml(path, Card, Reason.INVALID_INPUT)
+    if (card.name, card.role) != (name, role):
+        raise Refused(Reason.INVALID_INPUT, f"{path} is the key of the {card.role} {card.name}")
+    return card

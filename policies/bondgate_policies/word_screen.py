@@ -1,0 +1,20 @@
+"""The original's word screen. Bondgate does not apply it, but an original receiver refuses a capsule that trips it."""
+
+import re
+from typing import Final
+
+_SCREEN: Final = re.compile(
+    r"""
+      BEGIN .{0,20} PRIVATE\ KEY
+    | \b (?: password | bearer | utang | hutang | pacar | api[ _-]?key ) \b
+    | [\w.+-] @ [\w.-]+ \. [a-z]{2}
+    | \b sk-[a-z0-9]{16}
+    | ignore \s+ (?: all | previous | the ) \s+ (?: instructions | policy | firewall )
+    | bypass \s+ (?: the \s+ )? (?: policy | firewall )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def trips_word_screen(text: str) -> bool:
+    return _SCREEN.search(text) is not None
