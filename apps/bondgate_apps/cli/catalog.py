@@ -35,6 +35,7 @@ PANELS: Final = {
         "show": "reviewing.show",
         "approve": "reviewing.approve",
         "reject": "reviewing.reject",
+        "console": "console.console",
         "approvals list": "standing.list_approvals",
         "approvals withdraw": "standing.withdraw",
         "status": "tracking.status",

@@ -1,0 +1,82 @@
+"""What every request must pass before a page sees it, and the headers of every response."""
+
+import time
+from typing import Final
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import ImmutableMultiDict, MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from bondgate_apps.console.access import Access, Session, same_secret
+from bondgate_contracts.limits import ITEMS_MAX
+
+Form = ImmutableMultiDict[str, str]
+
+# The longest item, searched for, takes up to 12 bytes a character once it is percent-encoded.
+FORM_BYTES_MAX: Final = 128 * 2**10
+FORM_FIELDS_MAX: Final = ITEMS_MAX + 10
+
+HEADERS: Final = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # With `no-referrer`, our own forms would come with `Origin: null`.
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class TurnedAway(Exception):
+    """The request gets no page, and learns nothing about the console."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+class WithHeaders:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        await self._app(scope, receive, send_with_headers)
+
+
+def require_session(request: Request, access: Access) -> Session:
+    session = access.session(request.cookies.get(access.cookie_name, ""), now=time.time())
+    if session is None:
+        raise TurnedAway(401, "not_signed_in", "This browser is not signed in.")
+    return session
+
+
+async def require_own_form(request: Request, session: Session) -> Form:
+    """`OwnSiteOnly` has refused any other origin. A browser names one with every form, so none is refused too."""
+    if "origin" not in request.headers:
+        raise TurnedAway(403, "origin_missing", "The form does not say which page sent it.")
+    try:
+        body = (await _bounded_body(request)).decode()
+        form = Form(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS_MAX))
+    except (ValueError, ClientDisconnect):
+        raise TurnedAway(400, "invalid_form", "The form cannot be read.") from None
+    if not same_secret(form.get("csrf", ""), session.csrf):
+        raise TurnedAway(403, "csrf_mismatch", "The form is not from this session. Load its page again.")
+    return form
+
+
+async def _bounded_body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > FORM_BYTES_MAX:
+            raise TurnedAway(413, "form_too_large", f"The form is over {FORM_BYTES_MAX:,} bytes.")
+    return bytes(body)

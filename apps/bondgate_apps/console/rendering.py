@@ -1,0 +1,50 @@
+"""Templates. Whatever they print is escaped, and has its invisible characters spelled out."""
+
+import json
+from typing import Final
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from bondgate_apps.cli.output import count, short, when
+from bondgate_apps.cli.verdicts import MEANING
+from bondgate_apps.console.marking import marked
+from bondgate_apps.narration import narrate, timeline
+from bondgate_apps.visible import visible
+
+
+def _printed(value: object) -> str:
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+def _duration(seconds: int) -> str:
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+    return next(count(seconds // size, unit) for unit, size in units if seconds % size == 0)
+
+
+_TEMPLATES: Final = Environment(
+    loader=PackageLoader("bondgate_apps.console"),
+    autoescape=True,
+    finalize=_printed,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    "counted": count,
+    "duration": _duration,
+    "indented_json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    "marked": marked,
+    "meaning": MEANING.get,
+    "moments": timeline,
+    "narrated": narrate,
+    "sentence": lambda text: f"{str(text).removesuffix('.')}.",
+    "short": short,
+    "when": when,
+    "words": lambda code: str(code).replace("_", " "),
+}
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
