@@ -5,13 +5,12 @@ from contextlib import aclosing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bondgate.bus import Bus
 from bondgate.home import Home
-from bondgate.keys import load_key
 from bondgate_contracts.trust import Role
 from bondgate_deploy import programs
-from bondgate_deploy.setup import add_participant, add_policy, init_home
-from bondgate_deploy.topology import ADMIN
+from bondgate_deploy.home_policies import add_policy
+from bondgate_deploy.setup import add_participant, init_home
+from bondgate_deploy.topology import admin_bus
 from bondgate_policies import detectors
 from bondgate_policies.opa import Opa
 from support.deployment import Deployment, People, change_settings
@@ -93,8 +92,7 @@ async def people(live):
 @pytest.fixture
 async def wire(live):
     """The bus's own administrator, who can read and write every stream."""
-    home = live.home
-    async with aclosing(Bus(home.settings, load_key(home.key_file(ADMIN), ADMIN), home.trust)) as bus:
+    async with aclosing(admin_bus(live.home)) as bus:
         yield bus
 
 

@@ -59,6 +59,8 @@ def narrate(event: Event) -> str:
             return f"{fact.executor} redeemed {fact.binding.action_type} for {fact.binding.agent_id}{session}"
         case events.ActionRefused():
             return f"{by} refused {fact.action.action_type} for {fact.action.agent_id}, as {fact.code}"
+        case events.Restored():
+            return f"{by} began the epoch {fact.epoch}, after a restore; nothing issued earlier counts"
         case events.Waiting():
             return f"{by} waited on {fact.on}: {fact.reason}"
         case events.Denied():

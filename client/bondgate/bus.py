@@ -2,21 +2,23 @@
 
 import asyncio
 import secrets
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import nats.errors
+import nats.js.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
-from bondgate.home import Settings
+from bondgate.home import Home
 from bondgate.keys import login_seed
-from bondgate_contracts import subjects
+from bondgate_contracts import limits, subjects
 from bondgate_contracts.encoding import sha256
-from bondgate_contracts.errors import Refused, Unavailable
+from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.requests import Query, Reply, Request, answer_in
 from bondgate_contracts.signing import Identity, StreamMessage, receive
 from bondgate_contracts.trust import Trust
@@ -25,6 +27,15 @@ R = TypeVar("R")
 
 BUS: Final = "nats"
 ANSWER_SECONDS: Final = 8
+# A cluster takes up to 9 s to elect a leader.
+STORE_SECONDS: Final = 12
+_TRY_SECONDS: Final = 3
+_NO_LEADER: Final = (TimeoutError, nats.js.errors.NoStreamResponseError)
+_FULL: Final = {
+    10077: f"it holds {limits.WAITING_PER_SENDER_MAX} messages a sender, and {limits.STREAM_MESSAGES_MAX:,} in all",
+    10002: "the tenant has used its bus_storage_bytes",
+    10023: "the server's disk is full",
+}
 
 
 @contextmanager
@@ -32,6 +43,9 @@ def bus_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except (nats.errors.Error, OSError) as error:
+        if isinstance(error, nats.js.errors.APIError) and error.err_code in _FULL:
+            full = f"the bus takes no more ({error.description}): {_FULL[error.err_code]}"
+            raise Unavailable(BUS, full, Reason.STREAM_FULL) from None
         raise Unavailable(BUS, f"the bus failed while {doing}: {str(error) or 'no answer in time'}") from None
 
 
@@ -41,12 +55,11 @@ class Bus:
     nats-py's own reconnection stays off: it buffers what is published meanwhile, and sends it at some later time.
     """
 
-    def __init__(self, settings: Settings, identity: Identity, trust: Callable[[], Trust]) -> None:
-        self.identity = identity
+    def __init__(self, home: Home, identity: Callable[[], Identity], trust: Callable[[], Trust]) -> None:
         self.last_error: str | None = None
-        self._url = settings.bus
-        self._trust = trust
+        self._home, self._settings, self._identity, self._trust = home, home.settings, identity, trust
         self._client: Client | None = None
+        self._cause: Exception | None = None
         self._calls: set[asyncio.Timeout] = set()
         self._connecting = asyncio.Lock()
         self._listeners: list[tuple[str, str, Callable[[Msg], Awaitable[None]]]] = []
@@ -56,42 +69,52 @@ class Bus:
         self._listeners.append((subject, queue, callback))
 
     async def connection(self) -> Client:
+        if self._client and self._client.is_connected:
+            return self._client
         async with self._connecting:
             if self._client is None or not self._client.is_connected:
                 self._client = await self._connect()
             return self._client
 
     async def jetstream(self) -> JetStreamContext:
-        return (await self.connection()).jetstream(prefix=subjects.JETSTREAM_PREFIX, timeout=ANSWER_SECONDS)
+        return (await self.connection()).jetstream(prefix=subjects.JETSTREAM_PREFIX, timeout=_TRY_SECONDS)
 
     async def aclose(self) -> None:
         if self._client and not self._client.is_closed:
             with suppress(nats.errors.Error, OSError):
-                await self._client.close()
+                async with asyncio.timeout(1):
+                    await self._client.close()
 
     async def send(self, message: StreamMessage) -> None:
-        await self.store(message.subject, self.identity.encode(message))
+        await self.store(message.subject, self._identity().encode(message))
 
     async def store(self, subject: str, data: bytes) -> None:
         """Returns once a stream has it. The id covers the signature, so no one else can use it up first."""
-        stream = await self.jetstream()
+        headers, deadline = {"Nats-Msg-Id": sha256(data)}, time.monotonic() + STORE_SECONDS
         with bus_errors("storing a message"):
-            async with self._while_connected():
-                await stream.publish(subject, data, headers={"Nats-Msg-Id": sha256(data)})
+            while True:
+                stream = await self.jetstream()
+                try:
+                    async with self._while_connected():
+                        await stream.publish(subject, data, headers=headers)
+                    return
+                except _NO_LEADER:
+                    if time.monotonic() > deadline or self.last_error:
+                        raise
+                    await asyncio.sleep(0.1)
 
-    async def publish(self, subject: str, data: bytes) -> None:
+    async def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         client = await self.connection()
         with bus_errors("publishing"):
-            await client.publish(subject, data)
+            await client.publish(subject, data, reply)
 
     async def ask(self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS) -> R:
-        client = await self.connection()
-        asking = Request.of(query, by=self.identity.name, to=worker, nonce=secrets.token_hex(16), now=time.time())
-        request = self.identity.encode(asking)
+        client, me = await self.connection(), self._identity()
+        request = me.encode(Request.of(query, by=me.name, to=worker, nonce=secrets.token_hex(16), now=time.time()))
         with bus_errors(f"asking {worker}"):
             try:
                 async with self._while_connected():
-                    response = await client.request(subjects.ask(worker), request, timeout=timeout)
+                    response = await client.request(subjects.ask(worker, me.name), request, timeout=timeout)
             except (nats.errors.NoRespondersError, TimeoutError):
                 raise Unavailable(worker, f"{worker} does not answer; see `bondgate health`") from None
         try:
@@ -101,27 +124,46 @@ class Bus:
         return answer_in(reply, query, request, worker)
 
     async def _connect(self) -> Client:
-        client, self.last_error = Client(), None
+        client, me, where = Client(), self._identity(), ", ".join(self._settings.urls)
+        self.last_error = self._cause = None
         try:
             await client.connect(
-                self._url,
-                name=self.identity.name,
-                nkeys_seed_str=login_seed(self.identity),
-                inbox_prefix=subjects.inbox(self.identity.name),
+                list(self._settings.urls),
+                name=me.name,
+                nkeys_seed_str=login_seed(me),
+                inbox_prefix=subjects.inbox(me.name),
                 allow_reconnect=False,
                 max_reconnect_attempts=1,  # This also limits the first connection, and 0 would mean no limit.
                 reconnect_time_wait=0,
-                ping_interval=5,
+                ping_interval=3,
                 error_cb=self._note_error,
                 closed_cb=self._end_calls,
+                **self._tls_options(),
             )
             for subject, queue, callback in self._listeners:
                 await client.subscribe(subject, queue=queue, cb=callback)
-        except (OSError, nats.errors.NoServersError):
-            raise Unavailable(BUS, f"no bus answers at {self._url}; start it with `bondgate up --detach`") from None
-        except nats.errors.Error as error:
-            raise Unavailable(BUS, f"the bus at {self._url} turned {self.identity.name} away: {error}") from None
+        except (OSError, nats.errors.Error) as error:
+            with suppress(OSError, nats.errors.Error):
+                await client.close()
+            raise Unavailable(BUS, self._why_not(self._cause or error, where, me.name)) from None
         return client
+
+    def _why_not(self, cause: Exception, where: str, name: str) -> str:
+        if isinstance(cause, ssl.SSLError):
+            return f"TLS with the bus at {where} failed: {getattr(cause, 'verify_message', None) or cause.reason}"
+        if isinstance(cause, OSError | nats.errors.NoServersError):
+            return f"no bus answers at {where}" + "; start it with `bondgate up --detach`" * self._settings.run_bus
+        return f"the bus at {where} turned {name} away ({cause}); has its key been added there?"
+
+    def _tls_options(self) -> dict[str, Any]:
+        """The handshake comes first, so that no server can talk the client out of TLS."""
+        if not self._settings.uses_tls:
+            return {}
+        authority = self._settings.tls_ca and self._home.path / self._settings.tls_ca
+        try:
+            return {"tls": ssl.create_default_context(cafile=authority), "tls_handshake_first": True}
+        except OSError as error:
+            raise Unavailable(BUS, f"the CA certificate {authority} cannot be used: {error.strerror}") from None
 
     @asynccontextmanager
     async def _while_connected(self) -> AsyncIterator[None]:
@@ -139,5 +181,6 @@ class Bus:
 
     async def _note_error(self, error: Exception) -> None:
         """A forbidden subject raises nothing at the call, and would look like an idle queue."""
+        self._cause = error
         if "permissions violation" in str(error).lower():
             self.last_error = str(error)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from bondgate.bus import ANSWER_SECONDS, Bus
@@ -10,6 +11,7 @@ from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.queries import BondPrefix
 from bondgate_contracts.requests import Page, Query
+from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import Role
 
 R = TypeVar("R")
@@ -34,8 +36,13 @@ class Client:
         self.home = home
         self.name = name
         self._me = home.participant(name)
-        self._identity = home.identity(name)
-        self._bus = Bus(home.settings, self._identity, home.trust)
+        self._bus = Bus(home, partial(home.identity, name), home.trust)
+        home.identity(name)  # A missing key or a wrong passphrase is reported now.
+
+    @property
+    def _identity(self) -> Identity:
+        """Looked up each time, so that a rotated key is taken up without a restart."""
+        return self.home.identity(self.name)
 
     @property
     def role(self) -> Role:

@@ -1,8 +1,8 @@
 """What a gateway does: read from its receiver for one agent and one model session."""
 
 import asyncio
+import secrets
 import time
-import uuid
 from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Final
@@ -11,6 +11,7 @@ from bondgate.bus import ANSWER_SECONDS
 from bondgate.client import Client, bond_prefix
 from bondgate.tracking import RETRY_SECONDS
 from bondgate_contracts.encoding import validated
+from bondgate_contracts.epochs import session_id
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.queries import Context, ListLive, LiveBond, ModelSession, Read
@@ -21,7 +22,7 @@ _ENDED: Final = (Reason.EXPIRED, Reason.REVOKED, Reason.POLICY_MISMATCH, Reason.
 
 
 def new_session() -> str:
-    return str(uuid.uuid4())
+    return session_id(time.time(), secrets.token_bytes(10))
 
 
 class GatewayCalls(Client):

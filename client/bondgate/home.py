@@ -6,40 +6,20 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from msgspec import Meta
 from platformdirs import user_data_path
 
 from bondgate.keys import Passphrase, load_key, passphrase_from_environment
-from bondgate_contracts.encoding import Record, matching
+from bondgate.settings import Settings
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy, RuleFile
 from bondgate_contracts.signing import Identity
-from bondgate_contracts.trust import Name, Participant, Role, Trust, TrustFile
+from bondgate_contracts.trust import Participant, Role, Trust, TrustFile
 from bondgate_policies.files import load_yaml
 from bondgate_policies.policy_files import load_policies, load_rules, policy_paths
 
 T = TypeVar("T")
-
-
-class Door(Record, frozen=True):
-    """Where a receiver takes outside issuers' envelopes over A2A."""
-
-    listen: str
-    tls_cert: str | None = None
-    tls_key: str | None = None
-    behind_tls_proxy: bool = False
-    hosts: list[str] = []
-
-
-class Settings(Record, frozen=True):
-    bus: Annotated[str, matching(r"nats://127\.0\.0\.1:[0-9]{1,5}")]
-    revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
-    retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
-    hmac_key_file: str = "keys/authorizer.hmac"
-    doors: dict[Name, Door] = {}
-    webhook_url: Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")] | None = None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -84,6 +64,7 @@ class Home:
         self.policies_folder = self.path / "policies"
         self.rules_folder = self.path / "rules"
         self.keys_folder = self.path / "keys"
+        self.tls_folder = self.path / "tls"
         self.state_folder = self.path / "state"
         self.tokens_folder = self.state_folder / "tokens"
         self.run_folder = self.state_folder / "run"
@@ -91,7 +72,7 @@ class Home:
         self._trust: tuple[TrustFile, int, Trust] | None = None
         self._policies = _Followed(self._policy_files, lambda _: load_policies(policy_paths(self.policies_folder)))
         self._local_rules: dict[str, _Followed[list[RuleFile]]] = {}
-        self._passphrase = passphrase
+        self.passphrase = passphrase
         self._identities: dict[str, _Followed[Identity]] = {}
 
     def exists(self) -> bool:
@@ -153,7 +134,7 @@ class Home:
         listed = self.participant(name)
         if name not in self._identities:
             self._identities[name] = _Followed(
-                lambda: [self.key_file(name)], lambda paths: load_key(paths[0], name, self._passphrase)
+                lambda: [self.key_file(name)], lambda paths: load_key(paths[0], name, self.passphrase)
             )
         identity = self._identities[name].get()
         if identity.public_key not in listed.keys:
@@ -170,6 +151,15 @@ class Home:
         if not key:
             raise Unavailable("key", f"the HMAC key in {path} is empty")
         return key
+
+    def remote(self) -> list[str]:
+        """The participants that live on other machines: this home has neither a key nor a store of theirs."""
+        here = (self.key_file, self.store_file)
+        return [
+            name
+            for name, each in self.trust().participants.items()
+            if each.logins and not any(file(name).exists() for file in here)
+        ]
 
     def local(self, *roles: Role) -> list[str]:
         """Those whose private keys are here, from the first of `roles` that has any."""

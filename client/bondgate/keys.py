@@ -37,6 +37,7 @@ def write_private(path: Path, data: bytes) -> None:
 
 def replace_file(path: Path, data: bytes) -> None:
     """A reader sees the old content or the new, never a part."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.unlink(missing_ok=True)
     write_private(draft, data)

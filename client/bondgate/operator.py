@@ -150,7 +150,7 @@ def _positions(held: HeldCandidate, item_ids: Iterable[str] | Literal["all"]) ->
             return unsettled
         raise Refused(Reason.ALREADY_DECIDED, "you have answered for every item; the bond waits for other operators")
     chosen = {item_ids} if isinstance(item_ids, str) else set(item_ids)
-    if not chosen:
+    if not chosen and "approved" not in held.settled.values():
         raise Refused(Reason.INVALID_INPUT, "name at least one item; to approve none, reject the bond")
     if unknown := sorted(chosen - position_of.keys()):
         raise Refused(

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
 from typing import Final
 
 from bondgate.client import bond_prefix, digest_prefix
@@ -21,6 +20,7 @@ from bondgate_contracts.trust import Role
 
 CONFIRM_SECONDS: Final = 3
 _BOND_ID_LENGTH: Final = 36
+_AT_ONCE: Final = limits.WAITING_PER_SENDER_MAX // 2
 
 
 class Confirmation(Record, frozen=True):
@@ -60,7 +60,7 @@ class RecallCalls(TrackingCalls):
     async def revoke_item(self, digest: str, *, reason: str = "", purge: bool = False) -> Confirmation:
         """Bar an item's text from later candidates, and revoke each bond that holds it. Safe to repeat."""
         validated(Revocation(self.name, KEY_PREFIX + self._identity.key_id, reason), Revocation)  # Before any effect.
-        bonds = await self._ask(Role.REVIEWER, holdings.RecallItem(digest_prefix(digest)))
+        bonds = await self._ask(Role.REVIEWER, holdings.RecallItem(digest_prefix(digest), purge))
         return await self._revoke([Revocation(self.name, bond_id, reason) for bond_id in bonds], purge)
 
     async def revoke_key(self, key_id: str, *, reason: str = "") -> Confirmation:
@@ -90,17 +90,18 @@ class RecallCalls(TrackingCalls):
     async def _revoke(self, revocations: Sequence[Revocation], purge: bool = False) -> Confirmation:
         for revocation in revocations:
             require_may_revoke(validated(revocation, Revocation), self.home.trust())
-        length, cuts = 0, range(0, len(revocations) + limits.PAGE_SIZE, limits.PAGE_SIZE)
-        for start, end in pairwise(cuts):
-            await asyncio.gather(*map(self._bus.send, revocations[start:end]))
-        try:
-            for start, end in pairwise(cuts):
-                length = await self._ask(
-                    Role.REVOCATION, AwaitRevocation([each.target for each in revocations[start:end]])
+        length = 0
+        for start in range(0, len(revocations), _AT_ONCE):
+            await asyncio.gather(*map(self._bus.send, some := revocations[start : start + _AT_ONCE]))
+            try:
+                length = await self._ask(Role.REVOCATION, AwaitRevocation([each.target for each in some]))
+            except Unavailable as error:
+                queued = (
+                    "the revocation is queued"
+                    if len(revocations) <= start + _AT_ONCE
+                    else "run this again; a part is queued"
                 )
-        except Unavailable as error:
-            queued = f"the revocation is queued, and takes effect when it is acknowledged, but {error}"
-            raise Unavailable(error.waiting_on, queued, error.reason) from None
+                raise Unavailable(error.waiting_on, f"{queued}, but not acknowledged: {error}", error.reason) from None
         done = await self._confirm([each.target for each in revocations if is_bond(each.target)], length)
         if purge:
             try:

@@ -32,7 +32,7 @@ class Approval(Answer, frozen=True, omit_defaults=True):
     kind = "approval"
 
     policy_digest: Digest
-    approved: Annotated[Positions, Meta(min_length=1)]
+    approved: Positions
     abstains: Positions = []
     not_after: Seconds | None = None
 

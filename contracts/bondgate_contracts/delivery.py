@@ -81,6 +81,8 @@ class Admissible:
     """The ids of the keys whose signatures it needs."""
     precedents: list[Precedent]
     standing_until: int | None
+    approved_at: int
+    """When the oldest approval was given. For a bare envelope, when it was issued."""
 
 
 def release(
@@ -115,7 +117,8 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
     items = [each.item for each in sorted(kept, key=lambda each: each.position)]
     precedents = counted.grounds.precedents
     signed = [evidence.manifest, *(each.manifest for each in precedents), *(v.approval.signed for v in counted.votes)]
-    return Admissible(capsule, policy, items, {each.key_id for each in signed}, precedents, counted.standing_until)
+    keys, oldest = {each.key_id for each in signed}, min(vote.approval.message.at for vote in counted.votes)
+    return Admissible(capsule, policy, items, keys, precedents, counted.standing_until, oldest)
 
 
 def admit_bare(
@@ -124,7 +127,9 @@ def admit_bare(
     """An outside issuer's word stands in for evidence. A capsule has no labels, so its items get the required ones."""
     policy = verify_envelope(envelope, issuers, audience, policies, now=now)
     items = [item.labelled(policy.required_labels) for item in envelope.capsule.state]
-    return Admissible(envelope.capsule, policy, items, {key_id(issuer_of(envelope, issuers))}, [], None)
+    return Admissible(
+        envelope.capsule, policy, items, {key_id(issuer_of(envelope, issuers))}, [], None, envelope.capsule.issued_at
+    )
 
 
 def require_still_standing(admissible: Admissible, revoked: Container[str], *, now: int) -> None:

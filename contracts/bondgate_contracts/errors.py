@@ -72,12 +72,15 @@ class Reason(StrEnum):
     INVALID_HOME = auto()
     AMBIGUOUS_ID = auto()
     ALREADY_EXISTS = auto()
+    NOT_CONFIRMED = auto()
 
     # Something needed is not there
     UNAVAILABLE = auto()
     REVOCATION_STALE = auto()
     STORE_INVALID = auto()
     TIMEOUT = auto()
+    RATE_LIMITED = auto()
+    STREAM_FULL = auto()
 
 
 class BondgateError(Exception):

@@ -189,6 +189,13 @@ class ActionRefused(ActionFact, frozen=True, tag="action_refused"):
     reason: str
 
 
+class Restored(Fact, frozen=True, tag="restored"):
+    """The worker's home was restored from a backup. Nothing issued before `epoch` counts there."""
+
+    epoch: Seconds
+    backup_at: Seconds
+
+
 class Waiting(Fact, frozen=True, tag="waiting"):
     """A worker holds the bond, and lacks something that it needs for it."""
 
@@ -232,6 +239,7 @@ AnyFact = (
     | Authorized
     | Redeemed
     | ActionRefused
+    | Restored
     | Waiting
     | Denied
     | Dropped
@@ -252,7 +260,7 @@ class Event(StreamMessage, frozen=True):
 
     @property
     def subject(self) -> str:
-        return subjects.event(self.by)
+        return subjects.submitted(self.by) if isinstance(self.fact, Submitted) else subjects.event(self.by)
 
 
 def require_witness(event: Event, trust: Trust) -> None:

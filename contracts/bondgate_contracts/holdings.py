@@ -46,11 +46,15 @@ class GetHolders(Query[list[BondId]], frozen=True):
 
 
 class RecallItem(Query[list[BondId]], frozen=True):
-    """Bars the item's text from later candidates, and names the bonds that hold it, in one transaction."""
+    """Bars the item's text from later candidates, and names the bonds that hold it, in one transaction.
+
+    A bond submitted after the first recall has lost the item, so it is named only `for_purge`.
+    """
 
     askers = _OPERATORS
 
     item: DigestPrefix
+    for_purge: bool
 
 
 class CheckRecalled(Query[list[Position]], frozen=True):

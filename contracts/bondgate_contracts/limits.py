@@ -40,3 +40,10 @@ FOUND_MAX: Final = 1_000
 EVIDENCE_FILE_BYTES_MAX: Final = 256 * 2**20
 A2A_BODY_BYTES_MAX: Final = 2**20
 DROPS_RECORDED_PER_MINUTE: Final = 600
+
+PENDING_BONDS_MAX: Final = 1_000
+REQUESTS_PER_SECOND: Final = 2_000
+# What one sender may have waiting in a stream that it shares. That bounds how long it can keep another waiting.
+WAITING_PER_SENDER_MAX: Final = 256
+STREAM_MESSAGES_MAX: Final = 2_000_000
+EVENTS_PER_MESSAGE_MAX: Final = 256

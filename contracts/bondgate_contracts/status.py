@@ -52,6 +52,7 @@ class BondStatus(Record, frozen=True):
         return self.state not in (State.PENDING, State.RELEASING)
 
 
+_ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
 STAGES: Final = (Role.REVIEWER, Role.OPERATOR, Role.POLICY_FILTER, Role.SIGNER, Role.RECEIVER)
 
 
@@ -62,6 +63,8 @@ class _Progress:
     stage: Role = Role.REVIEWER
     deadline: int | None = None
     items: list[ItemStatus] = field(default_factory=list)
+    policy_digest: str | None = None
+    taken_at: int | None = None
     sealed: events.Sealed | None = None
     leases: dict[str, int] = field(default_factory=dict)
     holdups: dict[str, events.Waiting | events.Denied] = field(default_factory=dict)
@@ -69,6 +72,8 @@ class _Progress:
     revoked: str | None = None
 
     def apply(self, event: Event) -> None:
+        if isinstance(event.fact, events.Queued | events.Imported):
+            self.taken_at = self.taken_at or event.at
         match fact := event.fact:
             case events.Submitted() if self.stage is Role.REVIEWER:
                 self.deadline = event.at + limits.CANDIDATE_WAIT_SECONDS_MAX
@@ -76,7 +81,8 @@ class _Progress:
                 self.items = [ItemStatus(item_id, None, []) for item_id in fact.item_ids]
             case events.Decided():
                 self._reach(Role.POLICY_FILTER, fact.sign_by)
-            case events.Receipt() if self.stage is Role.POLICY_FILTER:
+            case events.Receipt() if self.stage is Role.POLICY_FILTER or not self.policy_digest:
+                self.policy_digest = fact.policy_digest
                 self.items = [ItemStatus(each.id, not each.reasons, each.reasons) for each in fact.decisions]
                 if any(item.kept for item in self.items):
                     self._reach(Role.SIGNER, self.deadline)
@@ -125,13 +131,18 @@ class Origin(Record, frozen=True):
     manifest: Signed | None
 
 
-def status_of(origin: Origin, trail: Iterable[Event], trust: Trust, *, now: int) -> BondStatus:
+def status_of(
+    origin: Origin, trail: Iterable[Event], trust: Trust, *, now: int, epoch: int = 0, policy_digest: str | None = None
+) -> BondStatus:
+    """`policy_digest` is that of the bond's policy today, where it is known."""
     progress = _Progress()
     for event in trail:
         progress.apply(event)
     names = trust.receivers_of(progress.sealed.audience) if progress.sealed else []
     receivers = {name: _at_receiver(progress, name, now) for name in dict.fromkeys([*names, *progress.leases])}
     outcome = _ended(progress) or _best(receivers.values()) or _on_the_way(progress, now)
+    if outcome.state in _ONGOING and (cut_short := _cut_short(progress, epoch, policy_digest)):
+        outcome, receivers = cut_short, dict.fromkeys(receivers, cut_short)
     return BondStatus(
         bond_id=origin.bond_id,
         state=outcome.state,
@@ -153,6 +164,14 @@ def _ended(progress: _Progress) -> _Outcome | None:
         return _Outcome(State.REJECTED, reason=rejected.reason)
     if progress.revoked:
         return _Outcome(State.REVOKED, Reason.REVOKED, progress.revoked)
+    return None
+
+
+def _cut_short(progress: _Progress, epoch: int, policy_digest: str | None) -> _Outcome | None:
+    if progress.taken_at is not None and progress.taken_at < epoch:
+        return _Outcome(State.EXPIRED, Reason.EXPIRED, "a restore ended it; submit it again")
+    if progress.leases and progress.policy_digest and policy_digest not in (None, progress.policy_digest):
+        return _Outcome(State.EXPIRED, Reason.POLICY_MISMATCH, "a change of its policy ended it; submit it again")
     return None
 
 

@@ -1,4 +1,4 @@
-"""The bus's subjects and streams, and which stream each worker reads."""
+"""The bus's subjects and streams, and which streams each worker reads."""
 
 from dataclasses import dataclass
 from typing import Final
@@ -26,12 +26,18 @@ def revoke(name: str) -> str:
     return f"bondgate.revoke.{name}"
 
 
-def event(name: str) -> str:
-    return f"bondgate.event.{name}"
+def event(worker: str) -> str:
+    return f"bondgate.event.{worker}"
 
 
-def ask(worker: str) -> str:
-    return f"bondgate.ask.{worker}"
+def submitted(service: str) -> str:
+    """Services' events have a stream apart, so that no service can crowd out the workers'."""
+    return f"bondgate.submitted.{service}"
+
+
+def ask(worker: str, asker: str) -> str:
+    """The bus lets a login ask in its own name only, so a worker can ration requests before it verifies them."""
+    return f"bondgate.ask.{worker}.{asker}"
 
 
 def inbox(name: str) -> str:
@@ -42,21 +48,29 @@ def inbox(name: str) -> str:
 class Stream:
     name: str
     subject: str
+    reader: Role
     max_age_seconds: int | None
     """Streams that carry item text have one. Revocations and events wait for as long as it takes."""
+    per_sender: int | None = None
+
+    def filter_for(self, worker: Participant) -> str:
+        return delivery(worker.audience) if worker.audience else self.subject
 
 
 _RELEASE_SECONDS: Final = limits.SIGNING_DELAY_SECONDS_MAX + limits.LEASE_SECONDS_MAX
+_WAIT_SECONDS, _SHARE = limits.CANDIDATE_WAIT_SECONDS_MAX, limits.WAITING_PER_SENDER_MAX
 
-STREAM_OF: Final = {
-    Role.REVIEWER: Stream("CANDIDATES", candidate("*"), limits.CANDIDATE_WAIT_SECONDS_MAX),
-    Role.POLICY_FILTER: Stream("REVIEWED", REVIEWED, _RELEASE_SECONDS),
-    Role.SIGNER: Stream("CLEARED", CLEARED, _RELEASE_SECONDS),
-    Role.RECEIVER: Stream("DELIVERIES", delivery("*"), _RELEASE_SECONDS),
-    Role.REVOCATION: Stream("REVOKE", revoke("*"), None),
-    Role.AUDITOR: Stream("EVENTS", event("*"), None),
-}
+DELIVERIES: Final = Stream("DELIVERIES", delivery("*"), Role.RECEIVER, _RELEASE_SECONDS)
+STREAMS: Final = (
+    Stream("CANDIDATES", candidate("*"), Role.REVIEWER, _WAIT_SECONDS, _SHARE),
+    Stream("REVIEWED", REVIEWED, Role.POLICY_FILTER, _RELEASE_SECONDS),
+    Stream("CLEARED", CLEARED, Role.SIGNER, _RELEASE_SECONDS),
+    DELIVERIES,
+    Stream("REVOKE", revoke("*"), Role.REVOCATION, None, _SHARE),
+    Stream("EVENTS", event("*"), Role.AUDITOR, None),
+    Stream("SUBMITTED", submitted("*"), Role.AUDITOR, _WAIT_SECONDS, _SHARE),
+)
 
 
-def consumed_by(worker: Participant) -> str:
-    return delivery(worker.audience) if worker.audience else STREAM_OF[worker.role].subject
+def read_by(role: Role) -> list[Stream]:
+    return [stream for stream in STREAMS if stream.reader is role]

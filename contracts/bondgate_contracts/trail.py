@@ -122,7 +122,8 @@ class TrailCheck:
         self._roots = {0: self._tree.root}
         self._faults: list[Fault] = []
         self._misplaced: dict[int, tuple[bytes, bytes]] = {}
-        self._numbers: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+        self._numbers: dict[tuple[str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
+        self._restores: list[events.Restored] = []
 
     def feed(self, record: StoredRecord) -> None:
         if record.index > self.size + 1:
@@ -137,7 +138,9 @@ class TrailCheck:
         except Refused as refusal:
             self._faults.append(Fault(record.index, f"record {record.index} was edited: {refusal}"))
             return
-        self._numbers[event.by, event.series][event.number] = record.index
+        self._numbers[event.by, event.series][event.number] = record.index, event.at
+        if isinstance(event.fact, events.Restored) and event.by == Role.AUDITOR:
+            self._restores.append(event.fact)
         if record.leaf not in (None, leaf):
             self._misplaced[record.index] = leaf, record.leaf or b""
         elif record.filing != canonical(Filing.of(event)):
@@ -157,9 +160,11 @@ class TrailCheck:
                 yield Fault(index, f"record {index} was replaced: it is not the one that entered the trail there")
 
     def _gaps(self) -> Iterable[Fault]:
+        """What the auditor took in between a backup and its restore is lost, and the trail says so itself."""
         for (worker, _), index_of in self._numbers.items():
-            for number, index in index_of.items():
-                if number > 1 and number - 1 not in index_of:
+            for number, (index, at) in index_of.items():
+                lost = any(each.backup_at <= at < each.epoch for each in self._restores)
+                if number > 1 and number - 1 not in index_of and not lost:
                     yield Fault(index, f"event {number - 1} of {worker} is missing, before record {index}")
 
     def _broken_checkpoints(self) -> Iterable[Fault]:

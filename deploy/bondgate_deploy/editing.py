@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -10,6 +11,7 @@ from ruamel.yaml import YAML
 from bondgate.home import Home
 from bondgate.keys import replace_file
 from bondgate.locks import exclusive
+from bondgate.settings import Settings
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Unavailable
 from bondgate_contracts.trust import TrustFile
@@ -27,6 +29,29 @@ def editing_trust(home: Home) -> Iterator[Any]:
     yaml.dump(document, output)
     validated(Source(str(home.trust_file), output.getvalue(), Reason.INVALID_HOME).yaml(), TrustFile)
     replace_file(home.trust_file, output.getvalue())
+
+
+def entry_of(document: Any, name: str) -> Any:
+    return next(each for each in document["participants"] if each["name"] == name)
+
+
+def change_settings(home: Home, **changes: object) -> None:
+    """None removes a setting. The others, and the user's comments, stay."""
+    yaml, output = YAML(), io.BytesIO()
+    document = yaml.load(home.settings_file.read_bytes()) if home.exists() else {}
+    for name, value in changes.items():
+        if value is None:
+            document.pop(name, None)
+        else:
+            document[name] = value
+    yaml.dump(document, output)
+    settings = validated(document, Settings)
+    replace_file(home.settings_file, output.getvalue())
+    home.settings = settings
+
+
+def copy_file(source: Path, target: Path) -> None:
+    replace_file(target, source.read_bytes())
 
 
 def end_key(home: Home, key_id: str) -> None:

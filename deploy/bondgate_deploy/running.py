@@ -12,13 +12,14 @@ from typing import Final
 
 import msgspec
 
+from bondgate.bus import BUS
 from bondgate.gate import Gate
 from bondgate.home import Home
 from bondgate.locks import holder
 from bondgate_contracts.encoding import Record
 from bondgate_contracts.errors import Unavailable
 from bondgate_contracts.queries import PartHealth
-from bondgate_contracts.trust import WORKERS, Role
+from bondgate_contracts.trust import WORKERS, Role, key_id
 
 LOOK_SECONDS: Final = 0.1
 START_SECONDS_MAX: Final = 90
@@ -31,10 +32,10 @@ Parts = dict[str, PartHealth]
 
 
 class RunState(Record, frozen=True):
-    """What a running supervisor has started, whom its bus knows, and what it was told to leave out."""
+    """What a running supervisor has started, which keys its bus knows, and what it was told to leave out."""
 
     pids: dict[str, int]
-    participants: list[str]
+    keys: list[str]
     without: list[str]
 
 
@@ -67,7 +68,7 @@ async def health(home: Home, name: str | None = None) -> Parts:
     state = run_state(home)
     for part, report in parts.items():
         parts[part] = msgspec.structs.replace(report, pid=report.pid or (state.pids.get(part) if state else None))
-        if state and report.pid is None and part in home.trust().participants:
+        if state and report.pid is None and part in home.trust().participants and part not in home.remote():
             try:
                 home.identity(part)
             except Unavailable as error:
@@ -90,6 +91,12 @@ def unready(parts: Parts, without: Sequence[str] = ()) -> Parts:
     }
 
 
+def unready_here(home: Home, parts: Parts, without: Sequence[str]) -> Parts:
+    """Of the parts that this home runs. Other machines' workers are theirs to start."""
+    remote = home.remote()
+    return {name: part for name, part in unready(parts, without).items() if name.removeprefix("opa-") not in remote}
+
+
 async def start_detached(home: Home, command: Sequence[str], without: Sequence[str]) -> Parts:
     """Run `command`, which supervises the home, in the background. Returns once the parts are ready."""
     with open(log_file(home), "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
@@ -101,8 +108,9 @@ async def start_detached(home: Home, command: Sequence[str], without: Sequence[s
         if process.poll() is not None:
             last_line = log_file(home).read_text(errors="replace").strip().rpartition("\n")[2]
             raise Unavailable("up", f"{last_line.removeprefix('bondgate: ')} (see {log_file(home)})")
-        waiting = unready(parts, without).values()
-        return is_started(home) and (not waiting or any(part.waiting_on in _NEEDS_A_PERSON for part in waiting))
+        waiting = unready_here(home, parts, without).values()
+        needs_a_person = _NEEDS_A_PERSON if home.settings.run_bus else {*_NEEDS_A_PERSON, BUS}
+        return is_started(home) and (not waiting or any(part.waiting_on in needs_a_person for part in waiting))
 
     try:
         return await health_once(home, settled, START_SECONDS_MAX)
@@ -113,15 +121,15 @@ async def start_detached(home: Home, command: Sequence[str], without: Sequence[s
 
 
 def is_started(home: Home) -> bool:
-    return bool((state := run_state(home)) and state.participants)
+    return bool((state := run_state(home)) and state.keys)
 
 
-async def await_followed(home: Home, name: str) -> bool:
-    """Wait until a running supervisor has taken a new participant in. False if none runs."""
+async def await_followed(home: Home, name: str, *, is_new: bool = True) -> bool:
+    """Wait until a running supervisor has taken a participant's newest key in. False if none runs."""
     deadline = time.monotonic() + FOLLOW_SECONDS_MAX
     while state := run_state(home):
-        if name in state.participants:
-            if home.participant(name).role in WORKERS:
+        if key_id(home.participant(name).keys[-1]) in state.keys:
+            if is_new and home.participant(name).role in WORKERS and name not in home.remote():
                 await health_once(home, lambda parts: name not in unready(parts, state.without), FOLLOW_SECONDS_MAX)
             return True
         if time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""Making a home, and adding participants and policies to one."""
+"""Making a home, and changing who takes part in it."""
 
 import random
 import secrets
@@ -7,23 +7,24 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home, did_you_mean
-from bondgate.keys import load_public_key, login_of, replace_file, save_key, write_private
+from bondgate.keys import load_public_key, login_of, save_key, write_private
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import SINGLE_WORKERS, Name, Participant, Role, TrustFile
 from bondgate_deploy.cards import load_card
-from bondgate_deploy.editing import changing, editing_trust, file_errors
+from bondgate_deploy.editing import changing, editing_trust, entry_of, file_errors
+from bondgate_deploy.home_policies import install_policy
 from bondgate_deploy.topology import ADMIN
-from bondgate_policies.policy_files import load_policy, require_distinct
-from bondgate_workers.catalog import WORKER_OF
+from bondgate_policies.policy_files import load_policy
+from bondgate_workers.catalog import schema_of
 from bondgate_workers.database import create_database
 
 STARTER_POLICY: Final = Path(__file__).with_name("starter_policy.yaml")
@@ -33,6 +34,9 @@ _RESERVED: Final = {ADMIN, "nats", "up", "home", "key", "store", "policy", "trus
 _SETTINGS: Final = """\
 # Changes to this file take effect at the next `bondgate up`.
 bus: nats://127.0.0.1:{port}
+run_bus: true           # `bondgate up` runs nats-server itself
+tenant: {tenant}       # keeps this home apart from others on a shared bus
+admin_login: {admin_login}
 revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
 retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended
 hmac_key_file: keys/authorizer.hmac  # point it at an existing Delegatic key, to keep that one's tokens valid
@@ -71,19 +75,10 @@ def add_participant(
     public_key: Path | None = None,
 ) -> Participant:
     """A receiver's audience and a gateway's receiver may be left out where there is only one."""
-    if role in SINGLE_WORKERS:
-        raise Refused(Reason.INVALID_INPUT, f"a home has one {role}; it cannot be added")
     if role is Role.ISSUER and public_key is None:
         raise Refused(Reason.INVALID_INPUT, "an issuer makes its own key: give its issuer.pub.pem with --public-key")
     with changing(home):
-        if role is Role.RECEIVER:
-            audience = audience or _only("--audience", {policy.audience for policy in home.policies().values()})
-        if role in (Role.GATEWAY, Role.ISSUER):
-            receivers = {each.name for each in home.trust().having(Role.RECEIVER)}
-            receiver = receiver or _only("--receiver", receivers)
-            if receiver not in receivers:
-                raise Refused(Reason.INVALID_INPUT, f"no receiver {receiver}; {did_you_mean(receiver, receivers)}")
-        fields = {"audience": audience, "receiver": receiver, "agents": list(agents) or None}
+        fields = place_of(home, role, audience, receiver, agents)
         if public_key is None:
             return _enrol(home, role, name, passphrase, **fields)
         with editing_trust(home) as document:
@@ -92,33 +87,46 @@ def add_participant(
         return participant
 
 
-def add_policy(home: Home, path: Path) -> Policy:
-    policy = load_policy(path)
+def place_of(
+    home: Home, role: Role, audience: str | None, receiver: str | None, agents: Sequence[str]
+) -> dict[str, Any]:
+    """Where a new participant of this role fits in."""
+    if role in SINGLE_WORKERS:
+        raise Refused(Reason.INVALID_INPUT, f"a home has one {role}; it cannot be added")
+    if role is Role.RECEIVER:
+        audience = audience or _only("--audience", {policy.audience for policy in home.policies().values()})
+    if role in (Role.GATEWAY, Role.ISSUER):
+        receivers = {each.name for each in home.trust().having(Role.RECEIVER)}
+        receiver = receiver or _only("--receiver", receivers)
+        if receiver not in receivers:
+            raise Refused(Reason.INVALID_INPUT, f"no receiver {receiver}; {did_you_mean(receiver, receivers)}")
+    return {"audience": audience, "receiver": receiver, "agents": list(agents) or None}
+
+
+def remove_participant(home: Home, name: str) -> Participant:
+    """It stays in `trust.yaml`, marked as removed, so that the trail can still be verified. Its store stays too."""
     with changing(home):
-        require_distinct(policy, home.policies().values(), path)
-        _install_policy(home, path, policy)
-    return policy
-
-
-def _install_policy(home: Home, path: Path, policy: Policy) -> None:
-    """The Rego goes first, so that a running worker never finds the policy without it."""
-    files = {home.policies_folder / each.name: (path.parent / each.name).read_bytes() for each in policy.rego or ()}
-    files[home.policies_folder / f"{policy.policy_id}.yaml"] = path.read_bytes()
-    for target, data in files.items():
-        if target.exists() and target.read_bytes() != data:
-            raise Refused(Reason.ALREADY_EXISTS, f"{target} exists with other content, and is never overwritten")
-    for target, data in files.items():
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        replace_file(target, data)
+        leaving = home.participant(name)
+        if leaving.role in SINGLE_WORKERS:
+            raise Refused(
+                Reason.INVALID_INPUT, f"a home needs its {name}; to change its key, see `bondgate key rotate`"
+            )
+        if attached := [each.name for each in home.trust().participants.values() if each.receiver == name]:
+            raise Refused(Reason.INVALID_INPUT, f"first remove those that use it: {', '.join(attached)}")
+        with editing_trust(home) as document:
+            entry_of(document, name)["removed"] = True
+        home.key_file(name).unlink(missing_ok=True)
+    return leaving
 
 
 def _fill(home: Home, policy_path: Path, policy: Policy) -> None:
     for folder in (home.policies_folder, home.keys_folder, home.state_folder):
         folder.mkdir(mode=0o700)
-    write_private(home.settings_file, _SETTINGS.format(port=_free_port()).encode())
+    save_key(home.key_file(ADMIN), admin := Identity(ADMIN, Ed25519PrivateKey.generate()))
+    settings = _SETTINGS.format(port=_free_port(), tenant=f"t{secrets.token_hex(4)}", admin_login=login_of(admin))
+    write_private(home.settings_file, settings.encode())
     write_private(home.trust_file, _TRUST.encode())
-    _install_policy(home, policy_path, policy)
-    save_key(home.key_file(ADMIN), Identity(ADMIN, Ed25519PrivateKey.generate()))
+    install_policy(home, policy_path, policy)
     write_private(home.path / home.settings.hmac_key_file, secrets.token_hex(32).encode())
     for role in SINGLE_WORKERS:
         _enrol(home, role, role.value)
@@ -144,7 +152,7 @@ def _enrol(home: Home, role: Role, name: str, passphrase: str | None = None, **f
 
 
 def make_store(home: Home, name: str, role: Role) -> None:
-    if role in WORKER_OF and (schema := WORKER_OF[role].schema) is not None:
+    if schema := schema_of(role):
         create_database(home.store_file(name), name, schema)
 
 

@@ -14,12 +14,14 @@ import msgspec
 
 from bondgate.bus import BUS, Bus
 from bondgate.home import Home
-from bondgate.keys import load_key, login_of, replace_file
+from bondgate.keys import replace_file
 from bondgate.locks import acquire
 from bondgate_contracts.errors import BondgateError, Unavailable
 from bondgate_contracts.trust import WORKERS, Trust
 from bondgate_deploy import topology
+from bondgate_deploy.accounts import Tenant
 from bondgate_deploy.programs import OPA, Found
+from bondgate_deploy.rendering import own_node
 from bondgate_deploy.running import RunState, lock_file, state_file
 from bondgate_policies import children
 from bondgate_workers.logs import log
@@ -37,7 +39,7 @@ class Supervisor:
         self._home, self._nats, self._without = home, nats, sorted(without)
         self._worker_command = worker_command
         self._environment = os.environ | {OPA.variable: str(opa.path)}
-        self._admin = Bus(home.settings, load_key(home.key_file(topology.ADMIN), topology.ADMIN), home.trust)
+        self._admin = topology.admin_bus(home) if home.settings.run_bus else None
         self._config = home.run_folder / "nats.conf"
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._processes: dict[str, Process] = {}
@@ -55,7 +57,8 @@ class Supervisor:
                 await following
         finally:
             await self._stop([name for name in self._keepers if name != BUS])
-            await self._admin.aclose()
+            if self._admin:
+                await self._admin.aclose()
             await self._stop(list(self._keepers))
             state_file(self._home).unlink(missing_ok=True)
             log.info("stopped")
@@ -75,29 +78,29 @@ class Supervisor:
                 last_problem = str(error)
 
     async def _apply(self, trust: Trust) -> None:
-        login, store = login_of(self._admin.identity), self._home.state_folder / "nats"
-        config = topology.server_config(trust, login, self._home.settings.bus, store, self._nats.version)
-        replace_file(self._config, config.encode())
-        if BUS not in self._without:
-            await self._start_or_reload_bus(trust)
-        local = [each.name for each in trust.having(*WORKERS) if each.name not in self._without]
+        if self._admin:
+            replace_file(self._config, own_node(self._home).config([Tenant.of(self._home)], self._nats.version))
+            if BUS not in self._without:
+                await self._start_or_reload_bus(self._admin, trust)
+        elsewhere = {*self._without, *self._home.remote()}
+        local = [each.name for each in trust.having(*WORKERS) if each.name not in elsewhere]
         await self._stop([name for name in self._keepers if name not in (*local, BUS)])
         for name in local:
             self._keep(name, [*self._worker_command, name, "--home", self._home.path])
         self._applied = trust
         self._save_state()
 
-    async def _start_or_reload_bus(self, trust: Trust) -> None:
+    async def _start_or_reload_bus(self, admin: Bus, trust: Trust) -> None:
         if server := self._processes.get(BUS):
             for _ in range(2):  # A new account's imports work only after the second reload.
                 with suppress(ProcessLookupError):
                     server.send_signal(signal.SIGHUP)
-                await asyncio.sleep(0.5)
+                await asyncio.sleep(0.4)
         self._keep(BUS, [self._nats.path, "--config", self._config])
         task, deadline = asyncio.current_task(), time.monotonic() + BUS_START_SECONDS
         while task and not task.cancelling():
             try:
-                return await topology.provision(self._admin, trust)
+                return await topology.provision(admin, trust)
             except Unavailable:
                 server = self._processes.get(BUS)
                 if self._applied is None and server and server.returncode is not None:
@@ -133,5 +136,5 @@ class Supervisor:
 
     def _save_state(self) -> None:
         pids = {name: process.pid for name, process in self._processes.items() if process.returncode is None}
-        known = list(self._applied.participants) if self._applied else []
+        known = list(self._applied.keys) if self._applied else []
         replace_file(state_file(self._home), msgspec.json.encode(RunState(pids, known, self._without)))

@@ -1,141 +1,133 @@
-"""The bus's accounts, streams and consumers.
-
-Within one account, permissions do not confine a client: the server publishes to any reply subject that it names,
-which is enough to purge or delete a stream. So JetStream has an account to itself, and each participant has
-one that imports only the subjects of its own job.
-"""
+"""The bus's server configuration, and its streams and consumers."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
-from urllib.parse import urlsplit
+from typing import Final
 
-from nats.js import api
+from nats.js import JetStreamContext, api
+from nats.js.errors import BadRequestError
 
 from bondgate.bus import Bus, bus_errors
+from bondgate.home import Home
+from bondgate.keys import load_key
 from bondgate_contracts import limits, subjects
-from bondgate_contracts.trust import WORKERS, Participant, Role, Trust, key_id
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.trust import Trust
+from bondgate_deploy.accounts import Json, Tenant
+from bondgate_deploy.programs import DEPENDABLE_NATS, Version, dotted
 
 ADMIN: Final = "bus-admin"
-HUB: Final = "HUB"
 ACK_WAIT_SECONDS: Final = 5
-SYNCS_EVERY_WRITE_SINCE: Final = (2, 10)
-
-Json = dict[str, Any]
-
-
-def server_config(trust: Trust, admin_login: str, url: str, store: Path, version: tuple[int, ...]) -> str:
-    """JSON, which nats-server reads as its own format. It holds public keys and no secret."""
-    jetstream = {"store_dir": str(store)}
-    if version >= SYNCS_EVERY_WRITE_SINCE:
-        jetstream["sync_interval"] = "always"
-    everyone = [each for each in trust.participants.values() if each.logins]
-    accounts = {HUB: _hub(everyone, admin_login)} | {_account_name(p): _account(p, trust) for p in everyone}
-    config = {
-        "listen": urlsplit(url).netloc,
-        "max_payload": limits.BUS_PAYLOAD_BYTES,
-        "jetstream": jetstream,
-        "accounts": accounts,
-    }
-    return json.dumps(config, indent=1, ensure_ascii=False)
+_SYNCS_EVERY_WRITE_SINCE: Final = (2, 10)
+_NAME_IN_USE: Final = 10058
 
 
-async def provision(admin: Bus, trust: Trust) -> None:
-    """Make what is missing. Only this login can: a worker that could make consumers could read any stream."""
-    jetstream = (await admin.connection()).jetstream()
-    with bus_errors("making the streams"):
-        for role, stream in subjects.STREAM_OF.items():
-            # Several receivers read one delivery, and one that is added later still gets the live bonds.
-            retention = api.RetentionPolicy.LIMITS if role is Role.RECEIVER else api.RetentionPolicy.WORK_QUEUE
-            await jetstream.add_stream(
-                name=stream.name,
-                subjects=[stream.subject],
-                retention=retention,
-                max_age=stream.max_age_seconds,
-                discard=api.DiscardPolicy.NEW,
-            )
-        for worker in trust.having(*subjects.STREAM_OF):
-            await jetstream.add_consumer(
-                subjects.STREAM_OF[worker.role].name,
-                durable_name=worker.name,
-                filter_subject=subjects.consumed_by(worker),
-                ack_policy=api.AckPolicy.EXPLICIT,
-                ack_wait=ACK_WAIT_SECONDS,
-            )
+@dataclass(frozen=True)
+class Tls:
+    cert: Path
+    key: Path
+    authority: Path | None
+
+    def config(self) -> Json:
+        return {"cert_file": str(self.cert), "key_file": str(self.key)}
 
 
-def _account_name(participant: Participant) -> str:
-    return f"P-{participant.name}"
+@dataclass(frozen=True)
+class Cluster:
+    """The password keeps out anyone else who has a certificate from the same authority."""
 
+    listen: str
+    routes: Sequence[str]
+    password: str
 
-def _stores(participant: Participant) -> list[str]:
-    """The stream subjects that a participant may publish to."""
-    name = participant.name
-    onward = {
-        Role.SERVICE: [subjects.candidate(name), subjects.revoke(name), subjects.event(name)],
-        Role.OPERATOR: [subjects.revoke(name)],
-        Role.REVIEWER: [subjects.REVIEWED, subjects.revoke(name)],
-        Role.POLICY_FILTER: [subjects.CLEARED],
-        Role.SIGNER: [subjects.delivery("*")],
-    }.get(participant.role, [])
-    return [*onward, subjects.event(name)] if participant.role in WORKERS else onward
-
-
-def _from_hub(participant: Participant) -> dict[str, str]:
-    """Each service of the hub that a participant imports, and the subject that it has in that account."""
-    services = {subject: subject for subject in _stores(participant)}
-    if stream := subjects.STREAM_OF.get(participant.role):
-        consumer = f"{stream.name}.{participant.name}"
-        services[f"$JS.ACK.{consumer}.>"] = f"$JS.ACK.{consumer}.>"
-        for call in ("CONSUMER.MSG.NEXT", "CONSUMER.INFO"):
-            services[f"$JS.API.{call}.{consumer}"] = f"{subjects.JETSTREAM_PREFIX}.{call}.{consumer}"
-    return services
-
-
-def _hub(everyone: Iterable[Participant], admin_login: str) -> Json:
-    exports = [
-        {
-            "service": subject,
-            "accounts": [_account_name(participant)],
-            "response_type": "stream" if ".MSG.NEXT." in subject else "singleton",
+    def config(self, tls: Tls | None) -> Json:
+        config = {
+            "name": "bondgate",
+            "listen": self.listen,
+            "no_advertise": True,
+            "authorization": {"user": "route", "password": self.password},
+            "routes": [f"nats-route://route:{self.password}@{address}" for address in self.routes],
         }
-        for participant in everyone
-        for subject in _from_hub(participant)
-    ]
-    return {"jetstream": "enabled", "users": [{"nkey": admin_login}], "exports": exports}
+        return config | (
+            {"tls": tls.config() | ({"ca_file": str(tls.authority)} if tls.authority else {})} if tls else {}
+        )
 
 
-def _logins(participant: Participant, trust: Trust) -> list[str]:
-    """A login ends with the key at the same place in the list."""
-    pairs = zip(participant.keys, participant.logins, strict=True)
-    return [login for key, login in pairs if key_id(key) in trust.keys]
+@dataclass(frozen=True)
+class Node:
+    name: str
+    listen: str
+    store: Path
+    tls: Tls | None = None
+    cluster: Cluster | None = None
+
+    def config(self, tenants: Sequence[Tenant], version: Version = DEPENDABLE_NATS) -> bytes:
+        """JSON, which nats-server reads as its own format. But for a cluster's password, it holds no secret."""
+        if len({each.settings.tenant for each in tenants}) < len(tenants):
+            raise Refused(Reason.INVALID_HOME, "two of these homes have the same `tenant`")
+        durable = {"sync_interval": "always"} if version >= _SYNCS_EVERY_WRITE_SINCE else {}
+        config: Json = {
+            "server_name": self.name,
+            "listen": self.listen,
+            "max_payload": limits.BUS_PAYLOAD_BYTES,
+            "jetstream": {"store_dir": str(self.store)} | durable,
+            "accounts": {name: account for tenant in tenants for name, account in tenant.accounts().items()},
+        }
+        if self.tls:
+            config["tls"] = self.tls.config() | {"handshake_first": True}
+        if self.cluster:
+            config["cluster"] = self.cluster.config(self.tls)
+        return json.dumps(config, indent=1, ensure_ascii=False).encode()
 
 
-def _account(me: Participant, trust: Trust) -> Json:
-    """Anyone may reach any worker with a request. The worker decides by the signature what it answers."""
-    others = [worker for worker in trust.having(*WORKERS) if worker != me]
-    imports: list[Json] = [
-        {"service": {"account": HUB, "subject": subject}} | ({"to": local} if local != subject else {})
-        for subject, local in _from_hub(me).items()
-    ]
-    imports += [{"service": {"account": _account_name(w), "subject": subjects.ask(w.name)}} for w in others]
-    publish = [*_from_hub(me).values(), *(subjects.ask(worker.name) for worker in others)]
-    subscribe = [f"{subjects.inbox(me.name)}.>"]
-    exports: list[Json] = []
-    permissions: Json = {"publish": {"allow": publish}, "subscribe": {"allow": subscribe}}
-    if me.role in WORKERS:
-        exports.append({"service": subjects.ask(me.name)})
-        subscribe.append(subjects.ask(me.name))
-        permissions["allow_responses"] = True
-    if me.role is Role.REVOCATION:
-        exports.append({"stream": subjects.REVOCATION_STATUS, "accounts": [_account_name(w) for w in others]})
-        publish.append(subjects.REVOCATION_STATUS)
-    elif me.role in WORKERS:
-        authors = trust.having(Role.REVOCATION)
-        imports += [{"stream": {"account": _account_name(w), "subject": subjects.REVOCATION_STATUS}} for w in authors]
-        subscribe.append(subjects.REVOCATION_STATUS)
-    if not publish:  # To nats-server, an empty list allows everything.
-        permissions["publish"] = {"deny": [">"]}
-    users = [{"nkey": login, "permissions": permissions} for login in _logins(me, trust)]
-    return {"users": users, "imports": imports, "exports": exports}
+def admin_bus(home: Home) -> Bus:
+    identity = load_key(home.key_file(ADMIN), ADMIN)
+    return Bus(home, lambda: identity, home.trust)
+
+
+async def provision(admin: Bus, trust: Trust, replicas: int = 1) -> None:
+    """Make what is missing. Only this login can: a worker that could make consumers could read any stream."""
+    client = await admin.connection()
+    server = client.connected_server_version
+    version = (server.major or 0, server.minor or 0, server.patch or 0)
+    if replicas > 1 and version < DEPENDABLE_NATS:
+        need = f"a cluster needs nats-server {dotted(DEPENDABLE_NATS)} or later"
+        raise Refused(Reason.NOT_PERMITTED, f"{need}; {dotted(version)} can lose or double writes")
+    with bus_errors("making the streams"):
+        for stream in subjects.STREAMS:
+            await _provision_stream(client.jetstream(), stream, trust, replicas)
+
+
+async def _provision_stream(jetstream: JetStreamContext, stream: subjects.Stream, trust: Trust, replicas: int) -> None:
+    config = api.StreamConfig(
+        name=stream.name,
+        subjects=[stream.subject],
+        # Several receivers read one delivery, and one that is added later still gets the live bonds.
+        retention=api.RetentionPolicy.LIMITS if stream is subjects.DELIVERIES else api.RetentionPolicy.WORK_QUEUE,
+        max_age=stream.max_age_seconds,
+        max_msgs=limits.STREAM_MESSAGES_MAX,
+        max_msgs_per_subject=stream.per_sender or -1,
+        discard=api.DiscardPolicy.NEW,
+        discard_new_per_subject=bool(stream.per_sender),
+        num_replicas=replicas,
+    )
+    try:
+        await jetstream.add_stream(config)
+    except BadRequestError as error:
+        if error.err_code != _NAME_IN_USE:
+            raise
+        await jetstream.update_stream(config)
+    readers = {worker.name: worker for worker in trust.having(stream.reader)}
+    for consumer in await jetstream.consumers_info(stream.name):
+        if consumer.name not in readers:
+            await jetstream.delete_consumer(stream.name, consumer.name)
+    for name, worker in readers.items():
+        await jetstream.add_consumer(
+            stream.name,
+            durable_name=name,
+            filter_subject=stream.filter_for(worker),
+            ack_policy=api.AckPolicy.EXPLICIT,
+            ack_wait=ACK_WAIT_SECONDS,
+        )

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import os
+import re
 import shutil
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Final, Generic, Self, TypeVar
+from typing import Final, Self
 
 import httpx
 import msgspec
@@ -17,12 +19,13 @@ from bondgate_contracts.encoding import digest
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import RuleFile
 from bondgate_policies import children, custom_rules
-
-T = TypeVar("T")
+from bondgate_policies.pooling import Decision, NoDecision, Pool
 
 DECISION_SECONDS_MAX: Final = 4
 START_SECONDS_MAX: Final = 20
 _BODY_BYTES_MAX: Final = 32 * 2**20
+# OPA's heap is a few megabytes, so by default it would collect several times in each decision.
+_GO_SETTINGS: Final = {"GOGC": "400"}
 _DECISION: Final = "/v1/data/bondgate/decision?strict-builtin-errors=true&provenance=true"
 
 
@@ -34,10 +37,10 @@ class _Provenance(msgspec.Struct):
     bundles: dict[str, _Bundle]
 
 
-class _Answer(msgspec.Struct, Generic[T]):
+class _Answer(msgspec.Struct):
     """`result` is required: OPA answers an undefined rule with 200 and an empty object."""
 
-    result: T
+    result: Decision
     provenance: _Provenance
 
 
@@ -51,6 +54,7 @@ class Opa:
 
     def __init__(self, program: Path, name: str = "opa") -> None:
         self.name = name
+        self.decide = Pool(self._ask).decide
         self._program = program
         self._modules = built_in_modules()
         self._faulty: dict[str, str] = {}
@@ -70,17 +74,17 @@ class Opa:
     def pid(self) -> int | None:
         return self._process.pid if self._process and self._process.returncode is None else None
 
-    async def decide(self, document: object, expected: type[T]) -> T:
+    async def _ask(self, document: object) -> Decision:
         """Anything but a well-formed answer from the expected rules is no answer."""
         http = await self.running()
         try:
             async with asyncio.timeout(DECISION_SECONDS_MAX):
                 response = await http.post(_DECISION, content=msgspec.json.encode({"input": document}))
-            answer = msgspec.json.decode(response.raise_for_status().content, type=_Answer[expected])  # type: ignore[valid-type]
+            answer = msgspec.json.decode(response.raise_for_status().content, type=_Answer)
         except (TimeoutError, httpx.TransportError):
             raise Unavailable(self.name, f"the policy engine {self.name} does not answer") from None
         except (httpx.HTTPStatusError, msgspec.DecodeError):
-            raise Unavailable(self.name, f"the policy engine {self.name} gave no decision") from None
+            raise NoDecision(self.name, f"the policy engine {self.name} gave no decision") from None
         if [bundle.revision for bundle in answer.provenance.bundles.values()] != [self._revision]:
             raise Unavailable(self.name, f"the policy engine {self.name} runs other rules than it was given")
         return answer.result
@@ -146,7 +150,9 @@ class Opa:
         self._folder = folder = Path(tempfile.mkdtemp(prefix="bondgate-opa-"))
         bundle, socket = await self._checked_bundle(folder, self._modules), folder / "socket"
         self._revision = digest(self._modules)
-        self._process = await children.start(self._server_command(bundle, socket), stdout=DEVNULL, stderr=DEVNULL)
+        self._process = await children.start(
+            self._server_command(bundle, socket), env=os.environ | _GO_SETTINGS, stdout=DEVNULL, stderr=DEVNULL
+        )
         transport = httpx.AsyncHTTPTransport(uds=str(socket), verify=False)
         http = httpx.AsyncClient(transport=transport, base_url="http://opa", trust_env=False, timeout=None)
         while not await _is_healthy(http):
@@ -175,7 +181,12 @@ class Opa:
         allowed.write_text(json.dumps(capabilities | {"allow_net": []}))
         status, output = await self._run("check", "--capabilities", allowed, "--bundle", bundle)
         if status:
-            raise Refused(Reason.INVALID_POLICY, " ".join(output.replace(f"{bundle}/", "").split()))
+            raise Refused(
+                Reason.INVALID_POLICY,
+                " ".join(
+                    re.sub(rf"(?:load error: )?(?:bundle )?{re.escape(str(bundle))}(?:/|: )?", "", output).split()
+                ),
+            )
 
     async def _run(self, *arguments: str | Path) -> tuple[int | None, str]:
         process = await children.start([self._program, *arguments], stdout=PIPE, stderr=STDOUT)

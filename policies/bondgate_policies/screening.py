@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from typing import Final
 
-from bondgate_contracts.encoding import Record
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.items import Finding, Item, Verdict
 from bondgate_contracts.policy import DetectRules, Policy, RuleFile, require_acceptable
@@ -12,13 +11,8 @@ from bondgate_policies.custom_rules import package_of, reason_for
 from bondgate_policies.detectors import FAILED, detect
 from bondgate_policies.opa import Opa
 
-
-class _Decision(Record, frozen=True):
-    """An item passes only when `keep` names it. `denials` says why the others do not."""
-
-    keep: set[int]
-    denials: list[tuple[int, str]]
-    custom: list[tuple[int, Any]]
+# For less text than this, handing the detectors to a thread costs more than they take.
+_CHARS_WORTH_A_THREAD: Final = 50_000
 
 
 async def screen(
@@ -35,12 +29,12 @@ async def screen(
     require_acceptable(items, policy)
     modes, custom = policy.detect_rules(bare=bare), [*(policy.rego or ()), *local_rules]
     await opa.include(custom)
-    findings = await asyncio.to_thread(lambda: [detect(item.text, modes) for item in items])
+    findings = await _detect_all(items, modes)
     described = [
         _describe(item, findings[position], reviewed is None or position in reviewed, position in recalled)
         for position, item in enumerate(items)
     ]
-    decision = await opa.decide({"policy": _rules_of(policy, modes, custom), "items": described}, _Decision)
+    decision = await opa.decide(_rules_of(policy, modes, custom), described)
     reasons: dict[int, set[str]] = {position: set() for position in range(len(items))}
     for position, reason in [*decision.denials, *((at, reason_for(said, custom)) for at, said in decision.custom)]:
         reasons.setdefault(position, set()).add(reason)
@@ -58,6 +52,13 @@ async def rescreen(
     except Refused as refusal:
         raise Refused(Reason.POLICY_REJECTED, str(refusal)) from None
     return await screen(opa, policy, items, local_rules=local_rules, bare=bare)
+
+
+async def _detect_all(items: Sequence[Item], modes: DetectRules) -> list[list[Finding]]:
+    def run() -> list[list[Finding]]:
+        return [detect(item.text, modes) for item in items]
+
+    return await asyncio.to_thread(run) if sum(len(item.text) for item in items) > _CHARS_WORTH_A_THREAD else run()
 
 
 def _rules_of(policy: Policy, modes: DetectRules, custom: Sequence[RuleFile]) -> dict[str, object]:

@@ -40,7 +40,7 @@ class World:
     def __init__(self, home, opa, seed):
         self.home, self.opa, self.random = home, opa, random.Random(seed)
         self.now, self.error = time.time(), 0  # The true time, and how far the workers' clock is from it.
-        self.log, self.statuses, self.deliveries, self.blocks = RevocationLog(1), [], [], []
+        self.log, self.statuses, self.deliveries, self.blocks = RevocationLog(0), [], [], []
         self.revoked_at, self.known, self.first_lease, self.expired = {}, set(), {}, set()
         self.reads, self.redeemed, self.seen = {}, set(), Counter()
         self.workers = []

@@ -12,7 +12,8 @@ from bondgate_contracts import merkle
 from bondgate_contracts.encoding import digest
 from bondgate_contracts.trail import Checkpoint
 from bondgate_contracts.trust import Role
-from bondgate_deploy.setup import add_participant, add_policy, init_home
+from bondgate_deploy.home_policies import add_policy
+from bondgate_deploy.setup import add_participant, init_home
 from support.deployment import Deployment, change_settings
 from support.samples import fails, item, write_policy
 

@@ -107,6 +107,8 @@ async def test_purge_erases_the_text_at_the_reviewer_and_the_recall_still_holds(
         await people.operator.show(bond)
     assert [each.bond_id for each in await people.operator.find(sent.text)] == [bond]
     assert (await people.service.wait(await people.approved(sent))).code == "nothing_kept"
+    assert len((await people.operator.revoke_item(digest(sent), purge=True)).bonds) == 2
+    assert not holds_text()
 
 
 async def test_g9_a_tainted_session_gets_nothing_even_after_restarts(people, live, act):

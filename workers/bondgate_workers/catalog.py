@@ -4,32 +4,38 @@ import asyncio
 import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack, aclosing
+from importlib import import_module
 from typing import Final
 
 from bondgate.locks import exclusive
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.trust import Role
-from bondgate_workers.auditor import Auditor
-from bondgate_workers.authorizer import Authorizer
+from bondgate_workers.database import Schema
 from bondgate_workers.loop import Loop
-from bondgate_workers.policy_filter import PolicyFilter
-from bondgate_workers.receiver import Receiver
-from bondgate_workers.reviewer import Reviewer
-from bondgate_workers.revocation import RevocationWorker
-from bondgate_workers.signer import Signer
 from bondgate_workers.worker import Site, Worker
 
 Beside = Callable[[Loop], Coroutine[None, None, None]]
 
-WORKER_OF: Final[dict[Role, type[Worker]]] = {
-    Role.REVIEWER: Reviewer,
-    Role.POLICY_FILTER: PolicyFilter,
-    Role.SIGNER: Signer,
-    Role.RECEIVER: Receiver,
-    Role.REVOCATION: RevocationWorker,
-    Role.AUTHORIZER: Authorizer,
-    Role.AUDITOR: Auditor,
+# By name, so that a process imports its own worker only. The detectors alone take 50 MB.
+_CLASS_OF: Final = {
+    Role.REVIEWER: "reviewer.Reviewer",
+    Role.POLICY_FILTER: "policy_filter.PolicyFilter",
+    Role.SIGNER: "signer.Signer",
+    Role.RECEIVER: "receiver.Receiver",
+    Role.REVOCATION: "revocation.RevocationWorker",
+    Role.AUTHORIZER: "authorizer.Authorizer",
+    Role.AUDITOR: "auditor.Auditor",
 }
+
+
+def worker_of(role: Role) -> type[Worker]:
+    module, name = _CLASS_OF[role].split(".")
+    worker: type[Worker] = getattr(import_module(f"{__package__}.{module}"), name)
+    return worker
+
+
+def schema_of(role: Role) -> Schema | None:
+    return worker_of(role).schema if role in _CLASS_OF else None
 
 
 async def run_worker(site: Site, beside: Sequence[Beside] = ()) -> None:
@@ -38,20 +44,26 @@ async def run_worker(site: Site, beside: Sequence[Beside] = ()) -> None:
     Each of `beside` runs for as long as the worker does, and stops the worker if it fails.
     """
     role = site.home.participant(site.name).role
-    if role not in WORKER_OF:
+    if role not in _CLASS_OF:
         raise Refused(Reason.INVALID_INPUT, f"{site.name} has the role {role}, which is not a worker's")
     with ExitStack() as stack:
-        if WORKER_OF[role].schema is not None:
+        if schema_of(role):
             stack.enter_context(exclusive(site.home.run_folder / f"{site.name}.lock", site.name))
-        async with aclosing(WORKER_OF[role](site)) as worker:
-            loop, stopping = Loop(worker), asyncio.Event()
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-            tasks = [asyncio.create_task(work) for work in (loop.run(), *(each(loop) for each in beside))]
-            done, _ = await asyncio.wait(
-                [*tasks, asyncio.create_task(stopping.wait())], return_when=asyncio.FIRST_COMPLETED
+        async with aclosing(worker_of(role)(site)) as worker:
+            loop = Loop(worker)
+            works = (loop.run(), _drain_on_signal(loop), *(each(loop) for each in beside))
+            done, others = await asyncio.wait(
+                [asyncio.create_task(each) for each in works], return_when=asyncio.FIRST_COMPLETED
             )
-            for task in tasks:
+            for task in others:
                 task.cancel()
-            await asyncio.wait(tasks)
+            await asyncio.gather(*others, return_exceptions=True)
             done.pop().result()
+
+
+async def _drain_on_signal(loop: Loop) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await stopping.wait()
+    await loop.drain()

@@ -32,7 +32,9 @@ class Changes:
                     await changed.wait()
 
     async def until(self, condition: Callable[[], object], seconds: float) -> bool:
-        async def look() -> bool:
-            return bool(condition())
-
-        return await self.watch(look, bool, seconds)
+        if not condition():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not condition():
+                        await self._next.wait()
+        return bool(condition())

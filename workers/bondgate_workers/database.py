@@ -2,7 +2,9 @@
 
 import sqlite3
 import uuid
+from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
@@ -11,45 +13,82 @@ import aiosqlite
 from bondgate.keys import write_private
 from bondgate_contracts.errors import Reason, Unavailable
 
-SCHEMA_VERSION: Final = 1
-
-_SHARED_SCHEMA: Final = """
-CREATE TABLE worker (name TEXT NOT NULL, series TEXT NOT NULL, events INTEGER NOT NULL, epoch INTEGER NOT NULL);
-CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, subject TEXT NOT NULL, data BLOB NOT NULL);
+# `epoch` is the revocation log's. `restored_at` is this store's own, since a home can be restored by itself.
+# `barred` has the keys that were revoked in earlier epochs, which a restored log may have forgotten.
+_SHARED_TABLES: Final = """
+CREATE TABLE worker (
+    name TEXT NOT NULL, series TEXT NOT NULL, events INTEGER NOT NULL DEFAULT 0,
+    epoch INTEGER NOT NULL DEFAULT 0, restored_at INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE outbox (id INTEGER PRIMARY KEY, event INTEGER, subject TEXT NOT NULL, data BLOB NOT NULL);
+CREATE TRIGGER numbered AFTER INSERT ON outbox WHEN new.event BEGIN UPDATE worker SET events = new.event; END;
 CREATE TABLE revocations (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
+CREATE TABLE barred (target TEXT PRIMARY KEY);
 """
-_FIRST_ROW: Final = "INSERT INTO worker VALUES (?, ?, 0, 1)"
+_FIRST_ROW: Final = "INSERT INTO worker (name, series) VALUES (?, ?)"
 
 
-def create_database(path: Path, name: str, schema: str) -> None:
+@dataclass(frozen=True)
+class Schema:
+    tables: str
+    on_new_epoch: Sequence[str] = ()
+    """The statements that end all that the worker has issued or holds open."""
+    migrations: Sequence[str] = ()
+    """The first takes a store from version 1 to 2, and so on. `tables` is always the newest version."""
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.migrations)
+
+
+def create_database(path: Path, name: str, schema: Schema) -> None:
     write_private(path, b"")
     with closing(sqlite3.connect(path)) as db, db:
-        db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA user_version = {SCHEMA_VERSION};")
-        db.executescript(f"BEGIN; {_SHARED_SCHEMA} {schema}")
+        db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA user_version = {schema.version};")
+        db.executescript(f"BEGIN; {_SHARED_TABLES} {schema.tables}")
         db.execute(_FIRST_ROW, (name, str(uuid.uuid4())))
+
+
+def upgrade_script(name: str, version: int, schema: Schema) -> str:
+    """One transaction, so that a store is never left between versions."""
+    if version > schema.version:
+        raise store_fault(
+            name, f"it has the schema version {version}, and this Bondgate knows {schema.version}; upgrade"
+        )
+    if version < 1:
+        raise store_fault(name, "the file is empty or damaged")
+    steps = ";".join(schema.migrations[version - 1 :])
+    return f"BEGIN; {steps}; PRAGMA user_version = {schema.version}; COMMIT;" if steps else ""
 
 
 def store_fault(name: str, cause: object) -> Unavailable:
     return Unavailable("store", f"the store of {name} cannot be used: {cause}", Reason.STORE_INVALID)
 
 
-class Database:
-    """With no path it lives in memory, for a worker that keeps no state between runs."""
+def sqlite_fault(name: str, error: sqlite3.Error) -> Unavailable:
+    cause = str(error).partition(" with text")[0]  # SQLite's text for an undecodable value quotes the value.
+    return store_fault(name, f"{cause}; is the disk full?" if "I/O" in cause else cause)
 
-    def __init__(self, path: Path | None, name: str) -> None:
-        self._path, self._name = path, name
+
+class Database:
+    """With no schema it lives in memory, for a worker that keeps no state between runs."""
+
+    def __init__(self, path: Path, name: str, schema: Schema | None) -> None:
+        self._path, self._name, self._schema = path, name, schema
         self._connection: aiosqlite.Connection | None = None
         self._inode: int | None = None
 
-    def is_open(self) -> bool:
+    def current(self) -> aiosqlite.Connection | None:
         """SQLite would go on using a file that was deleted or replaced, so the path is checked each time."""
-        return self._connection is not None and self._inode == self._current_inode()
+        return self._connection if self._inode == self._current_inode() else None
 
     async def open(self) -> aiosqlite.Connection:
-        if self._connection is None or not self.is_open():
+        await self.close()
+        try:
+            return await (self._open_file(self._schema) if self._schema else self._open_memory())
+        except BaseException:
             await self.close()
-            self._connection = await (self._open_file(self._path) if self._path else self._open_memory())
-        return self._connection
+            raise
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -58,28 +97,28 @@ class Database:
                 await connection.close()
 
     def _current_inode(self) -> int | None:
-        with suppress(OSError):
-            return self._path.stat().st_ino if self._path else None
-        return None
+        try:
+            return self._path.stat().st_ino if self._schema else None
+        except OSError:
+            return None
 
     async def _open_memory(self) -> aiosqlite.Connection:
-        db = await aiosqlite.connect(":memory:")
-        await db.executescript(_SHARED_SCHEMA)
+        self._connection = db = await aiosqlite.connect(":memory:")
+        await db.executescript(_SHARED_TABLES)
         await db.execute(_FIRST_ROW, (self._name, str(uuid.uuid4())))
         await db.commit()
         return db
 
-    async def _open_file(self, path: Path) -> aiosqlite.Connection:
+    async def _open_file(self, schema: Schema) -> aiosqlite.Connection:
         self._inode = self._current_inode()
         if self._inode is None:
-            raise store_fault(self._name, f"{path} is missing; put it back, since an empty one would forget too much")
-        self._connection = db = await aiosqlite.connect(f"{path.as_uri()}?mode=rw", uri=True)
-        ((version,),) = await db.execute_fetchall("PRAGMA user_version")
-        if version != SCHEMA_VERSION:
-            await self.close()
-            raise store_fault(self._name, f"{path} has schema version {version}, and this one reads {SCHEMA_VERSION}")
-        if list(map(tuple, await db.execute_fetchall("SELECT name FROM worker"))) != [(self._name,)]:
-            await self.close()
-            raise store_fault(self._name, f"{path} belongs to another worker")
+            raise store_fault(
+                self._name, f"{self._path} is missing; restore it, since an empty one would forget too much"
+            )
+        self._connection = db = await aiosqlite.connect(f"{self._path.as_uri()}?mode=rw", uri=True)
         await db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
+        ((version,),) = await db.execute_fetchall("PRAGMA user_version")
+        await db.executescript(upgrade_script(self._name, version, schema))
+        if list(map(tuple, await db.execute_fetchall("SELECT name FROM worker"))) != [(self._name,)]:
+            raise store_fault(self._name, f"{self._path} belongs to another worker")
         return db

@@ -1,55 +1,84 @@
-"""A worker's durable pull consumer, which `up` has made for it."""
+"""A worker's durable pull consumer on one stream.
 
+nats-py's `fetch` either waits to fill its batch or takes one message a round trip. So the pull request is made
+here: the server then sends each message the moment that it has one, up to the room that the worker has.
+"""
+
+import secrets
+from collections.abc import Callable
 from typing import Final
 
-from nats.aio.client import Client
+import msgspec
 from nats.aio.msg import Msg
-from nats.js import JetStreamContext
 
 from bondgate.bus import Bus, bus_errors
+from bondgate_contracts import limits, subjects
 from bondgate_workers.changes import Changes
 
+_AT_ONCE: Final = 64
+_BYTES_AT_ONCE: Final = 2 * limits.BUS_PAYLOAD_BYTES
 _PULL_SECONDS: Final = 2
 _CATCH_UP_SECONDS: Final = 2
 
 
 class Intake:
-    def __init__(self, bus: Bus, stream: str) -> None:
-        self._bus, self._stream, self._consumer = bus, stream, bus.identity.name
-        self._bound: tuple[Client, JetStreamContext.PullSubscription] | None = None
-        self._handled = 0
+    def __init__(self, bus: Bus, stream: str, worker: str) -> None:
+        self._bus, self._stream, self._consumer = bus, stream, worker
+        self._inbox = f"{subjects.inbox(worker)}.{secrets.token_hex(8)}"
         self._changes = Changes()
+        self._in_hand: dict[int, int] = {}
+        """The size of each message that is being handled, by its delivery number."""
+        self._newest = self._expected = 0
 
-    async def next(self) -> Msg | None:
-        """A pull waits at the server and returns the moment a message is there. None means an idle spell."""
-        with bus_errors(f"reading the stream {self._stream}"):
-            subscription = await self._subscription()
-            try:
-                return next(iter(await subscription.fetch(1, timeout=_PULL_SECONDS)), None)
-            except TimeoutError:
-                return None
+    def listen(self, take: Callable[[Msg], None]) -> None:
+        async def arrived(message: Msg) -> None:
+            if message.reply:
+                self._newest = _delivery_number(message)
+                self._in_hand[self._newest] = len(message.data)
+                self._expected -= 1
+                take(message)
+            elif (message.headers or {}).get("Status") == "408" or "MaxBytes" in str(message.headers):
+                self._expected = 0
+            if self._expected <= 0:
+                self._changes.notify()
+
+        self._bus.listen(self._inbox, arrived)
+
+    async def pull(self) -> None:
+        """Ask for as many as there is room for, and return when they have come or the request has ended."""
+        if not await self._changes.until(self._room, _PULL_SECONDS):
+            return
+        self._expected = self._room()
+        request = {"batch": self._expected, "max_bytes": _BYTES_AT_ONCE, "expires": _PULL_SECONDS * 10**9}
+        subject = f"{subjects.JETSTREAM_PREFIX}.CONSUMER.MSG.NEXT.{self._stream}.{self._consumer}"
+        await self._bus.publish(subject, msgspec.json.encode(request), self._inbox)
+        await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2)
 
     def mark_handled(self, message: Msg) -> None:
-        self._handled = message.metadata.sequence.consumer
+        self._in_hand.pop(_delivery_number(message), None)
         self._changes.notify()
 
-    async def backlog_end(self) -> int:
-        """The delivery number of the last message that waits now, or 0. Fails when the consumer is gone."""
+    async def backlog(self) -> tuple[int, int]:
+        """How many messages wait, and the delivery number of the last. Fails when the consumer is gone."""
         stream = await self._bus.jetstream()
         with bus_errors(f"looking at the stream {self._stream}"):
             info = await stream.consumer_info(self._stream, self._consumer)
-        if not info.delivered or not (info.num_pending or info.num_ack_pending):
-            return 0
-        return int(info.delivered.consumer_seq) + (info.num_pending or 0)
+        undelivered, unacknowledged = info.num_pending or 0, info.num_ack_pending or 0
+        if not info.delivered or not (undelivered or unacknowledged):
+            return 0, 0
+        return undelivered + unacknowledged, info.delivered.consumer_seq + undelivered
 
     async def catch_up(self) -> bool:
         """Wait for what is in the stream now, so that an id that one command returned is known to the next."""
-        end = await self.backlog_end()
-        return await self._changes.until(lambda: self._handled >= end, _CATCH_UP_SECONDS)
+        _, last = await self.backlog()
+        return await self._changes.until(
+            lambda: self._newest >= last and min(self._in_hand, default=last + 1) > last, _CATCH_UP_SECONDS
+        )
 
-    async def _subscription(self) -> JetStreamContext.PullSubscription:
-        client = await self._bus.connection()
-        if self._bound is None or self._bound[0] is not client:
-            stream = await self._bus.jetstream()
-            self._bound = client, await stream.pull_subscribe_bind(durable=self._consumer, stream=self._stream)
-        return self._bound[1]
+    def _room(self) -> int:
+        room = _AT_ONCE - len(self._in_hand)
+        return room if room >= _AT_ONCE // 4 and sum(self._in_hand.values()) < _BYTES_AT_ONCE // 2 else 0
+
+
+def _delivery_number(message: Msg) -> int:
+    return int(message.metadata.sequence.consumer)

@@ -1,11 +1,25 @@
 """Structured logs on standard error: readable on a terminal, JSON elsewhere. They never hold item text."""
 
+import os
 import sys
 import traceback
+from contextlib import suppress
+from typing import TextIO, cast
 
 import structlog
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+class _Stderr:
+    """A full disk loses log lines, and must not also stop a worker from saying why it refuses."""
+
+    def write(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), line.encode(errors="backslashreplace"))
+
+    def flush(self) -> None:
+        pass
 
 
 def configure(part: str) -> None:
@@ -19,7 +33,8 @@ def configure(part: str) -> None:
             structlog.processors.TimeStamper(fmt="iso"),
             renderer,
         ],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Stderr())),
+        cache_logger_on_first_use=True,
     )
     structlog.contextvars.bind_contextvars(part=part)
 

@@ -10,7 +10,8 @@ from bondgate_contracts.review import Reviewed, digests_for, tally
 from bondgate_contracts.signing import Verified
 from bondgate_contracts.trust import Participant
 from bondgate_policies.screening import screen
-from bondgate_workers.worker import Handlers, ScreeningWorker
+from bondgate_workers.screening_worker import ScreeningWorker
+from bondgate_workers.worker import Handlers
 
 
 class PolicyFilter(ScreeningWorker[Reviewed]):

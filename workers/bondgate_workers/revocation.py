@@ -1,6 +1,6 @@
 """The revocation worker keeps the append-only log, and vouches for it every second."""
 
-from typing import Final
+import asyncio
 
 from bondgate_contracts import subjects
 from bondgate_contracts.errors import Unavailable
@@ -10,15 +10,18 @@ from bondgate_contracts.queries import AwaitRevocation, GetRevocations
 from bondgate_contracts.revocation import Entry, LogStatus, Revocation, is_bond, require_may_revoke
 from bondgate_contracts.signing import Verified
 from bondgate_contracts.trust import Participant
-from bondgate_workers.worker import Handlers, StreamWorker
-
-# The log itself is in the table `revocations`, which every store has.
-SCHEMA: Final = ""
+from bondgate_workers.database import Schema
+from bondgate_workers.stream_worker import StreamWorker
+from bondgate_workers.worker import Handlers, Site
 
 
 class RevocationWorker(StreamWorker[Revocation]):
     consumes = Revocation
-    schema = SCHEMA
+    schema = Schema("")  # The log is in the table `revocations`, which every store has.
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._appending = asyncio.Lock()
 
     def handlers(self) -> Handlers:
         return {GetRevocations: self.get_revocations, AwaitRevocation: self.await_revocation}
@@ -26,14 +29,15 @@ class RevocationWorker(StreamWorker[Revocation]):
     async def handle(self, received: Verified[Revocation]) -> None:
         revocation, log = received.message, self.revocations
         require_may_revoke(revocation, self.trust())
-        if revocation.target in log.targets:
-            return
-        entry = Entry(len(log.entries) + 1, revocation.target)
-        async with self.store.transaction() as transaction:
-            await self.keep_revocations(transaction, [entry])
-            bond_id = entry.target if is_bond(entry.target) else None
-            transaction.record(bond_id, Revoked(entry.target, revocation.by, revocation.reason, received.signed))
-        log.extend([entry])
+        async with self._appending:
+            if revocation.target in log.targets:
+                return
+            entry = Entry(len(log.entries) + 1, revocation.target)
+            async with self.store.transaction() as transaction:
+                await self.keep_revocations(transaction, [entry])
+                bond_id = entry.target if is_bond(entry.target) else None
+                transaction.record(bond_id, Revoked(entry.target, revocation.by, revocation.reason, received.signed))
+            log.extend([entry])
         self.store.changes.notify()
         await self._broadcast(after=entry.number - 1)
 
@@ -59,4 +63,4 @@ class RevocationWorker(StreamWorker[Revocation]):
 
     async def _broadcast(self, *, after: int) -> None:
         """Off JetStream, so that an election among the servers stops no reads."""
-        await self.bus.publish(subjects.REVOCATION_STATUS, self.identity.encode(await self._status(after)))
+        await self.bus.publish(subjects.REVOCATION_STATUS, self.identity().encode(await self._status(after)))

@@ -4,7 +4,7 @@ from bondgate_contracts.candidate import Manifest
 from bondgate_contracts.delivery import Clearance, release
 from bondgate_contracts.events import Sealed
 from bondgate_contracts.signing import Verified, verify
-from bondgate_workers.worker import StreamWorker
+from bondgate_workers.stream_worker import StreamWorker
 
 
 class Signer(StreamWorker[Clearance]):
@@ -13,7 +13,7 @@ class Signer(StreamWorker[Clearance]):
     async def handle(self, received: Verified[Clearance]) -> None:
         clearance, trust = received.message, self.trust()
         policy = self.policy(verify(clearance.manifest, Manifest, trust).policy_id)
-        delivery = release(clearance, policy, trust, self.identity, now=self.now(), revoked=self.revocations.targets)
+        delivery = release(clearance, policy, trust, self.identity(), now=self.now(), revoked=self.revocations.targets)
         async with self.store.transaction() as transaction:
             transaction.record(clearance.about, Sealed(policy.audience, delivery.envelope.capsule.expires_at))
             transaction.send(delivery)

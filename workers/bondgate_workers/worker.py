@@ -3,13 +3,12 @@
 import asyncio
 import os
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Final, Generic, TypeVar
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -18,23 +17,18 @@ from bondgate.home import Home
 from bondgate_contracts import limits, subjects
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.events import Dropped
-from bondgate_contracts.policy import Policy, RuleFile
+from bondgate_contracts.policy import Policy
 from bondgate_contracts.queries import GetProgress, PartHealth, Progress
 from bondgate_contracts.requests import Query
-from bondgate_contracts.revocation import Entry, LogStatus, RevocationLog
-from bondgate_contracts.signing import StreamMessage, Verified
-from bondgate_contracts.trust import Participant, Role, Trust
-from bondgate_policies import detectors
-from bondgate_policies.opa import Opa
-from bondgate_workers.database import store_fault
-from bondgate_workers.intake import Intake
-from bondgate_workers.store import Store, Transaction
+from bondgate_contracts.revocation import KEY_PREFIX, Entry, LogStatus, RevocationLog
+from bondgate_contracts.signing import Identity
+from bondgate_contracts.trust import Participant, Trust
+from bondgate_workers.database import Database, Schema, store_fault
+from bondgate_workers.logs import log
+from bondgate_workers.store import Store
+from bondgate_workers.transaction import Transaction
 
-M = TypeVar("M", bound=StreamMessage)
-T = TypeVar("T")
 Handlers = Mapping[type[Query[Any]], Callable[[Any, Participant], Awaitable[object]]]
-
-_BOND_ID_LENGTH: Final = 36
 
 
 @dataclass(frozen=True)
@@ -50,21 +44,30 @@ class Site:
 
 
 class Worker:
-    schema: ClassVar[str | None] = None
+    schema: ClassVar[Schema | None] = None
     """The worker's own tables. One that has none keeps no state, and may have replicas."""
 
     def __init__(self, site: Site) -> None:
         self.home, self.name, self.clock = site.home, site.name, site.clock
-        self.me = site.home.participant(site.name)
-        self.identity = site.home.identity(site.name)
-        self.bus = Bus(site.home.settings, self.identity, self.trust)
-        self.store = Store(
-            site.home.store_file(site.name) if self.schema is not None else None, self.identity, site.clock
-        )
+        self.me, self._identity = site.home.participant(site.name), site.home.identity(site.name)
+        self.bus = Bus(site.home, self.identity, self.trust)
+        database = Database(site.home.store_file(site.name), site.name, self.schema)
+        self.store = Store(database, site.name, self.identity, site.clock)
         self.revocations = RevocationLog(epoch=0)
+        self.observe: Callable[[str, str, float], None] = lambda kind, outcome, seconds: None
+        """Is told of each message and request, for metrics."""
+        self._restored_at = 0
         self._following = asyncio.Lock()
         self._drops = 0, 0
         self._status_wait = site.status_wait
+
+    def identity(self) -> Identity:
+        return self._identity
+
+    @property
+    def epoch(self) -> int:
+        """Nothing from before this time counts."""
+        return max(self.revocations.epoch, self._restored_at)
 
     def handlers(self) -> Handlers:
         return {}
@@ -72,9 +75,10 @@ class Worker:
     async def start(self) -> None:
         """Runs before any message is taken, and again until it succeeds."""
         async with self.store.transaction() as transaction:
-            (epoch,) = await transaction.row("SELECT epoch FROM worker")
+            epoch, self._restored_at = await transaction.row("SELECT epoch, restored_at FROM worker")
             rows = await transaction.column("SELECT CAST(entry AS BLOB) FROM revocations ORDER BY number")
-        log, entries = RevocationLog(epoch), [self.store.decode(row, Entry) for row in rows]
+            log, entries = RevocationLog(epoch), [transaction.decode(row, Entry) for row in rows]
+            log.bar(await transaction.column("SELECT target FROM barred"))
         if log.following(entries) != entries:
             raise store_fault(self.name, "its revocation log has a gap")
         log.extend(entries)
@@ -82,6 +86,8 @@ class Worker:
 
     async def tick(self) -> None:
         """Runs every second."""
+        with suppress(BondgateError):  # A rotated key is taken up. One that is gone is still held in memory.
+            self._identity = self.home.identity(self.name)
         await self.store.tidy()
 
     async def require_ready(self) -> None:
@@ -99,7 +105,7 @@ class Worker:
 
     async def published(self) -> None:
         """Give the outbox a moment before a reply, so that the caller's next question finds the change."""
-        await self.store.sent(seconds=1)
+        await self.store.outbox.sent(seconds=1)
 
     def now(self) -> int:
         return int(self.clock())
@@ -113,20 +119,22 @@ class Worker:
 
     def require_own_key(self) -> None:
         """No one would take what it signs, so it takes no message either."""
-        if self.identity.key_id not in self.trust().keys:
+        if self._identity.key_id not in self.trust().keys:
             raise Unavailable("key", f"the key of {self.name} has ended; run `bondgate key rotate {self.name}`")
 
     async def progress(self, _query: GetProgress, _asker: Participant) -> Progress:
-        async with self.store.transaction() as transaction:
-            series, count = await transaction.row("SELECT series, events FROM worker")
+        async with self.store.transaction():
+            series, count = self.store.series, self.store.events
         await self.published()
         return Progress(self.name, series, count)
 
     async def record_drop(self, subject: str, refusal: Refused) -> None:
         """Anyone can send junk, so only so many drops a minute enter the trail. The log has them all."""
+        log.warning("refused", subject=subject, code=refusal.reason.value, reason=str(refusal))
         minute = self.now() // 60
         self._drops = minute, self._drops[1] + 1 if self._drops[0] == minute else 1
-        if self._drops[1] <= limits.DROPS_RECORDED_PER_MINUTE:
+        # The auditor's record of refusing its own event would be refused too.
+        if self._drops[1] <= limits.DROPS_RECORDED_PER_MINUTE and subject != subjects.event(self.name):
             await self.store.record(None, Dropped(subject[:128], refusal.reason, str(refusal)))
 
     def policies(self) -> dict[str, Policy]:
@@ -155,7 +163,9 @@ class Worker:
         """Apply what a verified status adds to this worker's copy of the revocation log."""
         async with self._following:
             try:
-                if new := self.revocations.following(status.entries):
+                if status.epoch > self.revocations.epoch:
+                    await self._begin_epoch(status.epoch)
+                if status.epoch == self.revocations.epoch and (new := self.revocations.following(status.entries)):
                     async with self.store.transaction() as transaction:
                         await self.keep_revocations(transaction, new)
                         self.revocations.bar(entry.target for entry in new)
@@ -164,91 +174,21 @@ class Worker:
                 self.revocations.observe(status, now=self.clock())
                 self.store.changes.notify()
 
+    async def _begin_epoch(self, epoch: int) -> None:
+        """The log starts over as the restored worker has it. A key that was revoked stays so."""
+        log, barred = RevocationLog(epoch), [KEY_PREFIX + key for key in self.revocations.keys]
+        async with self.store.transaction() as transaction:
+            for statement in self.schema.on_new_epoch if self.schema and epoch > self._restored_at else ():
+                await transaction.erase(statement)
+            await transaction.run_each("INSERT OR IGNORE INTO barred VALUES (?)", [(each,) for each in barred])
+            await transaction.run("DELETE FROM revocations")
+            await transaction.run("UPDATE worker SET epoch = ?", epoch)
+        log.bar(barred)
+        self.revocations = log
+
     async def keep_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         rows = [(entry.number, msgspec.json.encode(entry)) for entry in entries]
         await transaction.run_each("INSERT OR REPLACE INTO revocations VALUES (?, ?)", rows)
-
-
-class StreamWorker(Worker, ABC, Generic[M]):
-    """A worker that also takes messages from a stream."""
-
-    consumes: type[M]
-
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
-        self.intake = Intake(self.bus, subjects.STREAM_OF[self.me.role].name)
-
-    @abstractmethod
-    async def handle(self, received: Verified[M]) -> None:
-        """Decide on one message and commit what follows. It may come more than once."""
-
-    def senders(self) -> Trust:
-        """Whose messages it takes from its stream."""
-        return self.trust()
-
-    async def require_ready(self) -> None:
-        await super().require_ready()
-        await self.intake.backlog_end()
-
-    async def bond_for(self, asker: Participant, prefix: str) -> str:
-        """The bond that `prefix` names. Only operators and the bond's own service may ask about it (G2)."""
-        caught_up = await self.intake.catch_up()
-        sees_all = asker.role is Role.OPERATOR or len(prefix) == _BOND_ID_LENGTH
-        async with self.store.transaction() as transaction:
-            try:
-                bond_id = await transaction.bond_starting(prefix, "? OR service = ?", sees_all, asker.name)
-            except Refused as refusal:
-                if refusal.reason is Reason.UNKNOWN_BOND and not caught_up:
-                    raise Unavailable(self.name, f"{self.name} is still catching up; try again") from None
-                raise
-            (service,) = await transaction.row("SELECT service FROM bonds WHERE id = ?", bond_id)
-        if asker.role is not Role.OPERATOR and service != asker.name:
-            raise Refused(Reason.NOT_PERMITTED, f"the bond was not submitted by {asker.name}")
-        return bond_id
-
-
-class ScreeningWorker(StreamWorker[M]):
-    """A worker that runs the policy, with detectors and an OPA server of its own."""
-
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
-        self.opa = Opa(site.find_opa(), f"opa-{site.name}")
-
-    async def start(self) -> None:
-        await asyncio.to_thread(detectors.warm)
-        await super().start()
-
-    async def tick(self) -> None:
-        await super().tick()
-        with suppress(Unavailable):  # `health` names a faulty file, and only the bonds that need it wait.
-            await self.load_rules(*self.policies().values())
-        await self.opa.running()
-
-    async def require_ready(self) -> None:
-        await super().require_ready()
-        await self.load_rules(*self.policies().values())
-
-    def local_rules(self) -> list[RuleFile]:
-        return []
-
-    async def load_rules(self, *policies: Policy) -> list[RuleFile]:
-        """Returns the local rules. A faulty file stops the work until it is mended, and refuses no one's bond."""
-        try:
-            local = self.local_rules()
-            await self.opa.include([*local, *(rules for policy in policies for rules in policy.rego or ())])
-        except Refused as refusal:
-            raise Unavailable("policy", str(refusal)) from None
-        return local
-
-    async def health(self) -> dict[str, PartHealth]:
-        own, engine = (await super().health())[self.name], await part_health(self.opa.probe, None)
-        if own.ready:
-            own = msgspec.structs.replace(engine, pid=own.pid)
-        return {self.name: own, self.opa.name: msgspec.structs.replace(engine, pid=self.opa.pid)}
-
-    async def aclose(self) -> None:
-        await self.opa.close()
-        await super().aclose()
 
 
 _without = lru_cache(maxsize=4)(Trust.without)

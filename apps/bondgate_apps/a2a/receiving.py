@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bondgate.home import Door
+from bondgate.settings import Door
 from bondgate_apps.a2a import PORT, require_extra
 from bondgate_apps.web import Listener
 from bondgate_contracts.errors import Reason, Refused

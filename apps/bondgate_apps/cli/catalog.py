@@ -23,9 +23,9 @@ PANELS: Final = {
         "health": "running.health",
         "worker": "running.worker",
         "add": "participants.add",
-        "key list": "keys.list_keys",
-        "key protect": "keys.protect",
         "policy add": "policies.add",
+        "remove": "participants.remove",
+        "policy replace": "policies.replace",
         "policy check": "policies.check",
     },
     "Context": {
@@ -65,6 +65,19 @@ PANELS: Final = {
         "token list": "serving.list_tokens",
         "token revoke": "serving.revoke_token",
     },
+    "Operations": {
+        "invite": "participants.invite",
+        "join": "participants.join",
+        "key list": "keys.list_keys",
+        "key rotate": "keys.rotate",
+        "key protect": "keys.protect",
+        "backup": "deploying.backup",
+        "restore": "deploying.restore",
+        "deploy tls": "deploying.tls",
+        "deploy render": "deploying.render",
+        "deploy provision": "deploying.provision",
+        "deploy split": "deploying.split",
+    },
     "With files alone, as Parabiont and Axionorm": {
         "keygen": "files.keygen",
         "filter": "files.filter_candidate",
@@ -77,6 +90,7 @@ PANELS: Final = {
     },
 }
 _GROUPS: Final = {
+    "deploy": ("A bus that other machines reach.", "provision"),
     "approvals": ("Standing approvals.", "list"),
     "key": ("Participants' keys.", "list"),
     "action-policy": ("Which agents may do which actions.", "put ops.yaml"),

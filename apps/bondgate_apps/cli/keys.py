@@ -1,17 +1,19 @@
 """Commands for keys."""
 
 import time
+from functools import cache
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bondgate.home import Home
-from bondgate.keys import key_bytes, replace_file
+from bondgate.keys import is_protected, key_bytes, replace_file
 from bondgate_apps.cli import passphrases
-from bondgate_apps.cli.options import HomeOption, JsonOption
-from bondgate_apps.cli.output import present, say, table, when
+from bondgate_apps.cli.options import HomeOption, JsonOption, blocking, duration
+from bondgate_apps.cli.output import present, save_json, say, table, when
 from bondgate_contracts.encoding import Record
-from bondgate_contracts.trust import Role
+from bondgate_contracts.trust import Role, key_id
 
 
 class ListedKey(Record, frozen=True):
@@ -28,12 +30,12 @@ def list_keys(home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example: bondgate key list
     """
     listed, keys = Home(home).listed(), []
-    for key_id, (owner, _) in listed.history().keys.items():
-        ends_at = listed.ended_keys.get(key_id)
+    for name, (owner, _) in listed.history().keys.items():
+        ends_at = listed.ended_keys.get(name)
         state = "revoked" if ends_at == 0 else "removed" if owner.removed else "active"
         if ends_at and state == "active":
             state = "retiring" if ends_at > time.time() else "retired"
-        keys.append(ListedKey(key_id, owner.name, owner.role, state, ends_at or None))
+        keys.append(ListedKey(name, owner.name, owner.role, state, ends_at or None))
     rows = [(key.key_id, key.name, key.role, key.state, key.ends_at and when(key.ends_at)) for key in keys]
     present(keys, as_json, lambda _: table(("key", "name", "role", "state", "ends"), rows))
 
@@ -54,3 +56,44 @@ def protect(
     replace_file(place.key_file(name), key_bytes(identity, passphrase))
     outcome = f"The key of {name} has {'no' if remove else 'a'} passphrase now."
     present({"name": name, "protected": not remove}, as_json, lambda _: say(outcome))
+
+
+@blocking
+async def rotate(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A participant.")],
+    overlap: Annotated[
+        float | None,
+        duration("--overlap", "How long the old key still counts. Default: as long as a bond can need it.", "DURATION"),
+    ] = None,
+    now: Annotated[bool, typer.Option("--now", help="Use the new key at once, though other machines lack it.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the new public key, for --public-key.")
+    ] = None,
+    public_key: Annotated[Path | None, typer.Option(metavar="FILE", help="List a new key made elsewhere.")] = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give a participant a new key. With other machines about, the first run stages it and the second uses it.
+
+    Example: bondgate key rotate signer
+    """
+    from bondgate_deploy import rotation
+    from bondgate_deploy.running import await_followed
+
+    place = Home(home, cache(passphrases.existing))
+    role, seconds = place.participant(name).role, rotation.longest_need(place) if overlap is None else overlap
+    new = rotation.add_remote_key(place, name, public_key, seconds) if public_key else None
+    if not new and not rotation.staged_file(place, name).exists():
+        locked = place.key_file(name).exists() and is_protected(place.key_file(name).read_bytes())
+        card = rotation.stage(place, name, passphrase := passphrases.new(name, role) if locked else None)
+        place.passphrase = lambda _: str(passphrase)
+        if out:
+            save_json(out, card)
+        if (place.remote() or not place.settings.run_bus) and not now:
+            told = f"The key {key_id(card.key)} is staged. Once the bus and every other home list it, run this again."
+            present({"name": name, "key_id": key_id(card.key), "state": "staged"}, as_json, lambda _: say(told))
+            return
+    await await_followed(place, name, is_new=False)
+    new = new or rotation.activate(place, name, seconds)
+    told = f"{name} has the key {new}. Its earlier keys count until {when(time.time() + seconds)}."
+    present({"name": name, "key_id": new, "state": "active"}, as_json, lambda _: say(told))

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from functools import wraps
@@ -56,6 +57,7 @@ OptionalBond = Annotated[str | None, typer.Argument(metavar="[BOND]", help="A bo
 ItemOption = Annotated[
     str | None, typer.Option("--item", metavar="DIGEST", help="Every bond that holds this item's text; see `find`.")
 ]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 OutOption = Annotated[Path, typer.Option("--out", metavar="FILE", help="A new file. None is ever overwritten.")]
 
 
@@ -74,3 +76,9 @@ def acting(home: Path | None, name: str | None, *roles: Role, deciding: bool = F
     if deciding and len(names) > 1:
         raise Refused(Reason.INVALID_INPUT, f"say who signs this with --as: {', '.join(names)}")
     return aclosing(Gate(place, names[0]))
+
+
+def confirm(question: str, yes: bool, as_json: bool) -> None:
+    """Where no one can be asked, nothing is done without --yes."""
+    if not yes and (as_json or not sys.stdin.isatty() or not typer.confirm(f"{question} Go on?", err=True)):
+        raise Refused(Reason.NOT_CONFIRMED, f"{question} Nothing was changed; give --yes to go on.")

@@ -29,7 +29,11 @@ def print_json(value: object, indent: int | None = None) -> None:
 
 
 def save_json(path: Path, value: object) -> None:
-    write_private(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    write_private(path, json_bytes(value))
+
+
+def json_bytes(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
 
 
 def say(line: str = "", colour: str | None = None, *, bold: bool = False) -> None:

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bondgate.home import Home
-from bondgate_apps.cli.options import HomeOption, JsonOption, blocking
+from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, YesOption, acting, blocking, confirm
 from bondgate_apps.cli.output import count, note, present, print_json, say
 from bondgate_apps.cli.verdicts import show_verdicts
+from bondgate_contracts.errors import Unavailable
 from bondgate_contracts.items import Item, Verdict
 from bondgate_contracts.policy import Policy
+from bondgate_contracts.status import State
 from bondgate_contracts.trust import Role
 from bondgate_policies.policy_files import load_policy
 
@@ -27,7 +29,7 @@ async def add(file: PolicyArgument, home: HomeOption = None, as_json: JsonOption
 
     Example: bondgate policy add vendor.yaml
     """
-    from bondgate_deploy.setup import add_policy
+    from bondgate_deploy.home_policies import add_policy
 
     place = Home(home)
     await checked_policy(file)
@@ -40,6 +42,37 @@ async def add(file: PolicyArgument, home: HomeOption = None, as_json: JsonOption
         note(f"Its quorum is {rules.quorum}, with {count(eligible, 'operator')} here: bondgate add operator NAME")
     result = {"policy_id": policy.policy_id, "policy_digest": policy.digest}
     present(result, as_json, lambda _: say(f"Added the policy {policy.policy_id}, with the digest {policy.digest}."))
+
+
+@blocking
+async def replace(
+    file: PolicyArgument,
+    yes: YesOption = False,
+    home: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Change a policy. It says first how many live bonds that will end.
+
+    Example: bondgate policy replace vendor.yaml
+    """
+    from bondgate_deploy.home_policies import replace_policy
+
+    policy, ending = await checked_policy(file), 0
+    async with acting(home, name, Role.OPERATOR) as gate:
+        if gate.home.policy(policy.policy_id).digest != policy.digest:
+            try:
+                ending = sum(each.policy_id == policy.policy_id for each in await gate.statuses(State.LIVE))
+            except Unavailable as error:
+                confirm(f"This ends the policy's live bonds, which cannot be counted: {error}.", yes, as_json)
+    if ending:
+        note(warning := f"This ends {count(ending, 'live bond')}, and the policy's standing approvals.")
+        confirm(warning, yes, as_json)
+    replace_policy(gate.home, file)
+    result = {"policy_id": policy.policy_id, "policy_digest": policy.digest, "ended": ending}
+    present(result, as_json, lambda _: say(f"The policy {policy.policy_id} now has the digest {policy.digest}."))
+    if elsewhere := gate.home.remote():
+        note(f"These have the old one until they join again: {', '.join(elsewhere)}.")
 
 
 @blocking

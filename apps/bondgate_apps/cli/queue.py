@@ -84,7 +84,8 @@ async def _answer_bond(gate: Gate, shown: Review, stand_for: float | None) -> No
             quote(before.text)
         if await _choose("  Tick it?", ("yes", "no"), _suggestion(item, shown)) == "yes":
             ticked.append(item.id)
-    choices = ("approve", "reject", "skip") if ticked else ("reject", "skip")
+    covered = any(item.standing == "approved" for item in shown.items)
+    choices = ("approve", "reject", "skip") if ticked or covered else ("reject", "skip")
     match await _choose(f"{count(len(ticked), 'item')} ticked. What now?", choices, "skip"):
         case "approve":
             await gate.approve(shown.bond_id, ticked, stand_for=stand_for)

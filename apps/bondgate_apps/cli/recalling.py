@@ -43,6 +43,8 @@ async def find(
     wanted = open_document(Path("-"), Reason.INVALID_INPUT).text() if text == "-" else text
     async with acting(home, name, Role.OPERATOR) as gate:
         present(await gate.find(wanted), as_json, _show_found)
+        if gate.home.trust().having(Role.ISSUER):
+            note("Bonds from outside issuers were not searched: the reviewer never sees their text.")
 
 
 @blocking
@@ -85,6 +87,8 @@ async def revoke(
         print_json(msgspec.to_builtins(done) | {"also_live": siblings})
     else:
         _show_confirmation(done, siblings)
+        if purge:
+            say("The reviewer has erased the text. The bus keeps a released bond for two hours, and backups for good.")
         if done.bonds:
             next_step(f"exposure --item {item}" if item else f"exposure {short(done.bonds[0])}")
     raise typer.Exit(UNAVAILABLE if done.unconfirmed else 0)

@@ -56,6 +56,9 @@ async def approve(
         list[str] | None, typer.Argument(metavar="[ITEM_ID]...", help="The others are declined.")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Approve every item that waits.")] = False,
+    none: Annotated[
+        bool, typer.Option("--none", help="Decline all that waits; standing approvals still count.")
+    ] = False,
     stand_for: Annotated[
         float | None, duration("--for", "Let it stand for the service's later, identical items.", "DURATION")
     ] = None,
@@ -73,10 +76,12 @@ async def approve(
         async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
             _present_answer("request_id", await gate.approve_action(bond), "approved", as_json)
         return
-    if every == bool(item_ids):
+    if every + none + bool(item_ids) != 1:
         raise Refused(Reason.INVALID_INPUT, "either name the items to approve, or give --all")
     async with acting(home, name, Role.OPERATOR, deciding=True) as gate:
-        present(await gate.approve(bond, item_ids or "all", stand_for=stand_for), as_json, show_progress)
+        present(
+            await gate.approve(bond, "all" if every else item_ids or [], stand_for=stand_for), as_json, show_progress
+        )
 
 
 @blocking
@@ -162,7 +167,9 @@ def _show_review(review: Review) -> None:
             show_item(item)
     # The whole id, so that what is signed is what was shown, whatever has been submitted since.
     bond = review.bond_id
-    if review.pending:
+    if review.pending and all(item.reasons for item in review.items):
+        next_step(f"reject {bond} --reason TEXT    (the policy drops every item)")
+    elif review.pending:
         next_step(f"approve {bond} --all", f"approve {bond} ITEM_ID...", f"reject {bond} --reason TEXT")
     else:
         next_step(f"status {short(bond)}")

@@ -91,13 +91,13 @@ async def up(
     if state := running.run_state(place):
         if sorted(left_out) != state.without:
             raise Refused(Reason.ALREADY_EXISTS, "this home is running with other parts; run `bondgate down` first")
-        parts = await running.health_once(place, lambda parts: not running.unready(parts, left_out), 10)
+        parts = await running.health_once(place, lambda parts: not running.unready_here(place, parts, left_out), 10)
     else:
         prepare()
         note("Starting the bus and the workers.")
         command = bondgate_command("up", "--home", place.path, *(f"--without={name}" for name in left_out))
         parts = await running.start_detached(place, command, left_out)
-    failed = running.unready(parts, left_out)
+    failed = running.unready_here(place, parts, left_out)
     if as_json or failed:
         _present_health(parts, as_json)
     else:
@@ -122,6 +122,7 @@ def down(home: HomeOption = None, as_json: JsonOption = False) -> None:
 @blocking
 async def worker(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A worker's role, or a receiver's name.")],
+    metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics, /ready and /live.")] = None,
     home: HomeOption = None,
 ) -> None:
     """Run one worker in the foreground.
@@ -139,6 +140,10 @@ async def worker(
         from bondgate_apps.a2a.receiving import open_door
 
         beside.append(partial(open_door, door))
+    if address := metrics or place.settings.metrics.get(name):
+        from bondgate_apps.metrics import serve_metrics
+
+        beside.append(partial(serve_metrics, address))
     await run_worker(Site(place, name, lambda: programs.find(programs.OPA, note).path), beside)
 
 

@@ -80,7 +80,7 @@ def _show_proposal(proposal: Proposal, items: list[Item], policy: Policy) -> Non
         say(f"There is no preview of what the policy will drop: {proposal.preview_error}.", "yellow")
     else:
         show_verdicts(items, proposal.items, policy)
-    next_step(f"show {short(proposal.bond_id)}")
+    next_step(f"show {short(proposal.bond_id)}", f"status {short(proposal.bond_id)}")
 
 
 async def _keep_live(gate: Gate, bond_id: str, seconds: float) -> list[str]:

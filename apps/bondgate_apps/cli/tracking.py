@@ -94,7 +94,7 @@ def _show_status(found: BondStatus) -> None:
     for receiver, state in found.receivers.items():
         say(f"  At {receiver}: {state}")
     if any(item.kept is not None for item in found.items):
-        say(f"  Kept {sum(bool(item.kept) for item in found.items):,} of {count(len(found.items), 'item')}.")
+        say(f"  The filter kept {sum(bool(item.kept) for item in found.items):,} of {count(len(found.items), 'item')}.")
     for item in found.items:
         if item.reasons:
             say(f"  Dropped {item.id}: {explain(item.reasons)}")

@@ -4,23 +4,21 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from bondgate.bus import Bus
 from bondgate.home import Home
-from bondgate.keys import load_key
 from bondgate_contracts import subjects
 from bondgate_contracts.capsule import seal
 from bondgate_contracts.delivery import Delivery
 from bondgate_contracts.signing import receive
 from bondgate_contracts.trust import Role
-from bondgate_deploy.topology import ADMIN
+from bondgate_deploy.topology import admin_bus
 
 
 async def resend_edited(home: Home, text: str) -> None:
     """Take the newest delivery off the bus, put `text` in its first item, and sign it all again."""
     policy, signer = home.policy(None), home.identity(Role.SIGNER)
-    async with aclosing(Bus(home.settings, load_key(home.key_file(ADMIN), ADMIN), home.trust)) as bus:
+    async with aclosing(admin_bus(home)) as bus:
         streams = (await bus.connection()).jetstream()
-        stored = await streams.get_last_msg(subjects.STREAM_OF[Role.RECEIVER].name, subjects.delivery(policy.audience))
+        stored = await streams.get_last_msg(subjects.DELIVERIES.name, subjects.delivery(policy.audience))
         delivery = receive(stored.data or b"", Delivery, home.trust()).message
         capsule = delivery.envelope.capsule
         first, *others = (item.labelled(policy.required_labels) for item in capsule.state)

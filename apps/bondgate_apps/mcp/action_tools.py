@@ -28,6 +28,7 @@ class PolicyArguments(Record, frozen=True):
     max_ttl_seconds: float | UnsetType | None = UNSET
     require_approval_by: Names = UNSET
     approval_actions: Names = UNSET
+    approval_seconds: int | UnsetType = UNSET
     require_context: bool | UnsetType = UNSET
 
 

@@ -11,7 +11,7 @@ from bondgate_contracts.queries import Progress
 from bondgate_contracts.requests import Page
 from bondgate_contracts.signing import Signed, Verified
 from bondgate_contracts.trail import Filing, SignedRecord, StoredRecord
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 SCHEMA: Final = """
 CREATE TABLE events (

@@ -9,7 +9,7 @@ from bondgate_contracts import merkle
 from bondgate_contracts.signing import Identity, Signed, unverified
 from bondgate_contracts.trail import Checkpoint
 from bondgate_workers.database import store_fault
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 # `nodes` has the root of each full subtree that ends with that record, by height: first of all, its leaf.
 SCHEMA: Final = """

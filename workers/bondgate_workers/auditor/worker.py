@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from typing import Final
+from weakref import WeakValueDictionary
 
 import msgspec
 
-from bondgate_contracts import events
+from bondgate_contracts import events, limits
 from bondgate_contracts.candidate import Manifest, bond_id_of, is_pipeline_id
-from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.events import Event, require_witness
 from bondgate_contracts.queries import GetOrigin, GetStatus, GetTrail, ListStatuses, TrailRecord
 from bondgate_contracts.requests import Page
@@ -27,8 +28,11 @@ from bondgate_contracts.trail import (
 from bondgate_contracts.trust import Participant, Role, Trust
 from bondgate_workers.auditor import records, tree
 from bondgate_workers.auditor.notices import Notices
-from bondgate_workers.store import Transaction
-from bondgate_workers.worker import Handlers, Site, StreamWorker
+from bondgate_workers.changes import Changes
+from bondgate_workers.database import Schema
+from bondgate_workers.stream_worker import StreamWorker
+from bondgate_workers.transaction import Transaction
+from bondgate_workers.worker import Handlers, Site
 
 SCHEMA: Final = f"""
 {records.SCHEMA}
@@ -43,11 +47,12 @@ ROWS_PER_PAGE: Final = 20
 
 class Auditor(StreamWorker[Event]):
     consumes = Event
-    schema = SCHEMA
+    schema = Schema(SCHEMA)
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._notices = Notices(site.home.settings.webhook_url)
+        self._watched: WeakValueDictionary[str, Changes] = WeakValueDictionary()
         self._revoked_keys: frozenset[str] = frozenset()
         self._senders: tuple[object, Trust] | None = None
 
@@ -70,6 +75,14 @@ class Auditor(StreamWorker[Event]):
         async with self.store.transaction() as transaction:
             for event in await records.revocations_of_no_bond(transaction):
                 self._note_revocation(event)
+
+    def unpack(self, data: bytes) -> list[bytes]:
+        """A worker sends the events that it has waiting as one JSON array."""
+        if data.startswith(b"["):
+            with suppress(ValueError, RecursionError):
+                if len(several := msgspec.json.decode(data, type=list[msgspec.Raw])) <= limits.EVENTS_PER_MESSAGE_MAX:
+                    return [bytes(each) for each in several]
+        return [data]
 
     def senders(self) -> Trust:
         """A key ends where its revocation stands in the trail. What it signed before that may still be on its way."""
@@ -99,6 +112,8 @@ class Auditor(StreamWorker[Event]):
             for origin in event.fact.rests_on if isinstance(event.fact, events.Decided) else ():
                 await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", origin, event.bond_id)
         self._notices.tell(event)
+        if watched := self._watched.get(event.bond_id or ""):
+            watched.notify()
 
     async def aclose(self) -> None:
         await self._notices.aclose()
@@ -114,11 +129,13 @@ class Auditor(StreamWorker[Event]):
             return await self._origin(transaction, bond_id)
 
     async def get_status(self, query: GetStatus, asker: Participant) -> BondStatus:
+        await self.catch_up()
         bond_id = await self.bond_for(asker, query.bond)
-        return await self.store.changes.watch(lambda: self._status(bond_id), lambda now: now.is_settled, query.wait)
+        changes = self._watched.setdefault(bond_id, Changes())
+        return await changes.watch(lambda: self._status(bond_id), lambda now: now.is_settled, query.wait)
 
     async def list_statuses(self, query: ListStatuses, asker: Participant) -> Page[BondStatus]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             rows = await transaction.rows(
                 "SELECT number, id FROM bonds WHERE number > ? AND (? OR service = ?) ORDER BY number LIMIT ?",
@@ -131,7 +148,7 @@ class Auditor(StreamWorker[Event]):
     async def get_trail(self, query: GetTrail, asker: Participant) -> Page[TrailRecord]:
         if query.bond is None and asker.role is not Role.OPERATOR:
             raise Refused(Reason.NOT_PERMITTED, "a service sees the trail of its own bonds only; name one")
-        await self.intake.catch_up()
+        await self.catch_up()
         bonds = None if query.bond is None else [await self.bond_for(asker, query.bond)]
         async with self.store.transaction() as transaction:
             page = await records.page(transaction, bonds, query.after)
@@ -139,7 +156,7 @@ class Auditor(StreamWorker[Event]):
         return Page(rows, page.cursor, page.more)
 
     async def get_story(self, query: GetStory, _operator: Participant) -> Page[SignedRecord]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             return await records.page(transaction, query.bonds, query.after, with_actions=True)
 
@@ -153,7 +170,7 @@ class Auditor(StreamWorker[Event]):
 
     async def get_checkpoint(self, _query: GetCheckpoint, _operator: Participant) -> Signed:
         """If the tree cannot grow, the last checkpoint is what shows the verifier why."""
-        await self.intake.catch_up()
+        await self.catch_up()
         with suppress(Unavailable):
             await self._grow_tree()
         async with self.store.transaction() as transaction:
@@ -167,7 +184,7 @@ class Auditor(StreamWorker[Event]):
             return await tree.proofs(transaction, query.indexes, query.size)
 
     async def list_behind(self, query: ListBehind, _operator: Participant) -> list[str]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             return [each.worker for each in query.workers if not await records.has_all(transaction, each)]
 
@@ -175,7 +192,7 @@ class Auditor(StreamWorker[Event]):
         more = True
         while more:
             async with self.store.transaction() as transaction:
-                more = await tree.grow(transaction, self.identity, now=self.now())
+                more = await tree.grow(transaction, self.identity(), now=self.now())
 
     def _note_revocation(self, event: Event) -> None:
         if isinstance(event.fact, events.Revoked):
@@ -185,7 +202,10 @@ class Auditor(StreamWorker[Event]):
         async with self.store.transaction() as transaction:
             origin = await self._origin(transaction, bond_id)
             steps = await records.steps(transaction, bond_id)
-        return status_of(origin, steps, self.trust(), now=self.now())
+        digest, epoch = None, self.revocations.epoch
+        with suppress(BondgateError):  # A status is worth having even while a policy file is broken.
+            digest = self.policy(origin.policy_id).digest
+        return status_of(origin, steps, self.trust(), now=self.now(), epoch=epoch, policy_digest=digest)
 
     async def _origin(self, transaction: Transaction, bond_id: str) -> Origin:
         (data,) = await transaction.row("SELECT origin FROM bonds WHERE id = ?", bond_id)

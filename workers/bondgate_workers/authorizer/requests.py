@@ -10,7 +10,7 @@ from bondgate_contracts.actions import ActionRequest
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.requests import Page
 from bondgate_contracts.signing import Signed
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 # `asked` is a digest of who asks for exactly what. A row goes when its approval is used, or at `ends_at`.
 SCHEMA: Final = """

@@ -18,7 +18,8 @@ from bondgate_contracts.signing import Signed, verify
 from bondgate_contracts.trust import Participant, Role
 from bondgate_policies import action_rules as rules
 from bondgate_workers.authorizer import requests
-from bondgate_workers.store import Transaction
+from bondgate_workers.database import Schema
+from bondgate_workers.transaction import Transaction
 from bondgate_workers.worker import Handlers, Worker
 
 # A block can be redeemed only while it has a row, so nothing is redeemed that this store did not issue.
@@ -35,7 +36,7 @@ _NO_SESSION: Final = SessionState([], 0, 0)
 
 
 class Authorizer(Worker):
-    schema = SCHEMA
+    schema = Schema(SCHEMA, on_new_epoch=("DELETE FROM blocks", "DELETE FROM requests"))
 
     def handlers(self) -> Handlers:
         return {
@@ -175,7 +176,9 @@ class Authorizer(Worker):
             query.session,
         )
         now, ttl = self.now(), rules.lifetime(policy, ask.ttl_seconds)
-        block = blocks.issue(policy.policy_id, approver, binding, self.home.hmac_key(), self.identity, now=now, ttl=ttl)
+        block = blocks.issue(
+            policy.policy_id, approver, binding, self.home.hmac_key(), self.identity(), now=now, ttl=ttl
+        )
         await transaction.run(
             "INSERT INTO blocks VALUES (?, ?, ?, 0)", binding.block_id, now + ttl, signed and signed.encode()
         )

@@ -8,7 +8,7 @@ from bondgate_contracts.actions import SessionState
 from bondgate_contracts.capsule import Capsule
 from bondgate_contracts.encoding import digest
 from bondgate_contracts.revocation import KEY_PREFIX
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 # A row of `bonds` pins a bond to the first delivery seen with valid evidence, for good (G4).
 # Text is in `deliveries` alone, and only while the bond is live.
@@ -25,6 +25,8 @@ CREATE TABLE reads (session TEXT NOT NULL, bond_id TEXT NOT NULL, UNIQUE (bond_i
 CREATE INDEX reads_of_session ON reads (session);
 CREATE TABLE tainted (session TEXT PRIMARY KEY, bond_id TEXT NOT NULL) WITHOUT ROWID;
 """
+# Any bond that was read may have been revoked in the time that the restored log has forgotten.
+ON_NEW_EPOCH: Final = ("DELETE FROM deliveries", "INSERT OR IGNORE INTO tainted SELECT session, bond_id FROM reads")
 
 
 class State(StrEnum):
@@ -99,13 +101,11 @@ async def note_read(transaction: Transaction, bond_id: str, served: events.Serve
     transaction.record(bond_id, served)
 
 
-async def session_state(transaction: Transaction, session: str) -> SessionState:
+async def session_state(transaction: Transaction, session: str, as_of: int) -> SessionState:
     newest = await transaction.column(
         "SELECT bond_id FROM reads WHERE session = ? ORDER BY rowid DESC LIMIT ?", session, limits.PAGE_SIZE
     )
-    count, as_of = await transaction.row(
-        "SELECT (SELECT COUNT(*) FROM reads WHERE session = ?), events FROM worker", session
-    )
+    (count,) = await transaction.row("SELECT COUNT(*) FROM reads WHERE session = ?", session)
     return SessionState(newest[::-1], count, as_of)
 
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Final
 
-from bondgate_contracts import events, limits
+from bondgate_contracts import epochs, events, limits
 from bondgate_contracts.actions import CheckSession, SessionState
 from bondgate_contracts.candidate import is_pipeline_id
 from bondgate_contracts.capsule import Capsule, Envelope, require_within_lease
@@ -26,11 +26,12 @@ from bondgate_contracts.revocation import KEY_PREFIX, Entry
 from bondgate_contracts.signing import Signed, Verified, verify
 from bondgate_contracts.trust import Participant, Role
 from bondgate_policies.screening import rescreen
-from bondgate_workers.database import store_fault
+from bondgate_workers.database import Schema, store_fault
 from bondgate_workers.receiver import ledger
 from bondgate_workers.receiver.ledger import State
-from bondgate_workers.store import Transaction
-from bondgate_workers.worker import Handlers, ScreeningWorker
+from bondgate_workers.screening_worker import ScreeningWorker
+from bondgate_workers.transaction import Transaction
+from bondgate_workers.worker import Handlers
 
 CONFIRM_WAIT_SECONDS: Final = 2.5
 # What a stored delivery can come to be refused for. Any other fault in it means that the row was edited.
@@ -43,7 +44,7 @@ _FRESH_SESSION: Final = "start a fresh model session"
 
 class Receiver(ScreeningWorker[Delivery]):
     consumes = Delivery
-    schema = ledger.SCHEMA
+    schema = Schema(ledger.SCHEMA, on_new_epoch=ledger.ON_NEW_EPOCH)
 
     def handlers(self) -> Handlers:
         return {
@@ -92,7 +93,7 @@ class Receiver(ScreeningWorker[Delivery]):
         async def look() -> Page[LiveBond]:
             purposes = {policy.digest: policy.purpose for policy in self.policies().values()}
             async with self._serving() as transaction:
-                await _require_untainted(transaction, query.session.id)
+                await self._require_untainted(transaction, query.session.id)
                 rows = await ledger.listed(transaction, query.after)
             live = [
                 LiveBond(
@@ -112,8 +113,8 @@ class Receiver(ScreeningWorker[Delivery]):
     async def check_session(self, query: CheckSession, _authorizer: Participant) -> SessionState:
         """G9: with a stale revocation status there is no answer, and so no permission."""
         async with self._serving() as transaction:
-            await _require_untainted(transaction, query.session)
-            return await ledger.session_state(transaction, query.session)
+            await self._require_untainted(transaction, query.session)
+            return await ledger.session_state(transaction, query.session, self.store.events)
 
     async def confirm(self, query: ConfirmRevocations, _asker: Participant) -> None:
         if not await self.store.changes.until(
@@ -182,6 +183,7 @@ class Receiver(ScreeningWorker[Delivery]):
         async with self.store.transaction() as transaction:
             require_within_lease(capsule.issued_at, capsule.expires_at, now=self.now())
             self._require_unrevoked([capsule.bond_id, *(KEY_PREFIX + key for key in keys)])
+            epochs.require_approved_within(self.epoch, admissible.approved_at)
             require_still_standing(admissible, self.revocations.targets, now=self.now())
             if not await ledger.pin(transaction, capsule.bond_id, signed.digest, State.ADMITTED, " ".join(keys)):
                 raise _replayed()
@@ -211,7 +213,7 @@ class Receiver(ScreeningWorker[Delivery]):
         self._require_unrevoked([bond_id])
         if state == State.REVOKED:
             raise Refused(Reason.REVOKED, f"a key or a bond that it rests on is revoked; {_FRESH_SESSION}")
-        await _require_untainted(transaction, session)
+        await self._require_untainted(transaction, session)
         if state != State.ADMITTED:
             raise Refused(Reason.UNKNOWN_BOND, f"{self.name} has not admitted the bond {bond_id}")
         if data is None:
@@ -237,6 +239,13 @@ class Receiver(ScreeningWorker[Delivery]):
                 raise
             raise store_fault(self.name, f"the stored bond does not verify: {refusal}") from None
 
+    async def _require_untainted(self, transaction: Transaction, session: str) -> None:
+        epochs.require_session_within(self.epoch, session)
+        if bond_id := await ledger.tainted_by(transaction, session):
+            raise Refused(
+                Reason.SESSION_TAINTED, f"this model session has read {bond_id}, which is revoked; {_FRESH_SESSION}"
+            )
+
     def _require_unrevoked(self, targets: Iterable[str]) -> None:
         if not self.revocations.targets.isdisjoint(targets):
             raise Refused(Reason.REVOKED, f"the bond is revoked; if a model has read it, {_FRESH_SESSION}")
@@ -246,13 +255,6 @@ def require_speaks_for(gateway: Participant, session: ModelSession, receiver: st
     if gateway.receiver != receiver:
         raise Refused(Reason.NOT_PERMITTED, f"{gateway.name} belongs to {gateway.receiver}, not {receiver}")
     gateway.require_speaks_for(session.agent)
-
-
-async def _require_untainted(transaction: Transaction, session: str) -> None:
-    if bond_id := await ledger.tainted_by(transaction, session):
-        raise Refused(
-            Reason.SESSION_TAINTED, f"this model session has read the revoked bond {bond_id}; {_FRESH_SESSION}"
-        )
 
 
 def _replayed() -> Refused:

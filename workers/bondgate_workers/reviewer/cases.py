@@ -9,7 +9,7 @@ from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.queries import PendingBond
 from bondgate_contracts.requests import Page
 from bondgate_contracts.signing import Signed, Verified
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 # `outcome` is null while a bond is pending. `ends_at` is when it ended, or the latest that it can.
 SCHEMA: Final = """
@@ -58,6 +58,16 @@ async def add(transaction: Transaction, bond_id: str, manifest: Verified[Manifes
         *(bond_id, about.by, about.policy_id, len(about.items), review_by, manifest.signed.encode()),
     )
     return Case(added[0], bond_id, manifest, None, review_by, []) if added else None
+
+
+async def require_room(transaction: Transaction, service: str, most: int, *, now: int) -> None:
+    (count,) = await transaction.row(
+        "SELECT COUNT(*) FROM bonds WHERE service = ? AND review_by >= ? AND outcome IS NULL", service, now
+    )
+    if count > most:
+        raise Refused(
+            Reason.TOO_MANY_PENDING, f"{service} has {most:,} bonds pending, which is its limit (pending_bonds_max)"
+        )
 
 
 async def get(transaction: Transaction, bond_id: str) -> Case:

@@ -10,7 +10,7 @@ from bondgate_contracts.candidate import Candidate
 from bondgate_contracts.encoding import digest
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.holdings import Holding, fingerprint, folded
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 # `bond` is a number of the table `bonds`. A row of `items` outlasts its text. `recalled.last` is the number of the
 # newest bond at the time of the recall: later ones lose the item, and so do not count as holding it.
@@ -86,12 +86,12 @@ async def fingerprint_of(transaction: Transaction, prefix: str) -> bytes:
     return bytes(found[0])
 
 
-async def holders(transaction: Transaction, text: bytes) -> dict[str, list[str]]:
+async def holders(transaction: Transaction, text: bytes, *, also_later: bool = False) -> dict[str, list[str]]:
     """The ids under which each bond holds the text with this fingerprint."""
     rows = await transaction.rows(
         f"SELECT bonds.id, items.id FROM items JOIN bonds ON number = bond WHERE {_SAME_TEXT.format('?1')}"
-        " AND bond <= IFNULL((SELECT last FROM recalled WHERE fingerprint = ?1), bond) ORDER BY bond, position",
-        text,
+        " AND (?2 OR bond <= IFNULL((SELECT last FROM recalled WHERE fingerprint = ?1), bond)) ORDER BY bond, position",
+        *(text, also_later),
     )
     held: dict[str, list[str]] = {}
     for bond_id, item_id in rows:
@@ -99,9 +99,9 @@ async def holders(transaction: Transaction, text: bytes) -> dict[str, list[str]]
     return held
 
 
-async def recall(transaction: Transaction, text: bytes, operator: str) -> list[str]:
+async def recall(transaction: Transaction, text: bytes, operator: str, *, also_later: bool) -> list[str]:
     is_new = await transaction.run("INSERT OR IGNORE INTO recalled SELECT ?, MAX(number) FROM bonds", text)
-    held = await holders(transaction, text)
+    held = await holders(transaction, text, also_later=also_later)
     for bond_id, item_ids in held.items() if is_new else ():
         transaction.record(bond_id, events.Recalled(operator, item_ids))
     return list(held)

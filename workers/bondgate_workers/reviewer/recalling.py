@@ -16,7 +16,8 @@ from bondgate_contracts.holdings import (
 )
 from bondgate_contracts.trust import Participant, Role
 from bondgate_workers.reviewer import cases, holdings
-from bondgate_workers.worker import Handlers, StreamWorker
+from bondgate_workers.stream_worker import StreamWorker
+from bondgate_workers.worker import Handlers
 
 
 class Recalling(StreamWorker[Candidate], ABC):
@@ -32,21 +33,20 @@ class Recalling(StreamWorker[Candidate], ABC):
         }
 
     async def find_text(self, query: FindText, _operator: Participant) -> list[Holding]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             return await holdings.find(transaction, query.text)
 
     async def get_holders(self, query: GetHolders, _operator: Participant) -> list[str]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             return list(await holdings.holders(transaction, await holdings.fingerprint_of(transaction, query.item)))
 
     async def recall_item(self, query: RecallItem, operator: Participant) -> list[str]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
-            bonds = await holdings.recall(
-                transaction, await holdings.fingerprint_of(transaction, query.item), operator.name
-            )
+            text = await holdings.fingerprint_of(transaction, query.item)
+            bonds = await holdings.recall(transaction, text, operator.name, also_later=query.for_purge)
         await self.published()
         return bonds
 
@@ -66,7 +66,7 @@ class Recalling(StreamWorker[Candidate], ABC):
 
     async def purge(self, query: Purge, asker: Participant) -> None:
         """The reply waits until the text has left the outbox and the write-ahead log too."""
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             for bond_id in query.bonds:
                 for number in await transaction.column(

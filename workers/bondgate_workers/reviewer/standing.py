@@ -9,7 +9,7 @@ from bondgate_contracts.queries import StandingApproval
 from bondgate_contracts.requests import Page
 from bondgate_contracts.review import Link, Precedent, standing_id
 from bondgate_contracts.signing import Signed, Verified
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 
 # One speaks for the bonds that are queued after it: those whose number is above `after`.
 SCHEMA: Final = """

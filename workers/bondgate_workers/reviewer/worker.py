@@ -14,16 +14,20 @@ from bondgate_contracts.revocation import Entry, Revocation
 from bondgate_contracts.signing import Verified, verify
 from bondgate_contracts.status import Origin
 from bondgate_contracts.trust import Participant, Role
+from bondgate_workers.database import Schema
 from bondgate_workers.reviewer import cases, holdings, standing
 from bondgate_workers.reviewer.cases import Case
 from bondgate_workers.reviewer.recalling import Recalling
-from bondgate_workers.store import Transaction
+from bondgate_workers.transaction import Transaction
 from bondgate_workers.worker import Handlers
 
 
 class Reviewer(Recalling):
     consumes = Candidate
-    schema = cases.SCHEMA + holdings.SCHEMA + standing.SCHEMA
+    schema = Schema(
+        cases.SCHEMA + holdings.SCHEMA + standing.SCHEMA,
+        on_new_epoch=("UPDATE bonds SET outcome = 'ended by a restore' WHERE outcome IS NULL", "DELETE FROM standing"),
+    )
 
     def handlers(self) -> Handlers:
         return {
@@ -50,6 +54,10 @@ class Reviewer(Recalling):
             counted, revoked = await self._tally(transaction, case, policy), bond_id in self.revocations.targets
             item_ids, waits = [item.id for item in candidate.items], bool(counted.undecided) and not revoked
             transaction.record(bond_id, events.Queued(candidate.manifest, item_ids, case.review_by, waits))
+            if waits:
+                await cases.require_room(
+                    transaction, manifest.message.by, self.home.settings.pending_bonds_max, now=self.now()
+                )
             if revoked:
                 await cases.end(transaction, bond_id, "revoked", now=self.now())
             elif not waits:
@@ -90,7 +98,7 @@ class Reviewer(Recalling):
         await self.published()
 
     async def list_pending(self, query: queries.ListPending, asker: Participant) -> Page[PendingBond]:
-        await self.intake.catch_up()
+        await self.catch_up()
         async with self.store.transaction() as transaction:
             return await cases.pending(transaction, _only_of(asker), query.after, now=self.now())
 

@@ -1,0 +1,150 @@
+"""Commands for a bus that other machines reach, and for backups."""
+
+import asyncio
+import time
+from contextlib import aclosing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bondgate.home import Home
+from bondgate_apps.cli.options import HomeOption, JsonOption, OutOption, blocking, duration
+from bondgate_apps.cli.output import next_step, note, present, say, when
+from bondgate_contracts.errors import Unavailable
+from bondgate_deploy import backups, rendering, splitting, topology
+from bondgate_deploy.rendering import OwnCertificates
+
+FolderOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+ListenOption = Annotated[str | None, typer.Option(metavar="HOST[:PORT]", help="What to bind. Default: the URL's.")]
+CertOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own chain. Default: from a private CA.")]
+KeyOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")]
+AuthorityOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Its CA. Default: the system's.")]
+
+
+def tls(
+    url: Annotated[str, typer.Argument(metavar="URL", help="tls://HOST:PORT, as every machine reaches the bus.")],
+    listen: ListenOption = None,
+    tls_cert: CertOption = None,
+    tls_key: KeyOption = None,
+    tls_ca: AuthorityOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Open the bus that `up` runs to other machines, under TLS.
+
+    Example: bondgate deploy tls tls://bus.example:4222 --listen 0.0.0.0
+    """
+    rendering.open_own_bus(Home(home), url, listen, OwnCertificates(tls_cert, tls_key, tls_ca))
+    present({"bus": url}, as_json, lambda _: say(f"The bus is {url} from the next start: `bondgate down`, then `up`."))
+
+
+def render(
+    out: FolderOption,
+    url: Annotated[list[str] | None, typer.Option("--url", metavar="URL", help="One, or three for a cluster.")] = None,
+    listen: ListenOption = None,
+    route: Annotated[
+        list[str] | None, typer.Option(metavar="HOST:PORT", help="For each node. Default: its port plus 2000.")
+    ] = None,
+    store: Annotated[Path | None, typer.Option(metavar="DIR", help="For the streams. Default: under --out.")] = None,
+    tenant: Annotated[list[Path] | None, typer.Option(metavar="HOME", help="Another home to share the bus.")] = None,
+    tls_cert: CertOption = None,
+    tls_key: KeyOption = None,
+    tls_ca: AuthorityOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the configuration of a bus that someone else runs, and point the home at it.
+
+    Example: bondgate deploy render --out nats --url tls://bus.example:4222
+    """
+    files = rendering.render(
+        Home(home),
+        out,
+        url or [],
+        listen=listen,
+        routes=route or [],
+        store=store,
+        others=[Home(each) for each in tenant or ()],
+        given=OwnCertificates(tls_cert, tls_key, tls_ca),
+    )
+    present({"files": [str(each) for each in files]}, as_json, lambda _: _show_rendered(files))
+
+
+@blocking
+async def provision(
+    replicas: Annotated[int | None, typer.Option(metavar="N", min=1, max=5, help="Default: one for each node.")] = None,
+    wait: Annotated[float, duration("--wait", "Keep trying this long, while the bus starts.")] = 0,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make the streams and consumers on the bus. Safe to repeat.
+
+    Example: bondgate deploy provision --wait 60
+    """
+    place, deadline = Home(home), time.monotonic() + wait
+    copies = replicas or len(place.settings.urls)
+    async with aclosing(topology.admin_bus(place)) as admin:
+        while True:
+            try:
+                await topology.provision(admin, place.trust(), copies)
+                break
+            except Unavailable:
+                if time.monotonic() >= deadline:
+                    raise
+                await asyncio.sleep(0.25)
+    present({"replicas": copies}, as_json, lambda _: say(f"The streams are there, with {copies} replica(s) each."))
+
+
+def split(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Participants whose keys are in this home.")],
+    out: FolderOption,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move participants into a home of their own, for a container or another account. Repeat it after a change.
+
+    Example: bondgate deploy split signer --out /srv/bondgate-signer
+    """
+    splitting.split(Home(home), names, target := Home(out))
+    present({"home": str(target.path)}, as_json, lambda _: say(f"The home of {', '.join(names)} is {target.path}."))
+
+
+def backup(out: OutOption, home: HomeOption = None, as_json: JsonOption = False) -> None:
+    """Save the home, running or not, in one file.
+
+    Example: bondgate backup --out bondgate.tar.gz
+    """
+    stores = backups.back_up(Home(home), out)
+    note("The backup holds this home's private keys, and item text. Keep it as you keep those.")
+    present(
+        {"file": str(out), "stores": stores},
+        as_json,
+        lambda _: say(f"Saved {', '.join(stores) or 'the home'} in {out}."),
+    )
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `backup` wrote.")],
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Restore a home that is down or lost. No bond or block from before is served or redeemed again.
+
+    Example: bondgate restore bondgate.tar.gz
+    """
+    present(backups.restore(Home(home), file), as_json, _show_restored)
+
+
+def _show_rendered(files: list[Path]) -> None:
+    for each in files:
+        say(f"Start or reload: nats-server --config {each}")
+    next_step("deploy provision --wait 60")
+
+
+def _show_restored(done: backups.Restoration) -> None:
+    say(f"Restored the backup of {when(done.backup_at)}. Nothing issued before now counts.", bold=True)
+    if done.kept:
+        say(f"Kept as they were, being sound and newer: {', '.join(done.kept)}.")
+    say("Repeat any recall, key revocation or action policy change made since the backup, and restart MCP hosts.")
+    next_step("up --detach")

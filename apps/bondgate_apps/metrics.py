@@ -1,0 +1,86 @@
+"""A worker's Prometheus metrics, and its readiness over HTTP. Neither tells anything of a bond."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Final
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from bondgate_apps.web import Listener
+from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.trust import Role
+from bondgate_workers.logs import log
+from bondgate_workers.loop import Loop
+from bondgate_workers.stream_worker import StreamWorker
+
+PORT: Final = 9400
+_BUCKETS: Final = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics:
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._registry = loop, (registry := CollectorRegistry())
+        ProcessCollector(registry=registry)
+        self._decisions = Counter(
+            "bondgate_decisions", "Messages and requests, by outcome.", ["worker", "kind", "code"], registry=registry
+        )
+        self._seconds = Histogram(
+            "bondgate_decision_seconds",
+            "The time to decide and commit.",
+            ["worker", "kind"],
+            registry=registry,
+            buckets=_BUCKETS,
+        )
+        self._ready, self._backlog, self._outbox, self._age = (
+            Gauge(f"bondgate_{name}", about, ["worker"], registry=registry).labels(loop.worker.name)
+            for name, about in (
+                ("ready", "1 while the worker has all that it needs."),
+                ("backlog", "Messages that wait in its streams."),
+                ("outbox", "Committed messages that the bus has not taken."),
+                ("revocation_age_seconds", "The age of the newest revocation status."),
+            )
+        )
+
+    def observe(self, kind: str, outcome: str, seconds: float) -> None:
+        self._decisions.labels(self._loop.worker.name, kind, outcome).inc()
+        self._seconds.labels(self._loop.worker.name, kind).observe(seconds)
+
+    async def scrape(self, _request: Request) -> Response:
+        worker, backlog = self._loop.worker, math.nan
+        with suppress(Unavailable):
+            backlog = await worker.backlog() if isinstance(worker, StreamWorker) else 0
+        age = worker.clock() - status.at_ms / 1000 if (status := worker.revocations.status) else math.inf
+        self._ready.set((await self._loop.desk.health())[worker.name].ready)
+        self._backlog.set(backlog)
+        self._outbox.set(len(worker.store.outbox))
+        self._age.set(0 if worker.me.role is Role.REVOCATION else age)
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def ready(self, _request: Request) -> Response:
+        own = (await self._loop.desk.health())[self._loop.worker.name]
+        return JSONResponse({"ready": own.ready, "waiting_on": own.waiting_on}, 200 if own.ready else 503)
+
+
+async def serve_metrics(address: str, loop: Loop) -> None:
+    metrics = Metrics(loop)
+    loop.worker.observe = metrics.observe
+    routes = [
+        Route("/metrics", metrics.scrape),
+        Route("/ready", metrics.ready),
+        Route("/live", PlainTextResponse("ok")),
+    ]
+    listener = replace(Listener.of(address, PORT, None, None, behind_proxy=True, names=()), beside_worker=True)
+    await listener.serve(Starlette(routes=routes), lambda url: log.info("serving metrics", at=url))

@@ -1,0 +1,60 @@
+"""`bondgate.yaml`. Paths in it are relative to the home."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from bondgate.addresses import is_loopback
+from bondgate_contracts import limits
+from bondgate_contracts.encoding import Record, Slug, matching
+from bondgate_contracts.trust import Name
+
+BusUrl = Annotated[str, matching(r"(?:nats|tls)://(?:[A-Za-z0-9.-]+|\[[0-9a-f:]+\]):[0-9]{1,5}")]
+WebhookUrl = Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")]
+
+
+class Door(Record, frozen=True):
+    """Where a receiver takes outside issuers' envelopes over A2A."""
+
+    listen: str
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    behind_tls_proxy: bool = False
+    hosts: list[str] = []
+
+
+class Settings(Record, frozen=True):
+    bus: BusUrl | Annotated[list[BusUrl], Meta(min_length=1)]
+    tenant: Slug
+    run_bus: bool = False
+    listen: str | None = None
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    admin_login: str | None = None
+    bus_storage_bytes: Annotated[int, Meta(ge=2**20)] | None = None
+    revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
+    retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
+    pending_bonds_max: Annotated[int, Meta(ge=1)] = limits.PENDING_BONDS_MAX
+    requests_per_second: Annotated[int, Meta(ge=1)] = limits.REQUESTS_PER_SECOND
+    hmac_key_file: str = "keys/authorizer.hmac"
+    webhook_url: WebhookUrl | None = None
+    doors: dict[Name, Door] = {}
+    metrics: dict[Name, str] = {}
+
+    def __post_init__(self) -> None:
+        addresses = [urlsplit(url) for url in self.urls]
+        if not all(each.port for each in addresses) or len({each.scheme for each in addresses}) > 1:
+            raise ValueError("the addresses under `bus` need a port each, and all the same scheme")
+        hosts = [each.hostname for each in [*addresses, *([urlsplit(f"//{self.listen}")] if self.listen else [])]]
+        if not self.uses_tls and not all(is_loopback(host or "") for host in hosts):
+            raise ValueError("off loopback the bus needs TLS; see `bondgate deploy tls --help`")
+
+    @property
+    def urls(self) -> list[str]:
+        return [self.bus] if isinstance(self.bus, str) else self.bus
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.urls[0].startswith("tls:")

@@ -1,0 +1,109 @@
+"""The bus's accounts: what each login may do.
+
+Within one account, permissions do not confine a client: the server publishes to any reply subject that it names,
+which is enough to purge or delete a stream. So a tenant's JetStream has an account to itself, and each participant
+has one that imports only the subjects of its own job.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bondgate.home import Home
+from bondgate.settings import Settings
+from bondgate_contracts import subjects
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.trust import WORKERS, Participant, Role, Trust, key_id
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Tenant:
+    settings: Settings
+    trust: Trust
+
+    @classmethod
+    def of(cls, home: Home) -> "Tenant":
+        if home.settings.admin_login is None:
+            raise Refused(Reason.INVALID_HOME, f"{home.path} was made by `join`; use the home that `init` made")
+        return cls(home.settings, home.trust())
+
+    def accounts(self) -> Json:
+        everyone = [each for each in self.trust.participants.values() if each.logins]
+        return {self._name_of(None): self._hub(everyone)} | {
+            self._name_of(each): self._account(each) for each in everyone
+        }
+
+    def _name_of(self, participant: Participant | None) -> str:
+        return f"{self.settings.tenant}_{participant.name if participant else 'HUB'}"
+
+    def _hub(self, everyone: list[Participant]) -> Json:
+        exports = [
+            {
+                "service": subject,
+                "accounts": [self._name_of(participant)],
+                "response_type": "stream" if ".MSG.NEXT." in subject else "singleton",
+            }
+            for participant in everyone
+            for subject in _from_hub(participant)
+        ]
+        storage = {"max_file": most} if (most := self.settings.bus_storage_bytes) else "enabled"
+        return {"jetstream": storage, "users": [{"nkey": self.settings.admin_login}], "exports": exports}
+
+    def _account(self, me: Participant) -> Json:
+        """Anyone may reach any worker with a request. The worker decides by the signature what it answers."""
+        others = [worker for worker in self.trust.having(*WORKERS) if worker != me]
+        asks = {subjects.ask(worker.name, me.name): worker for worker in others}
+        imports: list[Json] = [
+            {"service": {"account": self._name_of(None), "subject": subject}}
+            | ({"to": local} if local != subject else {})
+            for subject, local in _from_hub(me).items()
+        ]
+        imports += [{"service": {"account": self._name_of(w), "subject": subject}} for subject, w in asks.items()]
+        publish, subscribe, exports = [*_from_hub(me).values(), *asks], [f"{subjects.inbox(me.name)}.>"], list[Json]()
+        if me.role in WORKERS:
+            exports.append({"service": subjects.ask(me.name, "*")})
+            subscribe.append(subjects.ask(me.name, "*"))
+            publish.append("_R_.>")  # Replies to other accounts. `allow_responses` forgets open requests at a reload.
+        if me.role is Role.REVOCATION:
+            exports.append({"stream": subjects.REVOCATION_STATUS, "accounts": [self._name_of(w) for w in others]})
+            publish.append(subjects.REVOCATION_STATUS)
+        elif me.role in WORKERS:
+            for author in self.trust.having(Role.REVOCATION):
+                imports.append({"stream": {"account": self._name_of(author), "subject": subjects.REVOCATION_STATUS}})
+            subscribe.append(subjects.REVOCATION_STATUS)
+        permissions = {
+            "publish": {"allow": publish} if publish else {"deny": [">"]},  # An empty list would allow everything.
+            "subscribe": {"allow": subscribe},
+        }
+        # A login ends with the key at the same place in the list.
+        logins = [login for key, login in zip(me.keys, me.logins, strict=True) if key_id(key) in self.trust.keys]
+        return {
+            "users": [{"nkey": each, "permissions": permissions} for each in logins],
+            "imports": imports,
+            "exports": exports,
+        }
+
+
+def _stores(participant: Participant) -> list[str]:
+    """The stream subjects that a participant may publish to."""
+    name = participant.name
+    onward = {
+        Role.SERVICE: [subjects.candidate(name), subjects.revoke(name), subjects.submitted(name)],
+        Role.OPERATOR: [subjects.revoke(name)],
+        Role.REVIEWER: [subjects.REVIEWED, subjects.revoke(name)],
+        Role.POLICY_FILTER: [subjects.CLEARED],
+        Role.SIGNER: [subjects.delivery("*")],
+    }.get(participant.role, [])
+    return [*onward, subjects.event(name)] if participant.role in WORKERS else onward
+
+
+def _from_hub(participant: Participant) -> dict[str, str]:
+    """Each service of the hub that a participant imports, and the subject that it has in that account."""
+    services = {subject: subject for subject in _stores(participant)}
+    for stream in subjects.read_by(participant.role):
+        consumer = f"{stream.name}.{participant.name}"
+        services[f"$JS.ACK.{consumer}.>"] = f"$JS.ACK.{consumer}.>"
+        for call in ("CONSUMER.MSG.NEXT", "CONSUMER.INFO"):
+            services[f"$JS.API.{call}.{consumer}"] = f"{subjects.JETSTREAM_PREFIX}.{call}.{consumer}"
+    return services

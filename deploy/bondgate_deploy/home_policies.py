@@ -1,0 +1,54 @@
+"""Putting policies into a home, and changing them there."""
+
+from pathlib import Path
+
+from bondgate.home import Home
+from bondgate.keys import replace_file
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.policy import Policy
+from bondgate_deploy.editing import changing
+from bondgate_policies.policy_files import load_policy, policy_paths, require_distinct
+
+
+def add_policy(home: Home, path: Path) -> Policy:
+    policy = load_policy(path)
+    with changing(home):
+        if policy.policy_id in home.policies():
+            raise Refused(Reason.ALREADY_EXISTS, f"there is a policy {policy.policy_id}; see `bondgate policy replace`")
+        require_distinct(policy, home.policies().values(), path)
+        install_policy(home, path, policy)
+    return policy
+
+
+def replace_policy(home: Home, path: Path) -> Policy:
+    policy = load_policy(path)
+    with changing(home):
+        old = home.policy(policy.policy_id)
+        require_distinct(policy, others := [each for each in home.policies().values() if each is not old], path)
+        (target,) = [each for each in policy_paths(home.policies_folder) if load_policy(each) == old]
+        own_rules = {each.name for each in old.rego or ()} - {
+            rules.name for each in others for rules in each.rego or ()
+        }
+        _write(
+            _files_of(home, path, policy, target),
+            replacing={target, *(home.policies_folder / name for name in own_rules)},
+        )
+    return policy
+
+
+def install_policy(home: Home, path: Path, policy: Policy) -> None:
+    _write(_files_of(home, path, policy, home.policies_folder / f"{policy.policy_id}.yaml"), replacing=set())
+
+
+def _files_of(home: Home, path: Path, policy: Policy, target: Path) -> dict[Path, bytes]:
+    """The Rego comes first, so that a running worker never finds the policy without it."""
+    rules = {home.policies_folder / each.name: (path.parent / each.name).read_bytes() for each in policy.rego or ()}
+    return rules | {target: path.read_bytes()}
+
+
+def _write(files: dict[Path, bytes], replacing: set[Path]) -> None:
+    for target, data in files.items():
+        if target not in replacing and target.exists() and target.read_bytes() != data:
+            raise Refused(Reason.ALREADY_EXISTS, f"{target} exists with other content, and is not overwritten")
+    for target, data in files.items():
+        replace_file(target, data)

@@ -1,0 +1,192 @@
+"""Bringing in another machine. An invitation holds no secret, and a private key never leaves where it was made."""
+
+import io
+from collections.abc import Iterator
+from difflib import unified_diff
+from typing import Literal
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from ruamel.yaml import YAML
+
+from bondgate.home import Home
+from bondgate.keys import replace_file, save_key
+from bondgate.settings import BusUrl
+from bondgate_contracts.encoding import Record, Slug, digest, validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.policy import Policy
+from bondgate_contracts.signing import Identity
+from bondgate_contracts.trust import Label, Name, Participant, Role, TrustFile, key_id
+from bondgate_deploy import setup
+from bondgate_deploy.cards import Card
+from bondgate_deploy.editing import change_settings, file_errors
+from bondgate_policies.policy_files import RuleFileName, policy_paths
+
+_CA_FILE = "tls/bus-ca.pem"
+
+
+class Invitation(Record, frozen=True):
+    version: Literal["bondgate-invitation/v1"]
+    name: Name
+    role: Role
+    audience: Slug | None
+    receiver: Name | None
+    agents: list[Label] | None
+    bus: list[BusUrl]
+    tenant: Slug
+    tls_ca: str | None
+    revocation_max_age: float
+    trust: TrustFile
+    policies: list[Policy]
+
+    @property
+    def fingerprint(self) -> str:
+        """For both sides to compare by another channel, since whoever can change an invitation chooses the trust."""
+        return digest(self)[:32]
+
+
+def invite(
+    home: Home, role: Role, name: str, audience: str | None, receiver: str | None, agents: list[str]
+) -> Invitation:
+    """For one who takes part already, this is how changes in trust and policies reach their machine."""
+    trust, settings = home.trust(), home.settings
+    setup.require_name(name)
+    if role is Role.ISSUER:
+        raise Refused(Reason.INVALID_INPUT, "an issuer needs no home; see `bondgate add issuer --help`")
+    if known := trust.participants.get(name):
+        if known.role is not role:
+            raise Refused(Reason.INVALID_INPUT, f"{name} has the role {known.role}")
+        place = {"audience": known.audience, "receiver": known.receiver, "agents": known.agents}
+    else:
+        place = setup.place_of(home, role, audience, receiver, agents)
+    served = trust.participants[str(place["receiver"])].audience if place["receiver"] else place["audience"]
+    fields = {
+        "version": "bondgate-invitation/v1",
+        "name": name,
+        "role": role,
+        "bus": settings.urls,
+        "tenant": settings.tenant,
+        "tls_ca": (home.path / settings.tls_ca).read_text() if settings.tls_ca and settings.uses_tls else None,
+        "revocation_max_age": settings.revocation_max_age,
+        "trust": home.listed(),
+        "policies": [each for each in home.policies().values() if served in (None, each.audience)],
+    }
+    return validated(fields | place, Invitation)
+
+
+def changes(home: Home, invitation: Invitation) -> list[str]:
+    """What joining would change in an existing home, a line each."""
+    if not home.exists():
+        return []
+    if home.settings.admin_login or home.settings.tenant != invitation.tenant:
+        raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
+    before = _describe(
+        home.settings.urls, authority_of(home), home.settings.revocation_max_age, home.listed(), home.policies()
+    )
+    after = _describe(
+        invitation.bus,
+        invitation.tls_ca,
+        invitation.revocation_max_age,
+        _trust_after(home, invitation),
+        _policies_after(home, invitation),
+    )
+    return [line for line in unified_diff(list(before), list(after), n=0) if line[:3] not in ("---", "+++", "@@ ")]
+
+
+def join(home: Home, invitation: Invitation, passphrase: str | None = None) -> Card:
+    """Makes the participant's key here, unless it is here already."""
+    name, role = invitation.name, invitation.role
+    trust, policies = _trust_after(home, invitation), _policies_after(home, invitation)
+    is_new = not home.key_file(name).exists()
+    if is_new and name in trust.history().participants:
+        raise Refused(Reason.ALREADY_EXISTS, f"{name} has its key in another home; to add this one, invite a new name")
+    identity = Identity(name, Ed25519PrivateKey.generate()) if is_new else home.identity(name)
+    card = Card.of(identity, role)
+    if is_new:
+        me = Participant(
+            name, role, [card.key], [card.login], invitation.audience, invitation.receiver, invitation.agents
+        )
+        trust = validated(TrustFile([*trust.participants, me], trust.ended_keys), TrustFile)
+    with file_errors(home):
+        for folder in (home.path, home.keys_folder, home.state_folder, home.policies_folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if is_new:
+            save_key(home.key_file(name), identity, passphrase)
+            setup.make_store(home, name, role)
+        write_shared(
+            home,
+            invitation.bus,
+            invitation.tenant,
+            invitation.tls_ca,
+            trust,
+            policies,
+            revocation_max_age=invitation.revocation_max_age,
+        )
+    return card
+
+
+def write_shared(
+    home: Home,
+    bus: list[str],
+    tenant: str,
+    authority: str | None,
+    trust: TrustFile,
+    policies: dict[str, Policy],
+    **settings: object,
+) -> None:
+    """The settings come last, since they are what makes a folder a home."""
+    written = {home.policies_folder / f"{policy_id}.yaml": policy for policy_id, policy in policies.items()}
+    for path, policy in written.items():
+        for rules in policy.rego or ():
+            replace_file(home.policies_folder / validated(rules.name, RuleFileName), rules.text.encode())
+        names = {"rego": [rules.name for rules in policy.rego]} if isinstance(policy.rego, list) else {}
+        replace_file(path, _yaml(msgspec.to_builtins(policy) | names))
+    for stale in set(policy_paths(home.policies_folder)) - written.keys():
+        stale.unlink()
+    if authority:
+        replace_file(home.path / _CA_FILE, authority.encode())
+    replace_file(home.trust_file, _yaml(trust))
+    change_settings(home, bus=bus, tenant=tenant, tls_ca=authority and _CA_FILE, **settings)
+
+
+def _trust_after(home: Home, invitation: Invitation) -> TrustFile:
+    """Those of this home whom the other side has not added yet stay, and no invitation revives a revoked key."""
+    if not home.exists():
+        return invitation.trust
+    listed, offered = home.listed(), invitation.trust.history().participants
+    waiting = [each for each in listed.participants if each.name not in offered and home.key_file(each.name).exists()]
+    revoked = {key: at for key, at in listed.ended_keys.items() if at == 0}
+    return validated(TrustFile([*offered.values(), *waiting], invitation.trust.ended_keys | revoked), TrustFile)
+
+
+def _policies_after(home: Home, invitation: Invitation) -> dict[str, Policy]:
+    """A receiver's or gateway's invitation speaks for its own audience alone."""
+    offered = {each.policy_id: each for each in invitation.policies}
+    receiver = invitation.trust.history().participants.get(invitation.receiver or "")
+    if not home.exists() or not (served := receiver.audience if receiver else invitation.audience):
+        return offered
+    return {name: each for name, each in home.policies().items() if each.audience != served} | offered
+
+
+def authority_of(home: Home) -> str | None:
+    return (home.path / home.settings.tls_ca).read_text() if home.settings.tls_ca else None
+
+
+def _describe(
+    bus: list[str], authority: str | None, max_age: float, trust: TrustFile, policies: dict[str, Policy]
+) -> Iterator[str]:
+    yield f"bus {', '.join(bus)}, with the CA {digest(authority)[:16] if authority else 'of the system'}"
+    yield f"revocation_max_age {max_age:g}"
+    for each in sorted(trust.participants, key=lambda each: each.name):
+        place = " ".join(filter(None, (each.audience, each.receiver, *(each.agents or ()), "removed" * each.removed)))
+        for key in map(key_id, each.keys):
+            ends = {None: "", 0: ", revoked"}.get(at := trust.ended_keys.get(key), f", ending at {at}")
+            yield f"{each.role} {each.name}{f' ({place})' if place else ''}, with the key {key}{ends}"
+    for name, policy in sorted(policies.items()):
+        yield from (f"policy {name}: {line.strip()}" for line in _yaml(policy).decode().splitlines())
+
+
+def _yaml(value: object) -> bytes:
+    yaml, output = YAML(), io.BytesIO()
+    yaml.dump(msgspec.to_builtins(value), output)
+    return output.getvalue()

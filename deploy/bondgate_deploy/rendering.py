@@ -1,0 +1,163 @@
+"""Setting a home up for a bus that other machines reach: its own under TLS, or one that someone else runs."""
+
+import secrets
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+from urllib.parse import urlsplit
+
+from bondgate.home import Home
+from bondgate.keys import replace_file, write_private
+from bondgate.settings import Settings
+from bondgate_contracts.encoding import validated
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_deploy import certificates
+from bondgate_deploy.accounts import Tenant
+from bondgate_deploy.editing import change_settings, changing, copy_file
+from bondgate_deploy.topology import Cluster, Node, Tls
+
+CLUSTER_SIZE: Final = 3
+_ROUTE_PORT_OFFSET: Final = 2000
+
+
+@dataclass(frozen=True)
+class OwnCertificates:
+    """The user's. Without an authority, the system's are trusted."""
+
+    cert: Path | None = None
+    key: Path | None = None
+    authority: Path | None = None
+
+
+def own_node(home: Home) -> Node:
+    """The server that `up` runs."""
+    settings = home.settings
+    listen = _bound(settings.listen, urlsplit(settings.urls[0]).netloc)
+    return Node("bondgate", listen, home.state_folder / "nats", _tls_in(home))
+
+
+def open_own_bus(home: Home, url: str, listen: str | None, given: OwnCertificates) -> None:
+    if not url.startswith("tls://"):
+        raise Refused(Reason.INVALID_INPUT, "give the address by which all reach the bus as tls://HOST:PORT")
+    with changing(home):
+        _require_valid(home, [url], listen)
+        change_settings(home, bus=url, listen=listen, run_bus=True, **_certify(home, [url], given))
+
+
+def render(
+    home: Home,
+    out: Path,
+    urls: Sequence[str],
+    *,
+    listen: str | None,
+    routes: Sequence[str],
+    store: Path | None,
+    others: Sequence[Home],
+    given: OwnCertificates,
+) -> list[Path]:
+    """Writes a configuration for each node, and points every tenant's home at that bus."""
+    urls, out = list(urls) or home.settings.urls, out.absolute()
+    if len(urls) not in (1, CLUSTER_SIZE) or len(routes) not in (0, len(urls)):
+        raise Refused(Reason.INVALID_INPUT, f"give one --url, or {CLUSTER_SIZE}; and a --route for each, or for none")
+    with changing(home):
+        listen = listen or (home.settings.listen if urls == home.settings.urls else None)
+        _require_valid(home, urls, listen)
+        tenants = [Tenant.of(each) for each in (home, *others)]
+        tls = (
+            _certify(home, [*urls, *(f"tls://{each}" for each in routes)], given) if urls[0].startswith("tls:") else {}
+        )
+        change_settings(home, bus=urls, listen=listen, run_bus=False, **tls)
+        nodes = _nodes(home, out, urls, listen, routes, store)
+        for node in nodes:
+            replace_file(out / f"{node.name}.conf", node.config(tenants))
+        for other in others:
+            if authority := home.settings.tls_ca:
+                copy_file(home.path / authority, other.tls_folder / "bus-ca.pem")
+            change_settings(other, bus=urls, listen=None, run_bus=False, tls_ca=authority and "tls/bus-ca.pem")
+    return [out / f"{node.name}.conf" for node in nodes]
+
+
+def _require_valid(home: Home, urls: Sequence[str], listen: str | None) -> None:
+    validated({"bus": urls, "listen": listen, "tenant": home.settings.tenant}, Settings)
+
+
+def _nodes(
+    home: Home, out: Path, urls: Sequence[str], listen: str | None, routes: Sequence[str], store: Path | None
+) -> list[Node]:
+    """`listen` may be a host alone; each node then keeps its own port."""
+    addresses, tls = [urlsplit(url) for url in urls], _tls_in(home)
+    if tls:
+        for source in filter(None, (tls.cert, tls.key, tls.authority)):
+            copy_file(source, out / source.name)
+        tls = Tls(out / tls.cert.name, out / tls.key.name, tls.authority and out / tls.authority.name)
+    routes = routes or [
+        f"{each.netloc.rpartition(':')[0]}:{(each.port or 0) + _ROUTE_PORT_OFFSET}" for each in addresses
+    ]
+    nodes = []
+    for number, (address, route) in enumerate(zip(addresses, routes, strict=True), 1):
+        name, own = f"nats-{number}", _bound(listen, address.netloc)
+        route_listen = f"{own.rpartition(':')[0]}:{route.rpartition(':')[2]}" if listen or not tls else route
+        cluster = (
+            Cluster(route_listen, [each for each in routes if each != route], _password(home))
+            if len(urls) > 1
+            else None
+        )
+        nodes.append(Node(name, own, (store or out / "store") / name, tls, cluster))
+    return nodes
+
+
+def _bound(listen: str | None, address: str) -> str:
+    if listen is None or urlsplit(f"//{listen}").port:
+        return listen or address
+    return f"{listen}:{address.rpartition(':')[2]}"
+
+
+def _password(home: Home) -> str:
+    if not (path := home.keys_folder / "routes.secret").exists():
+        write_private(path, secrets.token_hex(24).encode())
+    return path.read_text()
+
+
+def _tls_in(home: Home) -> Tls | None:
+    settings = home.settings
+    if not settings.uses_tls:
+        return None
+    if not (settings.tls_cert and settings.tls_key):
+        raise Refused(Reason.INVALID_HOME, "a tls:// bus needs `tls_cert` and `tls_key`; see `bondgate deploy tls`")
+    return Tls(
+        home.path / settings.tls_cert,
+        home.path / settings.tls_key,
+        home.path / settings.tls_ca if settings.tls_ca else None,
+    )
+
+
+def _certify(home: Home, urls: Sequence[str], given: OwnCertificates) -> dict[str, str | None]:
+    """Returns the settings that name the files. A private authority is made once, and kept for later certificates."""
+    folder, own = home.tls_folder, {"tls_cert": given.cert, "tls_key": given.key, "tls_ca": given.authority}
+    if any(own.values()):
+        _require_usable(given)
+        for name, source in own.items():
+            if source:
+                copy_file(source, folder / f"own-{name}.pem")
+        return {name: f"tls/own-{name}.pem" if source else None for name, source in own.items()}
+    if home.settings.tls_cert not in (None, f"tls/{certificates.SERVER_CERT}"):
+        return {}
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not (folder / certificates.CA_KEY).exists():
+        certificates.make_authority(folder)
+    certificates.make_server(folder, sorted({str(urlsplit(url).hostname) for url in urls}))
+    made = {"tls_cert": certificates.SERVER_CERT, "tls_key": certificates.SERVER_KEY, "tls_ca": certificates.CA_CERT}
+    return {name: f"tls/{file}" for name, file in made.items()}
+
+
+def _require_usable(given: OwnCertificates) -> None:
+    if not (given.cert and given.key):
+        raise Refused(Reason.INVALID_INPUT, "--tls-cert and --tls-key go together")
+    try:
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=given.authority).load_cert_chain(
+            given.cert, given.key, lambda: ""
+        )
+    except OSError as error:
+        raise Refused(Reason.INVALID_INPUT, f"the certificate, key or authority cannot be used: {error}") from None

@@ -1,0 +1,65 @@
+"""Giving participants of one home a home each."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from bondgate.home import Home
+from bondgate.locks import exclusive
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.trust import Role
+from bondgate_deploy.editing import changing, copy_file, file_errors
+from bondgate_deploy.joining import authority_of, write_shared
+
+_PASSED_ON: Final = (
+    "revocation_max_age",
+    "retention_days",
+    "pending_bonds_max",
+    "requests_per_second",
+    "hmac_key_file",
+)
+
+
+def split(home: Home, names: list[str], target: Home) -> None:
+    """Move participants' keys and stores into a home of their own, for a container or another account.
+
+    Done again, it only brings that home's trust and policies up to date.
+    """
+    settings = home.settings
+    if target.path == home.path or (target.exists() and target.settings.tenant != settings.tenant):
+        raise Refused(Reason.ALREADY_EXISTS, f"{target.path} is a home already; choose another folder")
+    for name in (home.participant(each).name for each in names):
+        if not (home.key_file(name).exists() or target.key_file(name).exists()):
+            raise Refused(Reason.INVALID_INPUT, f"the key of {name} is in neither home")
+    with changing(home), file_errors(target), ExitStack() as locks:
+        for name in names:
+            locks.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
+        for folder in (target.path, target.state_folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for path in [each for name in names for each in _private_files(home, name)]:
+            copy_file(path, target.path / path.relative_to(home.path))
+            path.unlink()
+        shared = {name: value for name, value in msgspec.to_builtins(settings).items() if name in _PASSED_ON}
+        secret = {"webhook_url": settings.webhook_url} if Role.AUDITOR in names else {}
+        write_shared(
+            target,
+            settings.urls,
+            settings.tenant,
+            authority_of(home),
+            home.listed(),
+            home.policies(),
+            **shared,
+            **secret,
+        )
+
+
+def _private_files(home: Home, name: str) -> list[Path]:
+    files = [
+        *home.state_folder.glob(f"{name}.sqlite*"),
+        *(home.rules_folder / name).glob("*.rego"),
+        home.key_file(name),
+    ]
+    files += [home.path / home.settings.hmac_key_file] * (name == Role.AUTHORIZER)
+    return [each for each in files if each.is_relative_to(home.path) and each.exists()]

@@ -1,0 +1,95 @@
+"""The way of one stream message: verify, decide, commit, publish, and only then acknowledge."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Final
+
+from nats.aio.msg import Msg
+
+from bondgate.bus import BUS, bus_errors
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.events import Denied, Waiting
+from bondgate_contracts.signing import receive
+from bondgate_workers.intake import Intake
+from bondgate_workers.logs import log, log_bug
+from bondgate_workers.stream_worker import StreamWorker
+
+RETRY_SECONDS: Final = 0.5
+PUBLISH_SECONDS: Final = 3
+
+
+class Consumer:
+    def __init__(self, worker: StreamWorker[Any], intake: Intake) -> None:
+        self._worker, self._intake = worker, intake
+        self._waiting: dict[str, str] = {}
+
+    def listen(self, take: Callable[[Coroutine[None, None, None]], None]) -> None:
+        self._intake.listen(lambda message: take(self._consume(message)))
+
+    async def pull(self) -> None:
+        self._worker.require_own_key()
+        await self._require_durable()
+        await self._intake.pull()
+
+    async def _consume(self, message: Msg) -> None:
+        try:
+            done = await self._deal_with(message)
+        finally:
+            self._intake.mark_handled(message)
+        with bus_errors("acknowledging"):
+            await (message.ack() if done else message.nak(delay=RETRY_SECONDS))
+
+    async def _deal_with(self, message: Msg) -> bool:
+        try:
+            match self._worker.unpack(message.data):
+                case [only]:
+                    await self._process(message.subject, only)
+                case several:
+                    await asyncio.gather(*(self._process(message.subject, each) for each in several))
+            await self._require_durable()
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                log_bug(error)
+            return False
+        return True
+
+    async def _require_durable(self) -> None:
+        """A worker with no file has nowhere but the bus to keep what it decided."""
+        if self._worker.schema is None and not await self._worker.store.outbox.sent(PUBLISH_SECONDS):
+            raise Unavailable(BUS, "the bus has not taken the outbox")
+
+    async def _process(self, subject: str, data: bytes) -> None:
+        """A refusal is recorded and ends the message. `Unavailable` is passed on, to have it sent again."""
+        worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
+        try:
+            received = receive(data, worker.consumes, worker.senders())
+            if received.message.subject != subject:
+                raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")
+            bond_id = received.message.about
+            await worker.handle(received)
+            if bond_id:
+                log.info("handled", bond_id=bond_id)
+        except Refused as refusal:
+            outcome = refusal.reason
+            await self._record_refusal(subject, bond_id, refusal)
+        except Unavailable as error:
+            outcome = error.reason
+            await self._record_wait(bond_id, error)
+            raise
+        finally:
+            worker.observe(worker.consumes.kind, outcome, time.perf_counter() - started)
+        self._waiting.pop(bond_id or "", None)
+
+    async def _record_refusal(self, subject: str, bond_id: str | None, refusal: Refused) -> None:
+        if bond_id:
+            log.warning("refused", bond_id=bond_id, code=refusal.reason.value, reason=str(refusal))
+            await self._worker.store.record(bond_id, Denied(refusal.reason, str(refusal)))
+        else:
+            await self._worker.record_drop(subject, refusal)
+
+    async def _record_wait(self, bond_id: str | None, error: Unavailable) -> None:
+        if bond_id and self._waiting.get(bond_id) != error.waiting_on:
+            log.warning("waiting", bond_id=bond_id, on=error.waiting_on, reason=str(error))
+            await self._worker.store.record(bond_id, Waiting(error.waiting_on, str(error)))
+            self._waiting[bond_id] = error.waiting_on

@@ -1,0 +1,57 @@
+"""A worker that runs the policy, with detectors and an OPA server of its own."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from bondgate_contracts.errors import Refused, Unavailable
+from bondgate_contracts.policy import Policy, RuleFile
+from bondgate_contracts.queries import PartHealth
+from bondgate_policies import detectors
+from bondgate_policies.opa import Opa
+from bondgate_workers.stream_worker import M, StreamWorker
+from bondgate_workers.worker import Site, part_health
+
+
+class ScreeningWorker(StreamWorker[M]):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.opa = Opa(site.find_opa(), f"opa-{site.name}")
+
+    async def start(self) -> None:
+        await asyncio.to_thread(detectors.warm)
+        await super().start()
+
+    async def tick(self) -> None:
+        await super().tick()
+        with suppress(Unavailable):  # `health` names a faulty file, and the bonds wait until it is mended.
+            await self.load_rules(*self.policies().values())
+        await self.opa.running()
+
+    async def require_ready(self) -> None:
+        await super().require_ready()
+        await self.load_rules(*self.policies().values())
+
+    def local_rules(self) -> list[RuleFile]:
+        return []
+
+    async def load_rules(self, *policies: Policy) -> list[RuleFile]:
+        """Returns the local rules. A faulty file stops the work until it is mended, and refuses no one's bond."""
+        try:
+            local = self.local_rules()
+            await self.opa.include([*local, *(rules for policy in policies for rules in policy.rego or ())])
+        except Refused as refusal:
+            raise Unavailable("policy", str(refusal)) from None
+        return local
+
+    async def health(self) -> dict[str, PartHealth]:
+        own, engine = (await super().health())[self.name], await part_health(self.opa.probe, None)
+        return {
+            self.name: replace(engine, pid=own.pid) if own.ready else own,
+            self.opa.name: replace(engine, pid=self.opa.pid),
+        }
+
+    async def aclose(self) -> None:
+        await self.opa.close()
+        await super().aclose()

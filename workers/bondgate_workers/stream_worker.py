@@ -1,0 +1,72 @@
+"""A worker that also takes messages from streams."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from typing import Final, Generic, TypeVar
+
+from bondgate_contracts import subjects
+from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.signing import StreamMessage, Verified
+from bondgate_contracts.trust import Participant, Role, Trust
+from bondgate_workers.intake import Intake
+from bondgate_workers.worker import Site, Worker
+
+M = TypeVar("M", bound=StreamMessage)
+
+_BOND_ID_LENGTH: Final = 36
+
+
+class StreamWorker(Worker, ABC, Generic[M]):
+    consumes: type[M]
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.intakes = [Intake(self.bus, stream.name, self.name) for stream in subjects.read_by(self.me.role)]
+
+    @abstractmethod
+    async def handle(self, received: Verified[M]) -> None:
+        """Decide on one message and commit what follows. It may come more than once, and others run beside it."""
+
+    def unpack(self, data: bytes) -> list[bytes]:
+        """The signed messages in one message of the bus."""
+        return [data]
+
+    def senders(self) -> Trust:
+        """Whose messages it takes from its streams."""
+        return self.trust()
+
+    async def backlog(self) -> int:
+        return sum([(await intake.backlog())[0] for intake in self.intakes])
+
+    async def catch_up(self) -> bool:
+        return all(await asyncio.gather(*(intake.catch_up() for intake in self.intakes)))
+
+    async def require_ready(self) -> None:
+        await super().require_ready()
+        await self.backlog()
+
+    async def bond_for(self, asker: Participant, prefix: str) -> str:
+        """The bond that `prefix` names. Only operators and the bond's own service may ask about it (G2)."""
+        is_whole = len(prefix) == _BOND_ID_LENGTH
+        if is_whole and (service := await self._service_of(prefix)):
+            return _permitted(prefix, service, asker)
+        caught_up = await self.catch_up()
+        async with self.store.transaction() as transaction:
+            try:
+                sees_all = is_whole or asker.role is Role.OPERATOR
+                bond_id = await transaction.bond_starting(prefix, "? OR service = ?", sees_all, asker.name)
+            except Refused as refusal:
+                if refusal.reason is Reason.UNKNOWN_BOND and not caught_up:
+                    raise Unavailable(self.name, f"{self.name} is still catching up; try again") from None
+                raise
+        return _permitted(bond_id, await self._service_of(bond_id), asker)
+
+    async def _service_of(self, bond_id: str) -> str | None:
+        async with self.store.transaction() as transaction:
+            return next(iter(await transaction.column("SELECT service FROM bonds WHERE id = ?", bond_id)), None)
+
+
+def _permitted(bond_id: str, service: str | None, asker: Participant) -> str:
+    if asker.role is not Role.OPERATOR and service != asker.name:
+        raise Refused(Reason.NOT_PERMITTED, f"the bond was not submitted by {asker.name}")
+    return bond_id

@@ -1,0 +1,85 @@
+"""One change to a store, with the events and messages that follow from it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import aiosqlite
+
+from bondgate_contracts.encoding import decode
+from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.events import AnyFact
+from bondgate_contracts.signing import StreamMessage
+from bondgate_workers.database import store_fault
+
+T = TypeVar("T")
+
+
+class Transaction:
+    """It may share a commit with others, so it undoes its own statements only."""
+
+    def __init__(self, db: aiosqlite.Connection, worker: str) -> None:
+        self.facts: list[tuple[str | None, AnyFact]] = []
+        self.messages: list[StreamMessage] = []
+        self.erases_text = False
+        self._db, self._worker = db, worker
+        self._undo: str | None = None
+
+    async def rows(self, sql: str, *parameters: object) -> list[Any]:
+        if not sql.startswith("SELECT"):
+            await self._before_writing()
+        return list(await self._db.execute_fetchall(sql, parameters))
+
+    async def row(self, sql: str, *parameters: object) -> Any:
+        return next(iter(await self.rows(sql, *parameters)), None)
+
+    async def column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in await self.rows(sql, *parameters)]
+
+    async def run(self, sql: str, *parameters: object) -> int:
+        """Returns the number of rows changed."""
+        await self._before_writing()
+        return (await self._db.execute(sql, parameters)).rowcount
+
+    async def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        await self._before_writing()
+        return (await self._db.executemany(sql, rows)).rowcount
+
+    async def erase(self, sql: str, *parameters: object) -> None:
+        """Run a statement that removes item text. The store then clears it from the write-ahead log too."""
+        self.erases_text |= await self.run(sql, *parameters) > 0
+
+    async def bond_starting(self, prefix: str, condition: str = "1", *parameters: object) -> str:
+        """The one id in the table `bonds` that starts with `prefix`, among the rows that meet `condition`."""
+        found = await self.column(
+            f"SELECT id FROM bonds WHERE id >= ? AND id < ? AND ({condition}) LIMIT 2",
+            *(prefix, prefix + "~", *parameters),
+        )
+        if not found:
+            raise Refused(Reason.UNKNOWN_BOND, f"no bond with an id like {prefix} is known here")
+        if len(found) > 1:
+            raise Refused(Reason.AMBIGUOUS_ID, f"more than one bond starts with {prefix}; give more of the id")
+        return str(found[0])
+
+    def decode(self, data: bytes, expected: type[T]) -> T:
+        try:
+            return decode(data, expected, Reason.STORE_INVALID)
+        except (Refused, TypeError):
+            raise store_fault(self._worker, "one of its rows is damaged") from None
+
+    def record(self, bond_id: str | None, fact: AnyFact) -> None:
+        self.facts.append((bond_id, fact))
+
+    def send(self, message: StreamMessage) -> None:
+        self.messages.append(message)
+
+    async def undo(self) -> None:
+        """After a full disk or an I/O error, SQLite has rolled everything back by itself."""
+        if self._undo and self._db.in_transaction:
+            await self._db.execute(self._undo)
+
+    async def _before_writing(self) -> None:
+        if self._undo is None:
+            shared = self._db.in_transaction
+            if shared:
+                await self._db.execute("SAVEPOINT own")
+            self._undo = "ROLLBACK TO own" if shared else "ROLLBACK"
