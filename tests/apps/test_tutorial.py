@@ -1,0 +1,89 @@
+"""The shell blocks of the tutorial and of the page on recall, run as a reader would type them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from support.commands import process
+from support.deployment import processes_of
+
+DOCS = Path(__file__).parents[2] / "docs"
+NOT_RUN = "# Not run by this page's test."
+
+
+def blocks_of(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```$", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+    return [block for block in blocks if not block.startswith(NOT_RUN)]
+
+
+def assert_in_order(output, *phrases):
+    rest = output
+    for phrase in phrases:
+        _, found, rest = rest.partition(phrase)
+        assert found, f"{phrase!r} is missing, or out of order, in:\n{output}"
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs blocks in one bash, which stops at the first failure. The page itself must stop what it started."""
+    home = tmp_path / "home"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def run(blocks, typed=""):
+        done = subprocess.run(
+            ["bash", "-euo", "pipefail", "-c", "".join(blocks)],
+            input=typed,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            cwd=tmp_path,
+            env=os.environ | {"BONDGATE_HOME": str(home), "PATH": path},
+            timeout=200,
+        )
+        assert done.returncode == 0, done.stdout
+        return done.stdout
+
+    yield run
+    if left := processes_of(tmp_path):
+        process("down", "--home", home)
+    assert left == []
+
+
+async def test_the_tutorial(shell):
+    *steps, stop = blocks_of("tutorial.md")
+    output = shell(steps, typed="\n\napprove\n")
+    assert_in_order(
+        output,
+        *("Submitted 2 items", "Approved 2 items", "mcpServers"),
+        *("It waits for 1 more operator", "is live", "Dropped margin: not_reviewed", "| Search latency doubles"),
+        *("| db1 has run out", "[approval_pending]\nexit 1", "[binding_mismatch]\nexit 1"),
+        *("Redeemed.", "[already_redeemed]\nexit 1"),
+        *("Confirmed by: receiver-1, vendor-receiver.", "1 read by 1 model session; 1 action afterwards"),
+        "[session_tainted]\nexit 1",
+    )
+    assert output.count("Our margin") == 1, "only `show` prints the item that a steward declined"
+
+    config = json.loads(re.search(r"^\{$.*?^\}$", output, re.DOTALL | re.MULTILINE)[0])
+    async with Client(StdioServerParameters(**config["mcpServers"]["bondgate"])) as model:
+        state = (await model.call_tool("context_read", {})).structured_content["state"]
+    assert [item["text"] for item in state] == [
+        "# Checkout service\n\nDeploys go out from the main branch at 10:00 UTC.",
+        "# Checkout service\n\nA rollback takes about four minutes.",
+    ]
+    assert "Stopped." in shell([stop])
+
+
+def test_the_page_on_recall(shell, tmp_path):
+    assert_in_order(
+        shell(blocks_of("recall.md")),
+        *("| We acquire Northwind", "Next: bondgate revoke --item", "Confirmed by: receiver-1."),
+        *("1 read by 1 model session", "chat-7", "[revoked]\nexit 1", "[session_tainted]\nexit 1"),
+        *("The trail is whole", "The evidence holds", "was approved by operator-1", "Stopped."),
+    )
+    assert "Northwind" not in (tmp_path / "evidence.json").read_text()
