@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -29,35 +30,40 @@ def assert_in_order(output, *phrases):
         assert found, f"{phrase!r} is missing, or out of order, in:\n{output}"
 
 
-@pytest.fixture
-def shell(tmp_path):
-    """Runs blocks in one bash, which stops at the first failure. The page itself must stop what it started."""
-    home = tmp_path / "home"
+def shell(folder, blocks, typed=""):
+    """One bash, which stops at the first failure."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
-    def run(blocks, typed=""):
-        done = subprocess.run(
-            ["bash", "-euo", "pipefail", "-c", "".join(blocks)],
-            input=typed,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            cwd=tmp_path,
-            env=os.environ | {"BONDGATE_HOME": str(home), "PATH": path},
-            timeout=200,
-        )
-        assert done.returncode == 0, done.stdout
-        return done.stdout
-
-    yield run
-    if left := processes_of(tmp_path):
-        process("down", "--home", home)
-    assert left == []
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", "".join(blocks)],
+        input=typed,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=folder,
+        env=os.environ | {"BONDGATE_HOME": str(folder / "home"), "PATH": path},
+        timeout=280,
+    )
+    assert done.returncode == 0, done.stdout
+    return done.stdout
 
 
-async def test_the_tutorial(shell):
-    *steps, stop = blocks_of("tutorial.md")
-    output = shell(steps, typed="\n\napprove\n")
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """Each page's folder and coming output. They run side by side, and the tutorial up to its last block."""
+    tutorial, recall = tmp_path_factory.mktemp("tutorial"), tmp_path_factory.mktemp("recall")
+    with ThreadPoolExecutor() as threads:
+        yield {
+            "tutorial": (tutorial, threads.submit(shell, tutorial, blocks_of("tutorial.md")[:-1], "\n\napprove\n")),
+            "recall": (recall, threads.submit(shell, recall, blocks_of("recall.md"))),
+        }
+    for folder in (tutorial, recall):
+        if processes_of(folder):
+            process("down", "--home", folder / "home")
+
+
+async def test_the_tutorial(pages):
+    folder, running = pages["tutorial"]
+    output = running.result()
     assert_in_order(
         output,
         *("Submitted 2 items", "Approved 2 items", "mcpServers"),
@@ -76,14 +82,17 @@ async def test_the_tutorial(shell):
         "# Checkout service\n\nDeploys go out from the main branch at 10:00 UTC.",
         "# Checkout service\n\nA rollback takes about four minutes.",
     ]
-    assert "Stopped." in shell([stop])
+    assert "Stopped." in shell(folder, blocks_of("tutorial.md")[-1:])
+    assert processes_of(folder) == []
 
 
-def test_the_page_on_recall(shell, tmp_path):
+def test_the_page_on_recall(pages):
+    folder, running = pages["recall"]
     assert_in_order(
-        shell(blocks_of("recall.md")),
+        running.result(),
         *("| We acquire Northwind", "Next: bondgate revoke --item", "Confirmed by: receiver-1."),
         *("1 read by 1 model session", "chat-7", "[revoked]\nexit 1", "[session_tainted]\nexit 1"),
         *("The trail is whole", "The evidence holds", "was approved by operator-1", "Stopped."),
     )
-    assert "Northwind" not in (tmp_path / "evidence.json").read_text()
+    assert "Northwind" not in (folder / "evidence.json").read_text()
+    assert processes_of(folder) == []
