@@ -1,0 +1,109 @@
+"""A bond's status, from each shape that its trail can have."""
+
+import pytest
+
+from bondgate_contracts import events, limits
+from bondgate_contracts.errors import Reason
+from bondgate_contracts.status import ItemStatus, Origin, status_of
+from support.history import BOND, DECIDED, MANIFEST, NOW, QUEUED, SUBMITTED, TRUST, event
+
+
+def receipt(*reasons):
+    decisions = [events.Decision(item_id, each) for item_id, each in zip("ab", reasons, strict=True)]
+    return event("policy-filter", events.Receipt("0" * 64, decisions))
+
+
+def sealed(audience="agents"):
+    return event("signer", events.Sealed(audience, NOW + 600))
+
+
+def admitted(by="receiver-1", until=600):
+    return event(by, events.Admitted(1, NOW + until))
+
+
+def denied(by, code=Reason.BAD_EVIDENCE):
+    return event(by, events.Denied(code, "no"))
+
+
+def waiting(by):
+    return event(by, events.Waiting("opa", "it is down"))
+
+
+def revoked(reason=""):
+    return event("revocation", events.Revoked(BOND, "operator-1", reason, MANIFEST))
+
+
+def status(trail, after=0, manifest=MANIFEST):
+    return status_of(Origin(BOND, "service-1", "ferries", manifest), trail, TRUST, now=NOW + after)
+
+
+REVIEWED = [SUBMITTED, QUEUED, DECIDED]
+CLEARED = [*REVIEWED, receipt([], ["secret"])]
+SEALED = [*CLEARED, sealed()]
+REJECTED = event("reviewer", events.Rejected("operator-1", "wrong", MANIFEST))
+ENDED = event("receiver-1", events.Ended("key-" + "0" * 16))
+WEEK = limits.CANDIDATE_WAIT_SECONDS_MAX
+# The trail and the seconds since it, and then the state, the code and what is waited on.
+CASES = {
+    "unheard of": ([], WEEK + 1, "pending", None, "reviewer"),
+    "submitted": ([SUBMITTED], WEEK, "pending", None, "reviewer"),
+    "never queued": ([SUBMITTED], WEEK + 1, "denied", "review_expired", None),
+    "queued": ([SUBMITTED, QUEUED], 100, "pending", None, "operator"),
+    "never reviewed": ([QUEUED, SUBMITTED], 101, "denied", "review_expired", None),
+    "decided": (REVIEWED, 200, "releasing", None, "policy-filter"),
+    "queued again": ([*REVIEWED, QUEUED], 0, "releasing", None, "policy-filter"),
+    "held up": ([*REVIEWED, waiting("policy-filter")], 0, "releasing", None, "opa"),
+    "held up and decided again": ([*REVIEWED, waiting("policy-filter"), DECIDED], 0, "releasing", None, "opa"),
+    "nothing kept": ([*REVIEWED, receipt(["x"], ["x"])], 0, "releasing", None, "policy-filter"),
+    "a refusal is final": ([*CLEARED, denied("signer"), waiting("signer")], 201, "denied", "bad_evidence", None),
+    "a stray refusal": ([*REVIEWED, denied("signer"), CLEARED[-1]], 0, "releasing", None, "signer"),
+    "never signed": (CLEARED, 201, "denied", "review_expired", None),
+    "sealed": (SEALED, 599, "releasing", None, "receiver-1"),
+    "never taken": (SEALED, 600, "expired", "expired", None),
+    "no receiver": ([*CLEARED, sealed("others")], 599, "releasing", None, "receiver"),
+    "never a receiver": ([*CLEARED, sealed("others")], 600, "expired", "expired", None),
+    "one refuses": ([*SEALED, denied("receiver-1")], 0, "releasing", None, "receiver-2"),
+    "all refuse": ([*SEALED, denied("receiver-1"), denied("receiver-2")], 600, "denied", "bad_evidence", None),
+    "one too late": ([*SEALED, denied("receiver-1"), denied("receiver-2", "expired")], 600, "expired", "expired", None),
+    "live": ([*SEALED, denied("receiver-1"), admitted("receiver-2")], 599, "live", None, None),
+    "the first lease stands": ([*SEALED, admitted(), admitted(until=900)], 600, "expired", "expired", None),
+    "revoked": ([*SEALED, admitted(), revoked()], 0, "revoked", "revoked", None),
+    "ended": ([*SEALED, admitted(), ENDED], 0, "revoked", "revoked", None),
+    "rejected": ([QUEUED, REJECTED, revoked()], 0, "rejected", None, None),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_state(name):
+    trail, after, *expected = CASES[name]
+    found = status(trail, after)
+    assert [found.state, found.code, found.waiting_on] == expected
+    assert found.is_settled == (found.waiting_on is None)
+
+
+def test_items_are_as_the_first_receipt_that_kept_any_has_them():
+    assert status([QUEUED, CLEARED[-1]]).items == [ItemStatus("a", None, []), ItemStatus("b", None, [])]
+    later = [*CLEARED, receipt([], []), QUEUED]
+    assert status(later).items == [ItemStatus("a", True, []), ItemStatus("b", False, ["secret"])]
+
+
+def test_each_receiver_has_its_own_state():
+    assert (status(CLEARED).expires_at, status([*SEALED, sealed("others")]).receivers["receiver-1"]) == (
+        None,
+        "releasing",
+    )
+    assert status(SEALED).expires_at == NOW + 600
+    assert status([*SEALED, admitted()]).receivers == {"receiver-1": "live", "receiver-2": "releasing"}
+    assert set(status([*SEALED, admitted(), revoked()]).receivers.values()) == {"revoked"}
+
+
+def test_a_revocation_gives_its_own_reason_or_its_author():
+    assert status([revoked("wrong"), ENDED]).reason == "wrong"
+    assert status([revoked()]).reason == "revoked by operator-1"
+
+
+def test_an_imported_bond_has_no_operator_evidence():
+    imported = event("receiver-1", events.Imported("issuer", "ferries", ["a"]))
+    found = status([imported, admitted(until=30)], manifest=None)
+    assert (found.state, found.items, found.expires_at) == ("live", [ItemStatus("a", True, [])], NOW + 30)
+    assert (found.operator_evidence, status([]).operator_evidence) == (False, True)
