@@ -1,0 +1,335 @@
+"""Every decoder, with valid inputs and the property that it must have. The property tests and the fuzzer share it."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.json import encode
+
+from bondgate.documents import Defaults, Format, read_items
+from bondgate.home import Settings
+from bondgate.keys import load_key, load_public_key, private_pem, public_pem
+from bondgate_contracts import actions, blocks, events, holdings, queries, trail
+from bondgate_contracts.answers import Rejection
+from bondgate_contracts.arguments import canonical_arguments, parse_arguments
+from bondgate_contracts.candidate import Candidate, Manifest, propose, verify_candidate, verify_whole
+from bondgate_contracts.capsule import Envelope
+from bondgate_contracts.delivery import Clearance, admit, admit_bare, release
+from bondgate_contracts.encoding import decode, validated
+from bondgate_contracts.errors import BondgateError, Reason
+from bondgate_contracts.evidence import EvidenceFile, verify_evidence
+from bondgate_contracts.items import Item, ReviewFile
+from bondgate_contracts.requests import Query, ReplayGuard, Reply, Request, answer_in
+from bondgate_contracts.review import Grounds, Link, Precedent, Reviewed, digests_for, tally
+from bondgate_contracts.revocation import Entry, Revocation, RevocationLog, require_may_revoke
+from bondgate_contracts.signing import Signature, Signed, Verified, receive, verify
+from bondgate_contracts.status import Origin, status_of
+from bondgate_contracts.trust import Role, TrustFile
+from bondgate_deploy.setup import STARTER_POLICY
+from bondgate_policies import custom_rules
+from bondgate_policies.action_rules import action_policy_of
+from bondgate_policies.files import Source
+from bondgate_policies.policy_files import load_policy, load_rules
+from support import history
+from support.history import BOND, CANDIDATE, ITEMS, KEYS, LISTED, MANIFEST, NOW, POLICY, PRIVATE, TRUST, sign
+
+# Pieces that mean something to one of the parsers, for splicing into inputs.
+FRAGMENTS = [
+    *(PRIVATE, f'"{PRIVATE}":1,', f'"` - at `${PRIVATE}":1,', " - at `$[9]", "null", "true", "[]", "{}", '""', "-1"),
+    *("1e999", "1e16", "NaN", ".inf", "0x", "0o7", "1_", "9" * 30, "\\ud800", "\\u0000", "\\U99999999", "\ufeff", "\0"),
+    *("&a ", "*a", "<<: ", "? ", "- ", ": ", "|\n", "---\n", "%YAML 1.1\n---\n", "%YAML 1.3\n---\n", "2026-13-01"),
+    *(f"!!{tag} " for tag in ("int", "float", "bool", "binary", "set", "omap", "pairs", "timestamp", "str", "map")),
+    *("9999-12-31T23:59:59.9999999Z", "\r", "```", "> ", "# ", "|-|", "[a]: b"),
+]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """`write` turns what `read` gave into an input again. `then` runs the pure checks that follow on it."""
+
+    read: Callable
+    seeds: list[bytes]
+    write: Callable = encode
+    then: Callable = lambda value: None
+    discreet: bool = False
+
+    def check(self, data):
+        """Any input gives a value that survives a round trip, or a `BondgateError`. Returns that error's code."""
+        try:
+            value = self.read(data)
+        except BondgateError as error:
+            return self._code_of(error)
+        assert self.read(self.write(value)) == value
+        try:
+            self.then(value)
+        except BondgateError as error:
+            return self._code_of(error)
+        return None
+
+    def _code_of(self, error):
+        assert not (self.discreet and PRIVATE in str(error))
+        return error.reason
+
+
+# The bus
+
+
+def _signed(kind, by, payload):
+    """Any bytes under a trusted signature, so that they reach the parser."""
+    name = kind.payload_type()
+    signature = KEYS[by].key.sign(b"DSSEv1 %d %b %d %b" % (len(name), name.encode(), len(payload), payload))
+    return Signed(name, payload, [Signature(KEYS[by].key_id, signature)])
+
+
+def _message(*seeds, then=Decoder.then):
+    kind, by = type(seeds[0]), seeds[0].by
+
+    def read(payload):
+        return receive(_signed(kind, by, payload).encode(), kind, TRUST).message
+
+    return Decoder(read, [encode(each) for each in seeds], then=then, discreet=True)
+
+
+def _count(bond, grounds):
+    manifest = Verified(verify_whole(bond, TRUST), bond.manifest)
+    counted = tally(manifest, grounds, digests_for(grounds, bond.disclosures), POLICY, TRUST)
+    counted.operators, counted.settled_for("operator-1")
+    counted.require_timely(NOW)
+
+
+def _release(clearance):
+    return release(clearance, POLICY, TRUST, KEYS["signer"], now=NOW)
+
+
+def _follow(status):
+    log = RevocationLog(1)
+    log.extend(log.following(status.entries))
+    log.observe(status, now=NOW)
+    log.require_current(now=NOW, max_age=10)
+
+
+def _file_event(event):
+    events.require_witness(event, TRUST)
+    trail.Filing.of(event)
+    status_of(Origin(BOND, "service-1", POLICY.policy_id, MANIFEST), [*history.TRAIL, event], TRUST, now=NOW)
+
+
+def _query(kind):
+    """The seed takes each field that the query needs from one table."""
+    seed = {each.name: _FIELDS[each.name] for each in msgspec.structs.fields(kind)} | _OWN_FIELDS.get(kind, {})
+    return Decoder(partial(decode, expected=kind, reason=Reason.INVALID_MESSAGE), [encode(seed)], discreet=True)
+
+
+_APPROVAL, _STANDING = history.approval(), history.approval(not_after=NOW + 60)
+_REJECTION = Rejection("operator-1", MANIFEST.digest, NOW, PRIVATE)
+_REVOCATION = Revocation("service-1", BOND, PRIVATE, MANIFEST)
+_LATER = propose(KEYS["service-1"], POLICY.policy_id, ITEMS, "", "second")
+_LINKS = [Link(each.position, each.position, each.salt) for each in CANDIDATE.disclosures]
+_BONDS = [
+    (MANIFEST, CANDIDATE.disclosures, Grounds([sign(_APPROVAL)])),
+    (_LATER.manifest, _LATER.disclosures, Grounds([], [Precedent(MANIFEST, sign(_STANDING), _LINKS)])),
+]
+_CLEARANCES = [Clearance("policy-filter", *each, POLICY.digest) for each in _BONDS]
+_DELIVERIES = [_release(each) for each in _CLEARANCES]
+_LOG = RevocationLog(1)
+_LOG.extend([Entry(1, BOND), Entry(2, "key-" + "0" * 16)])
+_HMAC_KEY = bytes(32)
+_BINDING = blocks.Binding("0" * 32, "bot", "restart", "0" * 64, "receiver-1", "s")
+_BLOCK = blocks.issue("ops", "operator-1", _BINDING, _HMAC_KEY, KEYS["authorizer"], now=NOW, ttl=60)
+_ACTION_POLICY = actions.ActionPolicy("ops", "Text.", ["restart"], ["wipe"], ["bot"], 60, ["operator-1"], ["restart"])
+_SIGNED_TRAIL = [sign(each) for each in history.TRAIL]
+_FIELDS = {
+    **dict.fromkeys(["after", "wait", "length", "size"], 1),
+    **dict.fromkeys(["bond", "bond_id"], BOND),
+    **dict.fromkeys(["bonds", "targets"], (BOND,)),
+    **dict.fromkeys(["approval", "rejection", "answer"], sign(_APPROVAL)),
+    **{"text": PRIVATE, "item": "0" * 8, "items": ITEMS, "fingerprints": ["0" * 64], "policy_id": "ferries"},
+    **{"session": "s", "state": "live", "indexes": [1], "workers": [queries.Progress("signer", BOND, 1)]},
+    **{"policy": _ACTION_POLICY, "request": "act-0", "block": _BLOCK, "action": _BINDING.action, "arguments": "{}"},
+    "ask": actions.Ask("restart", "ops", "bot", "operator-1", 60),
+}
+_OWN_FIELDS = {kind: {"session": queries.ModelSession("bot", "s")} for kind in (queries.Read, queries.ListLive)}
+QUERIES = [
+    each
+    for module in (actions, holdings, queries, trail)
+    for each in vars(module).values()
+    if each in Query.__subclasses__() and each.__module__ == module.__name__
+]
+_BUS = {
+    "Signed": Decoder(
+        lambda data: receive(data, Candidate, TRUST).signed, [sign(CANDIDATE).encode()], Signed.encode, discreet=True
+    ),
+    "Manifest": _message(verify(MANIFEST, Manifest, TRUST)),
+    "Candidate": _message(CANDIDATE, then=lambda each: verify_candidate(each, TRUST)),
+    "Approval": _message(_APPROVAL, _STANDING, then=lambda each: _count(CANDIDATE, Grounds([sign(each)]))),
+    "Rejection": _message(_REJECTION),
+    "Reviewed": _message(*(Reviewed("reviewer", *b) for b in _BONDS), then=lambda each: _count(each, each.grounds)),
+    "Clearance": _message(*_CLEARANCES, then=_release),
+    "Delivery": _message(*_DELIVERIES, then=lambda each: admit(each, "agents", [POLICY], TRUST, now=NOW)),
+    "Revocation": _message(_REVOCATION, then=lambda each: require_may_revoke(each, TRUST)),
+    "LogStatus": _message(_LOG.describe("revocation", after=0, now=NOW), then=_follow),
+    "ActionAnswer": _message(actions.ActionAnswer("operator-1", "0" * 64, True, PRIVATE, NOW)),
+    "Event": _message(*history.TRAIL[1:], then=_file_event),
+    "Checkpoint": _message(history.checkpoint_of(_SIGNED_TRAIL)),
+    "Request": _message(
+        Request.of(holdings.FindText(PRIVATE), by="operator-1", to="reviewer", nonce="0" * 32, now=NOW),
+        then=lambda each: ReplayGuard("reviewer", now=NOW).require_new(each, now=NOW),
+    ),
+    "Reply": _message(
+        Reply.to(b"", [holdings.Holding(BOND, "a", "0" * 64)], by="reviewer"),
+        then=lambda each: answer_in(each, holdings.FindText(PRIVATE), b"", "reviewer"),
+    ),
+    **{kind.__name__: _query(kind) for kind in QUERIES},
+}
+
+
+# Files
+
+_FOLDER = tempfile.TemporaryDirectory()
+_RULES = '# Ours\npackage extra\n\ndeny contains "late" if { contains(input.item.text, "late") }\n'
+
+
+def _saved(data, name="input"):
+    path = Path(_FOLDER.name, name)
+    path.write_bytes(data)
+    return path
+
+
+def _source(data):
+    return Source("input", data, Reason.INVALID_INPUT)
+
+
+def _as_yaml(value):
+    """JSON with every character but printable ASCII escaped as YAML does it."""
+    text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+    return "".join(each if " " <= each <= "~" else f"\\U{ord(each):08x}" for each in text).encode()
+
+
+def _typed(parse, kind, *seeds, **more):
+    write = _as_yaml if parse is Source.yaml else encode
+    return Decoder(lambda data: _source(data).convert(parse(_source(data)), kind), list(seeds), write, **more)
+
+
+def _policy_file(policy):
+    return _as_yaml(msgspec.to_builtins(policy) | ({"rego": [r.name for r in policy.rego]} if policy.rego else {}))
+
+
+def _document(form, write, *seeds):
+    return Decoder(lambda data: read_items(_source(data), POLICY, Defaults.of(POLICY), form), list(seeds), write)
+
+
+def _prose(form, seeds):
+    """Passages cannot be written back as prose, so their round trip is as a list of items."""
+
+    def split(data):
+        items = read_items(_source(data), POLICY, Defaults.of(POLICY), form)
+        assert msgspec.json.decode(encode(items), type=list[Item]) == items
+
+    return Decoder(bytes, seeds, bytes, split)
+
+
+_saved(_RULES.encode(), "extra.rego")
+_SETTINGS = b"bus: nats://127.0.0.1:4222\nretention_days: 0.5\ndoors:\n  a: &d {listen: ':1', hosts: [x]}\n  b: *d\n"
+_FILES = {
+    "policy": Decoder(
+        lambda data: load_policy(_saved(data)),
+        [STARTER_POLICY.read_bytes(), encode(msgspec.to_builtins(POLICY) | {"rego": ["extra.rego"]})],
+        _policy_file,
+        lambda policy: (policy.digest, policy.detect_rules(), policy.in_other_dialect()),
+    ),
+    "trust": _typed(
+        Source.yaml,
+        TrustFile,
+        _as_yaml(TrustFile(LISTED.participants[-1:], {"0" * 16: 5})),
+        then=lambda listed: listed.trust_at(NOW),
+    ),
+    "settings": _typed(Source.yaml, Settings, _SETTINGS),
+    "action policy in YAML": _typed(Source.yaml, actions.ActionPolicy, b"policy_id: ops\nallow_actions:\n- restart\n"),
+    "action policy in JSON": _typed(Source.json, actions.ActionPolicy, encode(_ACTION_POLICY), then=action_policy_of),
+    "review": _typed(Source.json, ReviewFile, encode(ReviewFile("axionorm-review/v0.1", {"a": "0" * 64}))),
+    "rules": Decoder(
+        lambda data: load_rules(_saved(data), "extra.rego"),
+        [_RULES.encode()],
+        lambda rules: rules.text.replace("\n", "\r\n").encode("utf-8-sig"),
+        custom_rules.module_of,
+    ),
+}
+
+_MARKDOWN = b"---\ntitle: x\n---\n# Cause\n\nLate.\n\n- a\n- b\n\n| a |\n|---|\n| 1 |\n\n```\nx\n```\n\n> q\n\n[a]: b\n"
+_JSON_ITEMS = [encode({"version": "parabiont-candidate/v0.1", "items": ITEMS}), b'["One.", {"text": "Two."}]']
+_YAML_ITEMS = b"items:\n- id: a\n  labels: &l [technical]\n  text: |\n    One.\n- {text: Two., labels: *l}\n- Three.\n"
+_LINES = b'{"text": "One."}\n{"text": "Two.", "kind": "Decision"}\n'
+_DOCUMENTS = {
+    "JSON items": _document(Format.JSON, encode, *_JSON_ITEMS),
+    "JSON lines": _document(Format.JSONL, msgspec.json.Encoder().encode_lines, _LINES),
+    "YAML items": _document(Format.YAML, _as_yaml, _YAML_ITEMS),
+    "Markdown": _prose(Format.MARKDOWN, [_MARKDOWN]),
+    "plain text": _prose(Format.TEXT, [b"One.\r\n\r\n  Two.\nThree.\n"]),
+    "unnamed document": _prose(None, [_MARKDOWN, _YAML_ITEMS, _LINES, *_JSON_ITEMS]),
+}
+
+
+# What is handed around outside the bus
+
+
+def _verify_block(block):
+    with suppress(BondgateError):
+        blocks.verify_binding(block, TRUST.keys_of(Role.AUTHORIZER), _BINDING.action)
+    blocks.verify_token(block, _HMAC_KEY, now=NOW)
+
+
+def _verify_evidence(data):
+    """As it is, and then as the exporting operator would sign it, which reaches the checks of its records."""
+    document = _source(data).json()
+    with suppress(BondgateError):
+        verify_evidence(document, LISTED)
+    file = validated(document, EvidenceFile).signed_by(KEYS["operator-1"])
+    story = verify_evidence(msgspec.to_builtins(file), LISTED)
+    story.proof_of(ITEMS[0])
+    return story.file
+
+
+def _check_trail(records):
+    check = trail.TrailCheck(TRUST, [("the checkpoint", history.checkpoint_of(_SIGNED_TRAIL[:2]))])
+    for record in records:
+        check.feed(record)
+    check.faults()
+
+
+_ARTEFACTS = {
+    "block": Decoder(blocks.AuthorizationBlock.of, [encode(_BLOCK)], then=_verify_block),
+    "arguments": Decoder(
+        lambda data: canonical_arguments(parse_arguments(data.decode(errors="surrogateescape"))),
+        [b'{"host": "a", "n": [1, -2.5e3, null, true], "\\u00e9": {}}'],
+        str.encode,
+    ),
+    "envelope": _typed(
+        Source.json,
+        Envelope,
+        encode(_DELIVERIES[0].envelope),
+        then=lambda each: admit_bare(each, TRUST.keys_of(Role.SIGNER), "agents", [POLICY], now=NOW),
+    ),
+    "evidence": Decoder(_verify_evidence, [encode(history.exported(_SIGNED_TRAIL[2:]))]),
+    "trail": Decoder(
+        partial(decode, expected=list[trail.StoredRecord], reason=Reason.INVALID_MESSAGE),
+        [encode([history.stored(n, each) for n, each in enumerate(history.TRAIL[:2], 1)])],
+        then=_check_trail,
+    ),
+    "public key": Decoder(
+        lambda data: load_public_key(_saved(data)), [public_pem(KEYS["signer"].public_key)], public_pem
+    ),
+    "private key": Decoder(
+        lambda data: load_key(_saved(data), "signer", str).key.private_bytes_raw(),
+        [private_pem(KEYS["signer"].key)],
+        lambda raw: private_pem(Ed25519PrivateKey.from_private_bytes(raw)),
+    ),
+}
+
+GROUPS = {"bus": _BUS, "files": _FILES, "documents": _DOCUMENTS, "artefacts": _ARTEFACTS}
+DECODERS = {name: decoder for group in GROUPS.values() for name, decoder in group.items()}
