@@ -47,7 +47,9 @@ def decode(data: bytes | msgspec.Raw, expected: type[T], reason: Reason) -> T:
         return msgspec.json.decode(data, type=expected)
     except (ValueError, RecursionError) as error:
         _, found, place = str(error).rpartition(" - at `$")
-        where = f" at ${place.rstrip('`')}" if found and isinstance(error, msgspec.ValidationError) else ""
+        # An unknown field is quoted, and its name can pose as a place.
+        is_place = found and isinstance(error, msgspec.ValidationError) and "unknown field" not in str(error)
+        where = f" at ${place.rstrip('`')}" if is_place else ""
         raise Refused(reason, f"the message is malformed{where[:80]}") from None
 
 
