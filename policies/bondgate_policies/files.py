@@ -75,13 +75,16 @@ class Source:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
                 return YAML(typ="safe", pure=True).load(self.data)
         except MarkedYAMLError as error:
-            cause = str(error.problem).partition(" with value")[0]
-            raise self.fault(f"not valid YAML: {cause}", error.problem_mark.line + 1) from None
+            cause = str(error.problem or error.context).partition(" with value")[0]
+            mark = error.problem_mark or error.context_mark
+            raise self.fault(f"not valid YAML: {cause}", mark and mark.line + 1) from None
         except YAMLError:
             raise self.fault("holds bytes that are not text; save the file as UTF-8") from None
         except RecursionError:
             raise self.fault("nested too deeply") from None
-        except (ValueError, TypeError, KeyError):
+        except AssertionError:
+            raise self.fault("not valid YAML: an unknown version, or a repeated key in an ordered map") from None
+        except (ValueError, TypeError, LookupError, OverflowError):
             raise self.fault("not valid YAML: a date, number or key cannot be read; put it in quotes") from None
 
     def convert(self, value: Any, expected: type[T], *, root: str = "$", line: int | None = None) -> T:

@@ -1,5 +1,7 @@
 """Inputs that once crashed, stalled or were quoted by a decoder."""
 
+import pytest
+
 from bondgate.documents import Defaults, read_items
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason
@@ -19,3 +21,21 @@ def test_g8_a_fields_name_cannot_pose_as_a_place():
         decode(b'{"payload": 1}', Signed, Reason.INVALID_MESSAGE)
     with fails("invalid_message", "^the message is malformed$"):
         decode(b"[]", Signed, Reason.INVALID_MESSAGE)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("- |\n  \n   One.\n", "line 3: not valid YAML: more indented"),
+        ("%YAML 1.3\n---\n- One.", "unknown version"),
+        ("!!omap [a: 1, a: 2]", "repeated key"),
+        ("- !!int", "cannot be read"),
+        ("- 9999-12-31T23:59:59.9999999Z", "cannot be read"),
+        ('- "\\U99999999"', "cannot be read"),
+        ("- " + "9" * 5000, "cannot be read"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_yaml_that_trips_its_parser_is_refused(text, message):
+    with fails("invalid_candidate", message):
+        read("a.yaml", text)
