@@ -8,11 +8,13 @@ import re
 import warnings
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
-from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml import YAML, MappingNode, Node, SafeConstructor, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 
 from bondgate_contracts.encoding import validated, without_repeats
@@ -71,9 +73,11 @@ class Source:
             raise self.fault(str(error), line) from None
 
     def yaml(self) -> Any:
+        parser = YAML(typ="safe", pure=True)
+        parser.Constructor = _BoundedConstructor
         try:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
-                return YAML(typ="safe", pure=True).load(self.data)
+                return parser.load(self.data)
         except MarkedYAMLError as error:
             cause = str(error.problem or error.context).partition(" with value")[0]
             mark = error.problem_mark or error.context_mark
@@ -121,6 +125,21 @@ class Source:
                 break
             line = marked.start_mark.line + 1
         return line
+
+
+class _BoundedConstructor(SafeConstructor):
+    """Aliases let a few lines stand for gigabytes, so a document is measured before it is built."""
+
+    def construct_document(self, node: Node) -> Any:
+        @cache
+        def size(part: Node) -> int:
+            if isinstance(part, ScalarNode):
+                return len(part.value) or 1
+            return 1 + sum(map(size, chain(*part.value) if isinstance(part, MappingNode) else part.value))
+
+        if size(node) > node.end_mark.index + CONFIG_FILE_BYTES_MAX:
+            raise MarkedYAMLError(problem=f"its aliases add more than {CONFIG_FILE_BYTES_MAX:,} characters")
+        return super().construct_document(node)
 
 
 def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:

@@ -39,3 +39,23 @@ def test_g8_a_fields_name_cannot_pose_as_a_place():
 def test_yaml_that_trips_its_parser_is_refused(text, message):
     with fails("invalid_candidate", message):
         read("a.yaml", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("- &a0 {k: v}\n" + "".join(f"- &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(20)), "aliases add"),
+        (f"- &i {{text: x, labels: [&a {'x' * 1000}{', *a' * 19}]}}\n" + "- *i\n" * 99, "aliases add"),
+        ("&a [*a]", "nested too deeply"),
+        ("&a {<<: *a}", "nested too deeply"),
+    ],
+    ids=["merges", "labels", "a list in itself", "a map in itself"],
+)
+def test_aliases_cannot_blow_a_file_up(text, message):
+    with fails("invalid_candidate", message):
+        read("a.yaml", text)
+
+
+def test_aliases_and_merges_serve_as_usual():
+    first, second = read("a.yaml", "- &a {text: One., kind: task}\n- {<<: *a, text: Two.}")
+    assert (first.kind, second.kind, second.text) == ("task", "task", "Two.")
