@@ -97,6 +97,8 @@ class Source:
             raise self.fault("the file is empty")
         try:
             return validated(msgspec.convert(value, expected), expected, self.reason)
+        except UnicodeEncodeError:
+            raise self.fault("the text holds a lone surrogate, which is not valid Unicode", line) from None
         except Refused as refusal:
             raise self.fault(f"{root}: {refusal}".removeprefix("$: "), line) from None
         except msgspec.ValidationError as error:

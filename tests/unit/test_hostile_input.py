@@ -1,5 +1,7 @@
 """Inputs that once crashed, stalled or were quoted by a decoder."""
 
+import json
+
 import pytest
 
 from bondgate.documents import Defaults, read_items
@@ -59,3 +61,9 @@ def test_aliases_cannot_blow_a_file_up(text, message):
 def test_aliases_and_merges_serve_as_usual():
     first, second = read("a.yaml", "- &a {text: One., kind: task}\n- {<<: *a, text: Two.}")
     assert (first.kind, second.kind, second.text) == ("task", "task", "Two.")
+
+
+def test_a_lone_surrogate_in_a_key_or_a_choice_is_refused():
+    for fields in ({"\ud800": 1}, {"kind": "\ud800"}):
+        with fails("invalid_candidate", "lone surrogate"):
+            read("a.json", json.dumps({"text": "One."} | fields))
