@@ -118,8 +118,8 @@ class Source:
             node, line = YAML(typ="safe", pure=True).compose(self.data), None
         except (YAMLError, RecursionError):
             return None
-        for key, index in re.findall(r"\.([^.\[]+)|\[(\d+)\]", path):
-            if isinstance(node, SequenceNode) and index:
+        for key, index in re.findall(r"\.([^.\[]+)|\[(\d{1,9})\]", path):
+            if isinstance(node, SequenceNode) and index and int(index) < len(node.value):
                 marked = node = node.value[int(index)]
             elif isinstance(node, MappingNode) and (found := [p for p in node.value if p[0].value == key]):
                 marked, node = found[0]
