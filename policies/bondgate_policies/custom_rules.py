@@ -15,7 +15,7 @@ _PACKAGE: Final = re.compile(r"\A((?:[ \t]*(?:#.*)?\n)*+[ \t]*)package[ \t]+[\w.
 def problem_in(rules: RuleFile) -> str | None:
     if not _PACKAGE.match(rules.text):
         return "it must start with a line such as `package extra`"
-    if not re.search(r"^\s*deny\s+contains\b", rules.text, re.MULTILINE):
+    if not re.search(r"^[ \t]*deny\s+contains\b", rules.text, re.MULTILINE):
         return 'it has no rule of the form `deny contains "reason" if { ... }`'
     return None
 

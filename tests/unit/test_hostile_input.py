@@ -7,7 +7,9 @@ import pytest
 from bondgate.documents import Defaults, read_items
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason
+from bondgate_contracts.policy import RuleFile
 from bondgate_contracts.signing import Signed
+from bondgate_policies.custom_rules import problem_in
 from bondgate_policies.files import Source
 from support.samples import fails, policy
 
@@ -73,3 +75,7 @@ def test_a_lone_surrogate_in_a_key_or_a_choice_is_refused():
 def test_an_unknown_key_that_looks_like_a_place_is_named(index):
     with fails("invalid_candidate", "unknown key `labels"):
         read("a.json", json.dumps({"text": "One.", "labels": ["x"], f"labels[{index}]": 1}))
+
+
+def test_a_rule_file_of_blank_lines_is_refused():
+    assert "no rule" in problem_in(RuleFile("a.rego", "package a" + "\n" * 1_000_000))
