@@ -39,7 +39,7 @@ _BY_SUFFIX: Final = {
 }
 # For standard input and other names. The first that matches the start wins; Markdown takes the rest.
 _BY_START: Final = {
-    Format.JSONL: r"\s*\{[^\n]*\}\s*\n\s*\{",
+    Format.JSONL: r"\s*\{[^\n]*\}[^\S\n]*\n\s*\{",
     Format.JSON: r"""\s*(\{\s*["}]|\[\s*[\[{"\]])""",
     Format.YAML: r"(\s|#[^\n]*\n|---)*+(version:\s*['\"]?parabiont|items:|- \{?(id|text|kind|topic|labels):)",
 }

@@ -79,3 +79,8 @@ def test_an_unknown_key_that_looks_like_a_place_is_named(index):
 
 def test_a_rule_file_of_blank_lines_is_refused():
     assert "no rule" in problem_in(RuleFile("a.rego", "package a" + "\n" * 1_000_000))
+
+
+def test_the_format_is_known_despite_many_blank_lines():
+    start = '{"text": "One."}' + "\n" * 1_000_000
+    assert [each.text for each in read("standard input", start)] == ["One."]
