@@ -14,7 +14,7 @@ from bondgate_contracts.errors import Reason, Refused
 
 def canonical_arguments(arguments: object) -> str:
     """None stands for no arguments. A value that RFC 8785 would round or cannot write is refused."""
-    _require_shallow(arguments)
+    _require_portable(arguments)
     value: Any = {} if arguments is None else arguments
     try:
         data = rfc8785.dumps(value)
@@ -35,7 +35,7 @@ def parse_arguments(text: str) -> Any:
         value = json.loads(text, parse_float=_exact_float, object_pairs_hook=without_repeats)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise Refused(Reason.INVALID_INPUT, f"the arguments are not valid JSON: {error}") from None
-    _require_shallow(value)
+    _require_portable(value)
     return value
 
 
@@ -49,11 +49,13 @@ def _inexact(what: str) -> Refused:
     return Refused(Reason.INVALID_INPUT, f"the arguments cannot be carried exactly: they hold {what}; use a string")
 
 
-def _require_shallow(value: object, depth: int = 0) -> None:
+def _require_portable(value: object, depth: int = 0) -> None:
+    if isinstance(value, float) and 2**53 <= abs(value) < 1e21:  # RFC 8785 writes these as whole numbers.
+        raise _inexact("a whole number past 2^53")
     if not isinstance(value, dict | list | tuple):
         return
     if depth == limits.NESTING_MAX:
         raise Refused(Reason.TOO_LARGE, f"the arguments are nested more than {limits.NESTING_MAX} levels deep")
     inner: Iterable[object] = value.values() if isinstance(value, dict) else value
     for each in inner:
-        _require_shallow(each, depth + 1)
+        _require_portable(each, depth + 1)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bondgate.documents import Defaults, read_items
+from bondgate_contracts.arguments import canonical_arguments, parse_arguments
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason
 from bondgate_contracts.policy import RuleFile
@@ -84,3 +85,12 @@ def test_a_rule_file_of_blank_lines_is_refused():
 def test_the_format_is_known_despite_many_blank_lines():
     start = '{"text": "One."}' + "\n" * 1_000_000
     assert [each.text for each in read("standard input", start)] == ["One."]
+
+
+def test_arguments_are_accepted_only_if_their_canonical_text_is():
+    for text in ("9007199254740992.0", "[-1e16]"):
+        with fails("invalid_input", "past 2"):
+            canonical_arguments(parse_arguments(text))
+    for text in ("9007199254740991.0", "1e21"):
+        written = canonical_arguments(parse_arguments(text))
+        assert canonical_arguments(parse_arguments(written)) == written
