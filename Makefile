@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SCRIPT := PYTHONPATH=tests $(BIN)/python -m
+SEED ?= 1
 
-.PHONY: install demo test lint format schemas constraints
+.PHONY: install demo test bench bench-long chaos lint format schemas constraints
 
 install: $(INSTALLED)
 
@@ -31,7 +33,18 @@ format: $(INSTALLED)
 schemas: $(INSTALLED)
 	for name in $$($(BIN)/bondgate schema --list); do $(BIN)/bondgate schema $$name > docs/schemas/$$name.json; done
 
+bench: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --group bench
+	$(SCRIPT) benchmarks.speed
+
+bench-long: $(INSTALLED)
+	$(SCRIPT) benchmarks.scale
+
+chaos: $(INSTALLED)
+	$(SCRIPT) chaos.run --seed $(SEED) --bonds 1000
+	$(SCRIPT) chaos.run --seed $(SEED) --bonds 1000 --cluster
+
 # Pins versions without naming an index, which uv.lock would do.
 constraints:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev --output-file constraints.txt pyproject.toml
+		--all-extras --group dev --group bench --output-file constraints.txt pyproject.toml

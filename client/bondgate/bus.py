@@ -57,6 +57,7 @@ class Bus:
 
     def __init__(self, home: Home, identity: Callable[[], Identity], trust: Callable[[], Trust]) -> None:
         self.last_error: str | None = None
+        self.on_loss: list[Callable[[], None]] = []
         self._home, self._settings, self._identity, self._trust = home, home.settings, identity, trust
         self._client: Client | None = None
         self._cause: Exception | None = None
@@ -135,7 +136,7 @@ class Bus:
                 allow_reconnect=False,
                 max_reconnect_attempts=1,  # This also limits the first connection, and 0 would mean no limit.
                 reconnect_time_wait=0,
-                ping_interval=3,
+                ping_interval=4,
                 error_cb=self._note_error,
                 closed_cb=self._end_calls,
                 **self._tls_options(),
@@ -178,6 +179,8 @@ class Bus:
     async def _end_calls(self) -> None:
         while self._calls:
             self._calls.pop().reschedule(0)
+        for callback in self.on_loss:
+            callback()
 
     async def _note_error(self, error: Exception) -> None:
         """A forbidden subject raises nothing at the call, and would look like an idle queue."""

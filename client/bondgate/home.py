@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from platformdirs import user_data_path
 
+from bondgate.followed import Followed
 from bondgate.keys import Passphrase, load_key, passphrase_from_environment
 from bondgate.settings import Settings
 from bondgate_contracts.errors import Reason, Refused, Unavailable
@@ -19,36 +19,11 @@ from bondgate_contracts.trust import Participant, Role, Trust, TrustFile
 from bondgate_policies.files import load_yaml
 from bondgate_policies.policy_files import load_policies, load_rules, policy_paths
 
-T = TypeVar("T")
-
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     near = get_close_matches(word, names, n=1)
     return f"did you mean {near[0]}?" if near else f"known: {', '.join(names[:10]) or 'none'}"
-
-
-class _Followed(Generic[T]):
-    """A value that is loaded again whenever its files have changed."""
-
-    def __init__(self, paths: Callable[[], list[Path]], load: Callable[[list[Path]], T]) -> None:
-        self._paths, self._load = paths, load
-        self._held: tuple[object, T] | None = None
-
-    def get(self) -> T:
-        paths = self._paths()
-        version = [(path, _version_of(path)) for path in paths]
-        if self._held is None or self._held[0] != version:
-            self._held = version, self._load(paths)
-        return self._held[1]
-
-
-def _version_of(path: Path) -> object:
-    try:
-        stat = path.stat()
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 class Home:
@@ -68,12 +43,14 @@ class Home:
         self.state_folder = self.path / "state"
         self.tokens_folder = self.state_folder / "tokens"
         self.run_folder = self.state_folder / "run"
-        self._listed = _Followed(lambda: [self.trust_file], lambda _: self._load_trust())
+        self._listed = Followed(lambda: [self.trust_file], self._load_trust)
         self._trust: tuple[TrustFile, int, Trust] | None = None
-        self._policies = _Followed(self._policy_files, lambda _: load_policies(policy_paths(self.policies_folder)))
-        self._local_rules: dict[str, _Followed[list[RuleFile]]] = {}
+        self._policies = Followed(
+            lambda: _tree(self.policies_folder), lambda: load_policies(policy_paths(self.policies_folder))
+        )
+        self._local_rules: dict[str, Followed[list[RuleFile]]] = {}
         self.passphrase = passphrase
-        self._identities: dict[str, _Followed[Identity]] = {}
+        self._identities: dict[str, Followed[Identity]] = {}
 
     def exists(self) -> bool:
         return self.settings_file.is_file()
@@ -107,9 +84,10 @@ class Home:
     def local_rules(self, receiver: str) -> list[RuleFile]:
         """A receiver's own Rego, which is no part of any policy's digest."""
         if receiver not in self._local_rules:
-            self._local_rules[receiver] = _Followed(
-                lambda: sorted((self.rules_folder / receiver).glob("[!.]*.rego")),
-                lambda paths: [load_rules(path, str(path)) for path in paths],
+            folder = self.rules_folder / receiver
+            self._local_rules[receiver] = Followed(
+                lambda: _tree(folder),
+                lambda: [load_rules(path, str(path)) for path in sorted(folder.glob("[!.]*.rego"))],
             )
         return self._local_rules[receiver].get()
 
@@ -133,8 +111,8 @@ class Home:
     def identity(self, name: str) -> Identity:
         listed = self.participant(name)
         if name not in self._identities:
-            self._identities[name] = _Followed(
-                lambda: [self.key_file(name)], lambda paths: load_key(paths[0], name, self.passphrase)
+            self._identities[name] = Followed(
+                lambda: [self.key_file(name)], lambda: load_key(self.key_file(name), name, self.passphrase)
             )
         identity = self._identities[name].get()
         if identity.public_key not in listed.keys:
@@ -173,10 +151,10 @@ class Home:
         if not self.exists():
             raise Unavailable("home", f"there is no home at {self.path}; make one with `bondgate up --detach`")
 
-    def _policy_files(self) -> list[Path]:
-        walk = os.walk(self.policies_folder)
-        return [Path(folder, name) for folder, _, names in walk for name in names if not name.startswith(".")]
-
     def _load_trust(self) -> TrustFile:
         self.require_exists()
         return load_yaml(self.trust_file, TrustFile, Reason.INVALID_HOME)
+
+
+def _tree(folder: Path) -> list[Path]:
+    return [folder, *folder.rglob("[!.]*")]

@@ -107,9 +107,9 @@ class Kernel:
         blocks.verify_token(checked, self._hmac_key, now=self._clock())
         if action_type is not None or agent_id or arguments is not None:
             action = Action(agent_id, action_type or "", arguments_digest(canonical_arguments(arguments)))
-            blocks.verify_binding(checked, [self.public_key], action)
+            blocks.verify_own_binding(checked, self._signer, action)
         elif checked.binding:
-            blocks.verify_binding(checked, [self.public_key])
+            blocks.verify_own_binding(checked, self._signer)
         return checked
 
 

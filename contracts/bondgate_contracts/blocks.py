@@ -3,7 +3,7 @@
 import hmac
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Final
 
@@ -84,7 +84,7 @@ def issue(
     approved_at, expires_at = (f"{datetime.fromtimestamp(at, UTC).isoformat()[:19]}Z" for at in (now, now + ttl))
     token = _token(hmac_key, (policy_id, approved_by, approved_at, expires_at))
     block = AuthorizationBlock(policy_id, approved_by, approved_at, expires_at, token, binding)
-    signature = signer.key.sign(_BINDING_LABEL + canonical(block))
+    signature = signer.signature(_BINDING_LABEL + canonical(block))
     return replace(block, binding=replace(binding, signature=signature))
 
 
@@ -104,11 +104,20 @@ def verify_token(block: AuthorizationBlock, hmac_key: bytes, *, now: float) -> N
 
 def verify_binding(block: AuthorizationBlock, authorizers: Iterable[bytes], action: Action | None = None) -> Binding:
     """Needs no secret and no bus. It says what the block was issued for, and not whether it has been used."""
+    return _bound(block, lambda signature, data: any(is_signed_by(key, signature, data) for key in authorizers), action)
+
+
+def verify_own_binding(block: AuthorizationBlock, signer: Identity, action: Action | None = None) -> Binding:
+    """Ed25519 is deterministic, so the key's holder can sign again and compare, in a third of the time."""
+    return _bound(block, lambda signature, data: hmac.compare_digest(signature, signer.signature(data)), action)
+
+
+def _bound(block: AuthorizationBlock, is_genuine: Callable[[bytes, bytes], bool], action: Action | None) -> Binding:
     binding = block.binding
     if binding is None:
         raise Refused(Reason.UNBOUND, "the block has no binding, so it covers no particular action")
     data = _BINDING_LABEL + canonical(replace(block, binding=replace(binding, signature=b"")))
-    if not any(is_signed_by(key, binding.signature, data) for key in authorizers):
+    if not is_genuine(binding.signature, data):
         raise Refused(Reason.BINDING_MISMATCH, "the block is not as a trusted authorizer signed it")
     if action is not None and action != binding.action:
         other = [name for name in Action.__struct_fields__ if getattr(action, name) != getattr(binding, name)]

@@ -39,7 +39,7 @@ def seal(bond_id: str, items: Sequence[Item], policy: Policy, issuer: Identity, 
         policy_digest=policy.digest,
         state=[StateItem.of(item) for item in items],
     )
-    return Envelope(capsule, base64.b64encode(issuer.key.sign(canonical(capsule))).decode())
+    return Envelope(capsule, base64.b64encode(issuer.signature(canonical(capsule))).decode())
 
 
 def verify_envelope(

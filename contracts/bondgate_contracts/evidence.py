@@ -54,7 +54,7 @@ class EvidenceFile(Record, frozen=True):
     signature: str = ""
 
     def signed_by(self, operator: Identity) -> "EvidenceFile":
-        return replace(self, signature=base64.b64encode(operator.key.sign(self.signing_input)).decode())
+        return replace(self, signature=base64.b64encode(operator.signature(self.signing_input)).decode())
 
     @property
     def signing_input(self) -> bytes:

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Generic, TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from nacl.bindings import crypto_sign
+from nacl.exceptions import BadSignatureError
+from nacl.signing import VerifyKey
 
 from bondgate_contracts.encoding import Record, decode, sha256
 from bondgate_contracts.errors import Reason, Refused
@@ -91,9 +93,16 @@ class Identity:
     def key_id(self) -> str:
         return key_id(self.public_key)
 
+    @cached_property
+    def _expanded(self) -> bytes:
+        return self.key.private_bytes_raw() + self.public_key
+
+    def signature(self, data: bytes) -> bytes:
+        return crypto_sign(data, self._expanded)[:64]
+
     def sign(self, message: Message) -> Signed:
         payload_type, payload = message.payload_type(), msgspec.json.encode(message)
-        signature = self.key.sign(_signing_input(payload_type, payload))
+        signature = self.signature(_signing_input(payload_type, payload))
         return Signed(payload_type, payload, [Signature(self.key_id, signature)])
 
     def encode(self, message: Message) -> bytes:
@@ -109,9 +118,10 @@ class Identity:
 
 
 def is_signed_by(public_key: bytes, signature: bytes, data: bytes) -> bool:
+    """By libsodium, which the bus login needs anyway, and which verifies in half of OpenSSL's time."""
     try:
-        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, data)
-    except (InvalidSignature, ValueError):
+        VerifyKey(public_key).verify(data, signature)
+    except (BadSignatureError, ValueError):
         return False
     return True
 

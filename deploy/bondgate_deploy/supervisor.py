@@ -86,7 +86,7 @@ class Supervisor:
         local = [each.name for each in trust.having(*WORKERS) if each.name not in elsewhere]
         await self._stop([name for name in self._keepers if name not in (*local, BUS)])
         for name in local:
-            self._keep(name, [*self._worker_command, name, "--home", self._home.path])
+            self._keep(name, [*self._worker_command, name, self._home.path])
         self._applied = trust
         self._save_state()
 

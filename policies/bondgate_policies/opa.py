@@ -25,7 +25,7 @@ DECISION_SECONDS_MAX: Final = 4
 START_SECONDS_MAX: Final = 20
 _BODY_BYTES_MAX: Final = 32 * 2**20
 # OPA's heap is a few megabytes, so by default it would collect several times in each decision.
-_GO_SETTINGS: Final = {"GOGC": "400"}
+_GO_SETTINGS: Final = {"GOGC": "200"}
 _DECISION: Final = "/v1/data/bondgate/decision?strict-builtin-errors=true&provenance=true"
 
 

@@ -15,7 +15,7 @@ from mcp import Client, StdioServerParameters
 
 from bondgate import Gate
 from bondgate.home import Home
-from bondgate_apps.launch import bondgate_command
+from bondgate_apps.launch import bondgate_command, worker_command
 from bondgate_contracts.trust import WORKERS
 from bondgate_deploy import running
 from support.commands import cli
@@ -59,7 +59,9 @@ class Deployment:
         return [each.name for each in self.home.trust().having(*WORKERS)]
 
     def __enter__(self):
-        self._spawn("up", "up", *(f"--without={name}" for name in self.workers))
+        self._spawn(
+            "up", bondgate_command("up", "--home", self.home.path, *(f"--without={name}" for name in self.workers))
+        )
         return self
 
     def __exit__(self, *_):
@@ -67,7 +69,7 @@ class Deployment:
             self.stop(name, signal.SIGTERM)
 
     def start(self, name, home=None):
-        self._spawn(name, "worker", name, home=home)
+        self._spawn(name, worker_command(name, home or self.home.path))
 
     def stop(self, name, how=signal.SIGKILL):
         child = self.processes.pop(name)
@@ -129,9 +131,8 @@ class Deployment:
     def all_logs(self):
         return "".join(path.read_text() for path in self.logs.iterdir())
 
-    def _spawn(self, name, *arguments, home=None):
+    def _spawn(self, name, command):
         with (self.logs / name).open("ab") as log:
-            command = bondgate_command(*arguments, "--home", home or self.home.path)
             self.processes[name] = subprocess.Popen(command, stdout=log, stderr=log)
 
 

@@ -25,6 +25,7 @@ CREATE TRIGGER numbered AFTER INSERT ON outbox WHEN new.event BEGIN UPDATE worke
 CREATE TABLE revocations (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 CREATE TABLE barred (target TEXT PRIMARY KEY);
 """
+_LOCKED_SECONDS: Final = 1
 _FIRST_ROW: Final = "INSERT INTO worker (name, series) VALUES (?, ?)"
 
 
@@ -70,19 +71,44 @@ def sqlite_fault(name: str, error: sqlite3.Error) -> Unavailable:
     return store_fault(name, f"{cause}; is the disk full?" if "I/O" in cause else cause)
 
 
+class Link:
+    """One SQLite connection, used in two ways, and by one task at a time.
+
+    What waits for the disk, or reads much, goes through aiosqlite's thread: `waiting`. A statement on a few indexed
+    rows runs at once: `direct`. It takes tens of microseconds, and two thread switches would take ten times that.
+    """
+
+    direct: sqlite3.Connection
+    waiting: aiosqlite.Connection
+
+    @classmethod
+    async def to(cls, uri: str) -> "Link":
+        def connect() -> sqlite3.Connection:
+            link.direct = sqlite3.connect(uri, uri=True, timeout=_LOCKED_SECONDS, check_same_thread=False)
+            return link.direct
+
+        link = cls()
+        link.waiting = await aiosqlite.Connection(connect, iter_chunk_size=64)
+        return link
+
+
 class Database:
     """With no schema it lives in memory, for a worker that keeps no state between runs."""
 
     def __init__(self, path: Path, name: str, schema: Schema | None) -> None:
         self._path, self._name, self._schema = path, name, schema
-        self._connection: aiosqlite.Connection | None = None
+        self._link: Link | None = None
         self._inode: int | None = None
 
-    def current(self) -> aiosqlite.Connection | None:
-        """SQLite would go on using a file that was deleted or replaced, so the path is checked each time."""
-        return self._connection if self._inode == self._current_inode() else None
+    @property
+    def is_durable(self) -> bool:
+        return self._schema is not None
 
-    async def open(self) -> aiosqlite.Connection:
+    def current(self) -> Link | None:
+        """SQLite would go on using a file that was deleted or replaced, so the path is checked each time."""
+        return self._link if self._inode == self._current_inode() else None
+
+    async def open(self) -> Link:
         await self.close()
         try:
             return await (self._open_file(self._schema) if self._schema else self._open_memory())
@@ -91,10 +117,10 @@ class Database:
             raise
 
     async def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
+        link, self._link = self._link, None
+        if link is not None:
             with suppress(sqlite3.Error):
-                await connection.close()
+                await link.waiting.close()
 
     def _current_inode(self) -> int | None:
         try:
@@ -102,23 +128,20 @@ class Database:
         except OSError:
             return None
 
-    async def _open_memory(self) -> aiosqlite.Connection:
-        self._connection = db = await aiosqlite.connect(":memory:")
-        await db.executescript(_SHARED_TABLES)
-        await db.execute(_FIRST_ROW, (self._name, str(uuid.uuid4())))
-        await db.commit()
-        return db
+    async def _open_memory(self) -> Link:
+        self._link = link = await Link.to("file::memory:")
+        with link.direct as db:
+            db.executescript(_SHARED_TABLES).execute(_FIRST_ROW, (self._name, str(uuid.uuid4())))
+        return link
 
-    async def _open_file(self, schema: Schema) -> aiosqlite.Connection:
+    async def _open_file(self, schema: Schema) -> Link:
         self._inode = self._current_inode()
         if self._inode is None:
-            raise store_fault(
-                self._name, f"{self._path} is missing; restore it, since an empty one would forget too much"
-            )
-        self._connection = db = await aiosqlite.connect(f"{self._path.as_uri()}?mode=rw", uri=True)
-        await db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
-        ((version,),) = await db.execute_fetchall("PRAGMA user_version")
-        await db.executescript(upgrade_script(self._name, version, schema))
-        if list(map(tuple, await db.execute_fetchall("SELECT name FROM worker"))) != [(self._name,)]:
+            raise store_fault(self._name, f"{self._path} is missing; restore it, since an empty one forgets too much")
+        self._link = link = await Link.to(f"{self._path.as_uri()}?mode=rw")
+        await link.waiting.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
+        ((version,),) = await link.waiting.execute_fetchall("PRAGMA user_version")
+        await link.waiting.executescript(upgrade_script(self._name, version, schema))
+        if link.direct.execute("SELECT name FROM worker").fetchall() != [(self._name,)]:
             raise store_fault(self._name, f"{self._path} belongs to another worker")
-        return db
+        return link

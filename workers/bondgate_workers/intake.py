@@ -17,7 +17,7 @@ from bondgate_workers.changes import Changes
 
 _AT_ONCE: Final = 64
 _BYTES_AT_ONCE: Final = 2 * limits.BUS_PAYLOAD_BYTES
-_PULL_SECONDS: Final = 2
+_PULL_SECONDS: Final = 4
 _CATCH_UP_SECONDS: Final = 2
 
 
@@ -40,9 +40,10 @@ class Intake:
             elif (message.headers or {}).get("Status") == "408" or "MaxBytes" in str(message.headers):
                 self._expected = 0
             if self._expected <= 0:
-                self._changes.notify()
+                self._end_pull()
 
         self._bus.listen(self._inbox, arrived)
+        self._bus.on_loss.append(self._end_pull)
 
     async def pull(self) -> None:
         """Ask for as many as there is room for, and return when they have come or the request has ended."""
@@ -74,6 +75,10 @@ class Intake:
         return await self._changes.until(
             lambda: self._newest >= last and min(self._in_hand, default=last + 1) > last, _CATCH_UP_SECONDS
         )
+
+    def _end_pull(self) -> None:
+        self._expected = 0
+        self._changes.notify()
 
     def _room(self) -> int:
         room = _AT_ONCE - len(self._in_hand)

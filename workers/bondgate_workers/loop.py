@@ -41,7 +41,7 @@ class Loop:
         self._listen()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(_repeat(self._stay_connected, RETRY_SECONDS))
+                tasks.create_task(_repeat(self._stay_connected, TICK_SECONDS))
                 await self._start()
                 tasks.create_task(_repeat(lambda: worker.store.outbox.publish(worker.bus)))
                 tasks.create_task(_repeat(worker.tick, TICK_SECONDS))

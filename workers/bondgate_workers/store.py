@@ -9,13 +9,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-import aiosqlite
-
 from bondgate_contracts.errors import Unavailable
 from bondgate_contracts.events import AnyFact, Event
 from bondgate_contracts.signing import Identity
 from bondgate_workers.changes import Changes
-from bondgate_workers.database import Database, sqlite_fault, store_fault
+from bondgate_workers.database import Database, Link, sqlite_fault, store_fault
 from bondgate_workers.outbox import Letter, Outbox
 from bondgate_workers.transaction import Transaction
 
@@ -55,9 +53,9 @@ class Store:
                     yield transaction
                     letters = self._letters_of(transaction)
                 except BaseException:
-                    await transaction.undo()
+                    transaction.undo()
                     raise
-                if letters or db.in_transaction:
+                if letters or db.direct.in_transaction:
                     group = self._group or self._new_group()
                     group.letters += letters
                     self._erased_at = self._last_id if transaction.erases_text else self._erased_at
@@ -88,7 +86,7 @@ class Store:
         """Erased text stays in the write-ahead log until that is emptied, which cannot be done with a commit open."""
         async with self._connection() as db:
             await self._commit_now(db)
-            ((busy, _, _),) = await db.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+            ((busy, _, _),) = await db.waiting.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
             if not busy and self._cleared >= (self._erased_at or 0):
                 self._erased_at = None
 
@@ -107,17 +105,19 @@ class Store:
             return fault
         return None if group.done else self._fault
 
-    async def _commit_now(self, db: aiosqlite.Connection) -> None:
+    async def _commit_now(self, db: Link) -> None:
         if group := self._group:
-            if group.letters:
-                await db.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?)", group.letters)
-            await db.commit()
+            if self._database.is_durable:
+                db.direct.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?)", group.letters)
+                await db.waiting.commit()
+            else:
+                db.direct.commit()
             self._group, self._failed, group.done = None, False, True
             self.outbox.add(group.letters)
             self.changes.notify()
 
     @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[aiosqlite.Connection]:
+    async def _connection(self) -> AsyncIterator[Link]:
         async with self._turn:
             try:
                 yield self._database.current() or await self._open()
@@ -126,11 +126,13 @@ class Store:
                 await self._database.close()
                 raise self._fault from None
 
-    async def _open(self) -> aiosqlite.Connection:
+    async def _open(self) -> Link:
         self._group = None
         db = await self._database.open()
-        ((self.series, self.events),) = await db.execute_fetchall("SELECT series, events FROM worker")
-        self.outbox.replace(Letter(*row) for row in await db.execute_fetchall("SELECT * FROM outbox ORDER BY id"))
+        ((self.series, self.events),) = await db.waiting.execute_fetchall("SELECT series, events FROM worker")
+        self.outbox.replace(
+            Letter(*row) for row in await db.waiting.execute_fetchall("SELECT * FROM outbox ORDER BY id")
+        )
         self._last_id, self._cleared, self._erased_at = self.outbox.newest, 0, 0
         return db
 

@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-import aiosqlite
-
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.events import AnyFact
 from bondgate_contracts.signing import StreamMessage
-from bondgate_workers.database import store_fault
+from bondgate_workers.database import Link, store_fault
 
 T = TypeVar("T")
 
@@ -17,17 +15,21 @@ T = TypeVar("T")
 class Transaction:
     """It may share a commit with others, so it undoes its own statements only."""
 
-    def __init__(self, db: aiosqlite.Connection, worker: str) -> None:
+    def __init__(self, link: Link, worker: str) -> None:
         self.facts: list[tuple[str | None, AnyFact]] = []
         self.messages: list[StreamMessage] = []
         self.erases_text = False
-        self._db, self._worker = db, worker
+        self._link, self._db, self._worker = link, link.direct, worker
         self._undo: str | None = None
 
     async def rows(self, sql: str, *parameters: object) -> list[Any]:
         if not sql.startswith("SELECT"):
-            await self._before_writing()
-        return list(await self._db.execute_fetchall(sql, parameters))
+            self._before_writing()
+        return self._db.execute(sql, parameters).fetchall()
+
+    async def scan(self, sql: str, *parameters: object) -> list[Any]:
+        """For a query that may read many rows. The worker goes on meanwhile."""
+        return list(await self._link.waiting.execute_fetchall(sql, parameters))
 
     async def row(self, sql: str, *parameters: object) -> Any:
         return next(iter(await self.rows(sql, *parameters)), None)
@@ -37,12 +39,12 @@ class Transaction:
 
     async def run(self, sql: str, *parameters: object) -> int:
         """Returns the number of rows changed."""
-        await self._before_writing()
-        return (await self._db.execute(sql, parameters)).rowcount
+        self._before_writing()
+        return self._db.execute(sql, parameters).rowcount
 
     async def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
-        await self._before_writing()
-        return (await self._db.executemany(sql, rows)).rowcount
+        self._before_writing()
+        return self._db.executemany(sql, rows).rowcount
 
     async def erase(self, sql: str, *parameters: object) -> None:
         """Run a statement that removes item text. The store then clears it from the write-ahead log too."""
@@ -72,14 +74,14 @@ class Transaction:
     def send(self, message: StreamMessage) -> None:
         self.messages.append(message)
 
-    async def undo(self) -> None:
+    def undo(self) -> None:
         """After a full disk or an I/O error, SQLite has rolled everything back by itself."""
         if self._undo and self._db.in_transaction:
-            await self._db.execute(self._undo)
+            self._db.execute(self._undo)
 
-    async def _before_writing(self) -> None:
+    def _before_writing(self) -> None:
         if self._undo is None:
             shared = self._db.in_transaction
             if shared:
-                await self._db.execute("SAVEPOINT own")
+                self._db.execute("SAVEPOINT own")
             self._undo = "ROLLBACK TO own" if shared else "ROLLBACK"

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import Annotated, Any, Final, ParamSpec, TypeVar
 
@@ -71,7 +71,7 @@ def blocking(command: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
 
 def acting(home: Path | None, name: str | None, *roles: Role, deciding: bool = False) -> aclosing[Gate]:
     """A gate for `name`, or for the first here with one of `roles`. A decision is never signed on a guess."""
-    place = Home(home, passphrases.existing)
+    place = Home(home, cache(passphrases.existing))
     names = [name] if name else place.local(*roles)
     if deciding and len(names) > 1:
         raise Refused(Reason.INVALID_INPUT, f"say who signs this with --as: {', '.join(names)}")

@@ -1,6 +1,5 @@
 """Commands that make a home and run its processes."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final
 
@@ -14,7 +13,7 @@ from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, print_json, say, table
 from bondgate_apps.cli.policies import checked_policy
-from bondgate_apps.launch import bondgate_command
+from bondgate_apps.launch import bondgate_command, worker_command
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.queries import PartHealth
 from bondgate_contracts.trust import WORKERS
@@ -86,7 +85,7 @@ async def up(
     if not detach:
         nats, opa = prepare()
         logs.configure("up")
-        await Supervisor(place, nats, opa, bondgate_command("worker"), left_out).run()
+        await Supervisor(place, nats, opa, worker_command(), left_out).run()
         return
     if state := running.run_state(place):
         if sorted(left_out) != state.without:
@@ -119,8 +118,7 @@ def down(home: HomeOption = None, as_json: JsonOption = False) -> None:
     present({"stopped": stopped}, as_json, lambda _: say("Stopped." if stopped else "Nothing was running."))
 
 
-@blocking
-async def worker(
+def worker(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A worker's role, or a receiver's name.")],
     metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics, /ready and /live.")] = None,
     home: HomeOption = None,
@@ -129,22 +127,9 @@ async def worker(
 
     Example: bondgate worker signer
     """
-    from bondgate_deploy import programs
-    from bondgate_workers import logs
-    from bondgate_workers.catalog import Beside, run_worker
-    from bondgate_workers.worker import Site
+    from bondgate_apps import worker_process
 
-    logs.configure(name)
-    place, beside = Home(home), list[Beside]()
-    if door := place.settings.doors.get(name):
-        from bondgate_apps.a2a.receiving import open_door
-
-        beside.append(partial(open_door, door))
-    if address := metrics or place.settings.metrics.get(name):
-        from bondgate_apps.metrics import serve_metrics
-
-        beside.append(partial(serve_metrics, address))
-    await run_worker(Site(place, name, lambda: programs.find(programs.OPA, note).path), beside)
+    worker_process.run(Home(home), name, metrics)
 
 
 @blocking

@@ -79,7 +79,7 @@ async def page(
     chosen = f"{_BONDS_RECORDS} UNION ALL {_ACTIONS_AFTERWARDS}" if with_actions else _BONDS_RECORDS
     condition = "?1 IS NOT NULL" if bonds is None else f"position IN ({chosen})"
     rows, more = _fitting(
-        await transaction.rows(
+        await transaction.scan(
             f"SELECT position, event FROM events WHERE {condition} AND position > ?2 ORDER BY position LIMIT ?3",
             *(msgspec.json.encode(bonds).decode(), after, _ROWS_PER_PAGE),
         )
@@ -91,7 +91,7 @@ async def page(
 async def stored_page(transaction: Transaction, after: int) -> Page[StoredRecord]:
     """Nothing is parsed here, so that a damaged record reaches the verifier and is named."""
     rows, more = _fitting(
-        await transaction.rows(
+        await transaction.scan(
             "SELECT position, CAST(event AS BLOB), CAST(substr(nodes, 1, 32) AS BLOB), kind, bond_id, session, mark, at"
             " FROM events LEFT JOIN tree USING (position) WHERE position > ? ORDER BY position LIMIT ?",
             *(after, _ROWS_PER_PAGE),

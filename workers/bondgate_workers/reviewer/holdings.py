@@ -60,7 +60,7 @@ async def find(transaction: Transaction, text: str) -> list[Holding]:
     if not (wanted := _searchable(text)):
         raise Refused(Reason.INVALID_INPUT, "give some text to look for")
     most = limits.FOUND_MAX + 1
-    held = await transaction.rows("SELECT bond, folded FROM texts WHERE instr(folded, ?) LIMIT ?", wanted, most)
+    held = await transaction.scan("SELECT bond, folded FROM texts WHERE instr(folded, ?) LIMIT ?", wanted, most)
     places = [(bond, n) for bond, lines in held for n, line in enumerate(lines.split("\n")) if wanted in line]
     rows = await transaction.rows(
         "SELECT bonds.id, items.id, digest FROM items JOIN bonds ON number = bond WHERE (bond, position) IN ("
@@ -76,14 +76,14 @@ async def find(transaction: Transaction, text: str) -> list[Holding]:
 async def fingerprint_of(transaction: Transaction, prefix: str) -> bytes:
     """This reads the whole index. A recall is rare, and an index by digest would slow every submission."""
     lowest, highest = (bytes.fromhex(prefix.ljust(64, filler)) for filler in "0f")
-    found = await transaction.column(
+    found = await transaction.scan(
         "SELECT DISTINCT fingerprint FROM items WHERE digest BETWEEN ? AND ? LIMIT 2", lowest, highest
     )
     if not found:
         raise Refused(Reason.UNKNOWN_ITEM, f"no item has a digest like {prefix}; `bondgate find TEXT` gives digests")
     if len(found) > 1:
         raise Refused(Reason.AMBIGUOUS_ID, f"more than one item's digest starts with {prefix}; give more of it")
-    return bytes(found[0])
+    return bytes(found[0][0])
 
 
 async def holders(transaction: Transaction, text: bytes, *, also_later: bool = False) -> dict[str, list[str]]:

@@ -1,0 +1,34 @@
+"""A worker as a process. `up` starts this module itself, which spares each worker the command line's 15 MB."""
+
+import asyncio
+import sys
+from functools import partial
+
+from bondgate.home import Home
+from bondgate_contracts.errors import BondgateError
+from bondgate_deploy import programs
+from bondgate_workers import logs
+from bondgate_workers.catalog import Beside, run_worker
+from bondgate_workers.worker import Site
+
+
+def run(home: Home, name: str, metrics: str | None = None) -> None:
+    logs.configure(name)
+    beside: list[Beside] = []
+    if door := home.settings.doors.get(name):
+        from bondgate_apps.a2a.receiving import open_door
+
+        beside.append(partial(open_door, door))
+    if address := metrics or home.settings.metrics.get(name):
+        from bondgate_apps.metrics import serve_metrics
+
+        beside.append(partial(serve_metrics, address))
+    asyncio.run(run_worker(Site(home, name, lambda: programs.find(programs.OPA, logs.log.info).path), beside))
+
+
+if __name__ == "__main__":
+    try:
+        run(Home(sys.argv[2]), sys.argv[1])
+    except BondgateError as error:
+        logs.log.error("cannot run", code=error.reason.value, reason=str(error))
+        sys.exit(1)
