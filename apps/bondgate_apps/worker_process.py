@@ -1,11 +1,13 @@
 """A worker as a process. `up` starts this module itself, which spares each worker the command line's 15 MB."""
 
 import asyncio
+import os
 import sys
 from functools import partial
 
 from bondgate.home import Home
 from bondgate_contracts.errors import BondgateError
+from bondgate_contracts.trust import Role
 from bondgate_deploy import programs
 from bondgate_workers import logs
 from bondgate_workers.catalog import Beside, run_worker
@@ -14,6 +16,8 @@ from bondgate_workers.worker import Site
 
 def run(home: Home, name: str, metrics: str | None = None) -> None:
     logs.configure(name)
+    if name == Role.AUDITOR:
+        os.nice(10)  # It gates nothing, so on a busy machine the bonds go first.
     beside: list[Beside] = []
     if door := home.settings.doors.get(name):
         from bondgate_apps.a2a.receiving import open_door

@@ -136,7 +136,7 @@ class Bus:
                 allow_reconnect=False,
                 max_reconnect_attempts=1,  # This also limits the first connection, and 0 would mean no limit.
                 reconnect_time_wait=0,
-                ping_interval=4,
+                ping_interval=6,
                 error_cb=self._note_error,
                 closed_cb=self._end_calls,
                 **self._tls_options(),

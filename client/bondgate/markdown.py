@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from markdown_it import MarkdownIt
-
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?:\w[^\n]*\n(?:[^\n]*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
 
 
@@ -54,6 +52,8 @@ def _lines(text: str) -> list[str]:
 
 def _blocks(lines: list[str]) -> Iterator[tuple[int, str, str]]:
     """Top-level blocks, and what lies between them, such as link definitions: no line is lost."""
+    from markdown_it import MarkdownIt  # Most commands that read a file need no Markdown.
+
     front_matter = _FRONT_MATTER.match("\n".join(lines))
     skipped = len(front_matter[0].rstrip("\n").split("\n")) if front_matter else 0
     tokens = (

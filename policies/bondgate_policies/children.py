@@ -15,9 +15,9 @@ _PR_SET_PDEATHSIG: Final = 1
 
 
 async def start(command: Sequence[str | Path], death_signal: int = signal.SIGKILL, **options: Any) -> Process:
-    """The child has its own session, so that Ctrl-C reaches the parent alone, which stops things in order."""
+    """The child has its own process group, so that Ctrl-C reaches the parent alone, which stops things in order."""
     return await asyncio.create_subprocess_exec(
-        *command, stdin=DEVNULL, start_new_session=True, preexec_fn=_on_parent_death(death_signal), **options
+        *command, stdin=DEVNULL, process_group=0, preexec_fn=_on_parent_death(death_signal), **options
     )
 
 

@@ -25,7 +25,8 @@ DECISION_SECONDS_MAX: Final = 4
 START_SECONDS_MAX: Final = 20
 _BODY_BYTES_MAX: Final = 32 * 2**20
 # OPA's heap is a few megabytes, so by default it would collect several times in each decision.
-_GO_SETTINGS: Final = {"GOGC": "200"}
+# It is asked one question at a time, and more threads would only spin.
+_GO_SETTINGS: Final = {"GOGC": "200", "GOMAXPROCS": "1"}
 _DECISION: Final = "/v1/data/bondgate/decision?strict-builtin-errors=true&provenance=true"
 
 
@@ -151,7 +152,7 @@ class Opa:
         bundle, socket = await self._checked_bundle(folder, self._modules), folder / "socket"
         self._revision = digest(self._modules)
         self._process = await children.start(
-            self._server_command(bundle, socket), env=os.environ | _GO_SETTINGS, stdout=DEVNULL, stderr=DEVNULL
+            self._server_command(bundle, socket), env={**_GO_SETTINGS, **os.environ}, stdout=DEVNULL, stderr=DEVNULL
         )
         transport = httpx.AsyncHTTPTransport(uds=str(socket), verify=False)
         http = httpx.AsyncClient(transport=transport, base_url="http://opa", trust_env=False, timeout=None)

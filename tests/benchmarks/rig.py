@@ -164,8 +164,8 @@ async def running_rig():
         raise SystemExit("this nats-server cannot sync every write, so its figures would flatter")
     with tempfile.TemporaryDirectory(prefix="bondgate-bench-") as folder:
         home = Home(folder)
-        process("up", "--detach", "--home", folder).ok
         try:
+            process("up", "--detach", "--home", folder).ok
             async with aclosing(People(home)) as people:
                 (rig := Rig(home, people)).start()
                 yield rig

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bondgate_apps.launch import bondgate_command
+from bondgate_deploy.setup import _free_port
 
 UV = Path(sys.executable).with_name("uv")
 
@@ -37,3 +38,11 @@ def serving(*arguments, **options):
             yield address[0]
         finally:
             server.terminate()
+
+
+def free_ports(count):
+    """Below the range from which outgoing connections get theirs."""
+    ports = set()
+    while len(ports) < count:
+        ports.add(_free_port())
+    return list(ports)

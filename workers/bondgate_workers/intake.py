@@ -4,6 +4,7 @@ nats-py's `fetch` either waits to fill its batch or takes one message a round tr
 here: the server then sends each message the moment that it has one, up to the room that the worker has.
 """
 
+import asyncio
 import secrets
 from collections.abc import Callable
 from typing import Final
@@ -17,7 +18,8 @@ from bondgate_workers.changes import Changes
 
 _AT_ONCE: Final = 64
 _BYTES_AT_ONCE: Final = 2 * limits.BUS_PAYLOAD_BYTES
-_PULL_SECONDS: Final = 4
+_PULL_SECONDS: Final = 6
+_RETRY_SECONDS: Final = 0.5
 _CATCH_UP_SECONDS: Final = 2
 
 
@@ -37,10 +39,12 @@ class Intake:
                 self._in_hand[self._newest] = len(message.data)
                 self._expected -= 1
                 take(message)
+                if self._expected <= 0:
+                    self._end_pull()
             elif (message.headers or {}).get("Status") == "408" or "MaxBytes" in str(message.headers):
-                self._expected = 0
-            if self._expected <= 0:
                 self._end_pull()
+            else:  # The consumer is gone, or its cluster is electing a leader.
+                asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._end_pull)
 
         self._bus.listen(self._inbox, arrived)
         self._bus.on_loss.append(self._end_pull)

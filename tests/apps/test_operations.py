@@ -1,0 +1,233 @@
+"""Other machines, tenants, key rotation, policy changes and restores, by the documented commands."""
+
+import asyncio
+import shutil
+import subprocess
+import time
+from contextlib import aclosing, contextmanager
+
+import pytest
+
+from bondgate import BondgateError
+from bondgate.home import Home
+from bondgate_deploy import certificates, programs, topology
+from bondgate_deploy.setup import init_home
+from support.commands import cli
+from support.deployment import People, change_settings, eventually
+from support.forgery import Forge
+from support.programs import free_ports
+from support.relay import Relay
+from support.samples import fails, item, unwrapped, word, write_policy
+
+MAX_AGE = 4
+
+
+def at(path):
+    return lambda *arguments: cli(*arguments, "--home", path, "--json")
+
+
+@contextmanager
+def up(path):
+    try:
+        at(path)("up", "--detach").ok
+        yield
+    finally:
+        at(path)("down").ok
+
+
+async def test_g5_a_receiver_joins_over_tls_and_stops_when_its_link_is_cut(home, tmp_path):
+    ours, theirs, (port,) = at(home.path), at(tmp_path / "theirs"), free_ports(1)
+    change_settings(home, revocation_max_age=MAX_AGE)
+    ours("deploy", "tls", f"tls://localhost:{port}", "--listen", "127.0.0.1").ok
+    ours("policy", "add", write_policy(tmp_path, audience="vendor")).ok
+    with up(home.path):
+        for role, name, *place in (
+            ("receiver", "v-1", "--audience", "vendor"),
+            ("gateway", "v-gate", "--receiver", "v-1"),
+        ):
+            invitation, card = tmp_path / f"{name}.invitation", tmp_path / f"{name}.json"
+            ours("invite", role, name, *place, "--out", invitation).ok
+            assert b"PRIVATE" not in unwrapped(invitation.read_bytes())
+            assert theirs("join", invitation, "--out", card).ok.json["changes"] == []
+            ours("add", role, name, *place, "--public-key", card).ok
+        assert not home.key_file("v-1").exists()
+        assert list(Home(tmp_path / "theirs").policies()) == ["ferries"]
+
+        ours("add", "operator", "operator-2").ok
+        ours("invite", "receiver", "v-1", "--out", tmp_path / "news").ok
+        unconfirmed = theirs("join", tmp_path / "news")
+        assert unconfirmed.failure == (1, "not_confirmed")
+        assert "+operator operator-2" in unconfirmed.err
+        assert "operator-2" not in Home(tmp_path / "theirs").trust().participants
+        theirs("join", tmp_path / "news", "--yes").ok
+
+        async with Relay(port, opaque=True) as link, aclosing(People(Home(home.path))) as people:
+            vendor = People(Home(tmp_path / "theirs"))
+            gateway = vendor["v-gate"]  # It keeps the direct address, so that it can still ask.
+            change_settings(vendor.home, bus=f"tls://localhost:{link.port}")
+            try:
+                (await asyncio.to_thread(theirs, "up", "--detach")).ok
+                sent, other = item(), await people.live(policy_id="ferries")
+                bond = await people.live(sent, policy_id="ferries")
+                assert (await gateway.read(bond)).items[0].text == sent.text
+                assert b"bondgate." not in link.received
+                link.cut()
+                done = await people.operator.revoke(bond)
+                assert done.unconfirmed == ["v-1"]
+                await asyncio.sleep(done.stopped_by - time.time())
+                link.mend()
+
+                async def refusal():
+                    with pytest.raises(BondgateError) as caught:
+                        await gateway.read(bond, session=word())
+                    return caught.value.reason == "revoked"
+
+                await eventually(refusal)
+                await gateway.read(other, session=word())
+            finally:
+                await vendor.aclose()
+                await asyncio.to_thread(theirs, "down")
+
+        certificates.make_authority(tmp_path)
+        change_settings(vendor.home, bus=f"tls://localhost:{port}", tls_ca=tmp_path / certificates.CA_CERT)
+        assert "TLS with the bus" in theirs("read", other).json["message"]
+
+
+def test_off_loopback_the_bus_needs_tls(home, tmp_path):
+    for options in (["--url", "nats://bus.example:4222"], ["--listen", "0.0.0.0"]):
+        ran = at(home.path)("deploy", "render", "--out", tmp_path / "bus", *options)
+        assert (ran.code, "needs TLS" in ran.json["message"]) == (2, True)
+    assert not (tmp_path / "bus").exists()
+
+
+async def test_a_cluster_of_old_servers_is_refused(wire, live, monkeypatch):
+    monkeypatch.setattr(topology, "DEPENDABLE_NATS", (99, 0, 0))
+    with fails("not_permitted", "a cluster needs nats-server 99.0.0"):
+        await topology.provision(wire, live.home.trust(), replicas=3)
+
+
+async def test_tenants_on_someone_elses_bus_see_nothing_of_each_other(home, tmp_path):
+    init_home(other := Home(tmp_path / "other"))
+    url = f"tls://127.0.0.1:{free_ports(1)[0]}"
+    (config,) = at(home.path)(
+        "deploy", "render", "--out", tmp_path / "bus", "--url", url, "--tenant", other.path
+    ).ok.json["files"]
+    at(home.path)("deploy", "split", "signer", "authorizer", "--out", tmp_path / "apart").ok
+    assert not home.key_file("signer").exists()
+    nats = programs.find(programs.NATS_SERVER, print).path
+    with subprocess.Popen([nats, "--config", config], stderr=subprocess.DEVNULL) as server:
+        try:
+            for each in (home, other):
+                at(each.path)("deploy", "provision", "--wait", "30").ok
+            with up(home.path), up(tmp_path / "apart"):
+                async with aclosing(People(Home(home.path))) as people, aclosing(People(Home(other.path))) as strangers:
+                    bond = await people.live()
+                    await strangers.submit()
+                    assert await people.operator.pending() == []
+                    with fails("unavailable", "receiver-1 does not answer"):
+                        await strangers.gateway.read(bond)
+                async with aclosing(topology.admin_bus(strangers.home)) as admin:
+                    streams = await (await admin.connection()).jetstream().streams_info()
+                assert {each.config.name for each in streams if each.state.messages} == {"CANDIDATES", "SUBMITTED"}
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    path = tmp_path_factory.mktemp("operations") / "home"
+    with up(path):
+        yield path
+
+
+@pytest.fixture
+async def ours(running):
+    async with aclosing(People(Home(running))) as everyone:
+        yield everyone
+
+
+async def test_rotated_keys_lose_no_bond_and_need_no_restart(running, ours):
+    run, live_bond, waiting = at(running), await ours.live(), await ours.submit()
+    pids = {name: part["pid"] for name, part in run("health").json["parts"].items()}
+    for name in ("signer", "service-1", "operator-1", "revocation"):
+        assert run("key", "rotate", name).ok.json["state"] == "active"
+    await ours.operator.approve(waiting, "all")
+    assert (await ours.service.wait(waiting)).state == "live"
+    await ours.gateway.read(live_bond)
+    assert pids == {name: part["pid"] for name, part in run("health").ok.json["parts"].items()}
+    old, new = [each for each in run("key", "list").json if each["name"] == "signer"]
+    assert (old["state"], new["state"]) == ("retiring", "active")
+    run("revoke", "--key", old["key_id"]).ok
+    with fails("revoked"):
+        await ours.gateway.read(live_bond, session=word())
+    await ours.gateway.read(waiting, session=word())
+    run("audit", "verify").ok
+
+
+async def test_a_policy_change_says_first_what_it_ends(running, ours, tmp_path):
+    run = at(running)
+    run("policy", "add", write_policy(tmp_path)).ok
+    bond = await ours.live(policy_id="ferries")
+    broken = run("policy", "replace", write_policy(tmp_path, lease_seconds=1))
+    assert (broken.code, "line 6" in broken.json["message"]) == (2, True)
+    asked = run("policy", "replace", path := write_policy(tmp_path, lease_seconds=100))
+    assert (asked.failure, "ends 1 live bond" in asked.json["message"]) == ((1, "not_confirmed"), True)
+    await ours.gateway.read(bond)
+    assert run("policy", "replace", path, "--yes").ok.json["ended"] == 1
+    assert (await ours.operator.status(bond)).code == "policy_mismatch"
+    await ours.live(policy_id="ferries")
+
+
+async def test_a_removed_participant_counts_for_nothing_and_its_records_still_verify(running, ours, tmp_path):
+    run = at(running)
+    run("add", "service", "leaver").ok
+    await ours["leaver"].submit([item()], policy_id="starter")
+    await ours.operator.statuses()
+    assert run("remove", "receiver-1").failure == run("remove", "signer").failure == (2, "invalid_input")
+    shutil.copytree(running, tmp_path / "stale", ignore=shutil.ignore_patterns("state"))
+    run("remove", "leaver").ok
+    await eventually(lambda: "turned leaver away" in at(tmp_path / "stale")("pending", "--as", "leaver").out)
+    run("audit", "verify").ok
+
+
+@pytest.mark.parametrize("lost", ["a store", "the whole home"])
+async def test_a_restore_revives_nothing(running, ours, tmp_path, lost):
+    run, backup = at(running), tmp_path / "backup.tar.gz"
+    await ours.operator.put_policy({"policy_id": "ops", "allow_actions": ["restart"]})
+    bond, waiting, forged = (
+        await ours.live(),
+        await ours.submit(),
+        Forge(ours.home.identity, ours.home.policy("starter")),
+    )
+    block = await ours.gateway.authorize("restart", policy_id="ops", approved_by="x", agent_id="bot", session=False)
+    run("backup", "--out", backup).ok
+    await ours.gateway.read(bond)
+    await ours.executor.redeem(block, "restart", agent_id="bot")
+    await ours.operator.revoke(bond)
+    run("audit", "checkpoint", "--out", tmp_path / "head.json").ok
+    assert run("restore", backup).failure == (1, "already_exists")
+    run("down").ok
+    (tmp_path / "cut").write_bytes(backup.read_bytes()[:-9])
+    assert run("restore", tmp_path / "cut").failure == (2, "invalid_input")
+    ours.home.store_file("receiver-1").unlink() if lost == "a store" else shutil.rmtree(running)
+    run("restore", backup).ok
+    run("up", "--detach").ok
+    await asyncio.sleep(0.1)
+
+    with fails("revoked" if lost == "a store" else "expired"):
+        await ours.gateway.read(bond, session=word())
+    with fails("expired", "restore"):
+        await ours.executor.redeem(block, "restart", agent_id="bot")
+    with fails("already_decided", "restore"):
+        await ours.operator.approve(waiting, "all")
+    async with aclosing(topology.admin_bus(ours.home)) as bus:
+        delivery = forged.delivery(issued_at=int(time.time()))
+        await bus.store(delivery.subject, ours.home.identity("signer").encode(delivery))
+    assert "restore" in (await ours.event(0, "denied", bond_id=forged.bond_id)).fact.reason
+    fresh = await ours.live()
+    with fails("session_tainted", "restore"):
+        await ours.gateway.read(fresh)
+    await ours.gateway.read(fresh, session=word())
+    await ours.event(0, "restored", by="auditor")
+    run("audit", "verify").ok
+    assert run("audit", "verify", "--checkpoint", tmp_path / "head.json").code == (0 if lost == "a store" else 1)

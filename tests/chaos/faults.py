@@ -1,0 +1,112 @@
+"""A home on a bus that `deploy render` configured, and the faults that befall its processes."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import nats.errors
+import psutil
+
+from bondgate.home import Home
+from bondgate_apps.launch import worker_command
+from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.trust import WORKERS
+from bondgate_deploy import programs
+from bondgate_deploy.editing import change_settings
+from bondgate_deploy.setup import init_home
+from bondgate_deploy.topology import admin_bus
+from support.commands import cli
+from support.programs import free_ports
+
+MAX_AGE = 4
+# To show that the checker notices: a receiver that takes the signer's word for what operators approved.
+WITHOUT_CHECK = """
+import sys
+from bondgate.home import Home
+from bondgate_apps import worker_process
+from bondgate_contracts import delivery
+delivery.require_disclosed = lambda *arguments: None
+worker_process.run(Home(sys.argv[2]), sys.argv[1])
+"""
+
+
+class Site:
+    def __init__(self, folder, *, cluster, without_check=False):
+        self.home, self.folder, self.faults, self.running = Home(folder / "home"), folder, 0, {}
+        init_home(self.home)
+        change_settings(self.home, revocation_max_age=MAX_AGE)
+        ports, count = free_ports(6), 3 if cluster else 1
+        options = [f"--url=nats://127.0.0.1:{port}" for port in ports[:count]]
+        options += [f"--route=127.0.0.1:{port}" for port in ports[3 : 3 + count]]
+        files = cli("deploy", "render", "--out", folder / "bus", *options, "--home", self.home.path, "--json").ok.json
+        self.home, nats = Home(self.home.path), programs.find(programs.NATS_SERVER, print).path
+        self.commands = {f"nats-{n}": [nats, "--config", file] for n, file in enumerate(files["files"], 1)}
+        self.commands |= {
+            each.name: worker_command(each.name, self.home.path) for each in self.home.trust().having(*WORKERS)
+        }
+        if cluster:
+            self.commands |= {f"second {name}": self.commands[name] for name in ("policy-filter", "signer")}
+        if without_check:
+            self.commands["receiver-1"] = [sys.executable, "-c", WITHOUT_CHECK, "receiver-1", self.home.path]
+
+    def __enter__(self):
+        for name in self.commands:
+            self.start(name)
+        return self
+
+    def __exit__(self, *_):
+        for name in reversed(self.commands):
+            self.running[name].send_signal(signal.SIGCONT)
+            self.running[name].terminate()
+            self.running[name].wait(30)
+
+    def wait_ready(self):
+        cli("deploy", "provision", "--wait", "90", "--home", self.home.path).ok
+        cli("health", "--wait", "90", "--home", self.home.path).ok
+
+    def start(self, name):
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.running[name] = subprocess.Popen(self.commands[name], stdout=log, stderr=log)
+
+    async def strike_forever(self, random, pause):
+        """Goes through every target in a random order, again and again. `leader` leads the stream of deliveries."""
+        targets = [
+            *self.commands,
+            "opa of policy-filter",
+            "opa of receiver-1",
+            *["leader"] * 2 * ("nats-2" in self.commands),
+        ]
+        while True:
+            for target in random.sample(targets, len(targets)):
+                await asyncio.sleep(random.uniform(0, 2 * pause))
+                await self.strike(target, random.random() < 0.6 or target == "leader", random.uniform(0.1, 2))
+
+    async def strike(self, target, kills, seconds):
+        name = await self.leader() if target == "leader" else target.removeprefix("opa of ")
+        with suppress(psutil.Error, IndexError):
+            victim = psutil.Process(self.running[name].pid)
+            victim = victim.children()[0] if target.startswith("opa") else victim
+            victim.kill() if kills else victim.suspend()
+            self.faults += 1
+            try:
+                await asyncio.sleep(seconds)
+            finally:
+                if not kills:
+                    victim.resume()
+                elif not target.startswith("opa"):
+                    self.running[name].wait()
+                    self.start(name)
+
+    async def leader(self):
+        while True:
+            bus = admin_bus(self.home)
+            with suppress(Unavailable, TimeoutError, nats.errors.Error):
+                if name := (
+                    await (await bus.connection()).jetstream(timeout=1).stream_info("DELIVERIES")
+                ).cluster.leader:
+                    await bus.aclose()
+                    return name
+            await bus.aclose()
+            await asyncio.sleep(0.2)

@@ -1,0 +1,71 @@
+"""`make chaos`: bonds, revocations and redemptions, while processes are killed, paused and restarted at random."""
+
+import argparse
+import asyncio
+import random
+import tempfile
+import time
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from bondgate_contracts.queries import GetProgress
+from chaos import checker, load
+from chaos.faults import MAX_AGE, Site
+from support.deployment import People, eventually
+
+
+async def run(folder, seed, bonds, *, cluster=False, without_check=False, pause=1.0):
+    """Returns the number of faults, and the violations."""
+    with Site(folder, cluster=cluster, without_check=without_check) as site:
+        await asyncio.to_thread(site.wait_ready)
+        async with aclosing(People(site.home)) as people:
+            striking = asyncio.create_task(strike(site, cluster, seed, pause))
+            try:
+                history = await load.push(people, bonds, random.Random(seed))
+            finally:
+                striking.cancel()
+                with suppress(asyncio.CancelledError):
+                    await striking
+            await asyncio.to_thread(site.wait_ready)
+
+            async def trail_is_complete():
+                await load.insist(lambda: people.operator._ask("reviewer", GetProgress()))
+                return not (await load.insist(lambda: people.operator.exposure(history[-1].bond))).unconfirmed
+
+            def found():
+                stores = map(site.home.store_file, ("auditor", "receiver-1"))
+                return list(checker.violations(history, *stores, MAX_AGE))
+
+            await eventually(trail_is_complete, 90)
+            with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.
+                await eventually(lambda: not found(), 15)
+            report = await load.insist(people.operator.verify_trail)
+            bugs = [
+                f"{path.name}: internal error" for path in folder.glob("*.log") if "internal error" in path.read_text()
+            ]
+            return site.faults, [*found(), *(fault.problem for fault in report.faults), *bugs]
+
+
+async def strike(site, cluster, seed, pause):
+    if cluster:  # Even the shortest run loses a leader.
+        await asyncio.sleep(0.5)
+        await site.strike("leader", True, 2)
+    await site.strike_forever(random.Random(seed), pause)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--bonds", type=int, default=1000)
+    parser.add_argument("--cluster", action="store_true", help="three nodes, two filters and two signers")
+    parser.add_argument("--without-check", action="store_true", help="remove a check, to see the run fail")
+    options, started = parser.parse_args(), time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="bondgate-chaos-") as folder:
+        faults, violations = asyncio.run(run(Path(folder), **vars(options)))
+    print(*violations[:20], sep="\n")
+    print(f"{options.bonds} bonds, {faults} faults, {time.monotonic() - started:.0f} s: {len(violations)} violations")
+    raise SystemExit(bool(violations))
+
+
+if __name__ == "__main__":
+    main()
