@@ -8,12 +8,13 @@ from hypothesis import HealthCheck, settings
 from bondgate.home import Home
 from bondgate_contracts.trust import Role
 from bondgate_deploy import programs
+from bondgate_deploy.editing import change_settings
 from bondgate_deploy.home_policies import add_policy
 from bondgate_deploy.setup import add_participant, init_home
 from bondgate_deploy.topology import admin_bus
 from bondgate_policies import detectors
 from bondgate_policies.opa import Opa
-from support.deployment import Deployment, People, change_settings
+from support.deployment import Deployment, People
 from support.forgery import Keyring
 from support.samples import word, write_policy
 

@@ -122,7 +122,7 @@ class AuditCalls(TrackingCalls):
         """The witnesses say how many events they have before the trail is read, so that none is missed unnoticed."""
         names = [each.name for each in self.home.trust().having(Role.RECEIVER, Role.AUTHORIZER)]
         answers = [each for each in await asyncio.gather(*map(self._progress_of, names)) if each]
-        behind = await self._ask(Role.AUDITOR, trail.ListBehind(answers))
+        behind = await self._ask(Role.AUDITOR, trail.ListBehind(answers, bonds))
         complete = {each.worker for each in answers}.difference(behind)
         records = [row async for row in self._rows(Role.AUDITOR, lambda after: trail.GetStory(bonds, after))]
         return records, sorted(self._witnesses(_events(records)) - complete)

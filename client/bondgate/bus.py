@@ -1,6 +1,7 @@
 """One participant's connection to the bus. Every failure comes out as `Unavailable`."""
 
 import asyncio
+import logging
 import secrets
 import ssl
 import time
@@ -36,6 +37,10 @@ _FULL: Final = {
     10002: "the tenant has used its bus_storage_bytes",
     10023: "the server's disk is full",
 }
+
+
+# asyncio warns at each close of a TLS connection that nats-py has opened.
+logging.getLogger("asyncio").addFilter(lambda record: "returning true from eof_received" not in str(record.msg))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from bondgate.tracking import TrackingCalls, with_recalls
 from bondgate_contracts.answers import Approval, Rejection
 from bondgate_contracts.candidate import Manifest, verify_candidate
 from bondgate_contracts.encoding import Record, digest, validated
-from bondgate_contracts.errors import BondgateError, Reason, Refused
+from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.items import Finding, Verdict
 from bondgate_contracts.queries import (
     Approve,
@@ -130,7 +130,11 @@ class OperatorCalls(TrackingCalls):
         candidate = (await self._fetch(bond))[0].candidate
         rejection = validated(Rejection(self.name, candidate.manifest.digest, int(time.time()), reason), Rejection)
         await self._ask(Role.REVIEWER, Reject(candidate.about, self._identity.sign(rejection)))
-        await self._bus.send(Revocation(self.name, candidate.about, reason))
+        try:
+            await self._bus.send(Revocation(self.name, candidate.about, reason))
+        except Unavailable as error:
+            advice = f"it is rejected, but not yet revoked ({error}); run `bondgate revoke {candidate.about}`"
+            raise Unavailable(error.waiting_on, advice, error.reason) from None
         return candidate.about
 
     async def _fetch(self, bond: str) -> tuple[HeldCandidate, Manifest]:

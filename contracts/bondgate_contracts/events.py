@@ -194,6 +194,8 @@ class Restored(Fact, frozen=True, tag="restored"):
 
     epoch: Seconds
     backup_at: Seconds
+    records: Count
+    """How many events its store had recorded. For the auditor, that is the length of the trail."""
 
 
 class Waiting(Fact, frozen=True, tag="waiting"):

@@ -100,11 +100,12 @@ class GetProofs(Query[list[list[Digest]]], frozen=True):
 
 
 class ListBehind(Query[list[str]], frozen=True):
-    """Those of these workers whose events the trail does not have in full."""
+    """Those of these workers of whose events about these bonds the trail may lack some."""
 
     askers = _OPERATORS
 
     workers: list[Progress]
+    bonds: list[BondId]
 
 
 class Fault(Record, frozen=True):
@@ -160,10 +161,10 @@ class TrailCheck:
                 yield Fault(index, f"record {index} was replaced: it is not the one that entered the trail there")
 
     def _gaps(self) -> Iterable[Fault]:
-        """What the auditor took in between a backup and its restore is lost, and the trail says so itself."""
+        """An event from before a restore may arrive after it, with its forerunners lost. The trail says so itself."""
         for (worker, _), index_of in self._numbers.items():
             for number, (index, at) in index_of.items():
-                lost = any(each.backup_at <= at < each.epoch for each in self._restores)
+                lost = any(at < each.epoch and index > each.records for each in self._restores)
                 if number > 1 and number - 1 not in index_of and not lost:
                     yield Fault(index, f"event {number - 1} of {worker} is missing, before record {index}")
 

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from ruamel.yaml import YAML
 
 from bondgate.home import Home
-from bondgate.keys import replace_file, save_key
+from bondgate.keys import load_key, replace_file, save_key
 from bondgate.settings import BusUrl
 from bondgate_contracts.encoding import Record, Slug, digest, validated
 from bondgate_contracts.errors import Reason, Refused
@@ -87,7 +87,7 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
         invitation.bus,
         invitation.tls_ca,
         invitation.revocation_max_age,
-        _trust_after(home, invitation),
+        merged_trust(home, invitation.trust),
         _policies_after(home, invitation),
     )
     return [line for line in unified_diff(list(before), list(after), n=0) if line[:3] not in ("---", "+++", "@@ ")]
@@ -96,11 +96,13 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
 def join(home: Home, invitation: Invitation, passphrase: str | None = None) -> Card:
     """Makes the participant's key here, unless it is here already."""
     name, role = invitation.name, invitation.role
-    trust, policies = _trust_after(home, invitation), _policies_after(home, invitation)
+    trust, policies = merged_trust(home, invitation.trust), _policies_after(home, invitation)
     is_new = not home.key_file(name).exists()
     if is_new and name in trust.history().participants:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} has its key in another home; to add this one, invite a new name")
-    identity = Identity(name, Ed25519PrivateKey.generate()) if is_new else home.identity(name)
+    identity = (
+        Identity(name, Ed25519PrivateKey.generate()) if is_new else load_key(home.key_file(name), name, home.passphrase)
+    )
     card = Card.of(identity, role)
     if is_new:
         me = Participant(
@@ -149,14 +151,14 @@ def write_shared(
     change_settings(home, bus=bus, tenant=tenant, tls_ca=authority and _CA_FILE, **settings)
 
 
-def _trust_after(home: Home, invitation: Invitation) -> TrustFile:
-    """Those of this home whom the other side has not added yet stay, and no invitation revives a revoked key."""
+def merged_trust(home: Home, offered: TrustFile) -> TrustFile:
+    """Those of this home whom the other side has not added yet stay, and no offer revives a revoked key."""
     if not home.exists():
-        return invitation.trust
-    listed, offered = home.listed(), invitation.trust.history().participants
-    waiting = [each for each in listed.participants if each.name not in offered and home.key_file(each.name).exists()]
+        return offered
+    listed, known = home.listed(), offered.history().participants
+    waiting = [each for each in listed.participants if each.name not in known and home.key_file(each.name).exists()]
     revoked = {key: at for key, at in listed.ended_keys.items() if at == 0}
-    return validated(TrustFile([*offered.values(), *waiting], invitation.trust.ended_keys | revoked), TrustFile)
+    return validated(TrustFile([*known.values(), *waiting], offered.ended_keys | revoked), TrustFile)
 
 
 def _policies_after(home: Home, invitation: Invitation) -> dict[str, Policy]:

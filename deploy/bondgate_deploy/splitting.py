@@ -11,7 +11,7 @@ from bondgate.locks import exclusive
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.trust import Role
 from bondgate_deploy.editing import changing, copy_file, file_errors
-from bondgate_deploy.joining import authority_of, write_shared
+from bondgate_deploy.joining import authority_of, merged_trust, write_shared
 
 _PASSED_ON: Final = (
     "revocation_max_age",
@@ -28,19 +28,24 @@ def split(home: Home, names: list[str], target: Home) -> None:
     Done again, it only brings that home's trust and policies up to date.
     """
     settings = home.settings
-    if target.path == home.path or (target.exists() and target.settings.tenant != settings.tenant):
+    if target.path == home.path or (target.exists() and not _follows(target, settings.tenant)):
         raise Refused(Reason.ALREADY_EXISTS, f"{target.path} is a home already; choose another folder")
     for name in (home.participant(each).name for each in names):
         if not (home.key_file(name).exists() or target.key_file(name).exists()):
             raise Refused(Reason.INVALID_INPUT, f"the key of {name} is in neither home")
+    for path in (each for name in names for each in _private_files(home, name)):
+        if (new := target.path / path.relative_to(home.path)).exists() and new.read_bytes() != path.read_bytes():
+            raise Refused(Reason.ALREADY_EXISTS, f"{new} exists, and differs from {path}; remove the older one")
     with changing(home), file_errors(target), ExitStack() as locks:
         for name in names:
             locks.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
         for folder in (target.path, target.state_folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for path in [each for name in names for each in _private_files(home, name)]:
-            copy_file(path, target.path / path.relative_to(home.path))
-            path.unlink()
+        for name in names:
+            for path in _private_files(home, name):
+                copy_file(path, target.path / path.relative_to(home.path))
+                path.unlink()
+            moved_mark(home, name).touch(0o600)
         shared = {name: value for name, value in msgspec.to_builtins(settings).items() if name in _PASSED_ON}
         secret = {"webhook_url": settings.webhook_url} if Role.AUDITOR in names else {}
         write_shared(
@@ -48,11 +53,20 @@ def split(home: Home, names: list[str], target: Home) -> None:
             settings.urls,
             settings.tenant,
             authority_of(home),
-            home.listed(),
+            merged_trust(target, home.listed()),
             home.policies(),
             **shared,
             **secret,
         )
+
+
+def moved_mark(home: Home, name: str) -> Path:
+    """Tells a restore that this participant's key was moved away, and not lost."""
+    return home.keys_folder / f"{name}.moved"
+
+
+def _follows(target: Home, tenant: str) -> bool:
+    return target.settings.tenant == tenant and not target.settings.admin_login
 
 
 def _private_files(home: Home, name: str) -> list[Path]:

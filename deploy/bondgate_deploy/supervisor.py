@@ -137,4 +137,7 @@ class Supervisor:
     def _save_state(self) -> None:
         pids = {name: process.pid for name, process in self._processes.items() if process.returncode is None}
         known = list(self._applied.keys) if self._applied else []
-        replace_file(state_file(self._home), msgspec.json.encode(RunState(pids, known, self._without)))
+        try:
+            replace_file(state_file(self._home), msgspec.json.encode(RunState(pids, known, self._without)))
+        except (OSError, BondgateError) as error:  # A full disk must not also end the supervision.
+            log.error("state not saved", reason=str(error))

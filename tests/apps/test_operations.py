@@ -2,18 +2,20 @@
 
 import asyncio
 import shutil
+import sqlite3
 import subprocess
 import time
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, closing, contextmanager
 
 import pytest
 
 from bondgate import BondgateError
 from bondgate.home import Home
 from bondgate_deploy import certificates, programs, topology
+from bondgate_deploy.editing import change_settings
 from bondgate_deploy.setup import init_home
 from support.commands import cli
-from support.deployment import People, change_settings, eventually
+from support.deployment import People, eventually
 from support.forgery import Forge
 from support.programs import free_ports
 from support.relay import Relay
@@ -89,7 +91,7 @@ async def test_g5_a_receiver_joins_over_tls_and_stops_when_its_link_is_cut(home,
                 await asyncio.to_thread(theirs, "down")
 
         certificates.make_authority(tmp_path)
-        change_settings(vendor.home, bus=f"tls://localhost:{port}", tls_ca=tmp_path / certificates.CA_CERT)
+        change_settings(vendor.home, bus=f"tls://localhost:{port}", tls_ca=str(tmp_path / certificates.CA_CERT))
         assert "TLS with the bus" in theirs("read", other).json["message"]
 
 
@@ -210,7 +212,8 @@ async def test_a_restore_revives_nothing(running, ours, tmp_path, lost):
     (tmp_path / "cut").write_bytes(backup.read_bytes()[:-9])
     assert run("restore", tmp_path / "cut").failure == (2, "invalid_input")
     ours.home.store_file("receiver-1").unlink() if lost == "a store" else shutil.rmtree(running)
-    run("restore", backup).ok
+    kept = run("restore", backup).ok.json["kept"]
+    assert ("authorizer" in kept, "receiver-1" in kept) == (lost == "a store", False)
     run("up", "--detach").ok
     await asyncio.sleep(0.1)
 
@@ -229,5 +232,33 @@ async def test_a_restore_revives_nothing(running, ours, tmp_path, lost):
         await ours.gateway.read(fresh)
     await ours.gateway.read(fresh, session=word())
     await ours.event(0, "restored", by="auditor")
+    assert (await ours.operator.exposure(fresh)).unconfirmed == []
+    assert (await ours.operator.exposure(bond)).unconfirmed == (
+        [] if lost == "a store" else ["authorizer", "receiver-1"]
+    )
     run("audit", "verify").ok
     assert run("audit", "verify", "--checkpoint", tmp_path / "head.json").code == (0 if lost == "a store" else 1)
+
+
+def test_a_restore_takes_the_newer_of_two_stores(home, tmp_path):
+    run, old, new = at(home.path), tmp_path / "old", tmp_path / "new"
+    run("backup", "--out", old).ok
+    with closing(sqlite3.connect(home.store_file("reviewer"))) as db, db:
+        db.execute("UPDATE worker SET events = 5")
+    run("backup", "--out", new).ok
+    home.store_file("reviewer").unlink()
+    kept = ["reviewer" in run("restore", each).ok.json["kept"] for each in (old, new, new, old)]
+    assert kept == [False, False, True, True]
+
+
+def test_a_split_and_a_restore_leave_one_copy_of_a_worker(home, tmp_path):
+    run, apart = at(home.path), Home(tmp_path / "apart")
+    run("backup", "--out", tmp_path / "backup").ok
+    run("deploy", "split", "authorizer", "--out", apart.path).ok
+    run("restore", tmp_path / "backup").ok
+    assert Home(home.path).remote() == ["authorizer"]
+    back = at(apart.path)("deploy", "split", "authorizer", "--out", home.path)
+    assert (back.failure, "is a home already" in back.json["message"]) == ((1, "already_exists"), True)
+    home.store_file("authorizer").write_bytes(b"older")
+    again = run("deploy", "split", "authorizer", "--out", apart.path)
+    assert (again.failure, "differs" in again.json["message"]) == ((1, "already_exists"), True)

@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import bondgate
 from bondgate_apps.launch import bondgate_command
 from bondgate_contracts.encoding import digest
-from support.deployment import change_settings, eventually
+from bondgate_deploy.editing import change_settings
+from support.deployment import eventually
 from support.samples import fails, item, word
 
 
@@ -63,7 +64,7 @@ async def test_notices_carry_ids_and_counts_and_a_failing_webhook_holds_nothing_
         await eventually(lambda: f"revoked {bond}" in "".join(posts))
     finally:
         async with live.stopped("auditor"):
-            change_settings(live.home, webhook_url="null")
+            change_settings(live.home, webhook_url=None)
         hook.shutdown()
     told = "\n".join(posts)
     for words in (f"{bond} waits for review, with 1 item", "request act-", "recalled 1 item"):

@@ -22,10 +22,10 @@ from bondgate.keys import load_key
 from bondgate_apps.a2a import EXTENSION, sender
 from bondgate_contracts.capsule import seal
 from bondgate_contracts.schemas import PUBLISHED, schema_of
+from bondgate_deploy.editing import change_settings
 from bondgate_policies.policy_files import load_policy
 from bondgate_policies.word_screen import trips_word_screen
 from support.commands import cli
-from support.deployment import change_settings
 from support.forgery import Forge
 from support.programs import serving
 from support.samples import ROOT, fails, item, refusal, vectors, word, write_policy
@@ -255,7 +255,7 @@ async def test_g1_a_receivers_door_takes_only_the_issuers_that_it_names(people, 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         door = f"127.0.0.1:{probe.getsockname()[1]}"
     async with live.stopped("receiver-1"):
-        change_settings(live.home, doors=f'{{receiver-1: {{listen: "{door}"}}}}')
+        change_settings(live.home, doors={"receiver-1": {"listen": door}})
     try:
         url, starter = f"http://{door}/", live.home.policy("starter")
         envelope = envelope_for(folder, policy=starter)
@@ -275,4 +275,4 @@ async def test_g1_a_receivers_door_takes_only_the_issuers_that_it_names(people, 
             await people.gateway.read(bond)
     finally:
         async with live.stopped("receiver-1"):
-            change_settings(live.home, doors="{}")
+            change_settings(live.home, doors=None)

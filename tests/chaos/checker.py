@@ -26,7 +26,7 @@ def violations(history, auditor_store, receiver_store, max_age):
         expected = dict.fromkeys(ONCE, 1) | {"revoked": int(bool(told.revoked_at))}
         for kind, count in expected.items():
             if recorded[kind, told.bond] != count:
-                yield f"{told.bond}: `{kind}` was acknowledged {count} time(s), and recorded {recorded[kind, told.bond]}"
+                yield f"{told.bond}: `{kind}` was told {count} time(s), and recorded {recorded[kind, told.bond]}"
         if (told.bond in held) == bool(told.revoked_at):
             yield f"{told.bond}: the receiver {'still holds a revoked' if told.revoked_at else 'has lost a live'} bond"
         if recorded["read", told.bond] < len(told.reads):

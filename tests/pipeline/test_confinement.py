@@ -17,10 +17,11 @@ from bondgate_apps.launch import bondgate_command
 from bondgate_contracts import limits, subjects
 from bondgate_contracts.encoding import canonical
 from bondgate_contracts.queries import GetHealth, GetProgress
+from bondgate_deploy.editing import change_settings
 from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.database import Database, Schema, create_database
 from bondgate_workers.worker import Site
-from support.deployment import change_settings, eventually
+from support.deployment import eventually
 from support.programs import free_ports
 from support.samples import ROOT, fails, item, word
 

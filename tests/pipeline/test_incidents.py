@@ -12,9 +12,10 @@ from bondgate_contracts import merkle
 from bondgate_contracts.encoding import digest
 from bondgate_contracts.trail import Checkpoint
 from bondgate_contracts.trust import Role
+from bondgate_deploy.editing import change_settings
 from bondgate_deploy.home_policies import add_policy
 from bondgate_deploy.setup import add_participant, init_home
-from support.deployment import Deployment, change_settings
+from support.deployment import Deployment
 from support.samples import fails, item, write_policy
 
 OPERATOR = ("--as", "operator-1")

@@ -145,6 +145,7 @@ _BLOCK = blocks.issue("ops", "operator-1", _BINDING, _HMAC_KEY, KEYS["authorizer
 _ACTION_POLICY = actions.ActionPolicy("ops", "Text.", ["restart"], ["wipe"], ["bot"], 60, ["operator-1"], ["restart"])
 _SIGNED_TRAIL = [sign(each) for each in history.TRAIL]
 _FIELDS = {
+    "for_purge": True,
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),

@@ -18,6 +18,7 @@ from bondgate.home import Home
 from bondgate_apps.launch import bondgate_command, worker_command
 from bondgate_contracts.trust import WORKERS
 from bondgate_deploy import running
+from bondgate_deploy.editing import change_settings
 from support.commands import cli
 from support.relay import Relay
 from support.samples import item
@@ -32,11 +33,6 @@ async def eventually(look, seconds=30):
             return seen
         assert time.monotonic() < deadline, f"still {seen!r} after {seconds} s"
         await asyncio.sleep(0.03)
-
-
-def change_settings(home, **settings):
-    kept = [line for line in home.settings_file.read_text().splitlines() if line.split(":")[0] not in settings]
-    home.settings_file.write_text("\n".join([*kept, *(f"{key}: {value}" for key, value in settings.items())]) + "\n")
 
 
 def processes_of(path):

@@ -42,11 +42,7 @@ class Consumer:
 
     async def _deal_with(self, message: Msg) -> bool:
         try:
-            match self._worker.unpack(message.data):
-                case [only]:
-                    await self._process(message.subject, only)
-                case several:
-                    await asyncio.gather(*(self._process(message.subject, each) for each in several))
+            await asyncio.gather(*(self._process(message.subject, each) for each in self._worker.unpack(message.data)))
             await self._require_durable()
         except Exception as error:
             if not isinstance(error, Unavailable):

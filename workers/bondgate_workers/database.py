@@ -14,12 +14,14 @@ from bondgate.keys import write_private
 from bondgate_contracts.errors import Reason, Unavailable
 
 # `epoch` is the revocation log's. `restored_at` is this store's own, since a home can be restored by itself.
+# `lost_until` is when it was last replaced with a backup's copy. `past_series` has how far each earlier series got.
 # `barred` has the keys that were revoked in earlier epochs, which a restored log may have forgotten.
 _SHARED_TABLES: Final = """
 CREATE TABLE worker (
     name TEXT NOT NULL, series TEXT NOT NULL, events INTEGER NOT NULL DEFAULT 0,
-    epoch INTEGER NOT NULL DEFAULT 0, restored_at INTEGER NOT NULL DEFAULT 0
+    epoch INTEGER NOT NULL DEFAULT 0, restored_at INTEGER NOT NULL DEFAULT 0, lost_until INTEGER NOT NULL DEFAULT 0
 );
+CREATE TABLE past_series (series TEXT PRIMARY KEY, progress INTEGER NOT NULL);
 CREATE TABLE outbox (id INTEGER PRIMARY KEY, event INTEGER, subject TEXT NOT NULL, data BLOB NOT NULL);
 CREATE TRIGGER numbered AFTER INSERT ON outbox WHEN new.event BEGIN UPDATE worker SET events = new.event; END;
 CREATE TABLE revocations (number INTEGER PRIMARY KEY, entry BLOB NOT NULL);
@@ -34,6 +36,8 @@ class Schema:
     tables: str
     on_new_epoch: Sequence[str] = ()
     """The statements that end all that the worker has issued or holds open."""
+    progress: str = "SELECT events FROM worker"
+    """A number that only grows, by which a restore tells the newer of two copies."""
     migrations: Sequence[str] = ()
     """The first takes a store from version 1 to 2, and so on. `tables` is always the newest version."""
 

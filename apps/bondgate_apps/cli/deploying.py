@@ -12,7 +12,7 @@ from bondgate.home import Home
 from bondgate_apps.cli.options import HomeOption, JsonOption, OutOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, say, when
 from bondgate_contracts.errors import Unavailable
-from bondgate_deploy import backups, rendering, splitting, topology
+from bondgate_deploy import backups, rendering, restoring, splitting, topology
 from bondgate_deploy.rendering import OwnCertificates
 
 FolderOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
@@ -133,7 +133,7 @@ def restore(
 
     Example: bondgate restore bondgate.tar.gz
     """
-    present(backups.restore(Home(home), file), as_json, _show_restored)
+    present(restoring.restore(Home(home), file), as_json, _show_restored)
 
 
 def _show_rendered(files: list[Path]) -> None:
@@ -142,9 +142,10 @@ def _show_rendered(files: list[Path]) -> None:
     next_step("deploy provision --wait 60")
 
 
-def _show_restored(done: backups.Restoration) -> None:
+def _show_restored(done: restoring.Restoration) -> None:
     say(f"Restored the backup of {when(done.backup_at)}. Nothing issued before now counts.", bold=True)
     if done.kept:
         say(f"Kept as they were, being sound and newer: {', '.join(done.kept)}.")
-    say("Repeat any recall, key revocation or action policy change made since the backup, and restart MCP hosts.")
+    say("A store that was not kept lacks the recalls, revocations or action policy changes since; repeat those.")
+    say("Restart MCP hosts, and issue their tokens again.")
     next_step("up --detach")

@@ -8,7 +8,7 @@ from itertools import takewhile
 import typer
 
 from bondgate_apps.cli.catalog import app_for
-from bondgate_apps.cli.failures import BAD_INPUT, exit_status
+from bondgate_apps.cli.failures import BAD_INPUT, UNAVAILABLE, exit_status
 from bondgate_apps.cli.output import print_json
 from bondgate_apps.visible import visible
 from bondgate_contracts.errors import BondgateError, Reason
@@ -19,6 +19,8 @@ def run(arguments: Sequence[str]) -> int:
         return app_for(arguments)(_spelled_out(arguments), prog_name="bondgate", standalone_mode=False) or 0
     except BondgateError as error:
         reason, message, status = error.reason, str(error), exit_status(error)
+    except OSError as error:
+        reason, message, status = Reason.UNAVAILABLE, str(error), UNAVAILABLE
     except typer.Abort:
         return 130
     except typer.TyperException as error:

@@ -8,6 +8,7 @@ import typer
 
 from bondgate.documents import open_document
 from bondgate.home import Home
+from bondgate.keys import replace_file
 from bondgate_apps.cli import passphrases
 from bondgate_apps.cli.options import HomeOption, JsonOption, OutOption, YesOption, blocking, confirm
 from bondgate_apps.cli.output import count, json_bytes, next_step, note, present, print_json, save_json, say
@@ -138,8 +139,10 @@ def join(
         )
     card = joining.join(place, invitation, passphrases.new(name, role) if passphrase else None)
     is_known, card_file = name in invitation.trust.history().participants, out or place.path / f"{name}.json"
-    if not card_file.exists() or card_file.read_bytes() != json_bytes(card):
-        save_json(card_file, card)
+    if out is None:
+        replace_file(card_file, json_bytes(card))
+    elif not out.exists() or out.read_bytes() != json_bytes(card):
+        save_json(out, card)
     if as_json:
         print_json(
             {"name": name, "role": role, "key_id": key_id(card.key), "public_key": str(card_file), "changes": changes}

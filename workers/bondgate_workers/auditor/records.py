@@ -111,6 +111,12 @@ async def has_all(transaction: Transaction, progress: Progress) -> bool:
     return bool(held == highest >= progress.events)
 
 
+async def may_be_lost(transaction: Transaction, bonds: Sequence[str]) -> bool:
+    """Whether one of these bonds is older than a restore that set the trail back to a backup."""
+    older = f"SELECT 1 {_OF_BONDS} AND kind != 'read' AND at < (SELECT lost_until FROM worker) LIMIT 1"
+    return bool(await transaction.rows(older, msgspec.json.encode(bonds).decode()))
+
+
 def _fitting(rows: list[Any]) -> tuple[list[Any], bool]:
     """As many as fit one message, and whether there may be more."""
     size = 0

@@ -47,7 +47,7 @@ ROWS_PER_PAGE: Final = 20
 
 class Auditor(StreamWorker[Event]):
     consumes = Event
-    schema = Schema(SCHEMA)
+    schema = Schema(SCHEMA, progress="SELECT IFNULL(MAX(position), 0) FROM events")
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
@@ -186,7 +186,8 @@ class Auditor(StreamWorker[Event]):
     async def list_behind(self, query: ListBehind, _operator: Participant) -> list[str]:
         await self.catch_up()
         async with self.store.transaction() as transaction:
-            return [each.worker for each in query.workers if not await records.has_all(transaction, each)]
+            lost = await records.may_be_lost(transaction, query.bonds)
+            return [each.worker for each in query.workers if lost or not await records.has_all(transaction, each)]
 
     async def _grow_tree(self) -> None:
         more = True
