@@ -65,6 +65,7 @@ class Tenant:
             exports.append({"service": subjects.ask(me.name, "*")})
             subscribe.append(subjects.ask(me.name, "*"))
             publish.append("_R_.>")  # Replies to other accounts. `allow_responses` forgets open requests at a reload.
+            publish += [subjects.ask(me.name, me.name), subscribe[0]]  # `health`, in a home with this key alone.
         if me.role is Role.REVOCATION:
             exports.append({"stream": subjects.REVOCATION_STATUS, "accounts": [self._name_of(w) for w in others]})
             publish.append(subjects.REVOCATION_STATUS)

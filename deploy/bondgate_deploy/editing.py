@@ -45,7 +45,7 @@ def change_settings(home: Home, **changes: object) -> None:
         else:
             document[name] = value
     yaml.dump(document, output)
-    settings = validated(document, Settings)
+    settings = validated(Source(str(home.settings_file), output.getvalue(), Reason.INVALID_HOME).yaml(), Settings)
     replace_file(home.settings_file, output.getvalue())
     home.settings = settings
 
