@@ -1,5 +1,6 @@
 """A worker's Prometheus metrics, and its readiness over HTTP. Neither tells anything of a bond."""
 
+import asyncio
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -21,12 +22,15 @@ from starlette.routing import Route
 
 from bondgate_apps.web import Listener
 from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.queries import PartHealth
 from bondgate_contracts.trust import Role
 from bondgate_workers.logs import log
 from bondgate_workers.loop import Loop
 from bondgate_workers.stream_worker import StreamWorker
 
 PORT: Final = 9400
+# A silent bus must not silence the metrics too: that is when they are needed.
+_LOOK_SECONDS: Final = 1.5
 _BUCKETS: Final = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
@@ -60,18 +64,25 @@ class Metrics:
 
     async def scrape(self, _request: Request) -> Response:
         worker, backlog = self._loop.worker, math.nan
-        with suppress(Unavailable):
-            backlog = await worker.backlog() if isinstance(worker, StreamWorker) else 0
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_LOOK_SECONDS):
+                backlog = await worker.backlog() if isinstance(worker, StreamWorker) else 0
         age = worker.clock() - status.at_ms / 1000 if (status := worker.revocations.status) else math.inf
-        self._ready.set((await self._loop.desk.health())[worker.name].ready)
+        self._ready.set((await self._health()).ready)
         self._backlog.set(backlog)
         self._outbox.set(len(worker.store.outbox))
         self._age.set(0 if worker.me.role is Role.REVOCATION else age)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
     async def ready(self, _request: Request) -> Response:
-        own = (await self._loop.desk.health())[self._loop.worker.name]
+        own = await self._health()
         return JSONResponse({"ready": own.ready, "waiting_on": own.waiting_on}, 200 if own.ready else 503)
+
+    async def _health(self) -> PartHealth:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_SECONDS):
+                return (await self._loop.desk.health())[self._loop.worker.name]
+        return PartHealth(False, None, "an answer from the bus, the store or OPA")
 
 
 async def serve_metrics(address: str, loop: Loop) -> None:

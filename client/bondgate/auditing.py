@@ -16,7 +16,7 @@ from bondgate_contracts.evidence import EvidenceFile, ProvenRecord, Salt, approv
 from bondgate_contracts.queries import GetProgress, Progress
 from bondgate_contracts.signing import Signed, unverified, verify
 from bondgate_contracts.trail import Checkpoint, Fault, SignedRecord, TrailCheck
-from bondgate_contracts.trust import Role
+from bondgate_contracts.trust import Role, TrustFile
 
 PROGRESS_SECONDS: Final = 3
 
@@ -71,12 +71,12 @@ class AuditCalls(TrackingCalls):
     async def checkpoint(self) -> Signed:
         """The trail's signed head. Kept elsewhere, it shows a later truncation or rewrite."""
         signed = await self._ask(Role.AUDITOR, trail.GetCheckpoint())
-        verify(signed, Checkpoint, self.home.listed().history())
+        verify(signed, Checkpoint, self.home.listed().history)
         return signed
 
-    async def verify_trail(self, checkpoint: Signed | None = None) -> TrailReport:
+    async def verify_trail(self, checkpoint: Signed | None = None, trust: TrustFile | None = None) -> TrailReport:
         """Fetches every record, and checks each signature, each worker's numbering and the tree here."""
-        history = self.home.listed().history()
+        history = (trust or self.home.listed()).history
         heads = {"the auditor's checkpoint": await self.checkpoint(), "the checkpoint given": checkpoint}
         check = TrailCheck(history, [(name, verify(each, Checkpoint, history)) for name, each in heads.items() if each])
         async for record in self._rows(Role.AUDITOR, trail.GetRecords):

@@ -33,14 +33,11 @@ STORE_SECONDS: Final = 12
 _TRY_SECONDS: Final = 3
 _NO_LEADER: Final = (TimeoutError, nats.js.errors.NoStreamResponseError)
 _FULL: Final = {
-    10077: f"it holds {limits.WAITING_PER_SENDER_MAX} messages a sender, and {limits.STREAM_MESSAGES_MAX:,} in all",
+    10077: f"it holds {limits.WAITING_PER_SENDER_MAX} messages a sender, {limits.STREAM_MESSAGES_MAX:,} in all,"
+    " and its share of bus_storage_bytes",
     10002: "the tenant has used its bus_storage_bytes",
     10023: "the server's disk is full",
 }
-
-
-# asyncio warns at each close of a TLS connection that nats-py has opened.
-logging.getLogger("asyncio").addFilter(lambda record: "returning true from eof_received" not in str(record.msg))
 
 
 @contextmanager
@@ -165,6 +162,7 @@ class Bus:
         """The handshake comes first, so that no server can talk the client out of TLS."""
         if not self._settings.uses_tls:
             return {}
+        logging.getLogger("asyncio").addFilter(_is_worth_logging)
         authority = self._settings.tls_ca and self._home.path / self._settings.tls_ca
         try:
             return {"tls": ssl.create_default_context(cafile=authority), "tls_handshake_first": True}
@@ -192,3 +190,8 @@ class Bus:
         self._cause = error
         if "permissions violation" in str(error).lower():
             self.last_error = str(error)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """asyncio warns at each close of a TLS connection that nats-py has opened."""
+    return "returning true from eof_received" not in str(record.msg)

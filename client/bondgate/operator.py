@@ -17,6 +17,7 @@ from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailabl
 from bondgate_contracts.items import Finding, Verdict
 from bondgate_contracts.queries import (
     Approve,
+    AwaitRevocation,
     GetCandidate,
     GetEarlier,
     HeldCandidate,
@@ -132,8 +133,9 @@ class OperatorCalls(TrackingCalls):
         await self._ask(Role.REVIEWER, Reject(candidate.about, self._identity.sign(rejection)))
         try:
             await self._bus.send(Revocation(self.name, candidate.about, reason))
+            await self._ask(Role.REVOCATION, AwaitRevocation([candidate.about]))
         except Unavailable as error:
-            advice = f"it is rejected, but not yet revoked ({error}); run `bondgate revoke {candidate.about}`"
+            advice = f"it is rejected, but the veto is unconfirmed ({error}); run `bondgate revoke {candidate.about}`"
             raise Unavailable(error.waiting_on, advice, error.reason) from None
         return candidate.about
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from bondgate_contracts import holdings, limits
 from bondgate_contracts.encoding import Record, validated
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.queries import AwaitRevocation, ConfirmRevocations, GetOrigin, ListStanding
-from bondgate_contracts.revocation import KEY_PREFIX, Revocation, is_bond, require_may_revoke
+from bondgate_contracts.revocation import KEY_PREFIX, STANDING_ID, Revocation, is_bond, require_may_revoke
 from bondgate_contracts.status import Origin, State
 from bondgate_contracts.trust import Role
 
@@ -66,7 +67,7 @@ class RecallCalls(TrackingCalls):
     async def revoke_key(self, key_id: str, *, reason: str = "") -> Confirmation:
         """From now on its signatures count for nothing at any worker, and the bonds that need it end."""
         self._require_role(Role.OPERATOR)
-        known = self.home.listed().history().keys
+        known = self.home.listed().history.keys
         if key_id not in known:
             raise Refused(Reason.UNKNOWN_KEY, f"no key has that id; {did_you_mean(key_id, known)}")
         return await self._revoke([Revocation(self.name, KEY_PREFIX + key_id, reason)])
@@ -74,7 +75,12 @@ class RecallCalls(TrackingCalls):
     async def withdraw(self, approval_id: str, *, reason: str = "") -> Confirmation:
         """End a standing approval for later deliveries. The bonds that are live under it stay so."""
         self._require_role(Role.OPERATOR)
-        known = [row.id async for row in self._rows(Role.REVIEWER, ListStanding)]
+        try:
+            known = [row.id async for row in self._rows(Role.REVIEWER, ListStanding)]
+        except Unavailable:  # A whole id needs no look-up, so the reviewer's absence delays nothing.
+            if not re.fullmatch(STANDING_ID, approval_id):
+                raise
+            known = [approval_id]
         matching = [each for each in known if each.startswith(approval_id.strip().lower() or "?")]
         if len(matching) != 1:
             code = Reason.AMBIGUOUS_ID if matching else Reason.NOT_FOUND

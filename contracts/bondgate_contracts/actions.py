@@ -11,7 +11,7 @@ from bondgate_contracts.encoding import BondId, Count, Digest, Record, Seconds, 
 from bondgate_contracts.errors import Reason
 from bondgate_contracts.requests import Page, Query, Wait
 from bondgate_contracts.signing import Message, Signed
-from bondgate_contracts.trust import Label, Name, Role
+from bondgate_contracts.trust import OPERATORS, Label, Name, Role
 
 REQUEST_PREFIX: Final = "act-"
 RequestPrefix = Annotated[str, matching(REQUEST_PREFIX + "[0-9a-f]{1,32}")]
@@ -71,7 +71,7 @@ class ActionRequest(Record, frozen=True):
 
 class ActionAnswer(Message, frozen=True):
     kind = "action-answer"
-    signers = frozenset({Role.OPERATOR})
+    signers = OPERATORS
     malformed = Reason.INVALID_REVIEW
 
     request_digest: Digest
@@ -82,12 +82,11 @@ class ActionAnswer(Message, frozen=True):
 
 # What operators ask the authorizer
 
-_OPERATORS: Final = frozenset({Role.OPERATOR})
 _READERS: Final = frozenset({Role.OPERATOR, Role.GATEWAY, Role.EXECUTOR})
 
 
 class PutActionPolicy(Query[None], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     policy: ActionPolicy
 
@@ -95,25 +94,25 @@ class PutActionPolicy(Query[None], frozen=True):
 class DeleteActionPolicy(Query[bool], frozen=True):
     """Answers whether there was such a policy."""
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     policy_id: Label
 
 
 class ListWaiting(Query[Page[ActionRequest]], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     after: Count
 
 
 class GetWaiting(Query[ActionRequest], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     request: RequestPrefix
 
 
 class AnswerAction(Query[None], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     request: RequestPrefix
     answer: Signed

@@ -10,13 +10,13 @@ from bondgate_contracts.encoding import Digest, Seconds
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.signing import Message, Signed, verify
-from bondgate_contracts.trust import Role, Trust
+from bondgate_contracts.trust import OPERATORS, Trust
 
 Positions = Annotated[list[Position], Meta(max_length=limits.ITEMS_MAX)]
 
 
 class Answer(Message, frozen=True):
-    signers = frozenset({Role.OPERATOR})
+    signers = OPERATORS
     malformed = Reason.INVALID_REVIEW
 
     manifest_digest: Digest

@@ -1,5 +1,6 @@
 """What workers tell the auditor. No fact holds item text (G8)."""
 
+import re
 from typing import ClassVar
 
 from bondgate_contracts import subjects
@@ -10,7 +11,7 @@ from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.items import ItemId
 from bondgate_contracts.revocation import Target
 from bondgate_contracts.signing import Signed, StreamMessage
-from bondgate_contracts.trust import WORKERS, Label, Name, Role, Trust
+from bondgate_contracts.trust import WORKERS, KeyId, Label, Name, Role, Trust
 
 
 class Fact(Record, frozen=True, tag_field="kind"):
@@ -87,6 +88,8 @@ class Admitted(Fact, frozen=True, tag="admitted"):
 
     item_count: Count
     expires_at: Seconds
+    keys: list[KeyId]
+    """Those whose signatures the bond needs."""
 
 
 class Imported(Fact, frozen=True, tag="imported"):
@@ -139,6 +142,11 @@ class Ended(Fact, frozen=True, tag="ended"):
     cause: Target
 
 
+def if_name(chosen: str) -> str:
+    """G8: a model may quote its context in a field that it chooses. The trail takes a name, but no prose."""
+    return chosen if re.fullmatch(r"[\w.:/@-]{1,64}", chosen, re.ASCII) else "(not a name)"
+
+
 class ActionFact(Fact, frozen=True):
     """No such fact holds an action's arguments: only their digest."""
 
@@ -186,7 +194,6 @@ class ActionRefused(ActionFact, frozen=True, tag="action_refused"):
     asker: Name
     action: Action
     code: Reason
-    reason: str
 
 
 class Restored(Fact, frozen=True, tag="restored"):

@@ -114,7 +114,7 @@ def verify_evidence(document: object, listed: TrustFile) -> Story:
     file = validated(document, EvidenceFile, Reason.BAD_EVIDENCE)
     if msgspec.to_builtins(file) != document:
         raise Refused(Reason.BAD_EVIDENCE, "a value is not spelled as it was exported")
-    history, revoked = listed.history(), {key for key, at in listed.ended_keys.items() if at == 0}
+    history, revoked = listed.history, {key for key, at in listed.ended_keys.items() if at == 0}
     _require_exported(file, history.without(revoked))
     checkpoint = verify(file.checkpoint, Checkpoint, history.without(revoked))
     records = [TrailRecord(each.index, _verified(each, checkpoint, history)) for each in file.records]

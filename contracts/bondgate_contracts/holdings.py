@@ -1,5 +1,6 @@
 """Which bonds hold which text: how texts are compared, and what the reviewer can be asked about them."""
 
+import re
 import unicodedata
 from typing import Annotated, Final
 
@@ -7,16 +8,20 @@ from bondgate_contracts.candidate import Position
 from bondgate_contracts.encoding import BondId, Digest, Record, Token, matching, sha256
 from bondgate_contracts.items import ITEM_COUNT, ItemId, Text
 from bondgate_contracts.requests import Query
-from bondgate_contracts.trust import Role
+from bondgate_contracts.trust import OPERATORS
 
 DigestPrefix = Annotated[str, matching("[0-9a-f]{8,64}")]
-_OPERATORS: Final = frozenset({Role.OPERATOR})
+# What Unicode draws as nothing, beside the format characters. Stored fingerprints depend on this list.
+_FILLERS: Final = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 def folded(text: str) -> str:
-    """The same for texts that differ in letter case, spacing, compatibility forms or format characters alone."""
+    """The same for texts that differ in letter case, spacing, compatibility forms or invisible characters alone."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", "".join(each for each in text if unicodedata.category(each) != "Cf"))
+        seen = (each for each in _FILLERS.sub("", text) if unicodedata.category(each) != "Cf")
+        text = unicodedata.normalize("NFKC", "".join(seen))
     return " ".join(text.casefold().split())
 
 
@@ -32,7 +37,7 @@ class Holding(Record, frozen=True):
 
 
 class FindText(Query[list[Holding]], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     text: Text
 
@@ -40,7 +45,7 @@ class FindText(Query[list[Holding]], frozen=True):
 class GetHolders(Query[list[BondId]], frozen=True):
     """The bonds that hold this item's text, under any id or label."""
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     item: DigestPrefix
 
@@ -51,7 +56,7 @@ class RecallItem(Query[list[BondId]], frozen=True):
     A bond submitted after the first recall has lost the item, so it is named only `for_purge`.
     """
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     item: DigestPrefix
     for_purge: bool
@@ -76,6 +81,6 @@ class Purge(Query[None], frozen=True):
 class GetSalts(Query[list[Token]], frozen=True):
     """By position. They outlast the text, so that an evidence file can be made later."""
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     bond_id: BondId

@@ -10,7 +10,7 @@ from bondgate_contracts.requests import Page, Query, Wait
 from bondgate_contracts.revocation import LogStatus, Target
 from bondgate_contracts.signing import Signed
 from bondgate_contracts.status import BondStatus, Origin, State
-from bondgate_contracts.trust import WORKERS, Label, Name, Role
+from bondgate_contracts.trust import OPERATORS, WORKERS, Label, Name, Role
 
 BondPrefix = Annotated[str, matching("[0-9a-f-]{1,36}")]
 
@@ -87,14 +87,14 @@ class GetCandidate(Query[HeldCandidate], frozen=True):
 
 
 class Approve(Query[ReviewProgress], frozen=True):
-    askers = frozenset({Role.OPERATOR})
+    askers = OPERATORS
 
     bond_id: BondId
     approval: Signed
 
 
 class Reject(Query[None], frozen=True):
-    askers = frozenset({Role.OPERATOR})
+    askers = OPERATORS
 
     bond_id: BondId
     rejection: Signed

@@ -15,8 +15,9 @@ from bondgate_contracts.trust import Role, Trust
 EMPTY_HEAD: Final = "0" * 64
 KEY_PREFIX: Final = "key-"
 STANDING_PREFIX: Final = "std-"
+STANDING_ID: Final = STANDING_PREFIX + "[0-9a-f]{32}"
 # A bond's id, a key's, or a standing approval's.
-Target = Annotated[str, matching(f"(?:[0-9a-f-]{{36}}|{KEY_PREFIX}[0-9a-f]{{16}}|{STANDING_PREFIX}[0-9a-f]{{32}})")]
+Target = Annotated[str, matching(f"(?:[0-9a-f-]{{36}}|{KEY_PREFIX}[0-9a-f]{{16}}|{STANDING_ID})")]
 
 
 def is_bond(target: str) -> bool:

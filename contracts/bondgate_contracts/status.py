@@ -13,7 +13,7 @@ from bondgate_contracts.encoding import BondId, Record
 from bondgate_contracts.errors import Reason
 from bondgate_contracts.events import Event
 from bondgate_contracts.signing import Signed
-from bondgate_contracts.trust import Role, Trust
+from bondgate_contracts.trust import KEY_ENDED, Role, Trust
 
 
 class State(StrEnum):
@@ -67,6 +67,7 @@ class _Progress:
     taken_at: int | None = None
     sealed: events.Sealed | None = None
     leases: dict[str, int] = field(default_factory=dict)
+    keys: set[str] = field(default_factory=set)
     holdups: dict[str, events.Waiting | events.Denied] = field(default_factory=dict)
     rejected: events.Rejected | None = None
     revoked: str | None = None
@@ -92,6 +93,9 @@ class _Progress:
                 self.items = [ItemStatus(item_id, True, []) for item_id in fact.item_ids]
             case events.Admitted():
                 self.leases.setdefault(event.by, fact.expires_at)
+                self.keys.update(fact.keys)
+            case events.Denied(Reason.REPLAYED):
+                pass  # The first delivery stands, and may still be waiting.
             case events.Waiting() | events.Denied() if self._holds_bond(event.by):
                 self.holdups[event.by] = fact
             case events.Rejected():
@@ -141,7 +145,7 @@ def status_of(
     names = trust.receivers_of(progress.sealed.audience) if progress.sealed else []
     receivers = {name: _at_receiver(progress, name, now) for name in dict.fromkeys([*names, *progress.leases])}
     outcome = _ended(progress) or _best(receivers.values()) or _on_the_way(progress, now)
-    if outcome.state in _ONGOING and (cut_short := _cut_short(progress, epoch, policy_digest)):
+    if outcome.state in _ONGOING and (cut_short := _cut_short(progress, trust, epoch, policy_digest)):
         outcome, receivers = cut_short, dict.fromkeys(receivers, cut_short)
     return BondStatus(
         bond_id=origin.bond_id,
@@ -167,11 +171,13 @@ def _ended(progress: _Progress) -> _Outcome | None:
     return None
 
 
-def _cut_short(progress: _Progress, epoch: int, policy_digest: str | None) -> _Outcome | None:
+def _cut_short(progress: _Progress, trust: Trust, epoch: int, policy_digest: str | None) -> _Outcome | None:
     if progress.taken_at is not None and progress.taken_at < epoch:
         return _Outcome(State.EXPIRED, Reason.EXPIRED, "a restore ended it; submit it again")
     if progress.leases and progress.policy_digest and policy_digest not in (None, progress.policy_digest):
         return _Outcome(State.EXPIRED, Reason.POLICY_MISMATCH, "a change of its policy ended it; submit it again")
+    if not trust.has_keys(progress.keys):
+        return _Outcome(State.EXPIRED, Reason.EXPIRED, KEY_ENDED)
     return None
 
 

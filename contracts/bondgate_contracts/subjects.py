@@ -52,6 +52,8 @@ class Stream:
     max_age_seconds: int | None
     """Streams that carry item text have one. Revocations and events wait for as long as it takes."""
     per_sender: int | None = None
+    storage_share: float | None = None
+    """Its part of `bus_storage_bytes`. Revocations and the workers' events have what these leave."""
 
     def filter_for(self, worker: Participant) -> str:
         return delivery(worker.audience) if worker.audience else self.subject
@@ -60,15 +62,15 @@ class Stream:
 _RELEASE_SECONDS: Final = limits.SIGNING_DELAY_SECONDS_MAX + limits.LEASE_SECONDS_MAX
 _WAIT_SECONDS, _SHARE = limits.CANDIDATE_WAIT_SECONDS_MAX, limits.WAITING_PER_SENDER_MAX
 
-DELIVERIES: Final = Stream("DELIVERIES", delivery("*"), Role.RECEIVER, _RELEASE_SECONDS)
+DELIVERIES: Final = Stream("DELIVERIES", delivery("*"), Role.RECEIVER, _RELEASE_SECONDS, storage_share=0.3)
 STREAMS: Final = (
-    Stream("CANDIDATES", candidate("*"), Role.REVIEWER, _WAIT_SECONDS, _SHARE),
-    Stream("REVIEWED", REVIEWED, Role.POLICY_FILTER, _RELEASE_SECONDS),
-    Stream("CLEARED", CLEARED, Role.SIGNER, _RELEASE_SECONDS),
+    Stream("CANDIDATES", candidate("*"), Role.REVIEWER, _WAIT_SECONDS, _SHARE, storage_share=0.25),
+    Stream("REVIEWED", REVIEWED, Role.POLICY_FILTER, _RELEASE_SECONDS, storage_share=0.1),
+    Stream("CLEARED", CLEARED, Role.SIGNER, _RELEASE_SECONDS, storage_share=0.1),
     DELIVERIES,
     Stream("REVOKE", revoke("*"), Role.REVOCATION, None, _SHARE),
     Stream("EVENTS", event("*"), Role.AUDITOR, None),
-    Stream("SUBMITTED", submitted("*"), Role.AUDITOR, _WAIT_SECONDS, _SHARE),
+    Stream("SUBMITTED", submitted("*"), Role.AUDITOR, _WAIT_SECONDS, _SHARE, storage_share=0.05),
 )
 
 

@@ -5,7 +5,7 @@ Records count from 1. A record's leaf is its signed event, as compact JSON.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Final
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -17,9 +17,7 @@ from bondgate_contracts.merkle import Frontier, leaf_hash
 from bondgate_contracts.queries import Progress
 from bondgate_contracts.requests import Page, Query
 from bondgate_contracts.signing import Message, Signed, receive
-from bondgate_contracts.trust import Role, Trust
-
-_OPERATORS: Final = frozenset({Role.OPERATOR})
+from bondgate_contracts.trust import OPERATORS, Role, Trust
 
 
 class Checkpoint(Message, frozen=True):
@@ -61,11 +59,11 @@ class StoredRecord(Record, frozen=True):
 
 
 class GetCheckpoint(Query[Signed], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
 
 class GetRecords(Query[Page[StoredRecord]], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     after: Count
 
@@ -78,7 +76,7 @@ class SignedRecord(Record, frozen=True):
 class GetStory(Query[Page[SignedRecord]], frozen=True):
     """These bonds' records, and those of the actions that their readers redeemed afterwards."""
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     bonds: list[BondId]
     after: Count
@@ -87,13 +85,13 @@ class GetStory(Query[Page[SignedRecord]], frozen=True):
 class GetDependents(Query[list[BondId]], frozen=True):
     """The bonds that rest on this one's standing approvals."""
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     bond_id: BondId
 
 
 class GetProofs(Query[list[list[Digest]]], frozen=True):
-    askers = _OPERATORS
+    askers = OPERATORS
 
     indexes: Annotated[list[Annotated[int, Meta(ge=1, lt=2**53)]], Meta(max_length=limits.PAGE_SIZE)]
     size: Count
@@ -102,7 +100,7 @@ class GetProofs(Query[list[list[Digest]]], frozen=True):
 class ListBehind(Query[list[str]], frozen=True):
     """Those of these workers of whose events about these bonds the trail may lack some."""
 
-    askers = _OPERATORS
+    askers = OPERATORS
 
     workers: list[Progress]
     bonds: list[BondId]

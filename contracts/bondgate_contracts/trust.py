@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated, Final
 
 import msgspec
@@ -35,7 +36,10 @@ class Role(StrEnum):
 
 # A home has one of each of these, named after its role.
 SINGLE_WORKERS: Final = (Role.REVIEWER, Role.POLICY_FILTER, Role.SIGNER, Role.REVOCATION, Role.AUTHORIZER, Role.AUDITOR)
+OPERATORS: Final = frozenset({Role.OPERATOR})
 WORKERS: Final = frozenset({*SINGLE_WORKERS, Role.RECEIVER})
+
+KEY_ENDED: Final = "a key that the bond needs was removed, or has reached its end; submit it again"
 
 
 def key_id(public_key: bytes) -> str:
@@ -70,7 +74,7 @@ class Participant(Record, frozen=True, omit_defaults=True):
             raise Refused(Reason.NOT_PERMITTED, f"{self.name} does not speak for that agent")
 
 
-class TrustFile(Record, frozen=True):
+class TrustFile(Record, frozen=True, dict=True):
     participants: list[Participant] = msgspec.field(default_factory=list)
     ended_keys: dict[KeyId, Seconds] = msgspec.field(default_factory=dict)
     """The time from which a key counts for nothing. It is 0 for one that was revoked."""
@@ -78,18 +82,20 @@ class TrustFile(Record, frozen=True):
     def __post_init__(self) -> None:
         taken: set[str | bytes] = set()
         receivers = {each.name for each in self.participants if each.role is Role.RECEIVER}
-        for each in self.participants:
+        for index, each in enumerate(self.participants):
+            place = f" - at `$.participants[{index}]`"  # As msgspec marks a place, so that the line can be named.
             own: set[str | bytes] = {each.name, *each.keys, *each.logins}
             if own & taken:
-                raise ValueError(f"{each.name} shares its name, a key or a login with another participant")
+                raise ValueError(f"{each.name} shares its name, a key or a login with another participant{place}")
             if each.receiver is not None and each.receiver not in receivers:
-                raise ValueError(f"{each.name} names {each.receiver}, which is not a receiver")
+                raise ValueError(f"{each.name} names {each.receiver}, which is not a receiver{place}")
             taken |= own
 
     def trust_at(self, now: float) -> "Trust":
         ended = {key for key, at in self.ended_keys.items() if at <= now}
         return Trust((each for each in self.participants if not each.removed), ended)
 
+    @cached_property
     def history(self) -> "Trust":
         """Every key that was ever listed, for checking old records. It must grant nothing."""
         return Trust(self.participants)
@@ -109,6 +115,9 @@ class Trust:
 
     def having(self, *roles: Role) -> list[Participant]:
         return [each for each in self.participants.values() if each.role in roles]
+
+    def has_keys(self, key_ids: Iterable[str]) -> bool:
+        return all(each in self.keys for each in key_ids)
 
     def keys_of(self, role: Role) -> list[bytes]:
         return [key for owner, key in self.keys.values() if owner.role is role]

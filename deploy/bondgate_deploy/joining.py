@@ -98,7 +98,7 @@ def join(home: Home, invitation: Invitation, passphrase: str | None = None) -> C
     name, role = invitation.name, invitation.role
     trust, policies = merged_trust(home, invitation.trust), _policies_after(home, invitation)
     is_new = not home.key_file(name).exists()
-    if is_new and name in trust.history().participants:
+    if is_new and name in trust.history.participants:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} has its key in another home; to add this one, invite a new name")
     identity = (
         Identity(name, Ed25519PrivateKey.generate()) if is_new else load_key(home.key_file(name), name, home.passphrase)
@@ -155,7 +155,7 @@ def merged_trust(home: Home, offered: TrustFile) -> TrustFile:
     """Those of this home whom the other side has not added yet stay, and no offer revives a revoked key."""
     if not home.exists():
         return offered
-    listed, known = home.listed(), offered.history().participants
+    listed, known = home.listed(), offered.history.participants
     waiting = [each for each in listed.participants if each.name not in known and home.key_file(each.name).exists()]
     revoked = {key: at for key, at in listed.ended_keys.items() if at == 0}
     return validated(TrustFile([*known.values(), *waiting], offered.ended_keys | revoked), TrustFile)
@@ -164,7 +164,7 @@ def merged_trust(home: Home, offered: TrustFile) -> TrustFile:
 def _policies_after(home: Home, invitation: Invitation) -> dict[str, Policy]:
     """A receiver's or gateway's invitation speaks for its own audience alone."""
     offered = {each.policy_id: each for each in invitation.policies}
-    receiver = invitation.trust.history().participants.get(invitation.receiver or "")
+    receiver = invitation.trust.history.participants.get(invitation.receiver or "")
     if not home.exists() or not (served := receiver.audience if receiver else invitation.audience):
         return offered
     return {name: each for name, each in home.policies().items() if each.audience != served} | offered

@@ -29,6 +29,8 @@ class Restoration(Record, frozen=True):
     backup_at: int
     kept: list[str]
     """What was sound in the home already, and so was not replaced."""
+    set_aside: str | None
+    """The folder with what was replaced. It may hold item text."""
 
 
 def restore(home: Home, file: Path) -> Restoration:
@@ -48,9 +50,9 @@ def restore(home: Home, file: Path) -> Restoration:
             stack.enter_context(exclusive(home.run_folder / f"{worker.name}.lock", worker.name))
             fact = Restored(epoch, backup_at, _number(draft, worker.name, schema.progress))
             _begin_epoch(draft, worker, schema, fact, from_backup=worker.name not in kept)
-        _move_in(draft, home)
+        aside = _move_in(draft, home, kept)
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
-    return Restoration(epoch, backup_at, kept)
+    return Restoration(epoch, backup_at, kept, str(aside) if aside else None)
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
@@ -138,7 +140,7 @@ def _begin_epoch(home: Home, worker: Participant, schema: Schema, fact: Restored
         raise sqlite_fault(worker.name, error) from None
 
 
-def _move_in(draft: Home, home: Home) -> None:
+def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
     """What is replaced is set aside under `state/`, since it may hold what the backup lacks."""
     aside = Path(tempfile.mkdtemp(dir=home.state_folder, prefix="before-restore-"))
     stores = [worker.name for worker, _ in stores_of(draft)]
@@ -151,5 +153,10 @@ def _move_in(draft: Home, home: Home) -> None:
         if (old := home.path / new.name).exists():
             old.rename(aside / old.name)
         new.rename(old)
-    if not any(aside.iterdir()):
-        aside.rmdir()
+    for name in kept:
+        for old in [*aside.glob(name), *aside.glob(f"{name}.sqlite*")]:
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+    if any(aside.iterdir()):
+        return aside
+    aside.rmdir()
+    return None

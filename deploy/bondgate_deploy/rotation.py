@@ -56,7 +56,7 @@ def add_remote_key(home: Home, name: str, path: Path, overlap: float) -> str:
         role = home.participant(name).role
         card = None if role is Role.ISSUER else load_card(path, name, role)
         key = card.key if card else load_public_key(path)
-        if key_id(key) in home.listed().history().keys:
+        if key_id(key) in home.listed().history.keys:
             raise Refused(Reason.ALREADY_EXISTS, f"the key in {path} is listed already")
         _list_key(home, name, key, card.login if card else None)
         _end_others(home, name, key_id(key), overlap)

@@ -157,7 +157,7 @@ def make_store(home: Home, name: str, role: Role) -> None:
 
 
 def _new_participant(home: Home, role: Role, name: str, fields: Mapping[str, object]) -> Participant:
-    known = home.listed().history().participants
+    known = home.listed().history.participants
     if name in known:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} is, or was, a participant with the role {known[name].role}")
     require_name(name)

@@ -100,7 +100,7 @@ class Supervisor:
         task, deadline = asyncio.current_task(), time.monotonic() + BUS_START_SECONDS
         while task and not task.cancelling():
             try:
-                return await topology.provision(admin, trust)
+                return await topology.provision(admin, self._home.settings, trust)
             except Unavailable:
                 server = self._processes.get(BUS)
                 if self._applied is None and server and server.returncode is not None:

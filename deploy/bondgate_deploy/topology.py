@@ -12,6 +12,7 @@ from nats.js.errors import BadRequestError
 from bondgate.bus import Bus, bus_errors
 from bondgate.home import Home
 from bondgate.keys import load_key
+from bondgate.settings import Settings
 from bondgate_contracts import limits, subjects
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.trust import Trust
@@ -87,20 +88,22 @@ def admin_bus(home: Home) -> Bus:
     return Bus(home, lambda: identity, home.trust)
 
 
-async def provision(admin: Bus, trust: Trust, replicas: int = 1) -> None:
+async def provision(admin: Bus, settings: Settings, trust: Trust, replicas: int = 1) -> None:
     """Make what is missing. Only this login can: a worker that could make consumers could read any stream."""
     client = await admin.connection()
     server = client.connected_server_version
     version = (server.major or 0, server.minor or 0, server.patch or 0)
-    if replicas > 1 and version < DEPENDABLE_NATS:
+    if max(replicas, len(settings.urls)) > 1 and version < DEPENDABLE_NATS:
         need = f"a cluster needs nats-server {dotted(DEPENDABLE_NATS)} or later"
         raise Refused(Reason.NOT_PERMITTED, f"{need}; {dotted(version)} can lose or double writes")
     with bus_errors("making the streams"):
         for stream in subjects.STREAMS:
-            await _provision_stream(client.jetstream(), stream, trust, replicas)
+            await _provision_stream(client.jetstream(), stream, trust, replicas, settings.bus_storage_bytes)
 
 
-async def _provision_stream(jetstream: JetStreamContext, stream: subjects.Stream, trust: Trust, replicas: int) -> None:
+async def _provision_stream(
+    jetstream: JetStreamContext, stream: subjects.Stream, trust: Trust, replicas: int, storage: int | None
+) -> None:
     config = api.StreamConfig(
         name=stream.name,
         subjects=[stream.subject],
@@ -108,6 +111,7 @@ async def _provision_stream(jetstream: JetStreamContext, stream: subjects.Stream
         retention=api.RetentionPolicy.LIMITS if stream is subjects.DELIVERIES else api.RetentionPolicy.WORK_QUEUE,
         max_age=stream.max_age_seconds,
         max_msgs=limits.STREAM_MESSAGES_MAX,
+        max_bytes=int(storage * stream.storage_share / replicas) if storage and stream.storage_share else -1,
         max_msgs_per_subject=stream.per_sender or -1,
         discard=api.DiscardPolicy.NEW,
         discard_new_per_subject=bool(stream.per_sender),

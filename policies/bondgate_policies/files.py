@@ -81,6 +81,7 @@ class Source:
                 return parser.load(self.data)
         except MarkedYAMLError as error:
             cause = str(error.problem or error.context).partition(" with value")[0]
+            cause = re.sub(r"(alias|tag|handle|key) ['\"].*", r"\1", cause) if self._holds_items else cause
             mark = error.problem_mark or error.context_mark
             raise self.fault(f"not valid YAML: {cause}", mark and mark.line + 1) from None
         except YAMLError:
@@ -107,9 +108,14 @@ class Source:
             path = root + place.rstrip("`")
             unknown = re.fullmatch(r"Object contains unknown field `(.*)`", cause)
             line = line or self._line_of(f"{path}.{unknown[1]}" if unknown else path)
-            cause = _unknown_key(unknown[1], expected) if unknown else _plain(cause)
+            cause = _unknown_key(unknown[1], expected, quoted=not self._holds_items) if unknown else _plain(cause)
             where = path.removeprefix("$").removeprefix(".")
             raise self.fault(f"{where}: {cause}" if where else cause, line) from None
+
+    @property
+    def _holds_items(self) -> bool:
+        """A sentence with a colon in it is a key to YAML, so even keys are not quoted from such a file."""
+        return self.reason is Reason.INVALID_CANDIDATE
 
     def _line_of(self, path: str) -> int | None:
         """JSON is YAML too, so one parser finds the line for both. It is too slow for a large file."""
@@ -150,11 +156,16 @@ def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:
     return source.convert(source.yaml(), expected)
 
 
-def _unknown_key(key: str, expected: type) -> str:
+def _unknown_key(key: str, expected: type, *, quoted: bool) -> str:
     _, components = msgspec.json.schema_components([expected])
     known = {name for component in components.values() for name in component.get("properties", ())}
-    near = get_close_matches(key.lower(), known - {key}, n=1)
-    return f"unknown key `{key[:64]}`" + (f"; did you mean `{near[0]}`?" if near else "")
+    if near := get_close_matches(key.lower(), known - {key}, n=1):
+        return f"unknown key `{key[:64]}`; did you mean `{near[0]}`?"
+    return (
+        f"unknown key `{key[:64]}`"
+        if quoted
+        else f"unknown key (known: {', '.join(sorted(known))}); quote a text with a colon"
+    )
 
 
 def _plain(cause: str) -> str:

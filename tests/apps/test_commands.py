@@ -110,3 +110,22 @@ def test_with_no_home_or_no_bus_the_next_step_is_named(home):
 @pytest.mark.parametrize("command", ["", *(path for commands in PANELS.values() for path in commands)])
 def test_every_help_has_an_example(command):
     assert f"Example: bondgate {command}" in " ".join(cli(*command.split(), "--help").ok.out.split())
+
+
+async def test_submits_options_reach_the_bond(live):
+    options = ("--topic", "General", "--kind", "decision", "--label", "technical", "--note", "Why", *STARTER)
+    text = f"The ferry {word()} is late.".encode()
+    first, again = (live.json("submit", "-", *options, "--idempotency-key", "k", stdin=text).ok.json for _ in "12")
+    shown = live.json("show", first["bond_id"]).ok.json
+    assert (again["bond_id"], shown["note"]) == (first["bond_id"], "Why")
+    assert [(each["kind"], each["topic"]) for each in shown["items"]] == [("decision", "general")]
+
+
+async def test_what_is_not_shown_is_not_offered_for_approval(people, live):
+    known, new = item("known"), item("new")
+    await people.operator.approve(await people.submit(known), "all", stand_for=600)
+    bond = await people.submit(known, new)
+    shown = live.cli("show", bond).ok.out
+    assert (known.text in shown, "--all" in shown, f"approve {bond} new" in shown) == (False, False, True)
+    live.cli("approve", bond, "--none", *OPERATOR).ok
+    assert [each.kept for each in (await people.service.wait(bond)).items] == [True, False]

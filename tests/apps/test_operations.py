@@ -1,16 +1,19 @@
 """Other machines, tenants, key rotation, policy changes and restores, by the documented commands."""
 
 import asyncio
+import re
 import shutil
 import sqlite3
 import subprocess
 import time
 from contextlib import aclosing, closing, contextmanager
 
+import httpx
 import pytest
 
 from bondgate import BondgateError
 from bondgate.home import Home
+from bondgate_contracts.queries import Read
 from bondgate_deploy import certificates, programs, topology
 from bondgate_deploy.editing import change_settings
 from bondgate_deploy.setup import init_home
@@ -29,16 +32,16 @@ def at(path):
 
 
 @contextmanager
-def up(path):
+def up(path, *options):
     try:
-        at(path)("up", "--detach").ok
+        at(path)("up", "--detach", *options).ok
         yield
     finally:
         at(path)("down").ok
 
 
 async def test_g5_a_receiver_joins_over_tls_and_stops_when_its_link_is_cut(home, tmp_path):
-    ours, theirs, (port,) = at(home.path), at(tmp_path / "theirs"), free_ports(1)
+    ours, theirs, (port, metrics) = at(home.path), at(tmp_path / "theirs"), free_ports(2)
     change_settings(home, revocation_max_age=MAX_AGE)
     ours("deploy", "tls", f"tls://localhost:{port}", "--listen", "127.0.0.1").ok
     ours("policy", "add", write_policy(tmp_path, audience="vendor")).ok
@@ -66,7 +69,7 @@ async def test_g5_a_receiver_joins_over_tls_and_stops_when_its_link_is_cut(home,
         async with Relay(port, opaque=True) as link, aclosing(People(Home(home.path))) as people:
             vendor = People(Home(tmp_path / "theirs"))
             gateway = vendor["v-gate"]  # It keeps the direct address, so that it can still ask.
-            change_settings(vendor.home, bus=f"tls://localhost:{link.port}")
+            change_settings(vendor.home, bus=f"tls://localhost:{link.port}", metrics={"v-1": f"127.0.0.1:{metrics}"})
             try:
                 (await asyncio.to_thread(theirs, "up", "--detach")).ok
                 sent, other = item(), await people.live(policy_id="ferries")
@@ -77,6 +80,12 @@ async def test_g5_a_receiver_joins_over_tls_and_stops_when_its_link_is_cut(home,
                 done = await people.operator.revoke(bond)
                 assert done.unconfirmed == ["v-1"]
                 await asyncio.sleep(done.stopped_by - time.time())
+                async with httpx.AsyncClient(trust_env=False, timeout=10) as http:
+                    measured = (await http.get(f"http://127.0.0.1:{metrics}/metrics")).text
+                assert float(re.search(r'revocation_age_seconds{worker="v-1"} (.+)', measured)[1]) >= MAX_AGE
+                assert 'bondgate_ready{worker="v-1"} 0.0' in measured
+                with fails("unavailable", "v-1 does not answer"):
+                    await gateway._ask("v-1", Read(gateway.model_session(), bond), timeout=1)
                 link.mend()
 
                 async def refusal():
@@ -105,7 +114,7 @@ def test_off_loopback_the_bus_needs_tls(home, tmp_path):
 async def test_a_cluster_of_old_servers_is_refused(wire, live, monkeypatch):
     monkeypatch.setattr(topology, "DEPENDABLE_NATS", (99, 0, 0))
     with fails("not_permitted", "a cluster needs nats-server 99.0.0"):
-        await topology.provision(wire, live.home.trust(), replicas=3)
+        await topology.provision(wire, live.home.settings, live.home.trust(), replicas=3)
 
 
 async def test_tenants_on_someone_elses_bus_see_nothing_of_each_other(home, tmp_path):
@@ -151,7 +160,7 @@ async def ours(running):
 async def test_rotated_keys_lose_no_bond_and_need_no_restart(running, ours):
     run, live_bond, waiting = at(running), await ours.live(), await ours.submit()
     pids = {name: part["pid"] for name, part in run("health").json["parts"].items()}
-    for name in ("signer", "service-1", "operator-1", "revocation"):
+    for name in ("signer", "service-1", "operator-1", "revocation", "receiver-1", "auditor"):
         assert run("key", "rotate", name).ok.json["state"] == "active"
     await ours.operator.approve(waiting, "all")
     assert (await ours.service.wait(waiting)).state == "live"
@@ -164,6 +173,48 @@ async def test_rotated_keys_lose_no_bond_and_need_no_restart(running, ours):
         await ours.gateway.read(live_bond, session=word())
     await ours.gateway.read(waiting, session=word())
     run("audit", "verify").ok
+
+
+async def test_a_key_on_another_machine_is_rotated(running, ours, tmp_path):
+    run, theirs = at(running), at(tmp_path / "theirs")
+
+    def join(invitation, *options):
+        run("invite", "service", "far", "--out", tmp_path / invitation).ok
+        theirs("join", tmp_path / invitation, "--yes", *options).ok
+
+    join("first", "--out", tmp_path / "old.json")
+    run("add", "service", "far", "--public-key", tmp_path / "old.json").ok
+    assert theirs("key", "rotate", "far", "--out", tmp_path / "new.json").ok.json["state"] == "staged"
+    new = run("key", "rotate", "far", "--public-key", tmp_path / "new.json", "--overlap", "1h").ok.json["key_id"]
+    join("second")
+    assert theirs("key", "rotate", "far").ok.json == {"name": "far", "key_id": new, "state": "active"}
+    join("third")
+    (tmp_path / "a.md").write_text("The ferry is late.")
+    bond = theirs("submit", tmp_path / "a.md", "--policy-id", "starter").ok.json["bond_id"]
+    assert (await ours.operator._fetch(bond))[0].candidate.manifest.key_id == new
+    run("remove", "far").ok
+
+
+async def test_a_broken_trust_file_is_refused_with_its_line_and_can_be_mended(running, ours):
+    bond, sound = await ours.live(), ours.home.trust_file.read_text()
+    broken = sound.replace("name: executor-1", "name: service-1")
+    ours.home.trust_file.write_text(broken)
+    try:
+        ran, line = at(running)("read", bond), broken[: broken.rindex("name: service-1")].count("\n") + 1
+    finally:
+        ours.home.trust_file.write_text(sound)
+    assert (ran.failure, f"line {line}:" in ran.json["message"]) == ((2, "invalid_home"), True)
+    await ours.gateway.read(bond, session=word())
+
+
+async def test_candidates_leave_room_on_the_bus_for_a_revocation(home):
+    change_settings(home, bus_storage_bytes=2**20)
+    with up(home.path, "--without", "reviewer"):
+        async with aclosing(People(home)) as people:
+            with fails("stream_full", "bus_storage_bytes"):
+                for _ in range(100):
+                    bond = await people.submit(item(text="The ferry is late. " * 500))
+            assert (await people.operator.revoke(bond, force=True)).confirmed == ["receiver-1"]
 
 
 async def test_a_policy_change_says_first_what_it_ends(running, ours, tmp_path):
@@ -183,12 +234,16 @@ async def test_a_policy_change_says_first_what_it_ends(running, ours, tmp_path):
 async def test_a_removed_participant_counts_for_nothing_and_its_records_still_verify(running, ours, tmp_path):
     run = at(running)
     run("add", "service", "leaver").ok
-    await ours["leaver"].submit([item()], policy_id="starter")
-    await ours.operator.statuses()
+    await ours.operator.approve(bond := await ours["leaver"].submit([item()], policy_id="starter"), "all")
+    assert (await ours.operator.wait(bond)).state == "live"
     assert run("remove", "receiver-1").failure == run("remove", "signer").failure == (2, "invalid_input")
     shutil.copytree(running, tmp_path / "stale", ignore=shutil.ignore_patterns("state"))
     run("remove", "leaver").ok
     await eventually(lambda: "turned leaver away" in at(tmp_path / "stale")("pending", "--as", "leaver").out)
+    with fails("expired", "a key that the bond needs"):
+        await ours.gateway.read(bond)
+    assert bond not in [each.bond_id for each in await ours.gateway.bonds()]
+    assert (await ours.operator.status(bond)).state == "expired"
     run("audit", "verify").ok
 
 

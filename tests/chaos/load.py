@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from bondgate import Refused, Unavailable
 from bondgate_deploy.topology import admin_bus
+from chaos.faults import MAX_AGE
 from support.forgery import Forge
 from support.samples import item
 
@@ -65,6 +66,9 @@ async def story(people, number, random):
         done = await insist(lambda: people.operator.revoke(told.bond))
         told.revoked_at, told.confirmed = time.time(), not done.unconfirmed
         await outcome(lambda: read(people, told, f"after {told.bond}"))
+        if not told.confirmed:
+            await asyncio.sleep(told.revoked_at + MAX_AGE - time.time())
+            await outcome(lambda: read(people, told, f"long after {told.bond}"))
     return told
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import atheris
 
-_OURS = ["bondgate", "bondgate_contracts", "bondgate_policies"]
-with atheris.instrument_imports(include=[*_OURS, "ruamel", "markdown_it", "rfc8785"]):
+_OURS = ["bondgate", "bondgate_contracts", "bondgate_policies", "bondgate_deploy"]
+with atheris.instrument_imports(include=[*_OURS, "ruamel", "markdown_it", "rfc8785", "tarfile"]):
     from support.decoders import FRAGMENTS, GROUPS
 
 

@@ -219,3 +219,38 @@ async def test_the_commands(live, tmp_path):
     assert live.json(*redeem).failure == (1, "already_redeemed")
     live.cli("action-policy", "delete", policy_id, *operator).ok
     assert live.json("action-policy", "delete", policy_id, *operator).failure == (1, "not_found")
+
+
+async def test_g8_a_models_prose_stays_out_of_the_trail(people, action_policy, ask):
+    policy_id, start, prose = await action_policy(), await people.trail_end(), f"We acquire {word()} in March"
+    await ask(policy_id, approved_by=prose)
+    with fails("not_in_allowlist"):
+        await ask(policy_id, prose)
+    with fails("not_found"):
+        await ask(prose)
+    await people.gateway.authorize("restart", policy_id=policy_id, approved_by="last", agent_id="bot")
+
+    async def whole_trail():
+        facts = [each.event.fact for each in await people.operator.audit_log(after=start)]
+        return any(getattr(each, "approved_by", "") == "last" for each in facts) and repr(facts)
+
+    assert prose not in (trail := await eventually(whole_trail))
+    assert trail.count("(not a name)") == 2
+
+
+async def test_authorizer_for_gets_a_fresh_block_each_time(people, action_policy, redeem):
+    authorize = people.gateway.authorizer_for(policy_id=await action_policy(), approved_by="me", agent_id="bot")
+    for _ in range(2):
+        await redeem(await authorize("restart"), arguments=None)
+
+
+async def test_an_existing_delegatic_key_keeps_its_tokens_valid(live, people, tmp_path):
+    (key := tmp_path / "delegatic.key").write_text(word(32) + "\n")
+    kernel = Kernel(hmac_key=key.read_bytes().strip())
+    kernel.put_policy({"policy_id": "ops", "allow_actions": ["restart"]})
+    block = kernel.authorize("restart", policy_id="ops", agent_id="bot", approved_by="me").to_dict()
+    del block["binding"]
+    with fails("token_mismatch"):
+        await people.executor.verify(block)
+    async with live.with_settings("authorizer", hmac_key_file=str(key)):
+        assert (await people.executor.verify(block)).approved_by == "me"

@@ -17,7 +17,6 @@ from bondgate_apps.launch import bondgate_command
 from bondgate_contracts import limits, subjects
 from bondgate_contracts.encoding import canonical
 from bondgate_contracts.queries import GetHealth, GetProgress
-from bondgate_deploy.editing import change_settings
 from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.database import Database, Schema, create_database
 from bondgate_workers.worker import Site
@@ -96,9 +95,7 @@ async def test_a_full_stream_refuses_its_flooder_and_serves_the_others(people, l
 async def test_the_limits_of_one_participant_are_named_and_its_own(people, live):
     for waiting in await people["service-2"].pending():
         await people.operator.revoke(waiting.bond_id)
-    async with live.stopped("reviewer"):
-        change_settings(live.home, pending_bonds_max=1, requests_per_second=20)
-    try:
+    async with live.with_settings("reviewer", pending_bonds_max=1, requests_per_second=20):
         await people["service-2"].submit([item()], policy_id="starter")
         status = await people["service-2"].wait(await people["service-2"].submit([item()], policy_id="starter"))
         assert (status.code, "pending_bonds_max" in status.reason) == ("too_many_pending", True)
@@ -108,11 +105,6 @@ async def test_the_limits_of_one_participant_are_named_and_its_own(people, live)
         )
         assert {each.reason for each in flood if isinstance(each, Exception)} == {"rate_limited"}
         assert others.worker == "reviewer"
-    finally:
-        async with live.stopped("reviewer"):
-            change_settings(
-                live.home, pending_bonds_max=limits.PENDING_BONDS_MAX, requests_per_second=limits.REQUESTS_PER_SECOND
-            )
 
 
 async def test_the_largest_candidate_goes_through(people):

@@ -139,6 +139,7 @@ async def test_g4_g5_g9_no_disorder_serves_or_authorizes_what_has_ended(home, op
     world = World(home, opa, seed)
     await world.restart()
     policy = actions.ActionPolicy("p", allow_actions=["restart"])
+    await world.authorizer.follow(world.log.describe("revocation", after=0, now=world.now))
     await world.authorizer.put_policy(actions.PutActionPolicy(policy), home.participant("operator-1"))
     try:
         for step in ["issue", *world.random.choices(list(STEPS), list(STEPS.values()), k=1500)]:

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import json
 import time
+from contextlib import suppress
 
 import msgspec
 import pytest
@@ -255,3 +256,27 @@ async def test_the_exporter_cannot_add_to_the_auditors_trail(live, evidence):
     forged = replace(file, records=[replace(first, event=second.event), *others])
     with fails("bad_evidence", "not in the trail"):
         verify_evidence(msgspec.to_builtins(forged.signed_by(live.home.identity("operator-1"))), live.home.listed())
+
+
+async def test_the_reviewer_erases_text_when_its_retention_ends(live, people):
+    ended, pending = await people.submit(), await people.submit()
+    await people.operator.reject(ended, "no")
+
+    async def erased():
+        with suppress(Refused):
+            return not await people.operator.show(ended)
+        return True
+
+    async with live.with_settings("reviewer", retention_days=0):
+        await eventually(erased)
+        with fails("text_erased"):
+            await people.operator.show(ended)
+        assert (await people.operator.show(pending)).pending
+
+
+async def test_a_standing_approval_is_withdrawn_while_the_reviewer_is_away(live, people):
+    standing = (await people.operator.approve(await people.submit(), "all", stand_for=600)).standing_approval
+    async with live.stopped("reviewer"):
+        with fails("unavailable", "reviewer"):
+            await people.operator.withdraw(standing[:12])
+        assert (await people.operator.withdraw(standing)).unconfirmed == []

@@ -1,6 +1,9 @@
 """Every decoder, with valid inputs and the property that it must have. The property tests and the fuzzer share it."""
 
+import gzip
+import io
 import json
+import tarfile
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.json import encode
 
 from bondgate.documents import Defaults, Format, read_items
-from bondgate.home import Settings
+from bondgate.home import Home, Settings
 from bondgate.keys import load_key, load_public_key, private_pem, public_pem
 from bondgate_contracts import actions, blocks, events, holdings, queries, trail
 from bondgate_contracts.answers import Rejection
@@ -31,6 +34,9 @@ from bondgate_contracts.revocation import Entry, Revocation, RevocationLog, requ
 from bondgate_contracts.signing import Signature, Signed, Verified, receive, verify
 from bondgate_contracts.status import Origin, status_of
 from bondgate_contracts.trust import Role, TrustFile
+from bondgate_deploy.backups import About, unpack
+from bondgate_deploy.cards import Card
+from bondgate_deploy.joining import Invitation
 from bondgate_deploy.setup import STARTER_POLICY
 from bondgate_policies import custom_rules
 from bondgate_policies.action_rules import action_policy_of
@@ -236,7 +242,9 @@ def _prose(form, seeds):
 
 
 _saved(_RULES.encode(), "extra.rego")
-_SETTINGS = b"bus: nats://127.0.0.1:4222\nretention_days: 0.5\ndoors:\n  a: &d {listen: ':1', hosts: [x]}\n  b: *d\n"
+_SETTINGS = (
+    b"bus: nats://127.0.0.1:4222\ntenant: t\nretention_days: 0.5\ndoors:\n  a: &d {listen: ':1', hosts: [x]}\n  b: *d\n"
+)
 _FILES = {
     "policy": Decoder(
         lambda data: load_policy(_saved(data)),
@@ -332,5 +340,32 @@ _ARTEFACTS = {
     ),
 }
 
-GROUPS = {"bus": _BUS, "files": _FILES, "documents": _DOCUMENTS, "artefacts": _ARTEFACTS}
+_CARD = Card.of(KEYS["signer"], Role.SIGNER)
+_INVITATION = Invitation(
+    *("bondgate-invitation/v1", "new", Role.SERVICE, None, None, None, ["nats://127.0.0.1:4222"], "t", None, 10),
+    *(TrustFile(LISTED.participants[-1:]), [POLICY]),
+)
+
+
+def _unpacked(data):
+    """The input is the archive before compression, whose checksum would turn nearly every change away."""
+    with tempfile.TemporaryDirectory() as folder:
+        unpack(_saved(gzip.compress(data)), Home(folder))
+
+
+def _archive():
+    about, entry, packed = encode(About("bondgate-backup/v1", NOW)), tarfile.TarInfo("backup.json"), io.BytesIO()
+    entry.size = len(about)
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.addfile(entry, io.BytesIO(about))
+    return packed.getvalue()[:2048]
+
+
+_MACHINES = {
+    "invitation": _typed(Source.json, Invitation, encode(_INVITATION), then=lambda each: each.fingerprint),
+    "card": _typed(Source.yaml, Card, encode(_CARD)),
+    "backup": Decoder(bytes, [_archive()], bytes, _unpacked),
+}
+
+GROUPS = {"bus": _BUS, "machines": _MACHINES, "files": _FILES, "documents": _DOCUMENTS, "artefacts": _ARTEFACTS}
 DECODERS = {name: decoder for group in GROUPS.values() for name, decoder in group.items()}

@@ -90,6 +90,19 @@ class Deployment:
         await self.ready()
 
     @asynccontextmanager
+    async def with_settings(self, name, **settings):
+        """One worker runs under other settings for a while."""
+        before = self.home.settings_file.read_bytes()
+        async with self.stopped(name):
+            change_settings(self.home, **settings)
+        try:
+            yield
+        finally:
+            async with self.stopped(name):
+                self.home.settings_file.write_bytes(before)
+                change_settings(self.home)
+
+    @asynccontextmanager
     async def tapped(self, name):
         """Run one worker through a relay: its home is this one, but for the address of the bus."""
         twin = Home(tempfile.mkdtemp(dir=self.home.path.parent))

@@ -36,7 +36,7 @@ LISTED = TrustFile(
         for audience in ["agents" if role is Role.RECEIVER else None]
     ]
 )
-TRUST = LISTED.history()
+TRUST = LISTED.history
 POLICY = policy(review={"max_standing_seconds": 7200})
 ITEMS = [item("a", PRIVATE), item("b", "The ferry is late.")]
 CANDIDATE = propose(KEYS["service-1"], POLICY.policy_id, ITEMS, PRIVATE, "first")

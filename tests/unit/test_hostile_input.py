@@ -8,6 +8,7 @@ from bondgate.documents import Defaults, read_items
 from bondgate_contracts.arguments import canonical_arguments, parse_arguments
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason
+from bondgate_contracts.holdings import fingerprint
 from bondgate_contracts.policy import RuleFile
 from bondgate_contracts.signing import Signed
 from bondgate_policies.custom_rules import problem_in
@@ -74,7 +75,7 @@ def test_a_lone_surrogate_in_a_key_or_a_choice_is_refused():
 
 @pytest.mark.parametrize("index", ["9", "9" * 5000], ids=["past the end", "huge"])
 def test_an_unknown_key_that_looks_like_a_place_is_named(index):
-    with fails("invalid_candidate", "unknown key `labels"):
+    with fails("invalid_candidate", "unknown key"):
         read("a.json", json.dumps({"text": "One.", "labels": ["x"], f"labels[{index}]": 1}))
 
 
@@ -94,3 +95,16 @@ def test_arguments_are_accepted_only_if_their_canonical_text_is():
     for text in ("9007199254740991.0", "1e21"):
         written = canonical_arguments(parse_arguments(text))
         assert canonical_arguments(parse_arguments(written)) == written
+
+
+@pytest.mark.parametrize("line", ["- We acquire Northwind in March: tell no one", "- *Northwind", "- !Northwind x"])
+def test_prose_that_yaml_takes_for_syntax_is_not_quoted(line):
+    source = Source("a.yaml", f"- Fine.\n{line}\n".encode(), Reason.INVALID_CANDIDATE)
+    with fails("invalid_candidate", "line 2") as refusal:
+        read_items(source, None, Defaults("fact", "general", ["technical"]))
+    assert "Northwind" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("invisible", ["\u200b", "\ufe0f", "\u3164", "\U000e0100"])
+def test_an_invisible_character_does_not_escape_a_recall(invisible):
+    assert fingerprint(f"We acquire North{invisible}wind.") == fingerprint("we acquire  Northwind.")

@@ -17,8 +17,8 @@ def sealed(audience="agents"):
     return event("signer", events.Sealed(audience, NOW + 600))
 
 
-def admitted(by="receiver-1", until=600):
-    return event(by, events.Admitted(1, NOW + until))
+def admitted(by="receiver-1", until=600, keys=()):
+    return event(by, events.Admitted(1, NOW + until, list(keys)))
 
 
 def denied(by, code=Reason.BAD_EVIDENCE):
@@ -67,6 +67,14 @@ CASES = {
     "one too late": ([*SEALED, denied("receiver-1"), denied("receiver-2", "expired")], 600, "expired", "expired", None),
     "live": ([*SEALED, denied("receiver-1"), admitted("receiver-2")], 599, "live", None, None),
     "the first lease stands": ([*SEALED, admitted(), admitted(until=900)], 600, "expired", "expired", None),
+    "signed twice": (
+        [*SEALED, *(denied(f"receiver-{n}", "replayed") for n in "12")],
+        0,
+        "releasing",
+        None,
+        "receiver-1",
+    ),
+    "a key has gone": ([*SEALED, admitted(keys=["0" * 16])], 0, "expired", "expired", None),
     "revoked": ([*SEALED, admitted(), revoked()], 0, "revoked", "revoked", None),
     "ended": ([*SEALED, admitted(), ENDED], 0, "revoked", "revoked", None),
     "rejected": ([QUEUED, REJECTED, revoked()], 0, "rejected", None, None),
@@ -82,7 +90,7 @@ def test_the_state(name):
 
 
 def test_items_are_as_the_first_receipt_that_kept_any_has_them():
-    assert status([QUEUED, CLEARED[-1]]).items == [ItemStatus("a", None, []), ItemStatus("b", None, [])]
+    assert status([QUEUED]).items == [ItemStatus("a", None, []), ItemStatus("b", None, [])]
     later = [*CLEARED, receipt([], []), QUEUED]
     assert status(later).items == [ItemStatus("a", True, []), ItemStatus("b", False, ["secret"])]
 

@@ -61,7 +61,7 @@ def test_a_doubtful_participant_is_refused(fields, message):
 def test_a_key_counts_until_its_end_and_in_history_for_ever():
     ending = replace(LISTED, ended_keys={MANIFEST.key_id: 100})
     removed = TrustFile([replace(each, removed=True) for each in LISTED.participants])
-    for trust in (ending.trust_at(99), ending.history(), removed.history()):
+    for trust in (ending.trust_at(99), ending.history, removed.history):
         assert verify(MANIFEST, Manifest, trust).by == "service-1"
     for trust in (ending.trust_at(100), TRUST.without([MANIFEST.key_id]).without([])):
         assert trust.keys_of(Role.SERVICE) == [KEYS["service-2"].public_key]

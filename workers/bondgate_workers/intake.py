@@ -30,7 +30,7 @@ class Intake:
         self._changes = Changes()
         self._in_hand: dict[int, int] = {}
         """The size of each message that is being handled, by its delivery number."""
-        self._newest = self._expected = 0
+        self._newest = self._expected = self._pulls = 0
 
     def listen(self, take: Callable[[Msg], None]) -> None:
         async def arrived(message: Msg) -> None:
@@ -41,22 +41,24 @@ class Intake:
                 take(message)
                 if self._expected <= 0:
                     self._end_pull()
+            elif message.subject != self._reply or self._expected <= 0:
+                pass  # The end of an earlier request. Answering each with a new one would multiply them for good.
             elif (message.headers or {}).get("Status") == "408" or "MaxBytes" in str(message.headers):
                 self._end_pull()
             else:  # The consumer is gone, or its cluster is electing a leader.
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._end_pull)
 
-        self._bus.listen(self._inbox, arrived)
+        self._bus.listen(f"{self._inbox}.*", arrived)
         self._bus.on_loss.append(self._end_pull)
 
     async def pull(self) -> None:
         """Ask for as many as there is room for, and return when they have come or the request has ended."""
         if not await self._changes.until(self._room, _PULL_SECONDS):
             return
-        self._expected = self._room()
+        self._expected, self._pulls = self._room(), self._pulls + 1
         request = {"batch": self._expected, "max_bytes": _BYTES_AT_ONCE, "expires": _PULL_SECONDS * 10**9}
         subject = f"{subjects.JETSTREAM_PREFIX}.CONSUMER.MSG.NEXT.{self._stream}.{self._consumer}"
-        await self._bus.publish(subject, msgspec.json.encode(request), self._inbox)
+        await self._bus.publish(subject, msgspec.json.encode(request), self._reply)
         await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2)
 
     def mark_handled(self, message: Msg) -> None:
@@ -79,6 +81,10 @@ class Intake:
         return await self._changes.until(
             lambda: self._newest >= last and min(self._in_hand, default=last + 1) > last, _CATCH_UP_SECONDS
         )
+
+    @property
+    def _reply(self) -> str:
+        return f"{self._inbox}.{self._pulls}"
 
     def _end_pull(self) -> None:
         self._expected = 0

@@ -120,10 +120,12 @@ class Loop:
         await worker.follow(status)
         if self._catching_up:
             return
-        self._catching_up, held = True, -1
+        self._catching_up = True
         try:
-            while held < (held := len(worker.revocations.entries)) < status.length:
+            while (held := len(worker.revocations.entries)) < status.length:
                 await worker.follow(await worker.bus.ask(Role.REVOCATION, GetRevocations(held), timeout=2))
+                if len(worker.revocations.entries) == held:
+                    break
         finally:
             self._catching_up = False
 

@@ -113,7 +113,7 @@ class Worker:
     def trust(self) -> Trust:
         """A broken file stops the work until it is mended. It is no reason to refuse anyone's message."""
         try:
-            return _without(self.home.trust(), self.revocations.keys)
+            return trust_without(self.home.trust(), self.revocations.keys)
         except Refused as refusal:
             raise Unavailable("trust", str(refusal)) from None
 
@@ -191,7 +191,7 @@ class Worker:
         await transaction.run_each("INSERT OR REPLACE INTO revocations VALUES (?, ?)", rows)
 
 
-_without = lru_cache(maxsize=4)(Trust.without)
+trust_without = lru_cache(maxsize=4)(Trust.without)
 
 
 async def part_health(check: Callable[[], Awaitable[None]], pid: int | None) -> PartHealth:

@@ -89,18 +89,16 @@ async def verify(
 
     Example: bondgate audit verify evidence.json --trust trust.yaml
     """
-    if checkpoint if file else trust or item_file:
-        raise Refused(
-            Reason.INVALID_INPUT, "--trust and --item-file go with an evidence file; --checkpoint without one"
-        )
+    if checkpoint if file else item_file:
+        raise Refused(Reason.INVALID_INPUT, "--item-file goes with an evidence file, and --checkpoint without one")
+    listed = load_yaml(trust, TrustFile, Reason.INVALID_INPUT) if trust else Home(home).listed()
     if file:
-        listed = load_yaml(trust, TrustFile, Reason.INVALID_INPUT) if trust else Home(home).listed()
         story = verify_evidence(Source.read(file, Reason.BAD_EVIDENCE, limits.EVIDENCE_FILE_BYTES_MAX).json(), listed)
         _present_story(story, [story.proof_of(each) for each in _items_in(item_file)] if item_file else [], as_json)
         return
     source = checkpoint and Source.read(checkpoint, Reason.INVALID_INPUT)
     async with acting(home, name, Role.OPERATOR) as gate:
-        report = await gate.verify_trail(source.convert(source.json(), Signed) if source else None)
+        report = await gate.verify_trail(source.convert(source.json(), Signed) if source else None, listed)
     if report.faults:
         problems = [fault.problem for fault in report.faults]
         more = [f"and {len(problems) - _FAULTS_SHOWN:,} more"] if len(problems) > _FAULTS_SHOWN else []

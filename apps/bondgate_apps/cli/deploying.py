@@ -40,7 +40,7 @@ def tls(
 
 
 def render(
-    out: FolderOption,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: in the home.")] = None,
     url: Annotated[list[str] | None, typer.Option("--url", metavar="URL", help="One, or three for a cluster.")] = None,
     listen: ListenOption = None,
     route: Annotated[
@@ -59,8 +59,8 @@ def render(
     Example: bondgate deploy render --out nats --url tls://bus.example:4222
     """
     files = rendering.render(
-        Home(home),
-        out,
+        place := Home(home),
+        out or place.state_folder / "rendered",
         url or [],
         listen=listen,
         routes=route or [],
@@ -87,7 +87,7 @@ async def provision(
     async with aclosing(topology.admin_bus(place)) as admin:
         while True:
             try:
-                await topology.provision(admin, place.trust(), copies)
+                await topology.provision(admin, place.settings, place.trust(), copies)
                 break
             except Unavailable:
                 if time.monotonic() >= deadline:
@@ -146,6 +146,8 @@ def _show_restored(done: restoring.Restoration) -> None:
     say(f"Restored the backup of {when(done.backup_at)}. Nothing issued before now counts.", bold=True)
     if done.kept:
         say(f"Kept as they were, being sound and newer: {', '.join(done.kept)}.")
+    if done.set_aside:
+        say(f"What was replaced is in {done.set_aside}. It may hold item text; delete it when you are sure.")
     say("A store that was not kept lacks the recalls, revocations or action policy changes since; repeat those.")
     say("Restart MCP hosts, and issue their tokens again.")
     next_step("up --detach")

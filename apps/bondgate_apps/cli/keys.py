@@ -30,7 +30,7 @@ def list_keys(home: HomeOption = None, as_json: JsonOption = False) -> None:
     Example: bondgate key list
     """
     listed, keys = Home(home).listed(), []
-    for name, (owner, _) in listed.history().keys.items():
+    for name, (owner, _) in listed.history.keys.items():
         ends_at = listed.ended_keys.get(name)
         state = "revoked" if ends_at == 0 else "removed" if owner.removed else "active"
         if ends_at and state == "active":

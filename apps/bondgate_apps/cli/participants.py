@@ -138,7 +138,7 @@ def join(
             f"This makes {count(len(changes), 'change')} to trust and policies: {'; '.join(changes[:5])}.", yes, as_json
         )
     card = joining.join(place, invitation, passphrases.new(name, role) if passphrase else None)
-    is_known, card_file = name in invitation.trust.history().participants, out or place.path / f"{name}.json"
+    is_known, card_file = name in invitation.trust.history.participants, out or place.path / f"{name}.json"
     if out is None:
         replace_file(card_file, json_bytes(card))
     elif not out.exists() or out.read_bytes() != json_bytes(card):

@@ -115,7 +115,7 @@ async def _revoke_key(gate: Gate, key_id: str, reason: str) -> Confirmation:
 
     done = await gate.revoke_key(key_id, reason=reason)
     end_key(gate.home, key_id)
-    owner = gate.home.listed().history().keys[key_id][0].name
+    owner = gate.home.listed().history.keys[key_id][0].name
     note(f"The key {key_id} of {owner} is revoked.")
     if all(each.name != owner for each, _ in gate.home.trust().keys.values()):
         note(f"{owner} can do nothing until it has a new key: bondgate key rotate {owner}")

@@ -169,6 +169,10 @@ def _show_review(review: Review) -> None:
     bond = review.bond_id
     if review.pending and all(item.reasons for item in review.items):
         next_step(f"reject {bond} --reason TEXT    (the policy drops every item)")
+    elif review.pending and any(item.standing for item in review.items):
+        # Not --all, which would also take in an item that is not shown, should its standing approval end meanwhile.
+        shown = " ".join(item.id for item in review.items if item.standing is None) or "--none"
+        next_step(f"approve {bond} {shown}", f"reject {bond} --reason TEXT")
     elif review.pending:
         next_step(f"approve {bond} --all", f"approve {bond} ITEM_ID...", f"reject {bond} --reason TEXT")
     else:

@@ -45,6 +45,7 @@ async def mcp(
         Path | None, typer.Option(metavar="FILE", help="With --store: trust only this issuer.")
     ] = None,
     dialect: DialectOption = None,
+    _opa: Annotated[Path | None, typer.Option("--opa", hidden=True)] = None,  # Old scripts pass it; a read needs none.
     home: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,

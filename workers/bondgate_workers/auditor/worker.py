@@ -32,7 +32,7 @@ from bondgate_workers.changes import Changes
 from bondgate_workers.database import Schema
 from bondgate_workers.stream_worker import StreamWorker
 from bondgate_workers.transaction import Transaction
-from bondgate_workers.worker import Handlers, Site
+from bondgate_workers.worker import Handlers, Site, trust_without
 
 SCHEMA: Final = f"""
 {records.SCHEMA}
@@ -54,7 +54,6 @@ class Auditor(StreamWorker[Event]):
         self._notices = Notices(site.home.settings.webhook_url)
         self._watched: WeakValueDictionary[str, Changes] = WeakValueDictionary()
         self._revoked_keys: frozenset[str] = frozenset()
-        self._senders: tuple[object, Trust] | None = None
 
     def handlers(self) -> Handlers:
         return {
@@ -88,18 +87,13 @@ class Auditor(StreamWorker[Event]):
         """A key ends where its revocation stands in the trail. What it signed before that may still be on its way."""
         self.trust()
         listed, now = self.home.listed(), self.now()
-        if self._senders is None or self._senders[0] != (id(listed), self._revoked_keys, now):
-            rotated = {key for key, at in listed.ended_keys.items() if 0 < at <= now}
-            self._senders = (
-                (id(listed), self._revoked_keys, now),
-                listed.history().without(rotated | self._revoked_keys),
-            )
-        return self._senders[1]
+        rotated = {key for key, at in listed.ended_keys.items() if 0 < at <= now}
+        return trust_without(listed.history, frozenset(rotated) | self._revoked_keys)
 
     async def handle(self, received: Verified[Event]) -> None:
         event, trust = received.message, self.senders()
         require_witness(event, trust)
-        introduced = introduced_by(event, trust)
+        introduced = introduced_by(event, self.home.listed().history)
         self._note_revocation(event)
         async with self.store.transaction() as transaction:
             if not await records.append(transaction, received):
@@ -213,15 +207,15 @@ class Auditor(StreamWorker[Event]):
         return transaction.decode(data, Origin)
 
 
-def introduced_by(event: Event, trust: Trust) -> Origin | None:
-    """What makes a bond known, and says whose it is."""
+def introduced_by(event: Event, history: Trust) -> Origin | None:
+    """What makes a bond known, and says whose it is. Its service's key may have ended since."""
     fact, bond_id = event.fact, event.bond_id
     if isinstance(fact, events.Imported) and bond_id and not is_pipeline_id(bond_id):
         return Origin(bond_id, fact.issuer, fact.policy_id, None)
     if not isinstance(fact, events.Submitted | events.Queued | events.Imported):
         return None
     if not isinstance(fact, events.Imported) and bond_id == bond_id_of(fact.manifest):
-        manifest = verify(fact.manifest, Manifest, trust)
+        manifest = verify(fact.manifest, Manifest, history)
         if isinstance(fact, events.Queued) or event.by == manifest.by:
             return Origin(bond_id, manifest.by, manifest.policy_id, fact.manifest)
     raise Refused(Reason.NOT_PERMITTED, "the event introduces a bond that is not its own")

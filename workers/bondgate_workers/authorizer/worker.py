@@ -66,6 +66,7 @@ class Authorizer(Worker):
     # Policies
 
     async def put_policy(self, query: actions.PutActionPolicy, operator: Participant) -> None:
+        await self.await_current()  # A stale log could hide that the operator's key is revoked.
         policy = query.policy
         known = {each.name for each in self.trust().having(Role.OPERATOR)}
         if policy.require_approval_by and known.isdisjoint(policy.require_approval_by):
@@ -92,6 +93,7 @@ class Authorizer(Worker):
         return Page.of(policies, [row[0] for row in rows], query.after, _POLICIES_PER_PAGE)
 
     async def delete_policy(self, query: actions.DeleteActionPolicy, operator: Participant) -> bool:
+        await self.await_current()
         async with self.store.transaction() as transaction:
             if deleted := await transaction.run("DELETE FROM policies WHERE id = ?", query.policy_id):
                 transaction.record(None, events.ActionPolicyChanged(operator.name, query.policy_id, None))
@@ -183,7 +185,9 @@ class Authorizer(Worker):
             "INSERT INTO blocks VALUES (?, ?, ?, 0)", binding.block_id, now + ttl, signed and signed.encode()
         )
         request_id = approved.request.id if approved else None
-        transaction.record(None, events.Authorized(gateway.name, policy.policy_id, approver, binding, request_id))
+        transaction.record(
+            None, events.Authorized(gateway.name, policy.policy_id, events.if_name(approver), binding, request_id)
+        )
         return block
 
     async def _session(self, receiver: str | None, session: str | None) -> SessionState:
@@ -198,7 +202,8 @@ class Authorizer(Worker):
         try:
             yield
         except Refused as refusal:
-            await self.store.record(None, events.ActionRefused(asker.name, action, refusal.reason, str(refusal)))
+            named = Action(action.agent_id, events.if_name(action.action_type), action.arguments_digest)
+            await self.store.record(None, events.ActionRefused(asker.name, named, refusal.reason))
             raise
 
     # Operators' answers

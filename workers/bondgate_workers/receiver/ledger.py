@@ -43,6 +43,7 @@ class Listed(NamedTuple):
     policy_digest: str
     expires_at: int
     item_count: int
+    keys: str
     superseded: bool
 
 
@@ -61,7 +62,7 @@ async def pin(transaction: Transaction, bond_id: str, delivery_digest: str, stat
     return bool(changed)
 
 
-async def keep(transaction: Transaction, capsule: Capsule, delivery: bytes, origins: set[str]) -> None:
+async def keep(transaction: Transaction, capsule: Capsule, delivery: bytes, keys: list[str], origins: set[str]) -> None:
     content = digest([capsule.policy_digest, capsule.state])
     await transaction.run(
         "INSERT INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -69,23 +70,23 @@ async def keep(transaction: Transaction, capsule: Capsule, delivery: bytes, orig
     )
     if origins:
         await transaction.run_each("INSERT INTO rests VALUES (?, ?)", [(each, capsule.bond_id) for each in origins])
-    transaction.record(capsule.bond_id, events.Admitted(len(capsule.state), capsule.expires_at))
+    transaction.record(capsule.bond_id, events.Admitted(len(capsule.state), capsule.expires_at, keys))
 
 
-async def stored(transaction: Transaction, bond_id: str) -> tuple[str, str, bytes | None]:
-    digest_, state, data = await transaction.row(
-        "SELECT delivery_digest, state, CAST(delivery AS BLOB) FROM bonds"
+async def stored(transaction: Transaction, bond_id: str) -> tuple[str, str, list[str], bytes | None]:
+    digest_, state, keys, data = await transaction.row(
+        "SELECT delivery_digest, state, keys, CAST(delivery AS BLOB) FROM bonds"
         " LEFT JOIN deliveries ON bond_id = id WHERE id = ?",
         bond_id,
     )
-    return digest_, state, data
+    return digest_, state, keys.split(), data
 
 
 async def listed(transaction: Transaction, after: int) -> list[Listed]:
     rows = await transaction.rows(
-        "SELECT number, bond_id, policy_digest, expires_at, item_count,"
+        "SELECT number, bond_id, policy_digest, expires_at, item_count, keys,"
         " EXISTS (SELECT 1 FROM deliveries newer WHERE newer.content = d.content AND newer.number > d.number)"
-        " FROM deliveries d WHERE number > ? ORDER BY number LIMIT ?",
+        " FROM deliveries d CROSS JOIN bonds ON id = bond_id WHERE number > ? ORDER BY number LIMIT ?",
         *(after, limits.PAGE_SIZE),
     )
     return [Listed(*row) for row in rows]

@@ -24,7 +24,7 @@ from bondgate_contracts.queries import ConfirmRevocations, Context, ListLive, Li
 from bondgate_contracts.requests import Page
 from bondgate_contracts.revocation import KEY_PREFIX, Entry
 from bondgate_contracts.signing import Signed, Verified, verify
-from bondgate_contracts.trust import Participant, Role
+from bondgate_contracts.trust import KEY_ENDED, Participant, Role
 from bondgate_policies.screening import rescreen
 from bondgate_workers.database import Schema, store_fault
 from bondgate_workers.receiver import ledger
@@ -91,6 +91,7 @@ class Receiver(ScreeningWorker[Delivery]):
         require_speaks_for(gateway, query.session, self.name)
 
         async def look() -> Page[LiveBond]:
+            trust = self.trust()
             purposes = {policy.digest: policy.purpose for policy in self.policies().values()}
             async with self._serving() as transaction:
                 await self._require_untainted(transaction, query.session.id)
@@ -104,7 +105,7 @@ class Receiver(ScreeningWorker[Delivery]):
                     is_pipeline_id(row.bond_id),
                 )
                 for row in rows
-                if row.policy_digest in purposes and not row.superseded
+                if row.policy_digest in purposes and not row.superseded and trust.has_keys(row.keys.split())
             ]
             return Page.of(live, [row.number for row in rows], query.after)
 
@@ -190,7 +191,9 @@ class Receiver(ScreeningWorker[Delivery]):
             if signed.payload_type == _BARE:
                 issuer, item_ids = self.trust().keys[keys[0]][0].name, [item.id for item in capsule.state]
                 transaction.record(capsule.bond_id, events.Imported(issuer, admissible.policy.policy_id, item_ids))
-            await ledger.keep(transaction, capsule, signed.encode(), {each.origin for each in admissible.precedents})
+            await ledger.keep(
+                transaction, capsule, signed.encode(), keys, {each.origin for each in admissible.precedents}
+            )
 
     # Reading
 
@@ -209,7 +212,7 @@ class Receiver(ScreeningWorker[Delivery]):
             await ledger.erase_expired(transaction, now=self.now())
 
     async def _readable(self, transaction: Transaction, bond_id: str, session: str) -> Capsule:
-        pinned, state, data = await ledger.stored(transaction, bond_id)
+        pinned, state, keys, data = await ledger.stored(transaction, bond_id)
         self._require_unrevoked([bond_id])
         if state == State.REVOKED:
             raise Refused(Reason.REVOKED, f"a key or a bond that it rests on is revoked; {_FRESH_SESSION}")
@@ -218,6 +221,9 @@ class Receiver(ScreeningWorker[Delivery]):
             raise Refused(Reason.UNKNOWN_BOND, f"{self.name} has not admitted the bond {bond_id}")
         if data is None:
             raise Refused(Reason.EXPIRED, "the lease has ended; there is no renewal")
+        self._require_unrevoked(KEY_PREFIX + key for key in keys)
+        if not self.trust().has_keys(keys):
+            raise Refused(Reason.EXPIRED, KEY_ENDED)
         signed = transaction.decode(data, Signed)
         admissible = self._verified_again(signed)
         if (admissible.capsule.bond_id, signed.digest) != (bond_id, pinned):
@@ -226,8 +232,6 @@ class Receiver(ScreeningWorker[Delivery]):
         return admissible.capsule
 
     def _verified_again(self, signed: Signed) -> Admissible:
-        if signed.key_id in self.trust().ended:
-            raise Refused(Reason.REVOKED, "the key that sealed the bond has ended")
         try:
             if signed.payload_type == _BARE:
                 return self._admit_bare(decode(signed.payload, Envelope, Reason.STORE_INVALID), self.now())

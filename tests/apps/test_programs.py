@@ -1,0 +1,19 @@
+"""Finding nats-server and OPA."""
+
+from bondgate_deploy import installers, programs
+from support.samples import fails
+
+
+def test_debians_package_is_unpacked_without_installing_it(tmp_path):
+    fetched = installers.from_debian(None, "nats-server", tmp_path)
+    assert fetched.is_relative_to(tmp_path)
+    assert programs.NATS_SERVER.version_of(fetched) >= (2, 9)
+
+
+def test_when_no_source_has_it_one_message_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("BONDGATE_OPA", raising=False)
+    monkeypatch.setattr(installers, "SOURCES", installers.SOURCES[1:])
+    with fails("unavailable", "install opa 1.0 or later on PATH, or set BONDGATE_OPA.*no apt-get"):
+        programs.find(programs.OPA, print)
