@@ -1,16 +1,15 @@
 """`make bench`: the pipeline beside the original's method. docs/speed.md has the method and the figures."""
 
 import asyncio
-import json
 import statistics
 import subprocess
 import sys
-from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
 from benchmarks import yardsticks
 from benchmarks.rig import Times, clocked, running_rig, sampled, timed
+from benchmarks.table import Table
 from bondgate_apps.launch import bondgate_command
 from support.commands import cli
 
@@ -18,39 +17,16 @@ from support.commands import cli
 ON_THE_PATH = {"round trip": 0.5, "stream hop": 3, "policy run": 2, "commit": 2, "sign": 10, "verify": 12}
 
 
-class Table:
-    def __init__(self):
-        self.rows = []
-
-    def add(self, measure, ours, beside, ratio, *, at_least=None, at_most=None):
-        holds = ratio >= at_least if at_least else ratio <= at_most
-        target = f">= {at_least}" if at_least else f"<= {at_most}"
-        self.rows.append(
-            {
-                "measure": measure,
-                "ours": str(ours),
-                "beside": str(beside),
-                "ratio": ratio,
-                "target": target,
-                "holds": holds,
-            }
-        )
-        print(
-            f"{measure:38} {ours!s:26} {beside!s:26} {ratio:7.2f} {target:7} {'holds' if holds else 'MISSED'}",
-            flush=True,
-        )
-
-    def save(self, name, **more):
-        Path("build").mkdir(exist_ok=True)
-        Path("build", name).write_text(json.dumps({"rows": self.rows, **more}, indent=1))
-
-
 async def mcp_read(rig):
     bond, _ = await rig.release()
+    rig.stop()
+    await asyncio.sleep(5)  # The rig's own wait at the receiver runs out.
     program, *arguments = bondgate_command("mcp", "--home", rig.home.path)
     async with Client(StdioServerParameters(command=program, args=arguments)) as model:
         assert not (await model.call_tool("context_read", {"bond_id": bond})).is_error
-        return await sampled(lambda: timed(model.call_tool("context_read", {"bond_id": bond})), 200)
+        times = await sampled(lambda: timed(model.call_tool("context_read", {"bond_id": bond})), 200)
+    rig.start()
+    return times
 
 
 async def revocation(rig):
@@ -75,7 +51,6 @@ def whole_process(*command):
 
 async def main():
     table = Table()
-    print(f"{'measure':38} {'Bondgate':26} {'beside':26} {'ratio':>7} target")
     ours, theirs = yardsticks.kernel_and_tenuo()
     table.add("Kernel against Tenuo", ours, theirs, ours.p50 / theirs.p50, at_most=1)
     async with running_rig() as rig:  # Three receivers would each take in the flood below.
