@@ -16,6 +16,7 @@ from bondgate_contracts.revocation import LogStatus
 from bondgate_contracts.signing import receive
 from bondgate_contracts.trust import Role
 from bondgate_workers.answering import Desk
+from bondgate_workers.changes import Changes
 from bondgate_workers.consuming import RETRY_SECONDS, Consumer
 from bondgate_workers.logs import log, log_bug
 from bondgate_workers.stream_worker import StreamWorker
@@ -23,6 +24,7 @@ from bondgate_workers.worker import Worker
 
 TICK_SECONDS: Final = 1
 DRAIN_SECONDS: Final = 2
+_CONNECTION_LOOK_SECONDS: Final = 10
 
 
 class Loop:
@@ -33,7 +35,8 @@ class Loop:
         )
         self._in_hand: set[asyncio.Task[None]] = set()
         self._pulling: list[asyncio.Task[None]] = []
-        self._catching_up = False
+        self._catching_up, self._losses = False, Changes()
+        worker.bus.on_loss.append(self._losses.notify)
 
     async def run(self) -> None:
         """Until cancelled. A worker that cannot start still answers, to say what it waits for."""
@@ -41,10 +44,10 @@ class Loop:
         self._listen()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(_repeat(self._stay_connected, TICK_SECONDS))
+                tasks.create_task(_repeat(self._stay_connected, RETRY_SECONDS))
                 await self._start()
                 tasks.create_task(_repeat(lambda: worker.store.outbox.publish(worker.bus)))
-                tasks.create_task(_repeat(worker.tick, TICK_SECONDS))
+                tasks.create_task(_repeat(self._tick, TICK_SECONDS))
                 self._pulling = [tasks.create_task(_repeat(each.pull)) for each in self._consumers]
         finally:
             for task in self._in_hand:
@@ -104,8 +107,12 @@ class Loop:
         log.info("started", pid=os.getpid())
 
     async def _stay_connected(self) -> None:
+        client = await self.worker.bus.connection()
+        await self._losses.until(lambda: not client.is_connected, _CONNECTION_LOOK_SECONDS)
+
+    async def _tick(self) -> None:
         self.desk.forget_old()
-        await self.worker.bus.connection()
+        await self.worker.tick()
 
     async def _follow(self, message: Msg) -> None:
         """A status brings the newest entries. A worker that has missed some asks for them, page by page."""

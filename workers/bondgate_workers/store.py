@@ -48,14 +48,16 @@ class Store:
         group = None
         try:
             async with self._connection() as db:
-                transaction, group = Transaction(db, self._name), self._group
+                transaction, group, changes = Transaction(db, self._name), self._group, db.direct.total_changes
                 try:
                     yield transaction
                     letters = self._letters_of(transaction)
                 except BaseException:
                     transaction.undo()
                     raise
-                if letters or db.direct.in_transaction:
+                if not (letters or group or db.direct.total_changes > changes):
+                    transaction.undo()  # A statement that changed no row is not worth a commit.
+                elif letters or db.direct.in_transaction:
                     group = self._group or self._new_group()
                     group.letters += letters
                     self._erased_at = self._last_id if transaction.erases_text else self._erased_at

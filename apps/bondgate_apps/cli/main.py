@@ -1,6 +1,5 @@
 """Runs a command, and turns each failure into its message and exit status."""
 
-import io
 import sys
 from collections.abc import Sequence
 from itertools import takewhile
@@ -45,9 +44,3 @@ def _spelled_out(arguments: Sequence[str]) -> list[str]:
         if argument == "--listen" and following.startswith("--"):
             spelled.append("127.0.0.1")
     return [*spelled, *arguments[len(own) :]]
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))

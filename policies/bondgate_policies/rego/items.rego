@@ -6,27 +6,29 @@ package bondgate
 
 positions := {i | some i, _ in input.items}
 
-passing.not_reviewed := {i | some i, item in input.items; item.reviewed == true}
+passing.not_reviewed := {i | input.items[i].reviewed == true}
 
-passing.recalled := {i | some i, item in input.items; item.recalled == false}
+passing.recalled := {i | input.items[i].recalled == false}
 
-passing.topic_not_allowed := {i | some i, item in input.items; item.topic in input.policy.topics}
+passing.topic_not_allowed := {i | input.items[i].topic in input.policy.topics}
 
-passing.kind_not_allowed := {i | some i, item in input.items; item.kind in input.policy.kinds}
+passing.kind_not_allowed := {i | input.items[i].kind in input.policy.kinds}
+
+# Most items share their labels, so each distinct list is judged once.
+label_lists := {item.labels | some item in input.items; is_array(item.labels)}
 
 passing.label_missing := {i |
 	is_array(input.policy.required_labels)
 	required := {label | some label in input.policy.required_labels}
-	some i, item in input.items
-	required - {label | some label in item.labels} == set()
+	complete := {labels | some labels in label_lists; required - {label | some label in labels} == set()}
+	complete[input.items[i].labels]
 }
 
 passing.label_denied := {i |
 	is_array(input.policy.denied_labels)
 	denied := {label | some label in input.policy.denied_labels}
-	some i, item in input.items
-	is_array(item.labels)
-	denied & {label | some label in item.labels} == set()
+	harmless := {labels | some labels in label_lists; denied & {label | some label in labels} == set()}
+	harmless[input.items[i].labels]
 }
 
 passing.too_long := {i |
@@ -49,11 +51,13 @@ clear_of(detector) := without(detector, "failed") if {
 	input.policy.detect[detector] in {"flag", "off"}
 } else := without(detector, "detected")
 
-without(detector, field) := {i |
-	some i, item in input.items
-	is_array(item[field])
-	not detector in item[field]
+without(detector, field) := spotless | {i |
+	some i in (positions - spotless)
+	is_array(input.items[i][field])
+	not detector in input.items[i][field]
 }
+
+spotless := {i | input.items[i].detected == []; input.items[i].failed == []}
 
 denials contains [i, reason] if {
 	some reason, passed in passing
