@@ -45,6 +45,18 @@ async def revocation(rig):
     return await sampled(once, 30)
 
 
+async def idle_percent(rig):
+    """Before the load, whose message ids the bus goes on expiring for two minutes."""
+    await rig.release()
+    rig.stop()
+    await asyncio.sleep(6)
+    before = rig.cpu_seconds()
+    await asyncio.sleep(18)
+    used = rig.cpu_seconds() - before
+    rig.start()
+    return used / 18 * 100
+
+
 def whole_process(*command):
     return clocked(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), 5)
 
@@ -56,6 +68,8 @@ async def main():
     async with running_rig() as rig:  # Three receivers would each take in the flood below.
         revoked = await revocation(rig)
     async with running_rig() as rig:
+        idle = await idle_percent(rig)
+        table.add("Idle, % of a core", f"{idle:.2f}", "", idle, at_most=2)
         baseline, steps = yardsticks.Baseline(rig.home), await yardsticks.steps(rig.home)
         ten = await rig.latency(10, 100)
         for size, ours, count, target in ((10, ten, 3, 15), (100, await rig.latency(100, 20), 1, 80)):
@@ -79,12 +93,6 @@ async def main():
         table.add(
             "Memory of all processes, MB", f"{proportional:.0f} (RSS {resident:.0f})", "", proportional, at_most=700
         )
-        rig.stop()
-        await asyncio.sleep(6)
-        before = rig.cpu_seconds()
-        await asyncio.sleep(10)
-        idle = (rig.cpu_seconds() - before) * 10
-        table.add("Idle, % of a core", f"{idle:.2f}", "", idle, at_most=2)
     floor = sum(steps[name] * count for name, count in ON_THE_PATH.items())
     print("Steps alone, ms:", ", ".join(f"{name} {seconds * 1000:.3g}" for name, seconds in steps.items()))
     print(
