@@ -1,0 +1,98 @@
+"""What a release stored opens, whole, in every later one."""
+
+import json
+import shutil
+from contextlib import aclosing
+from pathlib import Path
+
+import pytest
+
+from bondgate import AuthorizationBlock, SqliteStore, verify_binding
+from bondgate.home import Home
+from bondgate.shelf import Shelf, ShelfReader
+from bondgate_contracts.delivery import Delivery, admit
+from bondgate_contracts.signing import receive
+from bondgate_contracts.trust import Role
+from bondgate_deploy.backups import unpack
+from bondgate_deploy.editing import change_settings
+from promises.make_samples import KEPT, RECALLED
+from support.commands import cli
+from support.deployment import People
+from support.programs import free_ports
+from support.samples import fails
+
+BACKUP = "backup-with-test-keys.tar.gz"
+
+
+@pytest.fixture(params=sorted(each.name for each in Path(__file__).with_name("samples").glob("*/") if each.is_dir()))
+def sample(request, tmp_path):
+    return shutil.copytree(Path(__file__).with_name("samples") / request.param, tmp_path / "sample")
+
+
+@pytest.fixture
+def stored(sample, tmp_path):
+    """The home as it was, with no restore."""
+    unpack(sample / BACKUP, home := Home(tmp_path / "stored"))
+    return home
+
+
+def bonds_of(sample):
+    return json.loads((sample / "bonds.json").read_text())
+
+
+@pytest.mark.parametrize("restored", [False, True], ids=["stores", "backup"])
+async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored, tmp_path, restored):
+    home, bonds = Home(tmp_path / "restored") if restored else stored, bonds_of(sample)
+
+    def run(*arguments):
+        return cli(*arguments, "--home", home.path, "--json").ok.json
+
+    run("restore", sample / BACKUP) if restored else shutil.copytree(sample / "tokens", home.tokens_folder)
+    change_settings(home, bus=f"nats://127.0.0.1:{free_ports(1)[0]}")
+    try:
+        run("up", "--detach")
+        assert run("audit", "verify", "--checkpoint", sample / "checkpoint.json")["verified"]
+        assert [run("status", bonds[state])["state"] for state in ("revoked", "rejected")] == ["revoked", "rejected"]
+        exposure = run("exposure", bonds["revoked"])
+        assert [each["session"] for each in exposure["reads"] + exposure["actions"]] == ["reader", "reader"]
+        assert [each["bond_id"] for each in run("find", KEPT.text)] == [bonds["live"]]
+        assert run("action-policy", "get", "ops")["policy"]["allow_actions"] == ["restart"]
+        assert [each["agent"] for each in run("token", "list")] == ([] if restored else ["planner"])
+        async with aclosing(People(home)) as people:
+            fresh = await people.live(KEPT, RECALLED)
+            assert [each.reasons for each in (await people.service.status(fresh)).items] == [[], ["recalled"]]
+            with fails("session_tainted"):
+                await people.gateway.read(fresh, session="reader")
+    finally:
+        run("down")
+
+
+def test_a_delivery_is_admitted_at_its_own_time(sample, stored):
+    delivery = receive((sample / "delivery.json").read_bytes(), Delivery, stored.trust()).message
+    then = delivery.envelope.capsule.issued_at
+    assert admit(delivery, "agents", stored.policies().values(), stored.trust(), now=then).items == [KEPT]
+
+
+def test_an_evidence_file_verifies(sample, stored):
+    story = cli("audit", "verify", sample / "evidence.json", "--trust", stored.trust_file, "--json").ok.json
+    assert story["bonds"] == [bonds_of(sample)["revoked"]]
+
+
+def test_a_blocks_binding_verifies(sample, stored):
+    block = AuthorizationBlock.of((sample / "block.json").read_bytes())
+    assert verify_binding(block, stored.trust().keys_of(Role.AUTHORIZER)).action_type == "restart"
+
+
+def test_an_invitation_is_taken(sample, tmp_path):
+    assert cli("join", sample / "invitation.json", "--home", tmp_path / "far", "--json").ok.json["name"] == "far"
+
+
+def test_a_kernels_store_opens(sample):
+    assert [each.allow_actions for each in SqliteStore(sample / "kernel.sqlite").all()] == [["restart"]]
+
+
+async def test_a_store_of_bare_envelopes_keeps_its_revocation(sample, stored):
+    with fails("revoked"):
+        await ShelfReader(Shelf(sample / "shelf.sqlite"), lambda: stored.policy(None), None).read(
+            bonds_of(sample)["live"]
+        )
