@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from enum import StrEnum, auto
 from pathlib import Path, PurePath
 from typing import Any, Final
 
-from bondgate.markdown import Passage, split_markdown, split_text
+from bondgate.markdown import Passage, lines_of, split_markdown, split_text
 from bondgate_contracts import limits
 from bondgate_contracts.encoding import sha256
 from bondgate_contracts.errors import Reason, Refused
@@ -64,7 +65,8 @@ class Defaults:
 
     def id_for(self, content: str) -> str:
         """From the content alone, so that an edit elsewhere changes no id. A repeat gets a number."""
-        derived = "i" + sha256(content.encode(errors="replace"))[:10]
+        plain = " ".join(unicodedata.normalize("NFC", content).split())  # Editors differ in spacing and accents.
+        derived = "i" + sha256(plain.encode(errors="replace"))[:10]
         self._derived[derived] += 1
         return derived if self._derived[derived] == 1 else f"{derived}-{self._derived[derived]}"
 
@@ -95,7 +97,7 @@ def read_items(source: Source, policy: Policy | None, defaults: Defaults, form: 
         case Format.YAML:
             items = items_in(source.yaml(), source, defaults)
         case Format.JSONL:
-            lines = [each for each in enumerate(_text_of(source).split("\n"), 1) if each[1].strip()]
+            lines = [each for each in enumerate(lines_of(_text_of(source)), 1) if each[1].strip()]
             _require_few(len(lines), source)
             items = [source.convert(defaults.complete(source.json(each)), Item, line=each[0]) for each in lines]
         case Format.MARKDOWN:

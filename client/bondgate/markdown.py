@@ -19,7 +19,7 @@ class Passage:
 
 def split_text(text: str) -> list[Passage]:
     """One passage for each run of lines that are not blank."""
-    runs = groupby(enumerate(_lines(text), 1), key=lambda numbered: bool(numbered[1].strip()))
+    runs = groupby(enumerate(lines_of(text), 1), key=lambda numbered: bool(numbered[1].strip()))
     paragraphs = [list(run) for filled, run in runs if filled]
     bodies = [(run[0][0], "\n".join(line for _, line in run).rstrip()) for run in paragraphs]
     return [Passage(line, body, body) for line, body in bodies]
@@ -33,7 +33,7 @@ def split_markdown(text: str) -> list[Passage]:
     """
     passages: list[Passage] = []
     heading, unplaced, heading_line = "", list[str](), 0
-    for line, kind, body in _blocks(_lines(text)):
+    for line, kind, body in _blocks(lines_of(text)):
         if kind == "heading_open":
             heading, heading_line = body, line
             unplaced.append(body)
@@ -46,7 +46,7 @@ def split_markdown(text: str) -> list[Passage]:
     return passages
 
 
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     return re.split(r"\r\n?|\n", text)
 
 

@@ -108,7 +108,11 @@ class Source:
             path = root + place.rstrip("`")
             unknown = re.fullmatch(r"Object contains unknown field `(.*)`", cause)
             line = line or self._line_of(f"{path}.{unknown[1]}" if unknown else path)
-            cause = _unknown_key(unknown[1], expected, quoted=not self._holds_items) if unknown else _plain(cause)
+            cause = (
+                _unknown_key(unknown[1], expected, quoted=not self._holds_items)
+                if unknown
+                else _plain(cause, path, expected)
+            )
             where = path.removeprefix("$").removeprefix(".")
             raise self.fault(f"{where}: {cause}" if where else cause, line) from None
 
@@ -168,9 +172,20 @@ def _unknown_key(key: str, expected: type, *, quoted: bool) -> str:
     )
 
 
-def _plain(cause: str) -> str:
+def _plain(cause: str, path: str, expected: type) -> str:
     if pattern := re.fullmatch(r"Expected `str` matching regex '\^(.*)\$.*'", cause):
         return f"must match {pattern[1]}"
     if cause.startswith("Invalid enum value"):
-        return f"not one of the allowed values: {cause.removeprefix('Invalid enum value ')[:32]}"
+        return f"must be one of: {', '.join(_allowed(re.findall(r'[a-z_]+', path)[-1:], expected))}"
     return cause[0].lower() + cause[1:]
+
+
+def _allowed(field: list[str], expected: type) -> list[str]:
+    """The values of the enumeration that a field of that name has, or holds, anywhere in `expected`."""
+    schemas = msgspec.json.schema_components([expected], ref_template="{name}")[1]
+    found = [
+        each["properties"][name] for each in schemas.values() for name in field if name in each.get("properties", ())
+    ]
+    for each in found:  # It grows as it is walked.
+        found += [*each.get("anyOf", ()), *filter(None, (each.get("items"), schemas.get(each.get("$ref"))))]
+    return sorted({str(value) for each in found for value in each.get("enum", ())})

@@ -1,10 +1,18 @@
 """Finding nats-server and OPA."""
 
+import shutil
+
+import pytest
+
 from bondgate_deploy import installers, programs
 from support.samples import fails
 
 
 def test_debians_package_is_unpacked_without_installing_it(tmp_path):
+    if not shutil.which("apt-get"):
+        with pytest.raises(installers.NotFetched, match="no apt-get"):
+            installers.from_debian(None, "nats-server", tmp_path)
+        return
     fetched = installers.from_debian(None, "nats-server", tmp_path)
     assert fetched.is_relative_to(tmp_path)
     assert programs.NATS_SERVER.version_of(fetched) >= (2, 9)

@@ -1,4 +1,4 @@
-"""The shell blocks of the tutorial and of the page on recall, run as a reader would type them."""
+"""The shell blocks of the README, the tutorial and the page on recall, run as a reader would type them."""
 
 import json
 import os
@@ -96,3 +96,26 @@ def test_the_page_on_recall(pages):
     )
     assert "Northwind" not in (folder / "evidence.json").read_text()
     assert processes_of(folder) == []
+
+
+def test_the_readme(tmp_path):
+    """`test_installed.py` does the install, and `test_running.py` the demo."""
+    first, second = blocks_of("../README.md")
+    planned = shell(DOCS.parent, [first.replace("make ", "make --dry-run ")])
+    assert_in_order(planned, "bondgate demo", "pytest")
+    (tmp_path / "notes.md").write_text("The ferry is late.\n")
+    try:
+        output = shell(tmp_path, [second.removeprefix("pip install .\n")], "\napprove\n")
+    finally:
+        process("down", "--home", tmp_path / "home")
+    assert_in_order(output, "Submitted 1 item", "Approved 1 item", "mcpServers")
+
+
+@pytest.mark.parametrize("page", [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], file

@@ -4,9 +4,12 @@ import os
 import pty
 import shutil
 import subprocess
+import tempfile
 from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
 import pytest
+from platformdirs import user_cache_path
 from playwright.async_api import async_playwright, expect
 
 from bondgate_apps.launch import bondgate_command
@@ -14,23 +17,46 @@ from bondgate_apps.launch import bondgate_command
 expect.set_options(timeout=20_000)
 
 
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_LAUNCHER = """#!/bin/sh
+root=$(dirname "$0")
+export LD_LIBRARY_PATH=$(printf '%s:' "$root"/usr/lib/*-linux-gnu "$root"/usr/lib/*-linux-gnu/pulseaudio)"$root"/usr/lib
+export FONTCONFIG_FILE="$root/fonts.conf"
+exec "$root/usr/lib/chromium/chromium" "$@"
+"""
+_FONTS = '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir></fontconfig>'
+
+
 def chromium():
-    """The program's path. If it is missing it is installed, since tests never skip."""
-    if not shutil.which("chromium"):
-        _install_chromium()
-    return shutil.which("chromium")
+    """The program's path. If it is missing it is fetched, since tests never skip."""
+    cached = user_cache_path("bondgate") / "chromium" / "run"
+    if found := next(filter(None, map(shutil.which, (*_NAMES, cached))), None):
+        return str(found)
+    cached.parent.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cached.parent.parent) as folder:
+        try:
+            _unpack_debians(Path(folder)).rename(cached.parent)
+        except (OSError, subprocess.CalledProcessError) as error:
+            said = (getattr(error, "stderr", None) or str(error)).strip()[-300:]
+            advice = "The console's tests need Chromium or Chrome on PATH."
+            raise pytest.fail.Exception(f"{advice} Fetching Debian's failed: {said}", pytrace=False) from None
+    return str(cached)
 
 
-def _install_chromium():
-    as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
-    apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes", "-o", "DPkg::Lock::Timeout=120"]
-    try:
-        for step in (["update"], ["install", "--no-install-recommends", "chromium", "fonts-liberation"]):
-            subprocess.run([*apt, *step], check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        said = (getattr(error, "stderr", None) or str(error)).strip()[-300:]
-        advice = "The console's tests need `chromium` on PATH: run `sudo apt-get install chromium`."
-        raise pytest.fail.Exception(f"{advice} Installing it failed: {said}", pytrace=False) from None
+def _unpack_debians(folder):
+    """With the libraries that this system lacks. It needs no root, and installs nothing."""
+    for each in ("lists/partial", "cache/archives/partial", "root"):
+        (folder / each).mkdir(parents=True)
+    apt = ["apt-get", "--yes", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}/cache"]
+    fetch = ["-o", "Debug::NoLocking=1", "install", "--download-only", "--no-install-recommends"]
+    for step in (["update"], [*fetch, "chromium", "fonts-liberation"]):
+        subprocess.run([*apt, *step], check=True, capture_output=True, text=True)
+    for package in folder.glob("cache/archives/*.deb"):
+        subprocess.run(["dpkg-deb", "--extract", package, folder / "root"], check=True)
+    (folder / "root/fonts.conf").write_text(_FONTS)
+    (folder / "root/run").write_text(_LAUNCHER)
+    (folder / "root/run").chmod(0o755)
+    return folder / "root"
 
 
 @asynccontextmanager

@@ -153,3 +153,18 @@ def test_a_policy_as_windows_saves_it_has_the_same_digest(tmp_path, encoding):
 
 def test_additions_enter_the_digest_only_when_present():
     assert len({policy().digest, policy(review={}).digest, policy(detect={}).digest}) == 3
+
+
+def test_spacing_and_the_form_of_accents_change_no_id_and_no_text():
+    texts = ["Caf\u00e9 is open.", "Cafe\u0301 is\u00a0open."]
+    items = [
+        read_items(Source("a.md", each.encode(), Reason.INVALID_CANDIDATE), None, Defaults("fact", "t", ["l"]))[0]
+        for each in texts
+    ]
+    assert ([each.text for each in items], len({each.id for each in items})) == (texts, 1)
+
+
+def test_a_wrong_kind_is_told_the_right_ones():
+    source = Source("a.jsonl", b'{"text": "One."}\r{"text": "Two.", "kind": "note"}', Reason.INVALID_CANDIDATE)
+    with fails("invalid_candidate", "line 2: kind: must be one of: constraint, decision, fact, task"):
+        read_items(source, None, Defaults("fact", "t", ["l"]))
