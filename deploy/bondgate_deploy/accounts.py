@@ -107,4 +107,6 @@ def _from_hub(participant: Participant) -> dict[str, str]:
         services[f"$JS.ACK.{consumer}.>"] = f"$JS.ACK.{consumer}.>"
         for call in ("CONSUMER.MSG.NEXT", "CONSUMER.INFO"):
             services[f"$JS.API.{call}.{consumer}"] = f"{subjects.JETSTREAM_PREFIX}.{call}.{consumer}"
+        if participant.role in (Role.REVIEWER, Role.AUDITOR):  # To be sure, before they call a bond unknown.
+            services[f"$JS.API.STREAM.INFO.{stream.name}"] = f"{subjects.JETSTREAM_PREFIX}.STREAM.INFO.{stream.name}"
     return services

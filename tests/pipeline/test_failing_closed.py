@@ -180,3 +180,13 @@ async def test_a_receiver_erases_the_text_at_revocation(people, live):
     assert holds_text()
     await people.operator.revoke(bond)
     await eventually(lambda: not holds_text())
+
+
+async def test_g7_a_candidate_lost_on_its_way_to_the_reviewer_is_never_called_unknown(people, live):
+    async with live.tapped("reviewer") as link:
+        link.lose(b"bondgate.candidate.service-1")
+        lost = await people.submit()
+        await people["service-2"].show(await people["service-2"].submit([item()], policy_id="starter"))
+        with fails("unavailable", "still catching up"):
+            await people.operator.show(lost)
+    await eventually(lambda: live.json("show", lost).code == 0)

@@ -6,6 +6,7 @@ here: the server then sends each message the moment that it has one, up to the r
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable
 from typing import Final
 
@@ -75,12 +76,25 @@ class Intake:
             return 0, 0
         return undelivered + unacknowledged, info.delivered.consumer_seq + undelivered
 
-    async def catch_up(self) -> bool:
+    async def catch_up(self) -> None:
         """Wait for what is in the stream now, so that an id that one command returned is known to the next."""
         _, last = await self.backlog()
-        return await self._changes.until(
+        await self._changes.until(
             lambda: self._newest >= last and min(self._in_hand, default=last + 1) > last, _CATCH_UP_SECONDS
         )
+
+    async def holds_nothing_older(self) -> bool:
+        """Surer than `catch_up`, and slower. That can miss a message that was sent to a connection since lost, or one
+        that a cluster's consumer has not seen yet. A work queue keeps both until they are acknowledged."""
+        stream, deadline, last = await self._bus.jetstream(), time.monotonic() + _CATCH_UP_SECONDS, None
+        while time.monotonic() < deadline:
+            with bus_errors(f"looking at the stream {self._stream}"):
+                state = (await stream.stream_info(self._stream)).state
+            last = state.last_seq if last is None else last
+            if not state.messages or state.first_seq > last:
+                return True
+            await asyncio.sleep(0.02)
+        return False
 
     @property
     def _reply(self) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Final, Generic, TypeVar
 
 from bondgate_contracts import subjects
@@ -38,8 +39,8 @@ class StreamWorker(Worker, ABC, Generic[M]):
     async def backlog(self) -> int:
         return sum([(await intake.backlog())[0] for intake in self.intakes])
 
-    async def catch_up(self) -> bool:
-        return all(await asyncio.gather(*(intake.catch_up() for intake in self.intakes)))
+    async def catch_up(self) -> None:
+        await asyncio.gather(*(intake.catch_up() for intake in self.intakes))
 
     async def require_ready(self) -> None:
         await super().require_ready()
@@ -47,18 +48,23 @@ class StreamWorker(Worker, ABC, Generic[M]):
 
     async def bond_for(self, asker: Participant, prefix: str) -> str:
         """The bond that `prefix` names. Only operators and the bond's own service may ask about it (G2)."""
-        is_whole = len(prefix) == _BOND_ID_LENGTH
-        if is_whole and (service := await self._service_of(prefix)):
+        if len(prefix) == _BOND_ID_LENGTH and (service := await self._service_of(prefix)):
             return _permitted(prefix, service, asker)
-        caught_up = await self.catch_up()
+        await self.catch_up()
+        with suppress(Refused):
+            return await self._look_up(asker, prefix)
+        is_sure = all(await asyncio.gather(*(intake.holds_nothing_older() for intake in self.intakes)))
+        try:
+            return await self._look_up(asker, prefix)
+        except Refused as refusal:
+            if refusal.reason is Reason.UNKNOWN_BOND and not is_sure:
+                raise Unavailable(self.name, f"{self.name} is still catching up; try again") from None
+            raise
+
+    async def _look_up(self, asker: Participant, prefix: str) -> str:
+        sees_all = len(prefix) == _BOND_ID_LENGTH or asker.role is Role.OPERATOR
         async with self.store.transaction() as transaction:
-            try:
-                sees_all = is_whole or asker.role is Role.OPERATOR
-                bond_id = await transaction.bond_starting(prefix, "? OR service = ?", sees_all, asker.name)
-            except Refused as refusal:
-                if refusal.reason is Reason.UNKNOWN_BOND and not caught_up:
-                    raise Unavailable(self.name, f"{self.name} is still catching up; try again") from None
-                raise
+            bond_id = await transaction.bond_starting(prefix, "? OR service = ?", sees_all, asker.name)
         return _permitted(bond_id, await self._service_of(bond_id), asker)
 
     async def _service_of(self, bond_id: str) -> str | None:
