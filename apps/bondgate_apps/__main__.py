@@ -2,17 +2,25 @@
 
 import gc
 import io
+import os
+import signal
 import sys
 
 
 def main() -> None:
     """Garbage collection during the imports and at the exit would take a fifth of a short command's time."""
     gc.set_threshold(100_000)
-    from bondgate_apps.cli.main import run
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:])
+    try:
+        from bondgate_apps.cli.main import run
+
+        status = run(sys.argv[1:])
+    except* KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except* BrokenPipeError:  # The reader, such as `head`, has had enough. Python would try again at the exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
     gc.freeze()
     sys.exit(status)
 

@@ -32,6 +32,8 @@ ANSWER_SECONDS: Final = 8
 STORE_SECONDS: Final = 12
 _TRY_SECONDS: Final = 3
 _NO_LEADER: Final = (TimeoutError, nats.js.errors.NoStreamResponseError)
+_START: Final = "; start it with `bondgate up --detach`, after `bondgate down` if its address has changed"
+_NOT_PROVISIONED: Final = (10014, 10059)
 _FULL: Final = {
     10077: f"it holds {limits.WAITING_PER_SENDER_MAX} messages a sender, {limits.STREAM_MESSAGES_MAX:,} in all,"
     " and its share of bus_storage_bytes",
@@ -48,6 +50,8 @@ def bus_errors(doing: str) -> Iterator[None]:
         if isinstance(error, nats.js.errors.APIError) and error.err_code in _FULL:
             full = f"the bus takes no more ({error.description}): {_FULL[error.err_code]}"
             raise Unavailable(BUS, full, Reason.STREAM_FULL) from None
+        if isinstance(error, nats.js.errors.APIError) and error.err_code in _NOT_PROVISIONED:
+            raise Unavailable(BUS, f"{error.description}; run `bondgate deploy provision` in the main home") from None
         raise Unavailable(BUS, f"the bus failed while {doing}: {str(error) or 'no answer in time'}") from None
 
 
@@ -148,15 +152,16 @@ class Bus:
         except (OSError, nats.errors.Error) as error:
             with suppress(OSError, nats.errors.Error):
                 await client.close()
-            raise Unavailable(BUS, self._why_not(self._cause or error, where, me.name)) from None
+            cause = error if "authorization" in str(error).lower() else self._cause or error
+            raise Unavailable(BUS, self._why_not(cause, where, me.name)) from None
         return client
 
     def _why_not(self, cause: Exception, where: str, name: str) -> str:
         if isinstance(cause, ssl.SSLError):
             return f"TLS with the bus at {where} failed: {getattr(cause, 'verify_message', None) or cause.reason}"
         if isinstance(cause, OSError | nats.errors.NoServersError):
-            return f"no bus answers at {where}" + "; start it with `bondgate up --detach`" * self._settings.run_bus
-        return f"the bus at {where} turned {name} away ({cause}); has its key been added there?"
+            return f"no bus answers at {where}" + _START * self._settings.run_bus
+        return f"the bus at {where} turned {name} away ({cause}); has its key been added there, and the bus reloaded?"
 
     def _tls_options(self) -> dict[str, Any]:
         """The handshake comes first, so that no server can talk the client out of TLS."""

@@ -58,6 +58,10 @@ class Home:
     def key_file(self, name: str) -> Path:
         return self.keys_folder / f"{name}.pem"
 
+    def moved_mark(self, name: str) -> Path:
+        """Says that `deploy split` moved this participant's key away, and that it is not lost."""
+        return self.keys_folder / f"{name}.moved"
+
     def store_file(self, name: str) -> Path:
         return self.state_folder / f"{name}.sqlite"
 
@@ -111,6 +115,10 @@ class Home:
     def identity(self, name: str) -> Identity:
         listed = self.participant(name)
         if name not in self._identities:
+            if name in self.remote():
+                raise Unavailable(
+                    "key", f"{self.keys_folder} has no key of {name}; if it has a home of its own, use that"
+                )
             self._identities[name] = Followed(
                 lambda: [self.key_file(name)], lambda: load_key(self.key_file(name), name, self.passphrase)
             )
@@ -145,11 +153,15 @@ class Home:
         for role in roles:
             if names := [name for name, each in owners.items() if each.role is role and self.key_file(name).exists()]:
                 return names
-        raise Unavailable("key", f"{self.keys_folder} has no key in force with the role {' or '.join(roles)}")
+        others = ", ".join(name for name in self.remote() if self.participant(name).role in roles)
+        advice = f"; use the home of {others}" if others else ""
+        raise Unavailable("key", f"{self.keys_folder} has no key in force with the role {' or '.join(roles)}{advice}")
 
     def require_exists(self) -> None:
         if not self.exists():
-            raise Unavailable("home", f"there is no home at {self.path}; make one with `bondgate up --detach`")
+            raise Unavailable(
+                "home", f"there is no home at {self.path}; make one with `bondgate up --detach`, or `init`"
+            )
 
     def _load_trust(self) -> TrustFile:
         self.require_exists()

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from difflib import unified_diff
 from typing import Literal
 
@@ -182,7 +183,10 @@ def _describe(
     for each in sorted(trust.participants, key=lambda each: each.name):
         place = " ".join(filter(None, (each.audience, each.receiver, *(each.agents or ()), "removed" * each.removed)))
         for key in map(key_id, each.keys):
-            ends = {None: "", 0: ", revoked"}.get(at := trust.ended_keys.get(key), f", ending at {at}")
+            ends = {None: "", 0: ", revoked"}.get(
+                at := trust.ended_keys.get(key),
+                f", ending {datetime.fromtimestamp(min(at or 0, 2**37), UTC):%Y-%m-%d %H:%M:%S} UTC",
+            )
             yield f"{each.role} {each.name}{f' ({place})' if place else ''}, with the key {key}{ends}"
     for name, policy in sorted(policies.items()):
         yield from (f"policy {name}: {line.strip()}" for line in _yaml(policy).decode().splitlines())

@@ -19,7 +19,6 @@ from bondgate_contracts.trust import Participant, Role, TrustFile
 from bondgate_deploy.backups import configuration_of, snapshot, stores_of, unpack
 from bondgate_deploy.editing import copy_file, file_errors
 from bondgate_deploy.running import lock_file
-from bondgate_deploy.splitting import moved_mark
 from bondgate_policies.files import load_yaml
 from bondgate_workers.database import Schema, sqlite_fault, upgrade_script
 
@@ -73,7 +72,7 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
             kept.append(path.name)
     for name in draft.trust().participants:
         # Two copies of a worker would each redeem a block, or miss a taint.
-        if moved_mark(home, name).exists() and not home.key_file(name).exists():
+        if home.moved_mark(name).exists() and not home.key_file(name).exists():
             draft.key_file(name).unlink(missing_ok=True)
             draft.store_file(name).unlink(missing_ok=True)
     return kept

@@ -45,7 +45,7 @@ def split(home: Home, names: list[str], target: Home) -> None:
             for path in _private_files(home, name):
                 copy_file(path, target.path / path.relative_to(home.path))
                 path.unlink()
-            moved_mark(home, name).touch(0o600)
+            home.moved_mark(name).touch(0o600)
         shared = {name: value for name, value in msgspec.to_builtins(settings).items() if name in _PASSED_ON}
         secret = {"webhook_url": settings.webhook_url} if Role.AUDITOR in names else {}
         write_shared(
@@ -58,11 +58,6 @@ def split(home: Home, names: list[str], target: Home) -> None:
             **shared,
             **secret,
         )
-
-
-def moved_mark(home: Home, name: str) -> Path:
-    """Tells a restore that this participant's key was moved away, and not lost."""
-    return home.keys_folder / f"{name}.moved"
 
 
 def _follows(target: Home, tenant: str) -> bool:

@@ -1,11 +1,15 @@
 """The commands' JSON, words and exit statuses."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 from bondgate_apps.cli.catalog import PANELS
+from bondgate_apps.launch import bondgate_command
 from bondgate_contracts.encoding import digest
+from bondgate_deploy.editing import change_settings
 from bondgate_deploy.setup import STARTER_POLICY
 from support.commands import cli
 from support.samples import item, made_up_token, word
@@ -122,10 +126,24 @@ async def test_submits_options_reach_the_bond(live):
 
 
 async def test_what_is_not_shown_is_not_offered_for_approval(people, live):
-    known, new = item("known"), item("new")
+    known, new = item(word()), item(word())
     await people.operator.approve(await people.submit(known), "all", stand_for=600)
     bond = await people.submit(known, new)
     shown = live.cli("show", bond).ok.out
-    assert (known.text in shown, "--all" in shown, f"approve {bond} new" in shown) == (False, False, True)
+    assert (known.text in shown, "--all" in shown, f"approve {bond} {new.id}" in shown) == (False, False, True)
     live.cli("approve", bond, "--none", *OPERATOR).ok
     assert [each.kept for each in (await people.service.wait(bond)).items] == [True, False]
+
+
+def test_a_mistyped_part_and_a_misplaced_option_are_named(home):
+    change_settings(home, metrics={"singer": "127.0.0.1:9401"})
+    assert "did you mean signer" in cli("up", "--detach", "--home", home.path).err
+    assert "Options follow the command" in cli("--home", home.path, "health").err
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(bondgate_command("demo"), stdout=writing, stderr=subprocess.PIPE, text=True, timeout=200)
+    os.close(writing)
+    assert (done.returncode != 0, "Traceback" in done.stderr) == (True, False)

@@ -128,6 +128,10 @@ async def test_tenants_on_someone_elses_bus_see_nothing_of_each_other(home, tmp_
     nats = programs.find(programs.NATS_SERVER, print).path
     with subprocess.Popen([nats, "--config", config], stderr=subprocess.DEVNULL) as server:
         try:
+            await eventually(lambda: at(home.path)("health").json["parts"]["nats"]["ready"])
+            assert "deploy render" in at(home.path)("add", "operator", "late").ok.err
+            assert "turned late away" in at(home.path)("pending", "--as", "late").json["message"]
+            assert "has no key of signer" in cli("worker", "signer", "--home", home.path).err
             for each in (home, other):
                 at(each.path)("deploy", "provision", "--wait", "30").ok
             with up(home.path), up(tmp_path / "apart"):
@@ -215,6 +219,18 @@ async def test_candidates_leave_room_on_the_bus_for_a_revocation(home):
                 for _ in range(100):
                     bond = await people.submit(item(text="The ferry is late. " * 500))
             assert (await people.operator.revoke(bond, force=True)).confirmed == ["receiver-1"]
+
+
+@pytest.mark.parametrize("name", ["operator-1", "revocation"])
+async def test_a_stolen_key_is_revoked_and_replaced(running, ours, name):
+    run = at(running)
+    for stolen in [each for each in run("key", "list").json if each["name"] == name and each["state"] == "active"]:
+        run("revoke", "--key", stolen["key_id"])
+    run("key", "rotate", name, "--now").ok
+    run("health", "--wait", "30").ok
+    async with aclosing(People(Home(running))) as people:
+        await people.gateway.read(await people.live())
+    run("audit", "verify").ok
 
 
 async def test_a_policy_change_says_first_what_it_ends(running, ours, tmp_path):

@@ -112,6 +112,7 @@ class Loop:
 
     async def _tick(self) -> None:
         self.desk.forget_old()
+        self._losses.notify()  # nats-py does not tell of a loss that comes while it has something to send.
         await self.worker.tick()
 
     async def _follow(self, message: Msg) -> None:

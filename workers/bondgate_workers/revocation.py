@@ -42,8 +42,8 @@ class RevocationWorker(StreamWorker[Revocation]):
         await self._broadcast(after=entry.number - 1)
 
     async def tick(self) -> None:
-        await self._broadcast(after=len(self.revocations.entries))
         await super().tick()
+        await self._broadcast(after=len(self.revocations.entries))
 
     async def get_revocations(self, query: GetRevocations, _asker: Participant) -> LogStatus:
         return await self._status(query.after)

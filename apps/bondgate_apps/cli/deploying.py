@@ -108,6 +108,7 @@ def split(
     """
     splitting.split(Home(home), names, target := Home(out))
     present({"home": str(target.path)}, as_json, lambda _: say(f"The home of {', '.join(names)} is {target.path}."))
+    note(f"Run {', '.join(names)} with --home {target.path} from now on. Restart an `up` that runs here.")
 
 
 def backup(out: OutOption, home: HomeOption = None, as_json: JsonOption = False) -> None:

@@ -12,6 +12,7 @@ from bondgate.keys import is_protected, key_bytes, replace_file
 from bondgate_apps.cli import passphrases
 from bondgate_apps.cli.options import HomeOption, JsonOption, blocking, duration
 from bondgate_apps.cli.output import present, save_json, say, table, when
+from bondgate_apps.cli.reminders import remind_of_others
 from bondgate_contracts.encoding import Record
 from bondgate_contracts.trust import Role, key_id
 
@@ -92,8 +93,11 @@ async def rotate(
         if (place.remote() or not place.settings.run_bus) and not now:
             told = f"The key {key_id(card.key)} is staged. Once the bus and every other home list it, run this again."
             present({"name": name, "key_id": key_id(card.key), "state": "staged"}, as_json, lambda _: say(told))
+            remind_of_others(place, name)
             return
     await await_followed(place, name, is_new=False)
     new = new or rotation.activate(place, name, seconds)
     told = f"{name} has the key {new}. Its earlier keys count until {when(time.time() + seconds)}."
     present({"name": name, "key_id": new, "state": "active"}, as_json, lambda _: say(told))
+    if now or public_key:
+        remind_of_others(place)

@@ -18,12 +18,15 @@ def run(arguments: Sequence[str]) -> int:
         return app_for(arguments)(_spelled_out(arguments), prog_name="bondgate", standalone_mode=False) or 0
     except BondgateError as error:
         reason, message, status = error.reason, str(error), exit_status(error)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         reason, message, status = Reason.UNAVAILABLE, str(error), UNAVAILABLE
     except typer.Abort:
         return 130
     except typer.TyperException as error:
         reason, message, status = Reason.INVALID_INPUT, f"{error.format_message()} See --help.", BAD_INPUT
+        message += " Options follow the command." * arguments[0].startswith("-")
     if "--json" in takewhile(lambda each: each != "--", arguments):
         print_json({"error": reason, "message": message})
     else:

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Final
+from typing import Annotated
 
 import typer
 
@@ -12,6 +12,7 @@ from bondgate.keys import replace_file
 from bondgate_apps.cli import passphrases
 from bondgate_apps.cli.options import HomeOption, JsonOption, OutOption, YesOption, blocking, confirm
 from bondgate_apps.cli.output import count, json_bytes, next_step, note, present, print_json, save_json, say
+from bondgate_apps.cli.reminders import remind_of_others
 from bondgate_contracts.errors import Reason
 from bondgate_contracts.trust import Role, key_id
 
@@ -24,10 +25,6 @@ ReceiverOption = Annotated[str | None, typer.Option(metavar="NAME", help="For a 
 AgentsOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="For a gateway: speak for these agents only.")
 ]
-
-_ON_ANOTHERS_BUS: Final = (
-    "For the bus to follow: `bondgate deploy render`, reload it twice, `bondgate deploy provision`."
-)
 
 
 @blocking
@@ -63,10 +60,11 @@ async def add(
         passphrase=passphrases.new(name, role) if passphrase else None,
     )
     effect = "It can be used now." if await await_followed(place, name) else "It takes part from the next `up`."
-    if not place.settings.run_bus and role is not Role.ISSUER:
-        effect = _ON_ANOTHERS_BUS
+    if not place.settings.run_bus:
+        effect = ""
     result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
-    present(result, as_json, lambda _: say(f"Added the {role} {name}. {effect}"))
+    present(result, as_json, lambda _: say(f"Added the {role} {name}. {effect}".rstrip()))
+    remind_of_others(place, name)
 
 
 def remove(name: NameArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
@@ -79,10 +77,7 @@ def remove(name: NameArgument, home: HomeOption = None, as_json: JsonOption = Fa
     place = Home(home)
     gone = remove_participant(place, name)
     present({"removed": name}, as_json, lambda _: say(f"Removed the {gone.role} {name}."))
-    if not place.settings.run_bus:
-        note(_ON_ANOTHERS_BUS)
-    if elsewhere := place.remote():
-        note(f"These trust it until they join again, or you revoke its key: {', '.join(elsewhere)}.")
+    remind_of_others(place, name)
 
 
 def invite(

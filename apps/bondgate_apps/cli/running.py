@@ -78,7 +78,7 @@ async def up(
     place, left_out = Home(home), without or []
     if not place.exists():
         _make_home(place, None)
-    _require_parts(place, left_out)
+    _require_parts(place, [*left_out, *place.settings.metrics, *place.settings.doors])
     place.policies()
     if place.settings.doors:
         a2a.require_extra()
@@ -93,15 +93,17 @@ async def up(
         parts = await running.health_once(place, lambda parts: not running.unready_here(place, parts, left_out), 10)
     else:
         prepare()
-        note("Starting the bus and the workers.")
+        note("Starting the bus and the workers." if place.settings.run_bus else "Starting the workers.")
         command = bondgate_command("up", "--home", place.path, *(f"--without={name}" for name in left_out))
         parts = await running.start_detached(place, command, left_out)
     failed = running.unready_here(place, parts, left_out)
     if as_json or failed:
         _present_health(parts, as_json)
+        if failed:
+            note(f"It keeps trying, and logs to {running.log_file(place)}. `bondgate down` stops it.")
     else:
         say(f"Running, as process {holder(running.lock_file(place))}. Its log is {running.log_file(place)}.")
-        next_step("submit FILE")
+        next_step("submit FILE" if place.settings.admin_login else "health")
     raise typer.Exit(UNAVAILABLE if failed else 0)
 
 
@@ -176,7 +178,7 @@ def _make_home(home: Home, policy: Path | None) -> None:
 def _require_parts(home: Home, names: list[str]) -> None:
     parts = [BUS, *(each.name for each in home.trust().having(*WORKERS))]
     for name in set(names) - set(parts):
-        raise Refused(Reason.INVALID_INPUT, f"no part {name} can be left out; {did_you_mean(name, parts)}")
+        raise Refused(Reason.INVALID_INPUT, f"this home has no part {name}; {did_you_mean(name, parts)}")
 
 
 def _present_health(parts: dict[str, PartHealth], as_json: bool) -> None:
