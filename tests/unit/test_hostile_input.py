@@ -73,9 +73,13 @@ def test_a_lone_surrogate_in_a_key_or_a_choice_is_refused():
             read("a.json", json.dumps({"text": "One."} | fields))
 
 
-@pytest.mark.parametrize("index", ["9", "9" * 5000], ids=["past the end", "huge"])
-def test_an_unknown_key_that_looks_like_a_place_is_named(index):
-    with fails("invalid_candidate", "unknown key"):
+@pytest.mark.parametrize(
+    ("index", "named"),
+    [("9", "unknown key `labels"), ("9" * 5000, r"unknown key \(known: id, kind, labels")],
+    ids=["past the end", "huge"],
+)
+def test_an_unknown_key_that_looks_like_a_place_is_named(index, named):
+    with fails("invalid_candidate", named):
         read("a.json", json.dumps({"text": "One.", "labels": ["x"], f"labels[{index}]": 1}))
 
 

@@ -91,6 +91,8 @@ def test_the_state(name):
 
 def test_items_are_as_the_first_receipt_that_kept_any_has_them():
     assert status([QUEUED]).items == [ItemStatus("a", None, []), ItemStatus("b", None, [])]
+    overtaking = status([QUEUED, CLEARED[-1]])  # The filter's event can reach the trail before the reviewer's.
+    assert overtaking.items == [ItemStatus("a", True, []), ItemStatus("b", False, ["secret"])]
     later = [*CLEARED, receipt([], []), QUEUED]
     assert status(later).items == [ItemStatus("a", True, []), ItemStatus("b", False, ["secret"])]
 

@@ -70,6 +70,13 @@ def test_damage_is_named_with_its_record(problem):
     assert problem in found[0].problem
 
 
+@pytest.mark.parametrize(("epoch", "records", "excused"), [(NOW + 1, 0, True), (NOW + 1, 1, False), (NOW, 0, False)])
+def test_a_restore_excuses_only_a_gap_that_is_older_and_arrives_after_it(epoch, records, excused):
+    restored = event("auditor", events.Restored(epoch, NOW - 10, records), bond_id=None)
+    found = [each.problem for each in faults(stored(1, APPROVED), stored(2, restored), checkpoints=[])]
+    assert found == ([] if excused else ["event 1 of reviewer is missing, before record 1"])
+
+
 def test_reads_and_redemptions_are_filed_under_their_session():
     def filed(by, fact):
         filing = Filing.of(event(by, fact, 7))
