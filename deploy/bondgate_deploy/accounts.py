@@ -60,12 +60,13 @@ class Tenant:
             for subject, local in _from_hub(me).items()
         ]
         imports += [{"service": {"account": self._name_of(w), "subject": subject}} for subject, w in asks.items()]
-        publish, subscribe, exports = [*_from_hub(me).values(), *asks], [f"{subjects.inbox(me.name)}.>"], list[Json]()
+        inbox = f"{subjects.inbox(me.name)}.>"
+        publish, subscribe, exports = [*_from_hub(me).values(), *asks], [inbox], list[Json]()
         if me.role in WORKERS:
             exports.append({"service": subjects.ask(me.name, "*")})
             subscribe.append(subjects.ask(me.name, "*"))
             publish.append("_R_.>")  # Replies to other accounts. `allow_responses` forgets open requests at a reload.
-            publish += [subjects.ask(me.name, me.name), subscribe[0]]  # `health`, in a home with this key alone.
+            publish += [subjects.ask(me.name, me.name), inbox]  # `health`, in a home with this key alone.
         if me.role is Role.REVOCATION:
             exports.append({"stream": subjects.REVOCATION_STATUS, "accounts": [self._name_of(w) for w in others]})
             publish.append(subjects.REVOCATION_STATUS)

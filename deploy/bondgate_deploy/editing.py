@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 
@@ -17,18 +17,17 @@ from bondgate_contracts.errors import Reason, Unavailable
 from bondgate_contracts.trust import TrustFile
 from bondgate_policies.files import Source
 
+T = TypeVar("T")
+
 
 @contextmanager
 def editing_trust(home: Home) -> Iterator[Any]:
     """A round trip through ruamel.yaml keeps the user's comments."""
     home.listed()
-    yaml, output = YAML(), io.BytesIO()
-    document = yaml.load(home.trust_file.read_bytes())
+    document = YAML().load(home.trust_file.read_bytes())
     document["participants"].fa.set_block_style()
     yield document
-    yaml.dump(document, output)
-    validated(Source(str(home.trust_file), output.getvalue(), Reason.INVALID_HOME).yaml(), TrustFile)
-    replace_file(home.trust_file, output.getvalue())
+    _save(home.trust_file, document, TrustFile)
 
 
 def entry_of(document: Any, name: str) -> Any:
@@ -37,17 +36,21 @@ def entry_of(document: Any, name: str) -> Any:
 
 def change_settings(home: Home, **changes: object) -> None:
     """None removes a setting. The others, and the user's comments, stay."""
-    yaml, output = YAML(), io.BytesIO()
-    document = yaml.load(home.settings_file.read_bytes()) if home.exists() else {}
+    document = YAML().load(home.settings_file.read_bytes()) if home.exists() else {}
     for name, value in changes.items():
         if value is None:
             document.pop(name, None)
         else:
             document[name] = value
-    yaml.dump(document, output)
-    settings = validated(Source(str(home.settings_file), output.getvalue(), Reason.INVALID_HOME).yaml(), Settings)
-    replace_file(home.settings_file, output.getvalue())
-    home.settings = settings
+    home.settings = _save(home.settings_file, document, Settings)
+
+
+def _save(path: Path, document: Any, expected: type[T]) -> T:
+    """What is checked is the bytes, read back as they will be."""
+    YAML().dump(document, output := io.BytesIO())
+    value = validated(Source(str(path), output.getvalue(), Reason.INVALID_HOME).yaml(), expected)
+    replace_file(path, output.getvalue())
+    return value
 
 
 def copy_file(source: Path, target: Path) -> None:

@@ -24,6 +24,7 @@ from bondgate_deploy.editing import change_settings, file_errors
 from bondgate_policies.policy_files import RuleFileName, policy_paths
 
 _CA_FILE = "tls/bus-ca.pem"
+_LATEST_SHOWN = 2**37  # A trust file may name a time past the last year that `datetime` has.
 
 
 class Invitation(Record, frozen=True):
@@ -183,13 +184,18 @@ def _describe(
     for each in sorted(trust.participants, key=lambda each: each.name):
         place = " ".join(filter(None, (each.audience, each.receiver, *(each.agents or ()), "removed" * each.removed)))
         for key in map(key_id, each.keys):
-            ends = {None: "", 0: ", revoked"}.get(
-                at := trust.ended_keys.get(key),
-                f", ending {datetime.fromtimestamp(min(at or 0, 2**37), UTC):%Y-%m-%d %H:%M:%S} UTC",
-            )
+            ends = _ending(trust.ended_keys.get(key))
             yield f"{each.role} {each.name}{f' ({place})' if place else ''}, with the key {key}{ends}"
     for name, policy in sorted(policies.items()):
         yield from (f"policy {name}: {line.strip()}" for line in _yaml(policy).decode().splitlines())
+
+
+def _ending(at: int | None) -> str:
+    if at is None:
+        return ""
+    if at == 0:
+        return ", revoked"
+    return f", ending {datetime.fromtimestamp(min(at, _LATEST_SHOWN), UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _yaml(value: object) -> bytes:

@@ -6,8 +6,8 @@ import sqlite3
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from bondgate.home import Home
@@ -106,37 +106,40 @@ def _loads(load: Callable[[], object]) -> bool:
         return False
 
 
-def _number(home: Home, name: str, query: str) -> int:
+@contextmanager
+def _opened(home: Home, name: str) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(f"{home.store_file(name).as_uri()}?mode=rw", uri=True)) as db:
-            return int(db.execute(query).fetchone()[0])
+        with closing(sqlite3.connect(f"{home.store_file(name).as_uri()}?mode=rw", uri=True)) as db, db:
+            yield db
     except sqlite3.Error as error:
         raise sqlite_fault(name, error) from None
 
 
+def _number(home: Home, name: str, query: str) -> int:
+    with _opened(home, name) as db:
+        return int(db.execute(query).fetchone()[0])
+
+
 def _begin_epoch(home: Home, worker: Participant, schema: Schema, fact: Restored, *, from_backup: bool) -> None:
     """Its events start a new series, since the trail may hold numbers that the backup has not reached."""
-    series, uri = str(uuid.uuid4()), f"{home.store_file(worker.name).as_uri()}?mode=rw"
+    series = str(uuid.uuid4())
     event = Event(worker.name, series, 1, fact.epoch, None, fact)
-    try:
-        with closing(sqlite3.connect(uri, uri=True)) as db, db:
-            db.executescript(
-                "PRAGMA secure_delete = ON;"
-                + upgrade_script(worker.name, db.execute("PRAGMA user_version").fetchone()[0], schema)
-            )
-            for statement in (*schema.on_new_epoch, "DELETE FROM outbox WHERE event IS NULL"):
-                db.execute(statement)
-            db.execute("INSERT INTO past_series SELECT series, ? FROM worker", [fact.records])
-            if from_backup:
-                db.execute("UPDATE worker SET lost_until = ?", [fact.epoch])
-            db.execute("UPDATE worker SET series = ?, restored_at = ?", [series, fact.epoch])
-            if worker.role is Role.REVOCATION:
-                db.execute("UPDATE worker SET epoch = ?", [fact.epoch])
-            db.execute(
-                "INSERT INTO outbox VALUES (NULL, 1, ?, ?)", [event.subject, home.identity(worker.name).encode(event)]
-            )
-    except sqlite3.Error as error:
-        raise sqlite_fault(worker.name, error) from None
+    with _opened(home, worker.name) as db:
+        db.executescript(
+            "PRAGMA secure_delete = ON;"
+            + upgrade_script(worker.name, db.execute("PRAGMA user_version").fetchone()[0], schema)
+        )
+        for statement in (*schema.on_new_epoch, "DELETE FROM outbox WHERE event IS NULL"):
+            db.execute(statement)
+        db.execute("INSERT INTO past_series SELECT series, ? FROM worker", [fact.records])
+        if from_backup:
+            db.execute("UPDATE worker SET lost_until = ?", [fact.epoch])
+        db.execute("UPDATE worker SET series = ?, restored_at = ?", [series, fact.epoch])
+        if worker.role is Role.REVOCATION:
+            db.execute("UPDATE worker SET epoch = ?", [fact.epoch])
+        db.execute(
+            "INSERT INTO outbox VALUES (NULL, 1, ?, ?)", [event.subject, home.identity(worker.name).encode(event)]
+        )
 
 
 def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:

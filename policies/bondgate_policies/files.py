@@ -6,6 +6,7 @@ Parsers quote their input in errors. That could be item text or a secret, so quo
 import json
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
@@ -161,31 +162,32 @@ def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:
 
 
 def _unknown_key(key: str, expected: type, *, quoted: bool) -> str:
-    _, components = msgspec.json.schema_components([expected])
-    known = {name for component in components.values() for name in component.get("properties", ())}
+    known = {name for schema in _schemas_in(expected).values() for name in schema.get("properties", ())}
     if near := get_close_matches(key.lower(), known - {key}, n=1):
         return f"unknown key `{key[:64]}`; did you mean `{near[0]}`?"
-    return (
-        f"unknown key `{key[:64]}`"
-        if quoted
-        else f"unknown key (known: {', '.join(sorted(known))}); quote a text with a colon"
-    )
+    if quoted:
+        return f"unknown key `{key[:64]}`"
+    return f"unknown key (known: {', '.join(sorted(known))}); quote a text with a colon"
 
 
 def _plain(cause: str, path: str, expected: type) -> str:
     if pattern := re.fullmatch(r"Expected `str` matching regex '\^(.*)\$.*'", cause):
         return f"must match {pattern[1]}"
     if cause.startswith("Invalid enum value"):
-        return f"must be one of: {', '.join(_allowed(re.findall(r'[a-z_]+', path)[-1:], expected))}"
+        field, schemas = path.rpartition(".")[2].partition("[")[0], _schemas_in(expected)
+        of_field = [each["properties"][field] for each in schemas.values() if field in each.get("properties", ())]
+        return f"must be one of: {', '.join(sorted(_choices(of_field, schemas)))}"
     return cause[0].lower() + cause[1:]
 
 
-def _allowed(field: list[str], expected: type) -> list[str]:
-    """The values of the enumeration that a field of that name has, or holds, anywhere in `expected`."""
-    schemas = msgspec.json.schema_components([expected], ref_template="{name}")[1]
-    found = [
-        each["properties"][name] for each in schemas.values() for name in field if name in each.get("properties", ())
-    ]
-    for each in found:  # It grows as it is walked.
-        found += [*each.get("anyOf", ()), *filter(None, (each.get("items"), schemas.get(each.get("$ref"))))]
-    return sorted({str(value) for each in found for value in each.get("enum", ())})
+def _choices(among: Iterable[Any], schemas: dict[str, Any]) -> set[str]:
+    """The values of the enumerations that these schemas are, or hold."""
+    found = set[str]()
+    for each in filter(None, among):
+        inner = [*each.get("anyOf", ()), each.get("items"), schemas.get(each.get("$ref"))]
+        found |= {*map(str, each.get("enum", ())), *_choices(inner, schemas)}
+    return found
+
+
+def _schemas_in(expected: type) -> dict[str, Any]:
+    return msgspec.json.schema_components([expected], ref_template="{name}")[1]

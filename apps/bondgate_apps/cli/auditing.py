@@ -91,8 +91,9 @@ async def verify(
     """
     if checkpoint if file else item_file:
         raise Refused(Reason.INVALID_INPUT, "--item-file goes with an evidence file, and --checkpoint without one")
-    listed = load_yaml(trust, TrustFile, Reason.INVALID_INPUT) if trust else Home(home).listed()
+    listed = load_yaml(trust, TrustFile, Reason.INVALID_INPUT) if trust else None
     if file:
+        listed = listed or Home(home).listed()
         story = verify_evidence(Source.read(file, Reason.BAD_EVIDENCE, limits.EVIDENCE_FILE_BYTES_MAX).json(), listed)
         _present_story(story, [story.proof_of(each) for each in _items_in(item_file)] if item_file else [], as_json)
         return
