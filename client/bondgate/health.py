@@ -3,8 +3,8 @@
 import asyncio
 from typing import Final
 
-from bondgate.bus import BUS
 from bondgate.client import Client
+from bondgate.login import BUS
 from bondgate_contracts.errors import BondgateError, Unavailable
 from bondgate_contracts.queries import GetHealth, PartHealth
 from bondgate_contracts.trust import WORKERS

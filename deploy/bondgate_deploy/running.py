@@ -12,10 +12,10 @@ from typing import Final
 
 import msgspec
 
-from bondgate.bus import BUS
 from bondgate.gate import Gate
 from bondgate.home import Home
 from bondgate.locks import holder
+from bondgate.login import BUS
 from bondgate_contracts.encoding import Record
 from bondgate_contracts.errors import Unavailable
 from bondgate_contracts.queries import PartHealth

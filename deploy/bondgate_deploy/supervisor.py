@@ -12,10 +12,11 @@ from typing import Final
 
 import msgspec
 
-from bondgate.bus import BUS, Bus
+from bondgate.bus import Bus
 from bondgate.home import Home
 from bondgate.keys import replace_file
 from bondgate.locks import acquire
+from bondgate.login import BUS
 from bondgate_contracts.errors import BondgateError, Unavailable
 from bondgate_contracts.trust import WORKERS, Trust
 from bondgate_deploy import topology

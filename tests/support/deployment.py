@@ -103,13 +103,19 @@ class Deployment:
                 change_settings(self.home)
 
     @asynccontextmanager
-    async def tapped(self, name):
-        """Run one worker through a relay: its home is this one, but for the address of the bus."""
+    async def relayed(self):
+        """A relay, and a home that is this one but for the address of the bus, which is the relay's."""
         twin = Home(tempfile.mkdtemp(dir=self.home.path.parent))
         for entry in self.home.path.iterdir():
             (shutil.copy if entry == self.home.settings_file else os.symlink)(entry, twin.path / entry.name)
         async with Relay(int(self.home.settings.bus.rpartition(":")[2])) as relay:
             change_settings(twin, bus=f"nats://127.0.0.1:{relay.port}")
+            yield relay, twin
+
+    @asynccontextmanager
+    async def tapped(self, name):
+        """Run one worker through a relay."""
+        async with self.relayed() as (relay, twin):
             self.stop(name)
             self.start(name, twin.path)
             try:

@@ -13,6 +13,7 @@ class Relay:
         self._open.set()
         self._writers = []
         self._lost = ()
+        self._hang_ups = []
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._join, "127.0.0.1", 0)
@@ -30,6 +31,10 @@ class Relay:
     def lose(self, *subjects):
         """Drop the messages on these subjects, both ways, and pass the others."""
         self._lost = subjects
+
+    def hang_up_at(self, *beginnings):
+        """Close the connection at the next frame that starts with the first of these, and then at the second."""
+        self._hang_ups = list(beginnings)
 
     def mend(self):
         """What was on its way is lost, with the connections that it was on."""
@@ -50,6 +55,9 @@ class Relay:
     async def _pump(self, reader, writer, copy):
         while data := await (reader.read(2**16) if self._opaque else _frame(reader)):
             await self._open.wait()
+            if self._hang_ups and data.startswith(self._hang_ups[0]):
+                del self._hang_ups[0]
+                break
             copy += data
             if not writer.is_closing() and not any(each in data.partition(b"\n")[0] for each in self._lost):
                 writer.write(data)

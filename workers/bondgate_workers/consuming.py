@@ -7,7 +7,8 @@ from typing import Any, Final
 
 from nats.aio.msg import Msg
 
-from bondgate.bus import BUS, bus_errors
+from bondgate.bus import bus_errors
+from bondgate.login import BUS
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.events import Denied, Waiting
 from bondgate_contracts.signing import receive

@@ -13,7 +13,7 @@ from typing import Final
 import msgspec
 from nats.aio.msg import Msg
 
-from bondgate.bus import Bus, bus_errors
+from bondgate.bus import Bus, bus_errors, despite_reload
 from bondgate_contracts import limits, subjects
 from bondgate_workers.changes import Changes
 
@@ -70,7 +70,7 @@ class Intake:
         """How many messages wait, and the delivery number of the last. Fails when the consumer is gone."""
         stream = await self._bus.jetstream()
         with bus_errors(f"looking at the stream {self._stream}"):
-            info = await stream.consumer_info(self._stream, self._consumer)
+            info = await despite_reload(lambda: stream.consumer_info(self._stream, self._consumer))
         undelivered, unacknowledged = info.num_pending or 0, info.num_ack_pending or 0
         if not info.delivered or not (undelivered or unacknowledged):
             return 0, 0
@@ -89,7 +89,7 @@ class Intake:
         stream, deadline, last = await self._bus.jetstream(), time.monotonic() + _CATCH_UP_SECONDS, None
         while time.monotonic() < deadline:
             with bus_errors(f"looking at the stream {self._stream}"):
-                state = (await stream.stream_info(self._stream)).state
+                state = (await despite_reload(lambda: stream.stream_info(self._stream))).state
             last = state.last_seq if last is None else last
             if not state.messages or state.first_seq > last:
                 return True

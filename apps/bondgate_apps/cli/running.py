@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from bondgate.bus import BUS
 from bondgate.home import Home, did_you_mean
 from bondgate.locks import holder
+from bondgate.login import BUS
 from bondgate_apps import a2a
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, blocking, duration

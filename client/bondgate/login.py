@@ -1,0 +1,92 @@
+"""Logging in to the bus, and saying why that failed."""
+
+import logging
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Final
+
+import nats.errors
+from nats.aio.client import Client
+
+from bondgate.keys import login_seed
+from bondgate.settings import Settings
+from bondgate_contracts import subjects
+from bondgate_contracts.errors import Unavailable
+from bondgate_contracts.signing import Identity
+
+BUS: Final = "nats"
+_START: Final = "; start it with `bondgate up --detach`, after `bondgate down` if its address has changed"
+
+
+class TurnedAway(Unavailable):
+    """A server took the connection, and then ended the login."""
+
+
+async def log_in(
+    settings: Settings,
+    folder: Path,
+    me: Identity,
+    on_error: Callable[[Exception], None],
+    on_close: Callable[[], Awaitable[None]],
+) -> Client:
+    """nats-py's own reconnection stays off: it buffers what is published meanwhile, and sends it at some later time."""
+    client, causes = Client(), list[Exception]()
+
+    async def note(error: Exception) -> None:
+        causes[:] = [error]
+        on_error(error)
+
+    try:
+        await client.connect(
+            list(settings.urls),
+            name=me.name,
+            nkeys_seed_str=login_seed(me),
+            inbox_prefix=subjects.inbox(me.name),
+            allow_reconnect=False,
+            max_reconnect_attempts=1,  # This also limits the first connection, and 0 would mean no limit.
+            reconnect_time_wait=0,
+            ping_interval=6,
+            error_cb=note,
+            closed_cb=on_close,
+            **_tls_options(settings, folder),
+        )
+        if not client.is_connected:  # nats-py raises nothing when the server hangs up without a word.
+            raise ConnectionResetError
+    except (OSError, nats.errors.Error) as error:
+        cause = causes[0] if causes and isinstance(error, nats.errors.NoServersError) else error
+        with suppress(OSError, nats.errors.Error):
+            await client.close()
+        raise _why_not(cause, settings, me.name) from None
+    return client
+
+
+def _why_not(cause: Exception, settings: Settings, name: str) -> Unavailable:
+    where = ", ".join(settings.urls)
+    if isinstance(cause, ssl.SSLError):
+        said = getattr(cause, "verify_message", None) or cause.reason
+        return Unavailable(BUS, f"TLS with the bus at {where} failed: {said}")
+    if isinstance(cause, ConnectionResetError | BrokenPipeError):
+        return TurnedAway(BUS, f"the bus at {where} hung up on {name}; see its log")
+    if isinstance(cause, OSError | nats.errors.NoServersError):
+        return Unavailable(BUS, f"no bus answers at {where}" + _START * settings.run_bus)
+    advice = "has its key been added there, and the bus reloaded?"
+    return TurnedAway(BUS, f"the bus at {where} turned {name} away ({cause}); {advice}")
+
+
+def _tls_options(settings: Settings, folder: Path) -> dict[str, Any]:
+    """The handshake comes first, so that no server can talk the client out of TLS."""
+    if not settings.uses_tls:
+        return {}
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
+    authority = settings.tls_ca and folder / settings.tls_ca
+    try:
+        return {"tls": ssl.create_default_context(cafile=authority), "tls_handshake_first": True}
+    except OSError as error:
+        raise Unavailable(BUS, f"the CA certificate {authority} cannot be used: {error.strerror}") from None
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """asyncio warns at each close of a TLS connection that nats-py has opened."""
+    return "returning true from eof_received" not in str(record.msg)
