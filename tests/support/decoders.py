@@ -18,6 +18,7 @@ from msgspec.json import encode
 from bondgate.documents import Defaults, Format, read_items
 from bondgate.home import Home, Settings
 from bondgate.keys import load_key, load_public_key, private_pem, public_pem
+from bondgate_apps.mcp import tokens
 from bondgate_contracts import actions, blocks, events, holdings, queries, trail
 from bondgate_contracts.answers import Rejection
 from bondgate_contracts.arguments import canonical_arguments, parse_arguments
@@ -333,6 +334,9 @@ _ARTEFACTS = {
     "public key": Decoder(
         lambda data: load_public_key(_saved(data)), [public_pem(KEYS["signer"].public_key)], public_pem
     ),
+    "token": Decoder(
+        lambda data: tokens.load(_saved(data)), [encode(tokens.Token("0" * 12, "gateway-1", "bot", "s", NOW))]
+    ),
     "private key": Decoder(
         lambda data: load_key(_saved(data), "signer", str).key.private_bytes_raw(),
         [private_pem(KEYS["signer"].key)],
@@ -367,5 +371,4 @@ _MACHINES = {
     "backup": Decoder(bytes, [_archive()], bytes, _unpacked),
 }
 
-GROUPS = {"bus": _BUS, "machines": _MACHINES, "files": _FILES, "documents": _DOCUMENTS, "artefacts": _ARTEFACTS}
-DECODERS = {name: decoder for group in GROUPS.values() for name, decoder in group.items()}
+DECODERS = _BUS | _MACHINES | _FILES | _DOCUMENTS | _ARTEFACTS

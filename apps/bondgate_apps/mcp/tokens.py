@@ -35,7 +35,7 @@ def issue(home: Home, server: str, session: ModelSession) -> tuple[str, Token]:
 
 def look_up(home: Home, secret: str) -> Token | None:
     """Read anew for each request, so that a revocation holds at once."""
-    return _load(_file_of(home, secret))
+    return load(_file_of(home, secret))
 
 
 def issued(home: Home) -> list[Token]:
@@ -55,10 +55,10 @@ def _file_of(home: Home, secret: str) -> Path:
 
 def _by_file(home: Home) -> dict[Path, Token]:
     home.require_exists()
-    return {path: token for path in home.tokens_folder.glob("*.json") if (token := _load(path))}
+    return {path: token for path in home.tokens_folder.glob("*.json") if (token := load(path))}
 
 
-def _load(path: Path) -> Token | None:
+def load(path: Path) -> Token | None:
     try:
         return msgspec.json.decode(path.read_bytes(), type=Token)
     except (OSError, ValueError):
