@@ -10,6 +10,8 @@ QUORUM_MAX: Final = 16
 APPROVALS_MAX: Final = 32
 PRECEDENTS_MAX: Final = 16
 RULE_FILES_MAX: Final = 20
+RULE_REASON_CHARS_MAX: Final = 120
+DECISION_SECONDS_MAX: Final = 4
 FINDINGS_PER_ITEM_MAX: Final = 20
 PAGE_SIZE: Final = 200
 
@@ -40,6 +42,12 @@ FOUND_MAX: Final = 1_000
 EVIDENCE_FILE_BYTES_MAX: Final = 256 * 2**20
 A2A_BODY_BYTES_MAX: Final = 2**20
 DROPS_RECORDED_PER_MINUTE: Final = 600
+
+# The longest item, searched for, takes up to 12 bytes a character once it is percent-encoded.
+FORM_BYTES_MAX: Final = 128 * 2**10
+FORM_FIELDS_MAX: Final = ITEMS_MAX + 10
+WORDS_PER_PAGE_MAX: Final = 40_000
+RECORDS_SHOWN_MAX: Final = 1_000
 
 PENDING_BONDS_MAX: Final = 1_000
 REQUESTS_PER_SECOND: Final = 2_000

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Final
 
 from bondgate_contracts.encoding import sha256
+from bondgate_contracts.limits import RULE_REASON_CHARS_MAX
 from bondgate_contracts.policy import RuleFile
 
 UNNAMED: Final = "custom_rule"
-REASON_CHARS_MAX: Final = 120
 _PACKAGE: Final = re.compile(r"\A((?:[ \t]*(?:#.*)?\n)*+[ \t]*)package[ \t]+[\w.]+[ \t]*(?=#|$)", re.MULTILINE)
 
 
@@ -30,6 +30,10 @@ def module_of(rules: RuleFile) -> str:
 
 def reason_for(said: object, files: Iterable[RuleFile]) -> str:
     """Reasons go into the trail, so one counts only if it is written out in a file, and so quotes no item (G8)."""
-    if isinstance(said, str) and 0 < len(said) <= REASON_CHARS_MAX and any(f'"{said}"' in each.text for each in files):
+    if (
+        isinstance(said, str)
+        and 0 < len(said) <= RULE_REASON_CHARS_MAX
+        and any(f'"{said}"' in each.text for each in files)
+    ):
         return said
     return UNNAMED

@@ -16,12 +16,13 @@ from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 
 from bondgate_contracts.encoding import validated, without_repeats
 from bondgate_contracts.errors import Reason, Refused
-from bondgate_contracts.limits import CONFIG_FILE_BYTES_MAX
+from bondgate_contracts.limits import CONFIG_FILE_BYTES_MAX, NESTING_MAX
 
 T = TypeVar("T")
 
@@ -75,11 +76,11 @@ class Source:
             raise self.fault(str(error), line) from None
 
     def yaml(self) -> Any:
-        parser = YAML(typ="safe", pure=True)
-        parser.Constructor = _BoundedConstructor
         try:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
-                return parser.load(self.data)
+                return _parser().load(self.data)
+        except MaxDepthExceededError as error:
+            raise self.fault(f"nested too deeply; the limit is {NESTING_MAX}", error.problem_mark.line + 1) from None
         except MarkedYAMLError as error:
             cause = str(error.problem or error.context).partition(" with value")[0]
             cause = re.sub(r"(alias|tag|handle|key) ['\"].*", r"\1", cause) if self._holds_items else cause
@@ -127,8 +128,8 @@ class Source:
         if len(self.data) > CONFIG_FILE_BYTES_MAX:
             return None
         try:
-            node, line = YAML(typ="safe", pure=True).compose(self.data), None
-        except (YAMLError, RecursionError):
+            node, line = _parser().compose(self.data), None
+        except YAMLError:
             return None
         for key, index in re.findall(r"\.([^.\[]+)|\[(\d{1,9})\]", path):
             if isinstance(node, SequenceNode) and index and int(index) < len(node.value):
@@ -154,6 +155,12 @@ class _BoundedConstructor(SafeConstructor):
         if size(node) > node.end_mark.index + CONFIG_FILE_BYTES_MAX:
             raise MarkedYAMLError(problem=f"its aliases add more than {CONFIG_FILE_BYTES_MAX:,} characters")
         return super().construct_document(node)
+
+
+def _parser() -> YAML:
+    parser = YAML(typ="safe", pure=True)
+    parser.Constructor, parser.max_depth = _BoundedConstructor, NESTING_MAX
+    return parser
 
 
 def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:

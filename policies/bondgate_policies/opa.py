@@ -1,14 +1,11 @@
 """A private, locked-down OPA server: a Unix socket, one allowed request, and rules known by their digest."""
 
 import asyncio
-import json
 import os
-import re
 import shutil
 import tempfile
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
-from collections.abc import Iterable, Mapping
-from importlib.resources import files
+from asyncio.subprocess import DEVNULL, Process
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Final, Self
 
@@ -17,11 +14,12 @@ import msgspec
 
 from bondgate_contracts.encoding import digest
 from bondgate_contracts.errors import Reason, Refused, Unavailable
+from bondgate_contracts.limits import DECISION_SECONDS_MAX
 from bondgate_contracts.policy import RuleFile
 from bondgate_policies import children, custom_rules
+from bondgate_policies.bundles import built_in_modules, checked_bundle
 from bondgate_policies.pooling import Decision, NoDecision, Pool
 
-DECISION_SECONDS_MAX: Final = 4
 START_SECONDS_MAX: Final = 20
 _BODY_BYTES_MAX: Final = 32 * 2**20
 # OPA's heap is a few megabytes, so by default it would collect several times in each decision.
@@ -43,11 +41,6 @@ class _Answer(msgspec.Struct):
 
     result: Decision
     provenance: _Provenance
-
-
-def built_in_modules() -> dict[str, str]:
-    folder = files("bondgate_policies") / "rego"
-    return {name: (folder / name).read_text() for name in ("items.rego", "authz.rego")}
 
 
 class Opa:
@@ -130,7 +123,7 @@ class Opa:
     async def _try_module(self, name: str, text: str) -> None:
         with tempfile.TemporaryDirectory(prefix="bondgate-opa-") as folder:
             try:
-                await self._checked_bundle(Path(folder), self._modules | {name: text})
+                await checked_bundle(self._program, self.name, Path(folder), self._modules | {name: text})
             except Refused as refusal:
                 self._faulty[name] = str(refusal)
                 return
@@ -139,17 +132,9 @@ class Opa:
         self._modules[name] = text
         await self.close()
 
-    async def _checked_bundle(self, folder: Path, modules: Mapping[str, str]) -> Path:
-        (bundle := folder / "bundle").mkdir()
-        for name, text in modules.items():
-            (bundle / name).write_bytes(text.encode())
-        (bundle / ".manifest").write_text(json.dumps({"revision": digest(modules)}))
-        await self._require_deterministic(bundle)
-        return bundle
-
     async def _start(self) -> httpx.AsyncClient:
         self._folder = folder = Path(tempfile.mkdtemp(prefix="bondgate-opa-"))
-        bundle, socket = await self._checked_bundle(folder, self._modules), folder / "socket"
+        bundle, socket = await checked_bundle(self._program, self.name, folder, self._modules), folder / "socket"
         self._revision = digest(self._modules)
         self._process = await children.start(
             self._server_command(bundle, socket), env={**_GO_SETTINGS, **os.environ}, stdout=DEVNULL, stderr=DEVNULL
@@ -170,29 +155,6 @@ class Opa:
             *("--set", f"server.decoding.gzip.max_length={_BODY_BYTES_MAX}"),
             *("--skip-version-check", "--log-level", "error", "--shutdown-grace-period", "1"),
         ]
-
-    async def _require_deterministic(self, bundle: Path) -> None:
-        """`opa run` cannot be denied the network or the clock, so the rules are checked for them beforehand."""
-        status, output = await self._run("capabilities", "--current")
-        if status:
-            raise Unavailable(self.name, f"{self._program} is not a working OPA")
-        capabilities = json.loads(output)
-        capabilities["builtins"] = [each for each in capabilities["builtins"] if not each.get("nondeterministic")]
-        allowed = bundle.with_name("capabilities.json")
-        allowed.write_text(json.dumps(capabilities | {"allow_net": []}))
-        status, output = await self._run("check", "--capabilities", allowed, "--bundle", bundle)
-        if status:
-            raise Refused(
-                Reason.INVALID_POLICY,
-                " ".join(
-                    re.sub(rf"(?:load error: )?(?:bundle )?{re.escape(str(bundle))}(?:/|: )?", "", output).split()
-                ),
-            )
-
-    async def _run(self, *arguments: str | Path) -> tuple[int | None, str]:
-        process = await children.start([self._program, *arguments], stdout=PIPE, stderr=STDOUT)
-        output, _ = await process.communicate()
-        return process.returncode, output.decode(errors="replace")
 
 
 async def _is_healthy(http: httpx.AsyncClient) -> bool:

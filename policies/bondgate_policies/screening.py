@@ -1,15 +1,16 @@
 """One policy run over a list of items: the detectors, then a single question to OPA."""
 
 import asyncio
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Final
 
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.items import Finding, Item, Verdict
 from bondgate_contracts.policy import DetectRules, Policy, RuleFile, require_acceptable
-from bondgate_policies.custom_rules import package_of, reason_for
-from bondgate_policies.detectors import FAILED, detect
+from bondgate_policies.custom_rules import reason_for
+from bondgate_policies.detectors import detect
 from bondgate_policies.opa import Opa
+from bondgate_policies.rule_input import ItemFacts, PolicyFacts
 
 # For less text than this, handing the detectors to a thread costs more than they take.
 _CHARS_WORTH_A_THREAD: Final = 50_000
@@ -31,10 +32,10 @@ async def screen(
     await opa.include(custom)
     findings = await _detect_all(items, modes)
     described = [
-        _describe(item, findings[position], reviewed is None or position in reviewed, position in recalled)
-        for position, item in enumerate(items)
+        ItemFacts.of(item, findings[at], reviewed=reviewed is None or at in reviewed, recalled=at in recalled)
+        for at, item in enumerate(items)
     ]
-    decision = await opa.decide(_rules_of(policy, modes, custom), described)
+    decision = await opa.decide(PolicyFacts.of(policy, modes, custom), described)
     reasons: dict[int, set[str]] = {position: set() for position in range(len(items))}
     for position, reason in [*decision.denials, *((at, reason_for(said, custom)) for at, said in decision.custom)]:
         reasons.setdefault(position, set()).add(reason)
@@ -59,36 +60,3 @@ async def _detect_all(items: Sequence[Item], modes: DetectRules) -> list[list[Fi
         return [detect(item.text, modes) for item in items]
 
     return await asyncio.to_thread(run) if sum(len(item.text) for item in items) > _CHARS_WORTH_A_THREAD else run()
-
-
-def _rules_of(policy: Policy, modes: DetectRules, custom: Sequence[RuleFile]) -> dict[str, object]:
-    return {
-        "policy_id": policy.policy_id,
-        "audience": policy.audience,
-        "purpose": policy.purpose,
-        "topics": policy.context.topics,
-        "kinds": policy.context.kinds,
-        "required_labels": _comparable(policy.required_labels),
-        "denied_labels": _comparable(policy.context.denied_labels),
-        "max_item_chars": policy.context.max_item_chars,
-        "detect": modes,
-        "custom": [package_of(each) for each in custom],
-    }
-
-
-def _describe(item: Item, findings: list[Finding], reviewed: bool, recalled: bool) -> dict[str, object]:
-    return {
-        "id": item.id,
-        "kind": item.kind,
-        "topic": item.topic,
-        "labels": _comparable(item.labels),
-        "text": item.text,
-        "reviewed": reviewed,
-        "recalled": recalled,
-        "detected": sorted({finding.detector for finding in findings}),
-        "failed": [finding.detector for finding in findings if finding.kind == FAILED],
-    }
-
-
-def _comparable(labels: Iterable[str]) -> list[str]:
-    return [label.strip().casefold() for label in labels]

@@ -51,6 +51,10 @@ async def test_a_receivers_local_rule_refuses_the_whole_capsule(people, live):
         ('deny contains "x" if http.send({"url": input.item.text, "method": "get"})', "extra.rego:2: .*http.send"),
         ('deny contains "x" if time.now_ns() > 0', "time.now_ns"),
         ('deny contains "x" if {', "extra.rego:2"),
+        ('deny contains "x" if contains(input.item.txt, "a")', 'extra.rego:2: .*input.item.txt.* want .*"text"'),
+        ('deny contains "x" if { mode := input.policy.detect; mode.secret == "off" }', 'want .*"secrets"'),
+        ('deny contains "x" if input.text == "a"', r'want \(one of\): \["item" "policy"\]'),
+        ('deny contains "x" if startswith(input.item.labels, "a")', "extra.rego:2: .*invalid argument"),
         ("allow := true", "no rule of the form"),
     ],
 )
@@ -58,6 +62,23 @@ def test_rules_are_checked_at_load(tmp_path, rule, message):
     ran = cli("policy", "check", with_rules(tmp_path, f"package extra\n{rule}"), "--json")
     assert ran.failure == (2, "invalid_policy")
     assert re.search(message, ran.json["message"])
+
+
+async def test_every_documented_field_reaches_a_rule(opa, tmp_path):
+    rules = """package extra
+    deny contains "all_there" if {
+        [input.item.id, input.item.kind, input.item.labels] == ["a", "fact", ["technical"]]
+        [input.item.reviewed, input.item.recalled, input.item.detected, input.item.failed] == [true, false, [], []]
+        count(input.item.text) < input.policy.max_item_chars
+        input.item.topic in input.policy.topics
+        input.item.kind in input.policy.kinds
+        input.item.labels == input.policy.required_labels
+        "private" in input.policy.denied_labels
+        [input.policy.policy_id, input.policy.audience, input.policy.detect.secrets] == ["ruled", "agents", "deny"]
+        input.policy.purpose != ""
+    }"""
+    (verdict,) = await screen(opa, load_policy(with_rules(tmp_path, rules)), [item("a")])
+    assert verdict.reasons == ["all_there"]
 
 
 async def test_a_rule_can_only_deny_and_its_reason_quotes_no_item(opa, tmp_path):

@@ -111,6 +111,7 @@ def test_standard_input_is_known_by_its_start(name):
         ("a.json", '[{"text": "x", "text": "y"}]', "invalid_candidate", "`text` is repeated"),
         ("a.json", '[{"text": "\\ud800"}]', "invalid_candidate", "lone surrogate"),
         ("a.json", "[" * 100_000, "invalid_candidate", "nested too deeply"),
+        ("a.yaml", "[" * 20_000, "invalid_candidate", "line 1: nested too deeply; the limit is 64"),
         ("a.json", "[]", "invalid_candidate", "no items"),
         ("a.yaml", "- text: x\n- txet: y\n", "invalid_candidate", "line 2.*did you mean `text`"),
         ("a.yaml", "- text: x\n  kind: rumour\n", "invalid_candidate", r"line 2: \[0\].kind"),

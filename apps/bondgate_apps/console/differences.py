@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Final, Literal, NamedTuple
 
-WORDS_PER_PAGE_MAX: Final = 40_000
+from bondgate_contracts.limits import WORDS_PER_PAGE_MAX
+
 CONTEXT_WORDS: Final = 12
 
 # A word takes the space after it: one before it, struck through, would read as a minus sign.

@@ -9,13 +9,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bondgate_apps.console.access import Access, Session, same_secret
-from bondgate_contracts.limits import ITEMS_MAX
+from bondgate_contracts.limits import FORM_BYTES_MAX, FORM_FIELDS_MAX
 
 Form = ImmutableMultiDict[str, str]
 
-# The longest item, searched for, takes up to 12 bytes a character once it is percent-encoded.
-FORM_BYTES_MAX: Final = 128 * 2**10
-FORM_FIELDS_MAX: Final = ITEMS_MAX + 10
 
 HEADERS: Final = {
     "Content-Security-Policy": (

@@ -6,10 +6,10 @@ from starlette.responses import Response
 
 from bondgate_apps.console.visit import Visit
 from bondgate_contracts.errors import Reason, Refused
+from bondgate_contracts.limits import RECORDS_SHOWN_MAX
 from bondgate_contracts.status import State
 
 BONDS_PER_PAGE: Final = 100
-RECORDS_SHOWN_MAX: Final = 1_000
 
 
 async def bonds(visit: Visit) -> Response:
