@@ -2,8 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -12,18 +10,13 @@ from platformdirs import user_data_path
 from bondgate.followed import Followed
 from bondgate.keys import Passphrase, load_key, passphrase_from_environment
 from bondgate.settings import Settings
+from bondgate.suggestions import did_you_mean
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy, RuleFile
 from bondgate_contracts.signing import Identity
 from bondgate_contracts.trust import Participant, Role, Trust, TrustFile
 from bondgate_policies.files import load_yaml
 from bondgate_policies.policy_files import load_policies, load_rules, policy_paths
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    names = sorted(known)
-    near = get_close_matches(word, names, n=1)
-    return f"did you mean {near[0]}?" if near else f"known: {', '.join(names[:10]) or 'none'}"
 
 
 class Home:

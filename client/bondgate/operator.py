@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Literal
 
 from bondgate.client import bond_prefix
-from bondgate.home import did_you_mean
 from bondgate.likeness import EarlierItem, counterparts
+from bondgate.suggestions import did_you_mean
 from bondgate.tracking import TrackingCalls, with_recalls
 from bondgate_contracts.answers import Approval, Rejection
 from bondgate_contracts.candidate import Manifest, verify_candidate

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Final
 
 from bondgate.client import bond_prefix, digest_prefix
-from bondgate.home import did_you_mean
+from bondgate.suggestions import did_you_mean
 from bondgate.tracking import TrackingCalls
 from bondgate_contracts import holdings, limits
 from bondgate_contracts.encoding import Record, validated

@@ -14,9 +14,11 @@ import msgspec
 
 from bondgate.client import bond_prefix
 from bondgate.keys import write_private
+from bondgate.suggestions import unknown_bond
 from bondgate_contracts.capsule import Capsule, Envelope, verify_envelope
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.limits import PAGE_SIZE
 from bondgate_contracts.policy import Policy, require_readable
 from bondgate_contracts.queries import Context, LiveBond
 
@@ -151,7 +153,8 @@ class ShelfReader:
 def _named(db: sqlite3.Connection, prefix: str) -> str:
     found = db.execute("SELECT id FROM bonds WHERE id >= ? AND id < ? LIMIT 2", [prefix, f"{prefix}~"]).fetchall()
     if not found:
-        raise Refused(Reason.UNKNOWN_BOND, f"the store has no bond with an id like {prefix}")
+        newest = db.execute("SELECT id FROM bonds ORDER BY rowid DESC LIMIT ?", [PAGE_SIZE])
+        raise unknown_bond(prefix, (row[0] for row in newest))
     if len(found) > 1:
         raise Refused(Reason.AMBIGUOUS_ID, f"more than one bond starts with {prefix}; give more of the id")
     return str(found[0][0])

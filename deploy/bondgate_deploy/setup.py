@@ -12,8 +12,9 @@ from typing import Any, Final
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from bondgate.home import Home, did_you_mean
+from bondgate.home import Home
 from bondgate.keys import load_public_key, login_of, save_key, write_private
+from bondgate.suggestions import did_you_mean
 from bondgate_contracts.encoding import validated
 from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.policy import Policy

@@ -12,6 +12,7 @@ from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.trust import Role
 from bondgate_deploy.editing import changing, copy_file, file_errors
 from bondgate_deploy.joining import authority_of, merged_trust, write_shared
+from bondgate_deploy.running import run_state
 
 _PASSED_ON: Final = (
     "revocation_max_age",
@@ -33,6 +34,8 @@ def split(home: Home, names: list[str], target: Home) -> None:
     for name in (home.participant(each).name for each in names):
         if not (home.key_file(name).exists() or target.key_file(name).exists()):
             raise Refused(Reason.INVALID_INPUT, f"the key of {name} is in neither home")
+    if (state := run_state(home)) and (busy := [name for name in names if name in state.pids]):
+        raise Refused(Reason.ALREADY_EXISTS, f"`up` is running {', '.join(busy)}; run `bondgate down` first")
     for path in (each for name in names for each in _private_files(home, name)):
         if (new := target.path / path.relative_to(home.path)).exists() and new.read_bytes() != path.read_bytes():
             raise Refused(Reason.ALREADY_EXISTS, f"{new} exists, and differs from {path}; remove the older one")

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from bondgate_apps.cli import waiting
 from bondgate_apps.cli.catalog import PANELS
 from bondgate_apps.launch import bondgate_command
 from bondgate_contracts.encoding import digest
@@ -87,6 +88,48 @@ async def test_mistakes_get_their_code_and_a_hint(people, live):
         assert ran.failure == failure, arguments
         assert hint in ran.json["message"]
     assert live.json("reject", bond, "--reason", "No", *OPERATOR).ok.json["state"] == "rejected"
+
+
+def slipped(bond, at):
+    return bond[:at] + ("1" if bond[at] == "0" else "0") + bond[at + 1 :]
+
+
+async def test_a_mistyped_bond_id_gets_its_near_match(people, live):
+    bond = await people.live()
+    for typed in (slipped(bond, 2)[:8], slipped(bond, 2), slipped(bond, 30)):
+        for command, *who in (("status",), ("show",), ("read", "--as", "gateway-1"), ("revoke", "--as", "service-1")):
+            ran = live.json(command, typed, *who)
+            assert (ran.failure, ran.json["message"][-50:]) == ((1, "unknown_bond"), f"did you mean {bond}?")
+    assert (await people.service.status(bond)).state == "live"
+
+
+async def test_g2_no_near_match_names_a_bond_that_the_asker_could_not_list(people, live):
+    bond = await people.live()
+    await people.operator.revoke(bond)
+    for typed in (slipped(bond, 2)[:8], slipped(bond, 30)):
+        for command, who in (("status", "service-2"), ("revoke", "service-2"), ("read", "gateway-1")):
+            ran = live.json(command, typed, "--as", who)
+            assert (ran.failure, "did you mean" in ran.json["message"]) == ((1, "unknown_bond"), False)
+
+
+async def test_a_long_wait_says_what_it_waits_for(people, live, action_policy, monkeypatch):
+    monkeypatch.setattr(waiting, "QUIET_SECONDS", 0.1)
+    late = live.json("status", await people.submit(), "--wait", "1.5")
+    assert late.failure == (3, "timeout")
+    assert late.err.count("s more: the bond is still pending, waiting on operator.") == 1
+    policy_id = await action_policy(require_approval_by=["operator-1"])
+    ask = ("restart", "--policy-id", policy_id, "--agent", "bot", "--approved-by", "me", "--as", "gateway-1")
+    late = live.json("authorize", *ask, "--wait", "1.5")
+    (request,) = [each for each in await people.operator.pending_actions() if each.policy_id == policy_id]
+    assert (late.failure, late.err.count(request.request_id)) == ((1, "approval_pending"), 1)
+
+
+def test_a_wait_for_the_bus_says_so(home, monkeypatch):
+    monkeypatch.setattr(waiting, "QUIET_SECONDS", 0.1)
+    for command, cause in ((["health"], "not ready yet: nats"), (["deploy", "provision"], "no bus answers")):
+        late = cli(*command, "--wait", "1.5", "--home", home.path, "--json")
+        assert (late.code, late.err.count(f"s more: {cause}")) == (3, 1)
+        assert cli(*command, "--home", home.path, "--json").err == ""
 
 
 async def test_force_revokes_an_unknown_id(live):

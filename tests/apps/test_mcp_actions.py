@@ -141,11 +141,27 @@ async def test_http_under_tls(live, tmp_path):
             assert "context_read" in await names(model)
 
 
-async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy, tmp_path):
-    server, repository = (
-        environment_with(tmp_path / "venv", "mcp-server-git") / "mcp-server-git",
-        tmp_path / "repository",
-    )
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    return environment_with(tmp_path_factory.mktemp("git") / "venv", "mcp-server-git") / "mcp-server-git"
+
+
+@asynccontextmanager
+async def guarded_over_stdio(live, *guard):
+    async with live.mcp("--agent", "bot", *guard) as model:
+        yield model
+
+
+@asynccontextmanager
+async def guarded_over_http(live, *guard):
+    with serving("mcp", "--listen", "127.0.0.1:0", "--home", live.home.path, *guard) as url:
+        async with over_http(url, live.json("token", "issue", "bot").ok.json["token"]) as model:
+            yield model
+
+
+@pytest.mark.parametrize("guarded", [guarded_over_stdio, guarded_over_http])
+async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy, tmp_path, server, guarded):
+    repository, store = tmp_path / "repository", live.home.store_file("authorizer")
     run("git", "init", repository)
     run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "--allow-empty", "-m", "Start", cwd=repository)
     policy_id = await action_policy(
@@ -159,7 +175,7 @@ async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy,
     def has_branch():
         return "fix" in run("git", "branch", cwd=repository)
 
-    async with live.mcp("--agent", "bot", "--guard", policy_id, "--", server) as model:
+    async with guarded(live, "--guard", policy_id, "--", server) as model:
         assert await names(model) == {"context_list", "context_read", "git_status", "git_create_branch"}
         assert "nothing to commit" in (await model.call_tool("git_status", here)).content[0].text
         assert await call(model, "git_reset", **here) == "denied_by_policy"
@@ -170,6 +186,11 @@ async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy,
         await people.operator.approve_action(request.request_id)
         async with live.stopped("authorizer"):
             assert await call(model, "git_create_branch", **branch) == "unavailable"
+        store.rename(tmp_path / "away")
+        try:
+            assert await call(model, "git_create_branch", **branch) == "store_invalid"
+        finally:
+            (tmp_path / "away").rename(store)
         assert not has_branch()
         assert not (await model.call_tool("git_create_branch", branch)).is_error
         assert has_branch()

@@ -104,6 +104,34 @@ async def test_g5_a_receiver_joins_over_tls_and_stops_when_its_link_is_cut(home,
         assert "TLS with the bus" in theirs("read", other).json["message"]
 
 
+async def test_an_operator_with_a_passphrase_joins_under_the_users_own_certificates(home, tmp_path, monkeypatch):
+    ours, theirs, invitation, card = at(home.path), at(tmp_path / "theirs"), tmp_path / "invitation", tmp_path / "card"
+    certificates.make_authority(tmp_path)
+    certificates.make_server(tmp_path, ["127.0.0.1"])
+    own = ("--tls-cert", tmp_path / certificates.SERVER_CERT, "--tls-ca", tmp_path / certificates.CA_CERT)
+    opening = ("deploy", "tls", f"tls://127.0.0.1:{free_ports(1)[0]}", *own)
+    assert "go together" in ours(*opening).json["message"]
+    assert "cannot be used" in ours(*opening, "--tls-key", tmp_path / certificates.CA_KEY).json["message"]
+    ours(*opening, "--tls-key", tmp_path / certificates.SERVER_KEY).ok
+    assert not (home.tls_folder / certificates.CA_KEY).exists()
+
+    monkeypatch.setenv("BONDGATE_PASSPHRASE", word())
+    assert "only an operator's key" in ours("add", "service", "locked", "--passphrase").json["message"]
+    ours("add", "operator", "near", "--passphrase").ok
+    ours("invite", "operator", "far", "--out", invitation).ok
+    theirs("join", invitation, "--passphrase", "--out", card).ok
+    ours("add", "operator", "far", "--public-key", card).ok
+    with up(home.path):
+        async with aclosing(People(Home(home.path))) as people:
+            for run, name in ((ours, "near"), (theirs, "far")):
+                approving = ("approve", bond := await people.submit(), "--all", "--as", name)
+                with monkeypatch.context() as other:
+                    other.setenv("BONDGATE_PASSPHRASE", word())
+                    assert "not the passphrase" in run(*approving).json["message"]
+                run(*approving).ok
+                assert (await people.service.wait(bond)).state == "live"
+
+
 def test_off_loopback_the_bus_needs_tls(home, tmp_path):
     for options in (["--url", "nats://bus.example:4222"], ["--listen", "0.0.0.0"]):
         ran = at(home.path)("deploy", "render", "--out", tmp_path / "bus", *options)
@@ -130,6 +158,9 @@ async def test_tenants_on_someone_elses_bus_see_nothing_of_each_other(home, tmp_
         try:
             await eventually(lambda: at(home.path)("health").json["parts"]["nats"]["ready"])
             assert "deploy render" in at(home.path)("add", "operator", "late").ok.err
+            cli("keygen", tmp_path / "issuer").ok
+            outside = ("issuer", "outside", "--public-key", tmp_path / "issuer" / "issuer.pub.pem")
+            assert "deploy render" not in at(home.path)("add", *outside).ok.err
             assert "turned late away" in at(home.path)("pending", "--as", "late").json["message"]
             assert "has no key of signer" in cli("worker", "signer", "--home", home.path).err
             for each in (home, other):
@@ -254,12 +285,13 @@ async def test_a_removed_participant_counts_for_nothing_and_its_records_still_ve
     assert (await ours.operator.wait(bond)).state == "live"
     assert run("remove", "receiver-1").failure == run("remove", "signer").failure == (2, "invalid_input")
     shutil.copytree(running, tmp_path / "stale", ignore=shutil.ignore_patterns("state"))
-    run("remove", "leaver").ok
+    *_, key = run("remove", "leaver").ok.err.split()
     await eventually(lambda: "turned leaver away" in at(tmp_path / "stale")("pending", "--as", "leaver").out)
     with fails("expired", "a key that the bond needs"):
         await ours.gateway.read(bond)
     assert bond not in [each.bond_id for each in await ours.gateway.bonds()]
     assert (await ours.operator.status(bond)).state == "expired"
+    assert run("revoke", "--key", key, "--as", "operator-1").ok.json["unconfirmed"] == []
     run("audit", "verify").ok
 
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from bondgate_deploy import installers, programs
+from support.commands import cli
 from support.samples import fails
 
 
@@ -25,3 +26,10 @@ def test_when_no_source_has_it_one_message_says_what_to_install(tmp_path, monkey
     monkeypatch.setattr(installers, "SOURCES", installers.SOURCES[1:])
     with fails("unavailable", "install opa 1.0 or later on PATH, or set BONDGATE_OPA.*no apt-get"):
         programs.find(programs.OPA, print)
+
+
+def test_install_opa_leaves_a_working_copy(tmp_path, opa_program):
+    folder = tmp_path / "my tools"
+    assert cli("install-opa", "--directory", folder).ok.out == f"{folder / 'opa'}\n"
+    assert cli("install-opa", "--directory", folder, "--json").ok.json == {"path": str(folder / "opa")}
+    assert programs.OPA.version_of(folder / "opa") == programs.OPA.version_of(opa_program)

@@ -67,7 +67,9 @@ async def test_up_follows_the_home_restarts_what_dies_and_leaves_nothing(tmp_pat
         parts = process("up", "--detach", "--home", home.path, "--json").ok.json["parts"]
         assert {"nats", "signer", "opa-receiver-1"} <= set(parts)
         assert run("up", "--detach").ok.json["parts"] == parts
-        assert process("worker", "reviewer", "--home", home.path).code == 1
+        assert process("worker", "reviewer", "--home", home.path, "--json").failure == (1, "already_exists")
+        busy = run("deploy", "split", "signer", "--out", tmp_path / "apart")
+        assert (busy.failure, "`up` is running signer" in busy.json["message"]) == ((1, "already_exists"), True)
         run("policy", "add", write_policy(tmp_path, audience="vendor")).ok
         run("add", "receiver", "theirs", "--audience", "vendor").ok
         run("add", "gateway", "their-gateway", "--receiver", "theirs").ok

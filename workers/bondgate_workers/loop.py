@@ -113,6 +113,7 @@ class Loop:
     async def _tick(self) -> None:
         self.desk.forget_old()
         self._losses.notify()  # nats-py does not tell of a loss that comes while it has something to send.
+        self.worker.take_up_rotated_key()
         await self.worker.tick()
 
     async def _follow(self, message: Msg) -> None:

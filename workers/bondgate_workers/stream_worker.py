@@ -2,7 +2,6 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import Final, Generic, TypeVar
 
 from bondgate_contracts import subjects
@@ -15,6 +14,7 @@ from bondgate_workers.worker import Site, Worker
 M = TypeVar("M", bound=StreamMessage)
 
 _BOND_ID_LENGTH: Final = 36
+_ALL_OR_OWN: Final = "? OR service = ?"
 
 
 class StreamWorker(Worker, ABC, Generic[M]):
@@ -51,21 +51,21 @@ class StreamWorker(Worker, ABC, Generic[M]):
         if len(prefix) == _BOND_ID_LENGTH and (service := await self._service_of(prefix)):
             return _permitted(prefix, service, asker)
         await self.catch_up()
-        with suppress(Refused):
-            return await self._look_up(asker, prefix)
+        if bond_id := await self._look_up(asker, prefix):
+            return bond_id
         is_sure = all(await asyncio.gather(*(intake.holds_nothing_older() for intake in self.intakes)))
-        try:
-            return await self._look_up(asker, prefix)
-        except Refused as refusal:
-            if refusal.reason is Reason.UNKNOWN_BOND and not is_sure:
-                raise Unavailable(self.name, f"{self.name} is still catching up; try again") from None
-            raise
+        if bond_id := await self._look_up(asker, prefix):
+            return bond_id
+        if not is_sure:
+            raise Unavailable(self.name, f"{self.name} is still catching up; try again")
+        async with self.store.transaction() as transaction:
+            raise await transaction.unknown_bond(prefix, _ALL_OR_OWN, asker.role is Role.OPERATOR, asker.name)
 
-    async def _look_up(self, asker: Participant, prefix: str) -> str:
+    async def _look_up(self, asker: Participant, prefix: str) -> str | None:
         sees_all = len(prefix) == _BOND_ID_LENGTH or asker.role is Role.OPERATOR
         async with self.store.transaction() as transaction:
-            bond_id = await transaction.bond_starting(prefix, "? OR service = ?", sees_all, asker.name)
-        return _permitted(bond_id, await self._service_of(bond_id), asker)
+            bond_id = await transaction.bond_starting(prefix, _ALL_OR_OWN, sees_all, asker.name)
+        return bond_id and _permitted(bond_id, await self._service_of(bond_id), asker)
 
     async def _service_of(self, bond_id: str) -> str | None:
         async with self.store.transaction() as transaction:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from bondgate.suggestions import unknown_bond
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.events import AnyFact
+from bondgate_contracts.limits import PAGE_SIZE
 from bondgate_contracts.signing import StreamMessage
 from bondgate_workers.database import Link, store_fault
 
@@ -50,17 +52,22 @@ class Transaction:
         """Run a statement that removes item text. The store then clears it from the write-ahead log too."""
         self.erases_text |= await self.run(sql, *parameters) > 0
 
-    async def bond_starting(self, prefix: str, condition: str = "1", *parameters: object) -> str:
+    async def bond_starting(self, prefix: str, condition: str = "1", *parameters: object) -> str | None:
         """The one id in the table `bonds` that starts with `prefix`, among the rows that meet `condition`."""
         found = await self.column(
             f"SELECT id FROM bonds WHERE id >= ? AND id < ? AND ({condition}) LIMIT 2",
             *(prefix, prefix + "~", *parameters),
         )
-        if not found:
-            raise Refused(Reason.UNKNOWN_BOND, f"no bond with an id like {prefix} is known here")
         if len(found) > 1:
             raise Refused(Reason.AMBIGUOUS_ID, f"more than one bond starts with {prefix}; give more of the id")
-        return str(found[0])
+        return next(iter(found), None)
+
+    async def unknown_bond(self, prefix: str, condition: str, *parameters: object) -> Refused:
+        """Suggests one of the newest bonds that meet `condition`, which says whose ids the asker may learn."""
+        newest = "SELECT * FROM bonds ORDER BY rowid DESC LIMIT ?"
+        return unknown_bond(
+            prefix, await self.column(f"SELECT id FROM ({newest}) WHERE {condition}", PAGE_SIZE, *parameters)
+        )
 
     def decode(self, data: bytes, expected: type[T]) -> T:
         try:

@@ -84,10 +84,13 @@ class Worker:
         log.extend(entries)
         self.revocations = log
 
+    def take_up_rotated_key(self) -> None:
+        """A key whose file is gone is still held in memory."""
+        with suppress(BondgateError):
+            self._identity = self.home.identity(self.name)
+
     async def tick(self) -> None:
         """Runs every second."""
-        with suppress(BondgateError):  # A rotated key is taken up. One that is gone is still held in memory.
-            self._identity = self.home.identity(self.name)
         await self.store.tidy()
 
     async def require_ready(self) -> None:

@@ -1,5 +1,6 @@
 """Commands for actions and their policies."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 from bondgate.documents import open_document
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, acting, blocking, duration
 from bondgate_apps.cli.output import note, present, print_json, say, table
+from bondgate_apps.cli.waiting import Wait
 from bondgate_contracts.actions import ActionPolicy
 from bondgate_contracts.arguments import parse_arguments
 from bondgate_contracts.blocks import AuthorizationBlock
@@ -96,7 +98,8 @@ async def authorize(
     Example: bondgate authorize restart --policy-id ops --agent bot --approved-by on-call --args '{"host": "db1"}'
     """
     async with acting(home, name, Role.GATEWAY) as gate:
-        block = await gate.authorize(
+        ask = partial(
+            gate.authorize,
             action,
             policy_id=policy_id,
             approved_by=approved_by,
@@ -104,7 +107,9 @@ async def authorize(
             arguments=parse_arguments(arguments),
             ttl_seconds=ttl,
             session=session or False,
-            wait=wait,
+        )
+        block = await Wait(wait).until(
+            lambda seconds: ask(wait=seconds), lambda error: error.reason is Reason.APPROVAL_PENDING
         )
     print_json({"authorization_block": block}, indent=None if as_json else 2)
     if not as_json:

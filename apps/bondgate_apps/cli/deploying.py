@@ -1,7 +1,5 @@
 """Commands for a bus that other machines reach, and for backups."""
 
-import asyncio
-import time
 from contextlib import aclosing
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +9,7 @@ import typer
 from bondgate.home import Home
 from bondgate_apps.cli.options import HomeOption, JsonOption, OutOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, say, when
-from bondgate_contracts.errors import Unavailable
+from bondgate_apps.cli.waiting import Wait, is_unavailable
 from bondgate_deploy import backups, rendering, restoring, splitting, topology
 from bondgate_deploy.rendering import OwnCertificates
 
@@ -82,17 +80,12 @@ async def provision(
 
     Example: bondgate deploy provision --wait 60
     """
-    place, deadline = Home(home), time.monotonic() + wait
+    place = Home(home)
     copies = replicas or len(place.settings.urls)
     async with aclosing(topology.admin_bus(place)) as admin:
-        while True:
-            try:
-                await topology.provision(admin, place.settings, place.trust(), copies)
-                break
-            except Unavailable:
-                if time.monotonic() >= deadline:
-                    raise
-                await asyncio.sleep(0.25)
+        await Wait(wait).until(
+            lambda _: topology.provision(admin, place.settings, place.trust(), copies), is_unavailable
+        )
     present({"replicas": copies}, as_json, lambda _: say(f"The streams are there, with {copies} replica(s) each."))
 
 
@@ -108,7 +101,7 @@ def split(
     """
     splitting.split(Home(home), names, target := Home(out))
     present({"home": str(target.path)}, as_json, lambda _: say(f"The home of {', '.join(names)} is {target.path}."))
-    note(f"Run {', '.join(names)} with --home {target.path} from now on. Restart an `up` that runs here.")
+    note(f"Run {', '.join(names)} with --home {target.path} from now on.")
 
 
 def backup(out: OutOption, home: HomeOption = None, as_json: JsonOption = False) -> None:

@@ -12,10 +12,10 @@ import typer
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.documents import open_document
-from bondgate.home import did_you_mean
 from bondgate.keys import load_key, load_public_key, public_pem, save_key, write_private
+from bondgate.suggestions import did_you_mean
 from bondgate_apps.cli.options import JsonOption, OutOption, blocking
-from bondgate_apps.cli.output import note, print_json, save_json
+from bondgate_apps.cli.output import note, present, print_json, save_json
 from bondgate_apps.cli.policies import own_opa
 from bondgate_contracts.capsule import Envelope, seal
 from bondgate_contracts.encoding import digest
@@ -158,6 +158,7 @@ def schema(
 
 def install_opa(
     directory: Annotated[Path, typer.Option(metavar="DIR", help="Where to put it.")] = Path(".runtime/opa"),
+    as_json: JsonOption = False,
 ) -> None:
     """Put a copy of OPA in a folder, and print its path. No command needs this; old scripts may.
 
@@ -168,7 +169,7 @@ def install_opa(
     _make_folder(directory)
     if not programs.OPA.version_of(target := directory.absolute() / "opa"):
         shutil.copy(programs.find(programs.OPA, note).path, target)
-    print(target)
+    present({"path": str(target)}, as_json, lambda _: print(target))
 
 
 def policy_in(path: Path, dialect: Dialect | None) -> Policy:

@@ -64,7 +64,7 @@ async def add(
         effect = ""
     result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
     present(result, as_json, lambda _: say(f"Added the {role} {name}. {effect}".rstrip()))
-    remind_of_others(place, name)
+    remind_of_others(place, name, has_login=bool(added.logins))
 
 
 def remove(name: NameArgument, home: HomeOption = None, as_json: JsonOption = False) -> None:
@@ -77,7 +77,8 @@ def remove(name: NameArgument, home: HomeOption = None, as_json: JsonOption = Fa
     place = Home(home)
     gone = remove_participant(place, name)
     present({"removed": name}, as_json, lambda _: say(f"Removed the {gone.role} {name}."))
-    remind_of_others(place, name)
+    note(f"If its key is stolen, stop it everywhere at once: bondgate revoke --key {key_id(gone.keys[-1])}")
+    remind_of_others(place, name, has_login=bool(gone.logins))
 
 
 def invite(

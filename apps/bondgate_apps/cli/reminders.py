@@ -4,10 +4,10 @@ from bondgate.home import Home
 from bondgate_apps.cli.output import note
 
 
-def remind_of_others(home: Home, but_for: str = "") -> None:
+def remind_of_others(home: Home, but_for: str = "", *, has_login: bool = True) -> None:
     if not home.settings.admin_login:
         return
-    if not home.settings.run_bus:
+    if has_login and not home.settings.run_bus:
         note("The bus does not know of this until you `deploy render`, reload it twice, and `deploy provision`.")
     if elsewhere := [name for name in home.remote() if name != but_for]:
         note(f"These do not know of this until you `invite` or `deploy split` them again: {', '.join(elsewhere)}.")

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from bondgate.home import Home, did_you_mean
+from bondgate.home import Home
 from bondgate.locks import holder
 from bondgate.login import BUS
+from bondgate.suggestions import did_you_mean
 from bondgate_apps import a2a
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, print_json, say, table
 from bondgate_apps.cli.policies import checked_policy
+from bondgate_apps.cli.waiting import Wait
 from bondgate_apps.launch import bondgate_command, worker_command
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.queries import PartHealth
@@ -86,6 +88,7 @@ async def up(
         nats, opa = prepare()
         logs.configure("up")
         await Supervisor(place, nats, opa, worker_command(), left_out).run()
+        present({"stopped": True}, as_json, lambda _: None)
         return
     if state := running.run_state(place):
         if sorted(left_out) != state.without:
@@ -124,6 +127,7 @@ def worker(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A worker's role, or a receiver's name.")],
     metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics, /ready and /live.")] = None,
     home: HomeOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Run one worker in the foreground.
 
@@ -132,6 +136,7 @@ def worker(
     from bondgate_apps import worker_process
 
     worker_process.run(Home(home), name, metrics)
+    present({"stopped": True}, as_json, lambda _: None)
 
 
 @blocking
@@ -147,7 +152,14 @@ async def health(
     """
     from bondgate_deploy.running import health_once, unready
 
-    parts = await health_once(Home(home), lambda parts: not unready(parts), wait, name)
+    waiting = Wait(wait)
+
+    def all_ready(parts: dict[str, PartHealth]) -> bool:
+        if late := unready(parts):
+            waiting.report(f"not ready yet: {', '.join(late)}")
+        return not late
+
+    parts = await health_once(Home(home), all_ready, wait, name)
     _present_health(parts, as_json)
     raise typer.Exit(UNAVAILABLE if unready(parts) else 0)
 

@@ -1,5 +1,6 @@
 """Commands that say where bonds are, and what happened to them."""
 
+from functools import partial
 from typing import Annotated, Final
 
 import msgspec
@@ -19,6 +20,7 @@ from bondgate_apps.cli.options import (
 )
 from bondgate_apps.cli.output import count, next_step, present, print_json, say, short, table, when
 from bondgate_apps.cli.verdicts import explain
+from bondgate_apps.cli.waiting import Wait, is_unavailable
 from bondgate_apps.narration import narrate
 from bondgate_contracts.queries import TrailRecord
 from bondgate_contracts.status import BondStatus, State
@@ -41,7 +43,9 @@ async def status(
     """
     async with acting(home, name, *OBSERVERS) as gate:
         try:
-            found = await (gate.status(bond) if wait is None else gate.wait(bond, wait))
+            found = await (
+                gate.status(bond) if wait is None else Wait(wait).until(partial(gate.wait, bond), is_unavailable)
+            )
         except NotSettled as late:
             if as_json:
                 print_json(msgspec.to_builtins(late.status) | {"error": late.reason, "message": str(late)})

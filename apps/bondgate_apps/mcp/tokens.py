@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from bondgate.home import Home, did_you_mean
+from bondgate.home import Home
 from bondgate.keys import write_private
+from bondgate.suggestions import did_you_mean
 from bondgate_contracts.encoding import Record, sha256
 from bondgate_contracts.errors import Reason, Refused
 from bondgate_contracts.queries import ModelSession

@@ -79,7 +79,8 @@ class Receiver(ScreeningWorker[Delivery]):
         require_speaks_for(gateway, query.session, self.name)
         async with self._serving() as transaction:
             self._require_unrevoked([query.bond])
-            bond_id = await transaction.bond_starting(query.bond)
+            if (bond_id := await transaction.bond_starting(query.bond)) is None:
+                raise await transaction.unknown_bond(query.bond, "id IN (SELECT bond_id FROM deliveries)")
             capsule = await self._readable(transaction, bond_id, query.session.id)
             await ledger.note_read(
                 transaction, bond_id, events.Served(gateway.name, query.session.agent, query.session.id)
