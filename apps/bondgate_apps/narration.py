@@ -5,6 +5,7 @@ from typing import NamedTuple, assert_never
 from bondgate.auditing import Exposure
 from bondgate_contracts import events
 from bondgate_contracts.events import Event
+from bondgate_contracts.words import count
 
 
 def narrate(event: Event) -> str:
@@ -13,11 +14,10 @@ def narrate(event: Event) -> str:
         case events.Submitted():
             return f"{by} submitted the bond"
         case events.Queued():
-            return f"{by} queued {len(fact.item_ids)} item(s) for review"
+            return f"{by} queued {count(len(fact.item_ids), 'item')} for review"
         case events.Approved():
-            return (
-                f"{fact.operator} approved {fact.item_count} item(s){', as a standing approval' * bool(fact.not_after)}"
-            )
+            standing = ", as a standing approval" * bool(fact.not_after)
+            return f"{fact.operator} approved {count(fact.item_count, 'item')}{standing}"
         case events.Rejected():
             return f"{fact.operator} rejected the bond: {fact.reason}"
         case events.Decided() if fact.rests_on:
@@ -27,12 +27,12 @@ def narrate(event: Event) -> str:
         case events.Receipt():
             dropped = [each for each in fact.decisions if each.reasons]
             reasons = ", ".join(sorted({reason for each in dropped for reason in each.reasons}))
-            kept = f"{by} kept {len(fact.decisions) - len(dropped)} of {len(fact.decisions)} item(s)"
+            kept = f"{by} kept {len(fact.decisions) - len(dropped)} of {count(len(fact.decisions), 'item')}"
             return f"{kept}; dropped for: {reasons}" if dropped else kept
         case events.Sealed():
             return f"{by} sealed a capsule for the audience {fact.audience}"
         case events.Admitted():
-            return f"{by} verified and admitted {fact.item_count} item(s)"
+            return f"{by} verified and admitted {count(fact.item_count, 'item')}"
         case events.Imported():
             return f"{by} took it from the outside issuer {fact.issuer}, with no operator evidence"
         case events.Served():

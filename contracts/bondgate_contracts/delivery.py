@@ -21,6 +21,7 @@ from bondgate_contracts.policy import Policy
 from bondgate_contracts.review import Grounds, Precedent, Tally, digests_for, tally
 from bondgate_contracts.signing import Identity, Signed, StreamMessage, Verified, verify
 from bondgate_contracts.trust import Role, Trust, key_id
+from bondgate_contracts.words import count
 
 
 class Clearance(BondMessage, frozen=True):
@@ -155,7 +156,7 @@ def require_approved(
     require_disclosed(manifest, kept, Reason.BAD_EVIDENCE)
     counted = tally(Verified(manifest, signed_manifest), grounds, digests_for(grounds, kept), policy, trust, revoked)
     if not {each.position for each in kept} <= counted.approved:
-        raise Refused(Reason.BAD_EVIDENCE, f"an item lacks the approval of {counted.rules.quorum} operator(s)")
+        raise Refused(Reason.BAD_EVIDENCE, f"an item lacks the approval of {count(counted.rules.quorum, 'operator')}")
     return counted
 
 

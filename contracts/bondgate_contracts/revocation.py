@@ -129,7 +129,7 @@ class RevocationLog:
         if status.epoch != self.epoch:
             return f"the revocation log is in epoch {status.epoch}, and this copy in epoch {self.epoch}"
         if status.length > len(self.entries):
-            return f"{status.length - len(self.entries)} revocation(s) have not arrived yet"
+            return f"{status.length - len(self.entries):,} of the revocations have not arrived yet"
         if status.head != self.head:
             return "the revocation log has shrunk or changed; its store may have been replaced"
         return None

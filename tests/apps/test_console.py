@@ -127,7 +127,7 @@ async def test_two_operators_release_a_bond_one_by_keyboard_alone(live, people, 
 
     await first.goto(f"{first.base}bonds/{bond}/timeline")
     await expect(first.locator("#state")).to_have_text("live")
-    await expect(first.locator(".trail")).to_contain_text("operator-2 approved 2 item(s)")
+    await expect(first.locator(".trail")).to_contain_text("operator-2 approved 2 items")
     assert [each.text for each in (await people["gateway-2"].read(bond)).items] == [items[0].text, items[1].text]
     assert not [each.id for each in items if each.text.strip()[-14:] in live.all_logs()]
 

@@ -20,6 +20,7 @@ from bondgate_deploy import programs
 from bondgate_deploy.topology import admin_bus
 from bondgate_policies import screening
 from bondgate_policies.opa import Opa
+from bondgate_policies.rule_input import ItemFacts, PolicyFacts
 from support.samples import ROOT
 
 EMPTY_SERVER = """
@@ -48,9 +49,11 @@ class Baseline:
         self.evaluate(items)
 
     def evaluate(self, items):
-        rules = screening._rules_of(self.policy, self.policy.detect_rules(), [])
+        rules = PolicyFacts.of(self.policy, self.policy.detect_rules(), [])
         for item in items:
-            document = msgspec.json.encode({"policy": rules, "items": [screening._describe(item, [], True, False)]})
+            document = msgspec.json.encode(
+                {"policy": rules, "items": [ItemFacts.of(item, [], reviewed=True, recalled=False)]}
+            )
             answer = msgspec.json.decode(subprocess.run(self.command, input=document, capture_output=True).stdout)
             assert answer["result"][0]["expressions"][0]["value"]["keep"] == [0]
 

@@ -19,7 +19,7 @@ from bondgate_apps.cli.options import (
     acting,
     blocking,
 )
-from bondgate_apps.cli.output import count, next_step, note, present, print_json, save_json, say, when
+from bondgate_apps.cli.output import next_step, note, present, print_json, save_json, say, when
 from bondgate_apps.cli.tracking import show_trail
 from bondgate_contracts import limits
 from bondgate_contracts.errors import Reason, Refused
@@ -28,6 +28,7 @@ from bondgate_contracts.items import Item
 from bondgate_contracts.signing import Signed, unverified
 from bondgate_contracts.trail import Checkpoint
 from bondgate_contracts.trust import Role, TrustFile
+from bondgate_contracts.words import count
 from bondgate_policies.files import Source, load_yaml
 
 _FAULTS_SHOWN: Final = 20

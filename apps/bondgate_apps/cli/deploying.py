@@ -10,6 +10,7 @@ from bondgate.home import Home
 from bondgate_apps.cli.options import HomeOption, JsonOption, OutOption, blocking, duration
 from bondgate_apps.cli.output import next_step, note, present, say, when
 from bondgate_apps.cli.waiting import Wait, is_unavailable
+from bondgate_contracts.words import count
 from bondgate_deploy import backups, rendering, restoring, splitting, topology
 from bondgate_deploy.rendering import OwnCertificates
 
@@ -86,7 +87,9 @@ async def provision(
         await Wait(wait).until(
             lambda _: topology.provision(admin, place.settings, place.trust(), copies), is_unavailable
         )
-    present({"replicas": copies}, as_json, lambda _: say(f"The streams are there, with {copies} replica(s) each."))
+    present(
+        {"replicas": copies}, as_json, lambda _: say(f"The streams are there, with {count(copies, 'replica')} each.")
+    )
 
 
 def split(

@@ -23,10 +23,11 @@ from bondgate_apps.cli.options import (
     acting,
     blocking,
 )
-from bondgate_apps.cli.output import count, next_step, note, present, print_json, say, short, table, when
+from bondgate_apps.cli.output import next_step, note, present, print_json, say, short, table, when
 from bondgate_apps.narration import timeline
 from bondgate_contracts.errors import BondgateError, Reason, Refused
 from bondgate_contracts.trust import Role
+from bondgate_contracts.words import count
 
 
 @blocking

@@ -10,7 +10,7 @@ from bondgate.documents import Defaults, Format, open_document, read_items
 from bondgate.gate import Gate
 from bondgate_apps.cli import output
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, PolicyIdOption, acting, blocking, duration
-from bondgate_apps.cli.output import count, next_step, print_json, say, short, when
+from bondgate_apps.cli.output import next_step, print_json, say, short, when
 from bondgate_apps.cli.policies import screen_here
 from bondgate_apps.cli.verdicts import show_verdicts
 from bondgate_apps.proposing import Proposal, propose
@@ -18,6 +18,7 @@ from bondgate_contracts.errors import Unavailable
 from bondgate_contracts.items import Item
 from bondgate_contracts.policy import Policy
 from bondgate_contracts.trust import Role
+from bondgate_contracts.words import count
 
 
 @blocking

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from bondgate_apps.cli.output import count, note, say
+from bondgate_apps.cli.output import note, say
 from bondgate_contracts.errors import Refused
 from bondgate_contracts.items import Finding, Item, StateItem, Verdict
 from bondgate_contracts.policy import Policy, require_readable
+from bondgate_contracts.words import count
 
 MEANING: Final = {
     "not_reviewed": "operators did not approve it",

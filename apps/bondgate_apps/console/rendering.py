@@ -6,11 +6,12 @@ from typing import Final
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bondgate_apps.cli.output import count, short, when
+from bondgate_apps.cli.output import short, when
 from bondgate_apps.cli.verdicts import MEANING
 from bondgate_apps.console.marking import marked
 from bondgate_apps.narration import narrate, timeline
 from bondgate_apps.visible import visible
+from bondgate_contracts.words import count
 
 
 def _printed(value: object) -> str:
@@ -39,7 +40,7 @@ _TEMPLATES.filters |= {
     "meaning": MEANING.get,
     "moments": timeline,
     "narrated": narrate,
-    "sentence": lambda text: f"{str(text).removesuffix('.')}.",
+    "sentence": lambda text: f"{text}{'' if str(text).endswith(('.', '?')) else '.'}",
     "short": short,
     "when": when,
     "words": lambda code: str(code).replace("_", " "),

@@ -6,6 +6,7 @@ from typing import Final
 from bondgate_contracts import events
 from bondgate_contracts.events import Event
 from bondgate_contracts.revocation import STANDING_PREFIX
+from bondgate_contracts.words import count
 from bondgate_workers.logs import log
 
 _LINES_MAX: Final = 20
@@ -16,11 +17,11 @@ _PAUSE_SECONDS: Final = 1
 def notice_of(event: Event) -> str | None:
     match fact := event.fact:
         case events.Queued() if fact.needs_review:
-            return f"The bond {event.bond_id} waits for review, with {len(fact.item_ids)} item(s)."
+            return f"The bond {event.bond_id} waits for review, with {count(len(fact.item_ids), 'item')}."
         case events.ActionRequested():
             return f"The action request {fact.request_id} waits for approval."
         case events.Recalled():
-            return f"{fact.operator} recalled {len(fact.item_ids)} item(s) of the bond {event.bond_id}."
+            return f"{fact.operator} recalled {count(len(fact.item_ids), 'item')} of the bond {event.bond_id}."
         case events.Revoked() if not fact.target.startswith(STANDING_PREFIX):
             return f"{fact.revoker} revoked {fact.target}."
     return None
