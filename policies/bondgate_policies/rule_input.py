@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from bondgate_contracts.items import Finding, Item
 from bondgate_contracts.policy import DetectRules, Policy, RuleFile
@@ -15,17 +16,17 @@ class ItemFacts(msgspec.Struct, frozen=True):
     id: str
     kind: str
     topic: str
-    labels: list[str]
+    labels: tuple[str, ...]
     text: str
     reviewed: bool
     recalled: bool
-    detected: list[str]
-    failed: list[str]
+    detected: tuple[str, ...]
+    failed: tuple[str, ...]
 
     @classmethod
     def of(cls, item: Item, findings: list[Finding], *, reviewed: bool, recalled: bool) -> "ItemFacts":
-        detected = sorted({finding.detector for finding in findings})
-        failed = [finding.detector for finding in findings if finding.kind == FAILED]
+        detected = tuple(sorted({finding.detector for finding in findings}))
+        failed = tuple(finding.detector for finding in findings if finding.kind == FAILED)
         return cls(
             item.id, item.kind, item.topic, _comparable(item.labels), item.text, reviewed, recalled, detected, failed
         )
@@ -37,11 +38,11 @@ class PolicyFacts(msgspec.Struct, frozen=True):
     purpose: str
     topics: Sequence[str]
     kinds: Sequence[str]
-    required_labels: list[str]
-    denied_labels: list[str]
+    required_labels: tuple[str, ...]
+    denied_labels: tuple[str, ...]
     max_item_chars: int
     detect: DetectRules
-    custom: list[str]
+    custom: tuple[str, ...]
 
     @classmethod
     def of(cls, policy: Policy, detect: DetectRules, custom: Sequence[RuleFile]) -> "PolicyFacts":
@@ -55,8 +56,22 @@ class PolicyFacts(msgspec.Struct, frozen=True):
             denied_labels=_comparable(policy.context.denied_labels),
             max_item_chars=policy.context.max_item_chars,
             detect=detect,
-            custom=[package_of(each) for each in custom],
+            custom=tuple(map(package_of, custom)),
         )
+
+
+def representatives(items: Sequence[ItemFacts], policy: PolicyFacts) -> tuple[list[ItemFacts], list[int]]:
+    """The items to ask OPA about, and for each of all items, the one among those whose answer is also its own.
+
+    The built-in rules read no id, and of a text only its length. So the longest of the items that are otherwise alike
+    stands for them, which spares OPA 50 µs an item. Custom rules may read anything, and get every item.
+    """
+    if policy.custom:
+        return list(items), list(range(len(items)))
+    cases = [(replace(item, id="", text=""), len(item.text) > policy.max_item_chars) for item in items]
+    longest = dict(sorted(zip(cases, items, strict=True), key=lambda pair: len(pair[1].text)))
+    numbers = {case: number for number, case in enumerate(longest)}
+    return list(longest.values()), [numbers[case] for case in cases]
 
 
 class CustomInput(msgspec.Struct):
@@ -69,5 +84,5 @@ def custom_input_schema() -> dict[str, Any]:
     return msgspec.json.schema(CustomInput)
 
 
-def _comparable(labels: Iterable[str]) -> list[str]:
-    return [label.strip().casefold() for label in labels]
+def _comparable(labels: Iterable[str]) -> tuple[str, ...]:
+    return tuple(label.strip().casefold() for label in labels)

@@ -10,7 +10,7 @@ from bondgate_contracts.policy import DetectRules, Policy, RuleFile, require_acc
 from bondgate_policies.custom_rules import reason_for
 from bondgate_policies.detectors import detect
 from bondgate_policies.opa import Opa
-from bondgate_policies.rule_input import ItemFacts, PolicyFacts
+from bondgate_policies.rule_input import ItemFacts, PolicyFacts, representatives
 
 # For less text than this, handing the detectors to a thread costs more than they take.
 _CHARS_WORTH_A_THREAD: Final = 50_000
@@ -35,13 +35,15 @@ async def screen(
         ItemFacts.of(item, findings[at], reviewed=reviewed is None or at in reviewed, recalled=at in recalled)
         for at, item in enumerate(items)
     ]
-    decision = await opa.decide(PolicyFacts.of(policy, modes, custom), described)
-    reasons: dict[int, set[str]] = {position: set() for position in range(len(items))}
-    for position, reason in [*decision.denials, *((at, reason_for(said, custom)) for at, said in decision.custom)]:
-        reasons.setdefault(position, set()).add(reason)
-    if decision.keep != {position for position, against in reasons.items() if not against}:
+    rules = PolicyFacts.of(policy, modes, custom)
+    asked, answered_by = representatives(described, rules)
+    decision = await opa.decide(rules, asked)
+    reasons: dict[int, set[str]] = {number: set() for number in range(len(asked))}
+    for number, reason in [*decision.denials, *((at, reason_for(said, custom)) for at, said in decision.custom)]:
+        reasons.setdefault(number, set()).add(reason)
+    if decision.keep != {number for number, against in reasons.items() if not against}:
         raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
-    return [Verdict(item.id, sorted(reasons[position]), findings[position]) for position, item in enumerate(items)]
+    return [Verdict(item.id, sorted(reasons[answered_by[at]]), findings[at]) for at, item in enumerate(items)]
 
 
 async def rescreen(

@@ -2,6 +2,9 @@
 #
 # Each check is a set of the positions that pass it. A missing or mistyped field therefore
 # fails its check, where a rule that looked for faults would have let the item through.
+#
+# No check may read an id, or more of a text than its length: one item is sent for all that
+# differ in nothing else.
 package bondgate
 
 positions := {i | some i, _ in input.items}
