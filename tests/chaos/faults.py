@@ -76,12 +76,23 @@ class Site:
             *self.commands,
             "opa of policy-filter",
             "opa of receiver-1",
+            *["reload"] * 2,
             *["leader"] * 2 * ("nats-2" in self.commands),
         ]
         while True:
             for target in random.sample(targets, len(targets)):
                 await asyncio.sleep(random.uniform(0, 2 * pause))
-                await self.strike(target, random.random() < 0.6 or target == "leader", random.uniform(0.1, 2))
+                if target == "reload":
+                    self.reload()
+                else:
+                    await self.strike(target, random.random() < 0.6 or target == "leader", random.uniform(0.1, 2))
+
+    def reload(self):
+        """As after a change of trust. A server that is not listening yet has no handler for it, and would die."""
+        for name, server in self.running.items():
+            if name.startswith("nats") and psutil.Process(server.pid).net_connections():
+                server.send_signal(signal.SIGHUP)
+        self.faults += 1
 
     async def strike(self, target, kills, seconds):
         name = await self.leader() if target == "leader" else target.removeprefix("opa of ")
