@@ -201,7 +201,7 @@ async def test_the_browser_refuses_inline_code_and_keeps_the_cookie_from_other_p
 async def test_a_link_signs_in_once_and_nothing_else_does(live, consoles, web):
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+/login\?token=[\w-]{43}", consoles[0].first_line)
     replaced, link = consoles[0].link(), consoles[0].link()
-    async with httpx.AsyncClient(trust_env=False) as stranger:
+    async with httpx.AsyncClient(trust_env=False, timeout=30) as stranger:
         for method, path in PAGES:
             address = web.base_url.join(path[1:].format(bond="0", request="0"))
             says(await stranger.request(method, address, headers=web.origin), 401, "not_signed_in")

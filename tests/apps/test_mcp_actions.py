@@ -79,7 +79,9 @@ def address(_deployment):
 @asynccontextmanager
 async def over_http(url, token, mode="auto", verify=True):
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False, verify=verify) as http,
+        httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=30, verify=verify
+        ) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as model,
     ):
         yield model
@@ -110,14 +112,14 @@ async def test_http_needs_a_token_and_its_own_host_and_origin(live, address):
     def status(token=issued["token"], **headers):
         headers = {"Accept": "application/json, text/event-stream", "Authorization": f"Bearer {token}"} | headers
         ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
-        return httpx.post(address, json=ping, headers=headers, trust_env=False).status_code
+        return httpx.post(address, json=ping, headers=headers, trust_env=False, timeout=30).status_code
 
     assert status() == 200
     assert (status("wrong"), status(foreign["token"]), status(Authorization="")) == (401, 401, 401)
     assert (status(Host="other.example"), status(Origin="http://other.example")) == (421, 403)
     live.cli("token", "revoke", issued["id"]).ok
     assert status() == 401
-    health = httpx.get(address.replace("/mcp", "/health"), trust_env=False).json()
+    health = httpx.get(address.replace("/mcp", "/health"), trust_env=False, timeout=30).json()
     assert (health["status"], set(health)) == ("ok", {"status", "service", "version", "policies_registered"})
 
 

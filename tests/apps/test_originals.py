@@ -70,7 +70,7 @@ def envelope_for(folder, *items, bond_id=None, policy=None, issuer=None):
 
 def post(url, method="message/send", params=None, **options):
     body = {"jsonrpc": "2.0", "id": "1", "method": method, "params": params or {}}
-    return httpx.post(url, **options if "content" in options else {"json": body} | options, trust_env=False)
+    return httpx.post(url, **options if "content" in options else {"json": body} | options, trust_env=False, timeout=30)
 
 
 def send_as_the_original(url, envelope):
@@ -125,7 +125,7 @@ async def test_a_script_for_the_originals_runs_as_typed(folder, url, opa_program
 @pytest.mark.parametrize("version", ["0.3", "1.0"])
 async def test_the_sdks_own_client_delivers(folder, url, version):
     envelope = envelope_for(folder)
-    async with httpx.AsyncClient(trust_env=False) as http:
+    async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
         card = await A2ACardResolver(http, url).get_agent_card()
         (interface,) = [each for each in card.supported_interfaces if each.protocol_version.startswith(version)]
         card.supported_interfaces.remove(next(each for each in card.supported_interfaces if each != interface))
@@ -169,7 +169,8 @@ def test_a_mistyped_id_and_a_missing_store_are_errors(folder, url, tmp_path):
 
 def test_the_endpoint_answers_as_the_original_does(url):
     card, older = (
-        httpx.get(f"{url}.well-known/{name}.json", trust_env=False).json() for name in ("agent-card", "agent")
+        httpx.get(f"{url}.well-known/{name}.json", trust_env=False, timeout=30).json()
+        for name in ("agent-card", "agent")
     )
     assert card == older
     assert (card["protocolVersion"], card["preferredTransport"], card["url"]) == ("0.3.0", "JSONRPC", url)

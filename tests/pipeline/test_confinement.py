@@ -174,7 +174,7 @@ async def test_metrics_readiness_logs_and_a_clean_drain(people, live):
     live._spawn("signer", bondgate_command("worker", "signer", "--metrics", address, "--home", live.home.path))
     await live.ready()
     bond = await people.live()
-    async with httpx.AsyncClient(base_url=url, trust_env=False) as http:
+    async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=30) as http:
         assert [(await http.get(path)).status_code for path in ("/live", "/ready")] == [200, 200]
         scraped = (await http.get("/metrics")).text
     assert 'bondgate_decisions_total{code="ok",kind="clearance",worker="signer"} 1.0' in scraped
