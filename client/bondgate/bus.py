@@ -33,6 +33,7 @@ _TRY_SECONDS: Final = 3
 _RELOAD_PAUSES: Final = (0.02, 0.05, 0.13, 0.3)
 _UNHEARD: Final = (nats.errors.NoRespondersError, nats.js.errors.ServiceUnavailableError)
 _NO_LEADER: Final = (TimeoutError, nats.js.errors.NoStreamResponseError)
+_CLOSED: Final = "this connection to the bus has been closed"
 _NOT_PROVISIONED: Final = (10014, 10059)
 _FULL: Final = {
     10077: f"it holds {limits.WAITING_PER_SENDER_MAX} messages a sender, {limits.STREAM_MESSAGES_MAX:,} in all,"
@@ -65,7 +66,7 @@ async def despite_reload(call: Callable[[], Awaitable[R]], passing: tuple[type[E
 
 
 class _Lost(TimeoutError):
-    """The server ended the connection during a call."""
+    """The connection ended during a call."""
 
 
 class Bus:
@@ -77,7 +78,8 @@ class Bus:
         self._home, self._settings, self._identity, self._trust = home, home.settings, identity, trust
         self._client: Client | None = None
         self._calls: set[asyncio.Timeout] = set()
-        self._connecting = asyncio.Lock()
+        self._connecting, self._is_closed = asyncio.Lock(), False
+        self._failed_login: Unavailable | None = None
         self._listeners: list[tuple[str, str, Callable[[Msg], Awaitable[None]]]] = []
 
     def listen(self, subject: str, callback: Callable[[Msg], Awaitable[None]], queue: str = "") -> None:
@@ -85,22 +87,29 @@ class Bus:
         self._listeners.append((subject, queue, callback))
 
     async def connection(self) -> Client:
+        """Calls that wait for one login share its failure too."""
         if self._client and self._client.is_connected:
             return self._client
+        earlier_failure = self._failed_login
         async with self._connecting:
             if self._client is None or not self._client.is_connected:
-                self._client = await despite_reload(self._connect, (TurnedAway,))
+                if self._failed_login and self._failed_login is not earlier_failure:
+                    raise self._failed_login.with_traceback(None)
+                try:
+                    self._client = await despite_reload(self._connect, (TurnedAway,))
+                except Unavailable as failure:
+                    self._failed_login = failure
+                    raise
             return self._client
 
     async def jetstream(self) -> JetStreamContext:
         return (await self.connection()).jetstream(prefix=subjects.JETSTREAM_PREFIX, timeout=_TRY_SECONDS)
 
     async def aclose(self) -> None:
-        client, self._client = self._client, None
-        if client and not client.is_closed:
-            with suppress(nats.errors.Error, OSError):
-                async with asyncio.timeout(1):
-                    await client.close()
+        """For good: a call that is trying again must not open another connection."""
+        client, self._client, self._is_closed = self._client, None, True
+        if client:
+            await _close(client)
 
     async def send(self, message: StreamMessage) -> None:
         await self.store(message.subject, self._identity().encode(message))
@@ -126,7 +135,7 @@ class Bus:
             await client.publish(subject, data, reply)
 
     async def ask(self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS) -> R:
-        """After a lost connection the same bytes go once more. The worker's replay guard lets only one through."""
+        """After a lost connection the same bytes go once more. A worker that has had them refuses the copy."""
         await self.connection()
         me = self._identity()
         request = me.encode(Request.of(query, by=me.name, to=worker, nonce=secrets.token_hex(16), now=time.time()))
@@ -154,11 +163,16 @@ class Bus:
             raise Unavailable(worker, f"the reply from {worker} does not count: {refusal}") from None
 
     async def _connect(self) -> Client:
+        if self._is_closed:
+            raise Unavailable(BUS, _CLOSED)
         self.last_error = None
         client = await log_in(self._settings, self._home.path, self._identity(), self._note_error, self._end_calls)
         with bus_errors("subscribing"):
             for subject, queue, callback in self._listeners:
                 await client.subscribe(subject, queue=queue, cb=callback)
+        if self._is_closed:
+            await _close(client)
+            raise Unavailable(BUS, _CLOSED)
         return client
 
     @asynccontextmanager
@@ -170,7 +184,7 @@ class Bus:
                 self._calls.add(call)
                 yield
         except TimeoutError:
-            if call.expired() and self._client:
+            if call.expired():
                 raise _Lost from None
             raise
         finally:
@@ -186,3 +200,10 @@ class Bus:
         """A forbidden subject raises nothing at the call, and would look like an idle queue."""
         if "permissions violation" in str(error).lower():
             self.last_error = str(error)
+
+
+async def _close(client: Client) -> None:
+    if not client.is_closed:
+        with suppress(nats.errors.Error, OSError):
+            async with asyncio.timeout(1):
+                await client.close()

@@ -63,7 +63,7 @@ class Shelf:
         """With `force`, a whole id that the store has not seen is barred in advance."""
         prefix = bond_prefix(bond)
         with self.transaction() as db:
-            bond_id = prefix if force and len(prefix) == 36 else _named(db, prefix)
+            bond_id = prefix if force and len(prefix) == 36 else _named(db, prefix, suggest=True)
             db.execute("INSERT OR IGNORE INTO bonds (id, expires, capsule) VALUES (?, 0, '{}')", [bond_id])
             db.execute("UPDATE bonds SET revoked = 1, capsule = '{}' WHERE id = ?", [bond_id])
         return bond_id
@@ -150,10 +150,11 @@ class ShelfReader:
         return envelope.capsule
 
 
-def _named(db: sqlite3.Connection, prefix: str) -> str:
+def _named(db: sqlite3.Connection, prefix: str, *, suggest: bool = False) -> str:
+    """A near match is for whoever holds the store. A model must not learn of ended bonds by it."""
     found = db.execute("SELECT id FROM bonds WHERE id >= ? AND id < ? LIMIT 2", [prefix, f"{prefix}~"]).fetchall()
     if not found:
-        newest = db.execute("SELECT id FROM bonds ORDER BY rowid DESC LIMIT ?", [PAGE_SIZE])
+        newest = db.execute("SELECT id FROM bonds ORDER BY rowid DESC LIMIT ?", [PAGE_SIZE if suggest else 0])
         raise unknown_bond(prefix, (row[0] for row in newest))
     if len(found) > 1:
         raise Refused(Reason.AMBIGUOUS_ID, f"more than one bond starts with {prefix}; give more of the id")

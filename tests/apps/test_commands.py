@@ -13,7 +13,7 @@ from bondgate_contracts.encoding import digest
 from bondgate_deploy.editing import change_settings
 from bondgate_deploy.setup import STARTER_POLICY
 from support.commands import cli
-from support.samples import item, made_up_token, word
+from support.samples import fails, item, made_up_token, word
 
 OPERATOR = ("--as", "operator-1")
 STARTER = ("--policy-id", "starter")
@@ -104,8 +104,11 @@ async def test_a_mistyped_bond_id_gets_its_near_match(people, live):
 
 
 async def test_g2_no_near_match_names_a_bond_that_the_asker_could_not_list(people, live):
-    bond = await people.live()
+    bond, other = await people.live(), await people.live()
+    await people.gateway.read(bond)
     await people.operator.revoke(bond)
+    with fails("session_tainted"):
+        await people.gateway.read(slipped(other, 2))
     for typed in (slipped(bond, 2)[:8], slipped(bond, 30)):
         for command, who in (("status", "service-2"), ("revoke", "service-2"), ("read", "gateway-1")):
             ran = live.json(command, typed, "--as", who)

@@ -1,5 +1,6 @@
 """The file-only commands, Parabiont's store, and A2A."""
 
+import asyncio
 import json
 import socket
 import sqlite3
@@ -19,6 +20,7 @@ from a2a.types import Role, SendMessageRequest
 from mcp import Client, StdioServerParameters
 
 from bondgate.keys import load_key
+from bondgate.shelf import Shelf, ShelfReader
 from bondgate_apps.a2a import EXTENSION, sender
 from bondgate_contracts.capsule import seal
 from bondgate_contracts.schemas import PUBLISHED, schema_of
@@ -28,7 +30,7 @@ from bondgate_policies.word_screen import trips_word_screen
 from support.commands import cli
 from support.forgery import Forge
 from support.programs import serving
-from support.samples import ROOT, fails, item, refusal, vectors, word, write_policy
+from support.samples import ROOT, fails, item, policy, refusal, vectors, word, write_policy
 
 REFUSED = '{"accepted": false, "reason": "invalid_or_denied_carrier"}'
 REVOKED, SEEN = str(uuid.uuid4()), str(uuid.uuid4())
@@ -160,6 +162,10 @@ def test_a_mistyped_id_and_a_missing_store_are_errors(folder, url, tmp_path):
     unknown, store = str(uuid.uuid4()), ("--store", folder / "state.sqlite", "--json")
     assert cli("revoke", unknown, *store).failure == (1, "unknown_bond")
     cli("revoke", unknown, "--force", *store).ok
+    slipped = ("1" if unknown[0] == "0" else "0") + unknown[1:]
+    assert cli("revoke", slipped, *store).json["message"].endswith(f"did you mean {unknown}?")
+    with fails("unknown_bond", "is known here$"):
+        asyncio.run(ShelfReader(Shelf(folder / "state.sqlite"), policy, None).read(slipped))
     assert send_as_the_original(url, envelope_for(folder, bond_id=unknown)) == REFUSED
     missing = ("--store", tmp_path / "none.sqlite", "--json")
     assert cli("revoke", unknown, *missing).failure == (3, "store_invalid")

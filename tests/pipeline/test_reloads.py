@@ -57,3 +57,23 @@ async def test_a_bus_that_keeps_hanging_up_is_not_called_absent(link):
     relay.hang_up_at(*[b"PONG"] * 5)
     with fails("unavailable", "hung up on gateway-1"):
         await gateway.bonds()
+
+
+async def test_calls_that_wait_for_one_login_share_its_failure(link):
+    relay, gateway = link
+    relay.hang_up_at(*[b"PONG"] * 5)
+    failures = await asyncio.gather(*(gateway.bonds() for _ in range(20)), return_exceptions=True)
+    assert ["hung up on gateway-1" in str(each) for each in failures] == [True] * 20
+    assert isinstance(await gateway.bonds(), list)
+
+
+@pytest.mark.parametrize("frame", [b"PONG", b"PUB"])
+async def test_a_call_that_is_trying_again_ends_with_its_gate(people, link, frame):
+    (relay, gateway), bond = link, await people.live()
+    relay.hang_up_at(frame, *[b"PONG"] * 3)
+    reading = asyncio.create_task(gateway.read(bond))
+    await relay.hung_up.wait()
+    await gateway.aclose()
+    with fails("unavailable", "has been closed"):
+        await reading
+    assert (await people.operator.exposure(bond)).reads == []

@@ -13,7 +13,7 @@ class Relay:
         self._open.set()
         self._writers = []
         self._lost = ()
-        self._hang_ups = []
+        self._hang_ups, self.hung_up = [], asyncio.Event()
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._join, "127.0.0.1", 0)
@@ -57,6 +57,7 @@ class Relay:
             await self._open.wait()
             if self._hang_ups and data.startswith(self._hang_ups[0]):
                 del self._hang_ups[0]
+                self.hung_up.set()
                 break
             copy += data
             if not writer.is_closing() and not any(each in data.partition(b"\n")[0] for each in self._lost):

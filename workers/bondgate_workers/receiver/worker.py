@@ -80,6 +80,7 @@ class Receiver(ScreeningWorker[Delivery]):
         async with self._serving() as transaction:
             self._require_unrevoked([query.bond])
             if (bond_id := await transaction.bond_starting(query.bond)) is None:
+                await self._require_untainted(transaction, query.session.id)
                 raise await transaction.unknown_bond(query.bond, "id IN (SELECT bond_id FROM deliveries)")
             capsule = await self._readable(transaction, bond_id, query.session.id)
             await ledger.note_read(
