@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 import nkeys
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
@@ -16,6 +16,8 @@ from bondgate_contracts.errors import Reason, Refused, Unavailable
 from bondgate_contracts.signing import Identity
 from bondgate_policies.files import Source
 
+# A key that is too short for the curve that it names gives an `InternalError`.
+_NOT_A_KEY: Final = (ValueError, TypeError, UnsupportedAlgorithm, InternalError)
 PASSPHRASE_VARIABLE: Final = "BONDGATE_PASSPHRASE"
 Passphrase = Callable[[str], str]
 """Gives the passphrase of the participant that it is called with."""
@@ -78,7 +80,7 @@ def load_key(path: Path, name: str, passphrase: Passphrase = passphrase_from_env
     except OSError as error:
         raise Unavailable("key", f"the key of {name} cannot be read from {path}: {error.strerror}") from None
     key: object = None
-    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+    with suppress(*_NOT_A_KEY):
         if is_protected(data):
             key = serialization.load_ssh_private_key(data, passphrase(name).encode())
         else:
@@ -108,7 +110,7 @@ def public_pem(public_key: bytes) -> bytes:
 
 def load_public_key(path: Path) -> bytes:
     source = Source.read(path, Reason.INVALID_INPUT)
-    with suppress(ValueError, UnsupportedAlgorithm):
+    with suppress(*_NOT_A_KEY):
         if isinstance(key := serialization.load_pem_public_key(source.data), Ed25519PublicKey):
             return key.public_bytes_raw()
     raise source.fault("not an Ed25519 public key in PEM")

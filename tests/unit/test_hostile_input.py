@@ -1,10 +1,13 @@
 """Inputs that once crashed, stalled or were quoted by a decoder."""
 
+import base64
 import json
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.documents import Defaults, read_items
+from bondgate.keys import load_key, load_public_key, private_pem, public_pem
 from bondgate_contracts.arguments import canonical_arguments, parse_arguments
 from bondgate_contracts.encoding import decode
 from bondgate_contracts.errors import Reason
@@ -112,3 +115,18 @@ def test_prose_that_yaml_takes_for_syntax_is_not_quoted(line):
 @pytest.mark.parametrize("invisible", ["\u200b", "\ufe0f", "\u3164", "\U000e0100"])
 def test_an_invisible_character_does_not_escape_a_recall(invisible):
     assert fingerprint(f"We acquire North{invisible}wind.") == fingerprint("we acquire  Northwind.")
+
+
+@pytest.mark.parametrize("curve", [b"\x6e", b"\x6f", b"\x71"], ids=["X25519", "X448", "Ed448"])
+def test_a_key_file_that_names_another_curve_is_refused(tmp_path, curve):
+    def relabelled(pem):
+        first, body, last = pem.splitlines()
+        der = base64.b64decode(body).replace(b"\x2b\x65\x70", b"\x2b\x65" + curve, 1)
+        (path := tmp_path / "key.pem").write_bytes(b"\n".join([first, base64.b64encode(der), last]))
+        return path
+
+    key = Ed25519PrivateKey.generate()
+    with fails("unavailable", "not an Ed25519 private key"):
+        load_key(relabelled(private_pem(key)), "signer")
+    with fails("invalid_input", "not an Ed25519 public key"):
+        load_public_key(relabelled(public_pem(key.public_key().public_bytes_raw())))
