@@ -20,6 +20,7 @@ from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unava
 from bondgate_contracts.bonds.items import Finding, Item, StateItem, Verdict
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import Context, LiveBond, PendingBond, ReviewProgress, StandingApproval
+from bondgate_contracts.identity.trust import Right
 
 __all__ = [
     "Action",
@@ -54,6 +55,7 @@ __all__ = [
     "Review",
     "ReviewItem",
     "ReviewProgress",
+    "Right",
     "SqliteStore",
     "StandingApproval",
     "State",

@@ -20,7 +20,7 @@ from bondgate_contracts.bonds.lineage import StandingEdges
 from bondgate_contracts.bonds.orders import Order, Recall
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.quorum import Reviewed
-from bondgate_contracts.bonds.revocation import LogStatus, Revocation, Veto
+from bondgate_contracts.bonds.revocation import LogStatus, RelayedRevocation, Revocation, Veto
 from bondgate_contracts.identity.signatures import Message, Signed
 from bondgate_contracts.identity.trust import TrustFile
 from bondgate_contracts.wire.requests import Reply, Request
@@ -29,7 +29,7 @@ _MESSAGES: Final[list[type[Message]]] = [
     *(Manifest, Candidate, Approval, Rejection, Reviewed),
     *(Clearance, Delivery, Revocation, LogStatus, ActionAnswer),
     *(Request, Reply, Event, Checkpoint),
-    *(Order, Recall, Veto, StandingEdges, ExecutorConsent),
+    *(Order, Recall, Veto, StandingEdges, ExecutorConsent, RelayedRevocation),
 ]
 PUBLISHED: Final[dict[str, type]] = {
     "capsule": Capsule,

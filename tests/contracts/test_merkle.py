@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from bondgate_contracts.audit import merkle
+from bondgate_contracts.base import merkle
 
 
 def head(leaves):

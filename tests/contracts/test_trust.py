@@ -37,7 +37,7 @@ def test_a_sound_participant_is_listed(fields):
     [
         ({"logins": []}, "in pairs"),
         ({"role": "issuer", "receiver": "receiver-1"}, "in pairs"),
-        ({"keys": [], "logins": []}, "length >= 1"),
+        ({"keys": [], "logins": []}, "needs a key"),
         ({"keys": [bytes(31)]}, "length"),
         ({"keys": [bytes(33)]}, "length"),
         ({"role": "receiver"}, "needs an `audience`"),

@@ -12,8 +12,8 @@ import pytest
 from bondgate import connect
 from bondgate.home import Home
 from bondgate.home.edits import change_settings
-from bondgate_contracts.audit import merkle
 from bondgate_contracts.audit.trail import Checkpoint
+from bondgate_contracts.base import merkle
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.config.home_policies import add_policy

@@ -13,9 +13,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 CONTRACTS = """
-    actions/arguments actions/blocks audit/evidence audit/merkle audit/status audit/trail base/encoding
+    actions/arguments actions/blocks audit/evidence base/merkle audit/status audit/trail base/encoding
     bonds/approvals bonds/candidate bonds/capsule bonds/lease bonds/phrases bonds/delivery bonds/policy
-    bonds/quorum bonds/revocation bonds/text_match identity/signatures identity/trust wire/requests
+    bonds/quorum bonds/revocation bonds/text_match identity/passkeys identity/signatures identity/trust wire/requests
 """
 MODULES = {name: f"contracts/bondgate_contracts/{name}.py" for name in CONTRACTS.split()}
 POLICIES = "action_rules constraints/arguments constraints/paths constraints/unmatched constraints/urls"

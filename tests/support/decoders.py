@@ -42,7 +42,14 @@ from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.queries import ListLive, ModelSession, Read
 from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Reviewed, digests_for, tally
 from bondgate_contracts.bonds.recall import FindText, TextMatch
-from bondgate_contracts.bonds.revocation import Entry, Revocation, RevocationLog, Veto, require_may_revoke
+from bondgate_contracts.bonds.revocation import (
+    Entry,
+    RelayedRevocation,
+    Revocation,
+    RevocationLog,
+    Veto,
+    require_may_revoke,
+)
 from bondgate_contracts.identity.signatures import Signature, Signed, Verified, receive, verify
 from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_contracts.wire.health import Progress
@@ -212,6 +219,7 @@ _BUS = {
     "Clearance": _message(*_CLEARANCES, then=_release),
     "Delivery": _message(*_DELIVERIES, then=lambda each: admit(each, "agents", [POLICY], TRUST, now=NOW)),
     "Revocation": _message(_REVOCATION, then=lambda each: require_may_revoke(each, TRUST)),
+    "RelayedRevocation": _message(RelayedRevocation("console-1", sign(_REVOCATION))),
     "ExecutorConsent": _message(ExecutorConsent("executor-1", "gateway-1", "0" * 64)),
     "Order": _message(_ORDER),
     "Recall": _message(*_RECALLS, then=lambda each: verify_order(each, TRUST)),

@@ -29,6 +29,7 @@ class Keyring(dict):
     def __init__(self):
         roles = {role.value: role for role in SINGLE_WORKERS}
         roles |= {f"{role}-{n}": role for role in (Role.SERVICE, Role.OPERATOR) for n in (1, 2, 3)}
+        roles["console-1"] = Role.CONSOLE
         super().__init__({name: stranger(name) for name in roles})
         self.trust = Trust(
             Participant(name, roles[name], [each.public_key], [login_of(each)]) for name, each in self.items()

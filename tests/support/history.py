@@ -6,10 +6,11 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home.keys import login_of
-from bondgate_contracts.audit import events, merkle
+from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile, ProvenRecord, Salt
 from bondgate_contracts.audit.trail import Checkpoint, RecordIndex, StoredRecord
+from bondgate_contracts.base import merkle
 from bondgate_contracts.base.encoding import canonical
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.candidate import propose
@@ -25,6 +26,7 @@ PRIVATE = "Private Words"
 _ROLES = {role.value: role for role in SINGLE_WORKERS} | {
     f"{role}-{n}": role for role in (Role.SERVICE, Role.OPERATOR, Role.RECEIVER, Role.EXECUTOR) for n in (1, 2)
 }
+_ROLES["console-1"] = Role.CONSOLE
 KEYS = {
     name: Identity(name, Ed25519PrivateKey.from_private_bytes(hashlib.sha256(name.encode()).digest()))
     for name in _ROLES

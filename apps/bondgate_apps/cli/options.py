@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final
 
 import typer
 
-from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.identity.trust import Right, Role
 
 _SECONDS_IN: Final = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -56,7 +56,7 @@ BondOrRequestArgument = Annotated[
     str, typer.Argument(metavar="BOND", help="The id of a bond or of a waiting action, or the start of one.")
 ]
 RoleArgument = Annotated[
-    Role, typer.Argument(metavar="ROLE", help="service, operator, gateway, executor, receiver or issuer.")
+    Role, typer.Argument(metavar="ROLE", help="service, operator, gateway, executor, receiver, console or issuer.")
 ]
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="Lowercase letters, digits and hyphens.")]
 AudienceOption = Annotated[str | None, typer.Option(metavar="NAME", help="For a receiver: whose bonds it takes.")]
@@ -66,5 +66,9 @@ AgentsOption = Annotated[
 ]
 ActionPoliciesOption = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="For an executor: redeem blocks of these action policies only.")
+]
+MayOption = Annotated[
+    list[Right] | None,
+    typer.Option(metavar="RIGHT", help="For an operator: read, review, recall or administer. Default: all."),
 ]
 PassphraseOption = Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")]

@@ -10,6 +10,7 @@ from typing import Final, TypeVar
 
 import nats.errors
 import nats.js.errors
+from msgspec import UNSET, UnsetType
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
@@ -131,11 +132,15 @@ class Bus:
         with bus_errors("publishing"):
             await client.publish(subject, data, reply)
 
-    async def ask(self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS) -> R:
+    async def ask(
+        self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS, on_behalf_of: str | UnsetType = UNSET
+    ) -> R:
         """Send a signed request. After a lost connection, resend the same bytes once: a worker refuses a duplicate."""
         await self.connection()
-        me = self._identity()
-        request = me.encode(Request.of(query, by=me.name, to=worker, nonce=secrets.token_hex(16), now=time.time()))
+        me, nonce = self._identity(), secrets.token_hex(16)
+        request = me.encode(
+            Request.of(query, by=me.name, to=worker, nonce=nonce, now=time.time(), on_behalf_of=on_behalf_of)
+        )
         send = partial(retry_during_reload, partial(self._request, subjects.ask(worker, me.name), request, timeout))
         with bus_errors(f"asking {worker}"):
             try:
@@ -147,7 +152,7 @@ class Bus:
         try:
             return answer_in(reply, query, request, worker)
         except Refused as refusal:
-            if reply.failure and self._home.participant(me.name).role in query.askers:
+            if reply.failure and (on_behalf_of or self._home.participant(me.name).role in query.askers):
                 require_understood(refusal, worker)
             raise
 

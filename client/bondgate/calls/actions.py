@@ -200,7 +200,7 @@ class ActionCalls(Caller):
         now = int(time.time())
         not_after = UNSET if grant_for is None else now + math.ceil(grant_for)
         answer = validated(ActionAnswer(self.name, digest(request), approves, reason, now, not_after), ActionAnswer)
-        await self._ask(Role.AUTHORIZER, AnswerAction(request.id, self._identity.sign(answer)))
+        await self._ask(Role.AUTHORIZER, AnswerAction(request.id, await self._sign(answer)))
         return request.id
 
     async def _waiting(self, typed: str) -> ActionRequest:

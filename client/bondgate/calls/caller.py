@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Final, TypeVar, cast
 
@@ -13,8 +13,9 @@ from bondgate.home import Home
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.queries import BondPrefix, ModelSession
-from bondgate_contracts.identity.signatures import Identity
-from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.bonds.revocation import Revocation
+from bondgate_contracts.identity.signatures import Identity, Message, Signed
+from bondgate_contracts.identity.trust import Right, Role
 from bondgate_contracts.wire.epochs import session_id
 from bondgate_contracts.wire.requests import Page, Query
 
@@ -48,8 +49,12 @@ class Caller:
         self.name = name
         self._named_session = session or os.environ.get(SESSION_VARIABLE) or None
         self._me = home.participant(name)
-        self._bus = Bus(home, partial(home.identity, name), home.trust)
-        home.identity(name)  # A missing key or a wrong passphrase is reported now.
+        self._bus = self._open_bus()
+
+    def _open_bus(self) -> Bus:
+        bus = Bus(self.home, partial(self.home.identity, self.name), self.home.trust)
+        self.home.identity(self.name)  # A missing key or a wrong passphrase is reported now.
+        return bus
 
     @property
     def _identity(self) -> Identity:
@@ -59,6 +64,10 @@ class Caller:
     @property
     def role(self) -> Role:
         return self._me.role
+
+    def may(self, right: Right) -> bool:
+        """Return whether this participant is an operator with that right."""
+        return self.home.participant(self.name).has_right(right)
 
     @cached_property
     def session(self) -> str:
@@ -78,6 +87,24 @@ class Caller:
             raise Refused(
                 Reason.NOT_PERMITTED, f"this takes the role {' or '.join(roles)}; {self.name} has {self.role}"
             )
+
+    async def _sign(self, message: Message) -> Signed:
+        return (await self._sign_all([message]))[0]
+
+    async def _sign_all(self, messages: Sequence[Message]) -> list[Signed]:
+        """Sign an operator's decisions. With a passkey, each call takes one touch."""
+        self._require_rights(messages)
+        return [self._identity.sign(each) for each in messages]
+
+    async def _send_revocation(self, revocation: Revocation) -> None:
+        self._require_rights([revocation])
+        await self._bus.send(revocation)
+
+    def _require_rights(self, messages: Sequence[Message]) -> None:
+        """Workers check this too, but one that refuses a message from a stream sends no reply."""
+        me = self.home.participant(self.name)
+        for each in messages:
+            each.require_right_of(me)
 
     async def _ask(self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS) -> R:
         self._require_role(*sorted(query.askers))

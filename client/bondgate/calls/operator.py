@@ -30,7 +30,7 @@ from bondgate_contracts.bonds.queries import (
     StandingApproval,
 )
 from bondgate_contracts.bonds.revocation import Revocation
-from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.identity.trust import Right, Role
 
 
 class ReviewItem(Record, frozen=True):
@@ -131,7 +131,7 @@ class OperatorCalls(Caller):
             abstains=sorted(held.settled.keys() - approved),
             not_after=None if stand_for is None else now + math.ceil(stand_for),
         )
-        return await self._ask(Role.REVIEWER, Approve(held.candidate.about, self._identity.sign(approval)))
+        return await self._ask(Role.REVIEWER, Approve(held.candidate.about, await self._sign(approval)))
 
     async def standing_approvals(self) -> list[StandingApproval]:
         return [row async for row in self._rows(Role.REVIEWER, ListStanding)]
@@ -141,12 +141,13 @@ class OperatorCalls(Caller):
         self._require_role(Role.OPERATOR)
         candidate = (await self._fetch(bond))[0].candidate
         rejection = validated(Rejection(self.name, candidate.manifest.digest, int(time.time()), reason), Rejection)
-        await self._ask(Role.REVIEWER, Reject(candidate.about, self._identity.sign(rejection)))
+        await self._ask(Role.REVIEWER, Reject(candidate.about, await self._sign(rejection)))
         with suppress(Unavailable):
             await self._ask(Role.REVOCATION, AwaitRevocation([candidate.about]))
             return candidate.about
         try:  # The reviewer sends the veto. If it has not arrived, do not rely on the reviewer.
-            await self._bus.send(Revocation(self.name, candidate.about, reason))
+            if self.may(Right.RECALL):
+                await self._send_revocation(Revocation(self.name, candidate.about, reason))
             await self._ask(Role.REVOCATION, AwaitRevocation([candidate.about]))
         except Unavailable as error:
             advice = f"it is rejected, but the veto is unconfirmed ({error}); run `bondgate revoke {candidate.about}`"

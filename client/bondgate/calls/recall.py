@@ -153,7 +153,7 @@ class RecallCalls(Caller):
     async def _revoke(self, revocation: Revocation, also_confirm: Sequence[str] = ()) -> Confirmation:
         """A plain revocation is one step, so it needs no order, and a revocation worker of any release takes it."""
         require_may_revoke(validated(revocation, Revocation), self.home.trust())
-        await self._bus.send(revocation)
+        await self._send_revocation(revocation)
         try:
             length = await self._ask(Role.REVOCATION, AwaitRevocation([revocation.target]))
             if not is_bond(revocation.target):
@@ -181,7 +181,7 @@ class RecallCalls(Caller):
     ) -> Confirmation:
         """Store one signed order, and then only wait and report. It completes whether or not this client stays."""
         order = validated(Order(self.name, secrets.token_hex(16), action, bond_id, purge, reason), Order)
-        recall = Recall(self.name, self._identity.sign(order), manifest, item, phrase)
+        recall = await self._recall_for(order, manifest, item, phrase)
         verify_order(recall, self.home.trust())
         await self._bus.send(recall)
         try:
@@ -198,6 +198,11 @@ class RecallCalls(Caller):
         if not progress.is_done:
             raise _not_finished("it is revoked, and its erasure is queued", obstacle)
         return done
+
+    async def _recall_for(
+        self, order: Order, manifest: Signed | None, item: str | None, phrase: Phrase | None
+    ) -> Recall:
+        return Recall(self.name, await self._sign(order), manifest, item, phrase)
 
     async def _statuses(self, bonds: Sequence[str]) -> dict[str, BondStatus]:
         statuses = {}

@@ -8,7 +8,7 @@ from msgspec import Meta
 from bondgate.home.addresses import is_loopback
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Slug, matching
-from bondgate_contracts.identity.trust import Name
+from bondgate_contracts.identity.trust import Name, Origin
 
 BusUrl = Annotated[str, matching(r"(?:nats|tls)://(?:[A-Za-z0-9.-]+|\[[0-9a-f:]+\]):[0-9]{1,5}")]
 WebhookUrl = Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")]
@@ -40,6 +40,7 @@ class Settings(Record, frozen=True):
     requests_per_second: Annotated[int, Meta(ge=1)] = limits.REQUESTS_PER_SECOND
     hmac_key_file: str = "keys/authorizer.hmac"
     webhook_url: WebhookUrl | None = None
+    console_url: Origin | None = None
     doors: dict[Name, Door] = {}
     metrics: dict[Name, str] = {}
 

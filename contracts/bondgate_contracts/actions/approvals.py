@@ -9,7 +9,7 @@ from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seco
 from bondgate_contracts.base.errors import Reason
 from bondgate_contracts.bonds.candidate import Note
 from bondgate_contracts.identity.signatures import Message
-from bondgate_contracts.identity.trust import OPERATORS, Label, Name
+from bondgate_contracts.identity.trust import OPERATORS, Label, Name, Right
 
 REQUEST_PREFIX: Final = "act-"
 
@@ -45,6 +45,7 @@ class ActionRequest(Record, frozen=True):
 class ActionAnswer(Message, frozen=True):
     kind = "action-answer"
     signers = OPERATORS
+    right = Right.REVIEW
     malformed = Reason.INVALID_REVIEW
 
     request_digest: Digest

@@ -11,7 +11,7 @@ from bondgate_contracts.actions.rules import Detector, ResultMode
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Token
 from bondgate_contracts.identity.signatures import Message, Signed
-from bondgate_contracts.identity.trust import OPERATORS, Label, Name, Role
+from bondgate_contracts.identity.trust import OPERATORS, Label, Name, Right, Role
 from bondgate_contracts.wire.requests import Page, Query, Wait
 
 
@@ -31,6 +31,7 @@ _READERS: Final = frozenset({Role.OPERATOR, Role.GATEWAY, Role.EXECUTOR})
 
 class PutActionPolicy(Query[None], frozen=True):
     askers = OPERATORS
+    right = Right.ADMINISTER
 
     policy: ActionPolicy
 
@@ -39,6 +40,7 @@ class DeleteActionPolicy(Query[bool], frozen=True):
     """Returns whether the policy existed."""
 
     askers = OPERATORS
+    right = Right.ADMINISTER
 
     policy_id: Label
 

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event, require_may_report
-from bondgate_contracts.audit.merkle import is_included
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds, Token, canonical, validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import ITEMS_MAX
+from bondgate_contracts.base.merkle import is_included
 from bondgate_contracts.bonds.approvals import Answer, Approval, Rejection
 from bondgate_contracts.bonds.candidate import Manifest, Position, bond_id_from, bond_id_of, commitment
 from bondgate_contracts.bonds.items import Item, is_derived_id

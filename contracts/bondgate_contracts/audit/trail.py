@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event, require_may_report
-from bondgate_contracts.audit.merkle import Frontier, leaf_hash
 from bondgate_contracts.base.encoding import Count, Digest, Record, Seconds, canonical
 from bondgate_contracts.base.errors import Refused
+from bondgate_contracts.base.merkle import Frontier, leaf_hash
 from bondgate_contracts.identity.signatures import Message, receive
 from bondgate_contracts.identity.trust import Role, Trust
 

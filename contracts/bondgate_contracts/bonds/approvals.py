@@ -10,13 +10,14 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Note, Position
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.signatures import Message, Signed, verify
-from bondgate_contracts.identity.trust import OPERATORS, Trust
+from bondgate_contracts.identity.trust import OPERATORS, Right, Trust
 
 Positions = Annotated[list[Position], Meta(max_length=limits.ITEMS_MAX)]
 
 
 class Answer(Message, frozen=True):
     signers = OPERATORS
+    right = Right.REVIEW
     malformed = Reason.INVALID_REVIEW
 
     manifest_digest: Digest

@@ -2,14 +2,16 @@
 
 from typing import Literal
 
-from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Token
+from msgspec import UNSET, UnsetType
+
+from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Token, digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Note
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.recall import DigestPrefix
 from bondgate_contracts.bonds.revocation import require_operator_or_owner
 from bondgate_contracts.identity.signatures import Message, Signed, StreamMessage, verify
-from bondgate_contracts.identity.trust import Role, Trust
+from bondgate_contracts.identity.trust import Right, Role, Trust
 from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.requests import Failure, Query
 
@@ -19,6 +21,7 @@ class Order(Message, frozen=True):
 
     kind = "order"
     signers = frozenset({Role.OPERATOR, Role.SERVICE})
+    right = Right.RECALL
 
     nonce: Token
     action: Literal["revoke", "retire"]
@@ -26,35 +29,52 @@ class Order(Message, frozen=True):
     """None when the order is for an item or a phrase."""
     purge: bool
     reason: Note
+    target: Digest | UnsetType = UNSET
+    """A salted commitment to the item or phrase. It binds them when a console signs the `Recall` around the order."""
 
 
 class Recall(StreamMessage, frozen=True):
     """A signed `Order`, with the item or phrase that it is for. A service attaches the manifest of its own bond."""
 
     kind = "recall"
-    signers = Order.signers
+    signers = Order.signers | {Role.CONSOLE}
+    right = Right.RECALL
 
     order: Signed
     manifest: Signed | None = None
     item: DigestPrefix | None = None
     phrase: Phrase | None = None
+    salt: Token | UnsetType = UNSET
+    """Opens the order's `target`."""
 
     @property
     def subject(self) -> str:
         return subjects.revoke(self.by)
 
 
+def target_commitment(salt: str, item: str | None, phrase: Phrase | None) -> str:
+    return digest([salt, item, phrase])
+
+
 def verify_order(recall: Recall, trust: Trust) -> Order:
     """Only an operator recalls a text. A service may revoke or retire its own bond."""
     order = verify(recall.order, Order, trust)
     if order.by != recall.by:
-        raise Refused(Reason.NOT_PERMITTED, f"{recall.by} sent an order of {order.by}")
+        _require_faithful_relay(recall, order, trust)
     if [order.bond_id, recall.item, recall.phrase].count(None) != 2:
         raise Refused(Reason.INVALID_MESSAGE, "an order names one bond, one item or one phrase")
     if order.action == "retire" and (order.purge or order.bond_id is None):
         raise Refused(Reason.INVALID_MESSAGE, "an order to retire names a bond, and erases nothing")
     require_operator_or_owner(order.by, order.bond_id, recall.manifest, trust)
     return order
+
+
+def _require_faithful_relay(recall: Recall, order: Order, trust: Trust) -> None:
+    """Only a console sends another's order, and it cannot choose what the order is for."""
+    if recall.by not in {each.name for each in trust.having(Role.CONSOLE)}:
+        raise Refused(Reason.NOT_PERMITTED, f"{recall.by} sent an order of {order.by}")
+    if recall.salt is UNSET or order.target != target_commitment(recall.salt, recall.item, recall.phrase):
+        raise Refused(Reason.NOT_PERMITTED, f"{order.by} did not sign the order for what {recall.by} names")
 
 
 class OrderProgress(Record, frozen=True):

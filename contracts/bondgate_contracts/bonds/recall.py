@@ -6,7 +6,7 @@ from bondgate_contracts.base.encoding import BondId, Digest, Record, Token, matc
 from bondgate_contracts.bonds.candidate import Position
 from bondgate_contracts.bonds.items import ITEM_COUNT, ItemId, Text
 from bondgate_contracts.bonds.phrases import Phrase
-from bondgate_contracts.identity.trust import OPERATORS
+from bondgate_contracts.identity.trust import OPERATORS, Right
 from bondgate_contracts.wire.requests import Query
 
 DigestPrefix = Annotated[str, matching("[0-9a-f]{8,64}")]
@@ -49,6 +49,7 @@ class RecallItem(Query[list[BondId]], frozen=True):
     """
 
     askers = OPERATORS
+    right = Right.RECALL
 
     item: DigestPrefix
     for_purge: bool
@@ -72,6 +73,8 @@ class GetSiblings(Query[list[BondId]], frozen=True):
 
 class Purge(Query[None], frozen=True):
     """Erase these bonds' text now. Any that were pending can no longer be reviewed."""
+
+    right = Right.RECALL
 
     bonds: list[BondId]
 

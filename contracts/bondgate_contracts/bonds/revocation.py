@@ -13,7 +13,7 @@ from bondgate_contracts.base.encoding import Count, Digest, Record, digest, matc
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.candidate import Manifest, Note, bond_id_of
 from bondgate_contracts.identity.signatures import Message, Signed, StreamMessage, verify
-from bondgate_contracts.identity.trust import Role, Trust
+from bondgate_contracts.identity.trust import Participant, Right, Role, Trust, key_id
 from bondgate_contracts.wire import subjects
 
 EMPTY_HEAD: Final = "0" * 64
@@ -41,6 +41,28 @@ class Revocation(StreamMessage, frozen=True):
     target: Target
     reason: Note
     manifest: Signed | None = None
+
+    @property
+    def subject(self) -> str:
+        return subjects.revoke(self.by)
+
+    def require_right_of(self, signer: Participant) -> None:
+        """Whoever may give a standing approval may also withdraw one, and anyone may revoke a key of their own."""
+        if self.target.startswith(STANDING_PREFIX):
+            signer.require_right(Right.REVIEW, Right.RECALL)
+        elif is_bond(self.target):
+            signer.require_right(Right.RECALL)
+        elif self.target.removeprefix(KEY_PREFIX) not in map(key_id, signer.public_keys):
+            signer.require_right(Right.ADMINISTER)
+
+
+class RelayedRevocation(StreamMessage, frozen=True):
+    """The hosted console passes on the revocation of an operator, who has no bus login."""
+
+    kind = "relayed-revocation"
+    signers = frozenset({Role.CONSOLE})
+
+    revocation: Signed
 
     @property
     def subject(self) -> str:

@@ -1,4 +1,4 @@
-"""Sign and verify messages as DSSE envelopes (Dead Simple Signing Envelope) with Ed25519.
+"""Sign and verify messages as DSSE envelopes (Dead Simple Signing Envelope) with Ed25519 or a passkey.
 
 Only the signature authenticates a sender. The bus subject that a message arrived on proves nothing.
 """
@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import UNSET, UnsetType
 from nacl.bindings import crypto_sign
 from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
@@ -18,12 +19,15 @@ from nacl.signing import VerifyKey
 from bondgate_contracts.base.encoding import Record, decode, sha256
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import SMALL_MESSAGE_BYTES_MAX
-from bondgate_contracts.identity.trust import Name, Role, Trust, key_id
+from bondgate_contracts.identity.passkeys import Assertion, challenge_for, is_asserted_by
+from bondgate_contracts.identity.trust import Name, Participant, Right, Role, Trust, key_id
 
 
 class Signature(Record, frozen=True):
     keyid: str
     sig: bytes
+    webauthn: Assertion | UnsetType = UNSET
+    """Set if, and only if, the key is a passkey."""
 
 
 class Signed(Record, frozen=True, rename="camel"):
@@ -35,6 +39,7 @@ class Signed(Record, frozen=True, rename="camel"):
 
     @property
     def digest(self) -> str:
+        """Identifies the message. The envelope's bytes do not: anyone can respell a passkey's ECDSA signature."""
         return sha256(self.payload)
 
     @property
@@ -52,6 +57,8 @@ class Message(Record, frozen=True):
     signers: ClassVar[frozenset[Role]]
     bytes_max: ClassVar[int] = SMALL_MESSAGE_BYTES_MAX
     malformed: ClassVar[Reason] = Reason.INVALID_MESSAGE
+    right: ClassVar[Right] = Right.READ
+    """The right that an operator needs in order to sign it."""
 
     by: Name
 
@@ -62,6 +69,9 @@ class Message(Record, frozen=True):
     @classmethod
     def parse(cls, payload: bytes) -> Self:
         return decode(payload, cls, cls.malformed)
+
+    def require_right_of(self, signer: Participant) -> None:
+        signer.require_right(self.right)
 
 
 class StreamMessage(Message, frozen=True):
@@ -127,6 +137,26 @@ class Identity:
         return hmac.digest(self.key.private_bytes_raw(), f"bondgate/v1/{label}\0".encode() + data, "sha256")
 
 
+class PasskeyRequest:
+    """Messages for a passkey to sign with one touch, which must answer `challenge`."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.messages = messages
+        self._payloads = [(each.payload_type(), msgspec.json.encode(each)) for each in messages]
+        self.challenge, self._proofs = challenge_for([_signing_input(*each) for each in self._payloads])
+
+    def envelopes(self, key: str, signature: bytes, assertion: Assertion) -> list[Signed]:
+        return [
+            Signed(*payload, [Signature(key, signature, msgspec.structs.replace(assertion, batch=proof))])
+            for payload, proof in zip(self._payloads, self._proofs, strict=True)
+        ]
+
+
+def payload_digest(message: Message) -> str:
+    """Return the digest that a message will have once signed, so that one touch can also sign a reference to it."""
+    return sha256(msgspec.json.encode(message))
+
+
 def is_signed_by(public_key: bytes, signature: bytes, data: bytes) -> bool:
     """Verify with libsodium, which the bus login needs anyway and which takes half of OpenSSL's time."""
     try:
@@ -153,7 +183,7 @@ def receive_one_of(data: bytes, expected: Sequence[type[M]], trust: Trust) -> Ve
 
 
 def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
-    """Check the key, signature, role and sender's name. The payload is parsed only after its signature verifies."""
+    """Check the key, signature, role, name and right. The payload is parsed only after its signature verifies."""
     if signed.payload_type != expected.payload_type():
         raise Refused(expected.malformed, f"the message is no {expected.kind}")
     if signed.key_id in trust.ended:
@@ -162,15 +192,24 @@ def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
         )
     if signed.key_id not in trust.keys:
         raise Refused(Reason.BAD_SIGNATURE, f"the {expected.kind} is not signed by a trusted key")
-    signer, key = trust.keys[signed.key_id]
-    if not is_signed_by(key, signed.signatures[0].sig, _signing_input(signed.payload_type, signed.payload)):
+    signer = trust.keys[signed.key_id][0]
+    if not _has_valid_signature(signed, trust):
         raise Refused(Reason.BAD_SIGNATURE, f"the signature on the {expected.kind} does not match it")
     if signer.role not in expected.signers:
         raise Refused(Reason.NOT_PERMITTED, f"{signer.name} has no role that may sign this {expected.kind}")
     message = expected.parse(signed.payload)
     if message.by != signer.name:
         raise Refused(Reason.BAD_SIGNATURE, f"{signer.name} signed the {expected.kind} in another's name")
+    message.require_right_of(signer)
     return message
+
+
+def _has_valid_signature(signed: Signed, trust: Trust) -> bool:
+    """The trust file, and not the envelope, says which kind of key it is."""
+    signature, data = signed.signatures[0], _signing_input(signed.payload_type, signed.payload)
+    if passkey := trust.passkeys.get(signature.keyid):
+        return signature.webauthn is not UNSET and is_asserted_by(passkey, signature.sig, signature.webauthn, data)
+    return signature.webauthn is UNSET and is_signed_by(trust.keys[signature.keyid][1], signature.sig, data)
 
 
 def unverified(signed: Signed, expected: type[M]) -> M:

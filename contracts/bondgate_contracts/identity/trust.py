@@ -1,4 +1,4 @@
-"""The trust file (`trust.yaml`): the participants, their roles and their public keys."""
+"""The trust file (`trust.yaml`): the participants, their roles, rights and public keys."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -15,6 +15,8 @@ Name = Annotated[str, matching("[a-z0-9][a-z0-9-]{0,63}")]
 # Agent hosts choose the names of agents and sessions, so a label may be any printable text.
 Label = Annotated[str, matching(r"[^\x00-\x1f\x7f-\x9f]{1,256}")]
 KeyId = Annotated[str, matching("[0-9a-f]{16}")]
+# A web origin as browsers spell it. WebAuthn needs a host name, and TLS everywhere but on localhost.
+Origin = Annotated[str, matching(r"(?:https://[a-z0-9.-]{1,253}|http://localhost)(?::[0-9]{1,5})?")]
 PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32)]
 
 
@@ -25,6 +27,8 @@ class Role(StrEnum):
     EXECUTOR = "executor"
     ISSUER = "issuer"
     """An external sender with no bus login. One receiver accepts its bare envelopes."""
+    CONSOLE = "console"
+    """The hosted console. It asks on behalf of operators who have passkeys, and relays what they sign."""
     REVIEWER = "reviewer"
     POLICY_FILTER = "policy-filter"
     SIGNER = "signer"
@@ -33,6 +37,17 @@ class Role(StrEnum):
     AUTHORIZER = "authorizer"
     AUDITOR = "auditor"
 
+
+class Right(StrEnum):
+    """What an operator may do. Each right includes `READ`."""
+
+    READ = "read"
+    REVIEW = "review"
+    RECALL = "recall"
+    ADMINISTER = "administer"
+
+
+Rights = Annotated[list[Right], Meta(min_length=1, max_length=len(Right))]
 
 # A home has one of each of these, named after its role.
 SINGLE_WORKERS: Final = (Role.REVIEWER, Role.POLICY_FILTER, Role.SIGNER, Role.REVOCATION, Role.AUTHORIZER, Role.AUDITOR)
@@ -46,10 +61,27 @@ def key_id(public_key: bytes) -> str:
     return sha256(public_key)[:16]
 
 
+def relying_party(origin: str) -> str:
+    """Return the WebAuthn relying party id of an origin: its host name."""
+    return origin.partition("://")[2].partition(":")[0]
+
+
+class Passkey(Record, frozen=True):
+    """A WebAuthn credential. `public_key` is in COSE form, and it signs only on pages of `origin`."""
+
+    credential_id: Annotated[bytes, Meta(min_length=1, max_length=1023)]
+    public_key: Annotated[bytes, Meta(min_length=33, max_length=2048)]
+    origin: Origin
+
+    @property
+    def key_id(self) -> str:
+        return key_id(self.public_key)
+
+
 class Participant(Record, frozen=True, omit_defaults=True):
     name: Name
     role: Role
-    keys: Annotated[list[PublicKey], Meta(min_length=1)]
+    keys: list[PublicKey]
     logins: list[Annotated[str, matching("U[A-Z2-7]{55}")]] = []
     audience: Slug | None = None
     receiver: Name | None = None
@@ -58,8 +90,15 @@ class Participant(Record, frozen=True, omit_defaults=True):
     """A removed participant has no rights. It stays listed so that its old signatures can still be verified."""
     action_policies: Annotated[list[Label], Meta(min_length=1)] | None = None
     """The only action policies whose blocks this executor may redeem. None means any."""
+    may: Rights | None = None
+    """An operator's rights. None means all."""
+    passkeys: list[Passkey] = []
 
     def __post_init__(self) -> None:
+        if not self.public_keys:
+            raise ValueError("a participant needs a key in `keys`; an operator may have `passkeys` instead")
+        if self.role is not Role.OPERATOR and (self.may is not None or self.passkeys):
+            raise ValueError("only an operator takes `may` or `passkeys`")
         if self.role is not Role.EXECUTOR and self.action_policies is not None:
             raise ValueError("only an executor takes `action_policies`")
         if len(self.logins) != (0 if self.role is Role.ISSUER else len(self.keys)):
@@ -72,6 +111,18 @@ class Participant(Record, frozen=True, omit_defaults=True):
             raise ValueError("only a gateway takes `agents`")
         if (self.role in SINGLE_WORKERS or self.name in SINGLE_WORKERS) and self.name != self.role:
             raise ValueError(f"each of {', '.join(SINGLE_WORKERS)} is named after its role, and nothing else is")
+
+    @property
+    def public_keys(self) -> list[bytes]:
+        return [*self.keys, *(each.public_key for each in self.passkeys)]
+
+    def has_right(self, right: Right) -> bool:
+        return self.role is Role.OPERATOR and (self.may is None or right is Right.READ or right in self.may)
+
+    def require_right(self, *rights: Right) -> None:
+        """Refuse an operator who has none of these rights. Other participants are limited by their roles alone."""
+        if self.role is Role.OPERATOR and not any(map(self.has_right, rights)):
+            raise Refused(Reason.NOT_PERMITTED, f"this takes the right {' or '.join(rights)}, which {self.name} lacks")
 
     def require_speaks_for(self, agent: str) -> None:
         if self.agents is not None and agent not in self.agents:
@@ -88,7 +139,7 @@ class TrustFile(Record, frozen=True, dict=True):
         receivers = {each.name for each in self.participants if each.role is Role.RECEIVER}
         for index, each in enumerate(self.participants):
             place = f" - at `$.participants[{index}]`"  # msgspec's format, so the loader can find the line number.
-            identifiers: set[str | bytes] = {each.name, *each.keys, *each.logins}
+            identifiers: set[str | bytes] = {each.name, *each.public_keys, *each.logins}
             if identifiers & taken:
                 raise ValueError(f"{each.name} shares its name, a key or a login with another participant{place}")
             if each.receiver is not None and each.receiver not in receivers:
@@ -111,14 +162,20 @@ class Trust:
     def __init__(self, participants: Iterable[Participant], ended: Iterable[str] = ()) -> None:
         self.participants = {each.name: each for each in participants}
         self.ended = frozenset(ended)
-        listed = {key_id(key): (each, key) for each in self.participants.values() for key in each.keys}
+        listed = {key_id(key): (each, key) for each in self.participants.values() for key in each.public_keys}
         self.keys = {name: owner_and_key for name, owner_and_key in listed.items() if name not in self.ended}
+        self.passkeys = {
+            key.key_id: key for each in self.participants.values() for key in each.passkeys if key.key_id in self.keys
+        }
 
     def without(self, keys: Iterable[str]) -> "Trust":
         return Trust(self.participants.values(), self.ended.union(keys))
 
     def having(self, *roles: Role) -> list[Participant]:
         return [each for each in self.participants.values() if each.role in roles]
+
+    def having_right(self, right: Right) -> list[Participant]:
+        return [each for each in self.participants.values() if each.has_right(right)]
 
     def has_keys(self, key_ids: Iterable[str]) -> bool:
         return all(each in self.keys for each in key_ids)

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Count, Digest, Record, Token, decode, sha256
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Message
-from bondgate_contracts.identity.trust import WORKERS, Name, Role
+from bondgate_contracts.identity.trust import WORKERS, KeyId, Name, Participant, Right, Role, Trust
 
 R = TypeVar("R")
 Wait = Annotated[float, msgspec.Meta(ge=0, le=limits.LONG_POLL_SECONDS_MAX)]
@@ -22,6 +23,8 @@ class Query(Record, Generic[R], frozen=True):
     """The body of a request, whose answer has the type `R`. `askers` lists the roles that may send it."""
 
     askers: ClassVar[frozenset[Role]] = frozenset({Role.OPERATOR, Role.SERVICE})
+    right: ClassVar[Right] = Right.READ
+    """The right that an operator needs. Set it if the query changes something without carrying a signed decision."""
     allows_revoked_key: ClassVar[bool] = False
     """Whether a revoked key may still send it, so that an operator who revokes their own key learns the outcome."""
 
@@ -53,11 +56,33 @@ class Request(Message, frozen=True):
     at_ms: Count
     name: str
     query: msgspec.Raw
+    on_behalf_of: KeyId | UnsetType = UNSET
+    """From a console: the passkey with which its operator signed in."""
 
     @classmethod
-    def of(cls, query: Query[Any], *, by: str, to: str, nonce: str, now: float) -> "Request":
+    def of(
+        cls, query: Query[Any], *, by: str, to: str, nonce: str, now: float, on_behalf_of: str | UnsetType = UNSET
+    ) -> "Request":
         body = msgspec.Raw(msgspec.json.encode(query))
-        return cls(by, to, nonce, int(now * 1000), type(query).__name__, body)
+        return cls(by, to, nonce, int(now * 1000), type(query).__name__, body, on_behalf_of)
+
+
+def asker_of(request: Request, kind: type[Query[Any]], trust: Trust) -> Participant:
+    """Return whom a verified request is answered for: its sender, or the operator for whom a console asks.
+
+    A console's word is good for reading only. Anything more needs a message that the operator signed.
+    """
+    asker = trust.participants[request.by]
+    if request.on_behalf_of is not UNSET:
+        if asker.role is not Role.CONSOLE or request.on_behalf_of not in trust.passkeys:
+            raise Refused(Reason.NOT_PERMITTED, "only a console asks for another, and only for a trusted passkey")
+        if kind.right is not Right.READ:
+            raise Refused(Reason.NOT_PERMITTED, f"a console cannot use an operator's right {kind.right}")
+        asker = trust.keys[request.on_behalf_of][0]
+    if asker.role not in kind.askers:
+        raise Refused(Reason.NOT_PERMITTED, f"{asker.name} may not ask {request.to} that")
+    asker.require_right(kind.right)
+    return asker
 
 
 class Failure(Record, frozen=True):
@@ -77,7 +102,7 @@ class Failure(Record, frozen=True):
 
 class Reply(Message, frozen=True):
     kind = "reply"
-    signers = WORKERS
+    signers = WORKERS | {Role.CONSOLE}
     bytes_max = limits.LARGE_MESSAGE_BYTES_MAX
 
     request_digest: Digest

@@ -55,7 +55,8 @@ class Tenant:
     def _account(self, me: Participant) -> Json:
         """Build a participant's account. It may send requests to any worker; workers authorize by signature."""
         others = [worker for worker in self.trust.having(*WORKERS) if worker != me]
-        asks = {subjects.ask(worker.name, me.name): worker for worker in others}
+        consoles = self.trust.having(Role.CONSOLE) if me.role is Role.OPERATOR else []  # For enrolment.
+        asks = {subjects.ask(each.name, me.name): each for each in [*others, *consoles]}
         imports: list[Json] = [
             {"service": {"account": self._name_of(None), "subject": subject}}
             | ({"to": local} if local != subject else {})
@@ -64,7 +65,7 @@ class Tenant:
         imports += [{"service": {"account": self._name_of(w), "subject": subject}} for subject, w in asks.items()]
         inbox = f"{subjects.inbox(me.name)}.>"
         publish, subscribe, exports = [*_hub_imports(me).values(), *asks], [inbox], list[Json]()
-        if me.role in WORKERS:
+        if me.role in WORKERS or me.role is Role.CONSOLE:
             exports.append({"service": subjects.ask(me.name, "*")})
             subscribe.append(subjects.ask(me.name, "*"))
             publish.append("_R_.>")  # Replies to other accounts. `allow_responses` forgets open requests at a reload.
@@ -95,6 +96,7 @@ def _stream_subjects(participant: Participant) -> list[str]:
     onward = {
         Role.SERVICE: [subjects.candidate(name), subjects.revoke(name), subjects.submitted(name)],
         Role.OPERATOR: [subjects.revoke(name)],
+        Role.CONSOLE: [subjects.revoke(name)],
         Role.REVIEWER: [subjects.REVIEWED, subjects.revoke(name)],
         Role.POLICY_FILTER: [subjects.CLEARED],
         Role.SIGNER: [subjects.delivery("*")],

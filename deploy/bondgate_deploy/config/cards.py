@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Literal
 
+from msgspec import UNSET, UnsetType
+
 from bondgate.home.keys import login_of
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import Identity
-from bondgate_contracts.identity.trust import Name, PublicKey, Role
+from bondgate_contracts.identity.trust import Name, PublicKey, Right, Rights, Role
 from bondgate_policies.system.files import load_yaml
 
 
@@ -17,10 +19,12 @@ class PublicKeyCard(Record, frozen=True):
     role: Role
     key: PublicKey
     login: str
+    may: Rights | UnsetType = UNSET
+    """The rights with which an operator was invited, unless they are all."""
 
     @classmethod
-    def of(cls, identity: Identity, role: Role) -> "PublicKeyCard":
-        return cls("bondgate-public-key/v1", identity.name, role, identity.public_key, login_of(identity))
+    def of(cls, identity: Identity, role: Role, may: list[Right] | UnsetType = UNSET) -> "PublicKeyCard":
+        return cls("bondgate-public-key/v1", identity.name, role, identity.public_key, login_of(identity), may)
 
 
 def load_card(path: Path, name: str, role: Role) -> PublicKeyCard:

@@ -16,7 +16,7 @@ from bondgate_contracts.base.encoding import Record, Slug, digest, validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.signatures import Identity
-from bondgate_contracts.identity.trust import Label, Name, Participant, Role, TrustFile, key_id
+from bondgate_contracts.identity.trust import Label, Name, Participant, Right, Rights, Role, TrustFile, key_id
 from bondgate_deploy.config.cards import PublicKeyCard
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
 from bondgate_deploy.homes import participants
@@ -28,6 +28,7 @@ from bondgate_deploy.homes.shared_config import (
     yaml_bytes,
 )
 
+_OPTIONAL = ("action_policies", "may")
 _LATEST_SHOWN = 2**37  # A trust file may name a time past the last year that `datetime` has.
 
 
@@ -46,6 +47,7 @@ class Invitation(Record, frozen=True):
     policies: list[Policy]
     action_policies: list[Label] | UnsetType = UNSET
     """Left out when unused, so that such an invitation keeps the bytes and the fingerprint of release 0.1.0."""
+    may: Rights | UnsetType = UNSET
 
     @property
     def fingerprint(self) -> str:
@@ -61,6 +63,7 @@ def invite(
     receiver: str | None,
     agents: list[str],
     action_policies: Sequence[str] = (),
+    may: Sequence[Right] = (),
 ) -> Invitation:
     """Build an invitation. Inviting an existing participant again sends it the current trust and policies."""
     trust, settings = home.trust(), home.settings
@@ -72,9 +75,10 @@ def invite(
             raise Refused(Reason.INVALID_INPUT, f"{name} has the role {known.role}")
         if action_policies and set(action_policies) != set(known.action_policies or ()):
             raise Refused(Reason.INVALID_INPUT, f"{name} was added with other action policies; invite a new name")
-        scope = {field: getattr(known, field) for field in ("audience", "receiver", "agents", "action_policies")}
+        participants.require_same_rights(known, may)
+        scope = {field: getattr(known, field) for field in ("audience", "receiver", "agents", *_OPTIONAL)}
     else:
-        scope = participants.role_fields(home, role, audience, receiver, agents, action_policies)
+        scope = participants.role_fields(home, role, audience, receiver, agents, action_policies, may)
     served = trust.participants[str(scope["receiver"])].audience if scope["receiver"] else scope["audience"]
     fields = {
         "version": "bondgate-invitation/v1",
@@ -87,9 +91,8 @@ def invite(
         "trust": home.listed(),
         "policies": [each for each in home.policies().values() if served in (None, each.audience)],
     }
-    if not scope["action_policies"]:
-        del scope["action_policies"]
-    return validated(fields | scope, Invitation)
+    used = {field: value for field, value in scope.items() if value or field not in _OPTIONAL}
+    return validated(fields | used, Invitation)
 
 
 def changes(home: Home, invitation: Invitation) -> list[str]:
@@ -122,7 +125,7 @@ def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | Non
     identity = (
         Identity(name, Ed25519PrivateKey.generate()) if is_new else load_key(home.key_file(name), name, home.passphrase)
     )
-    card = PublicKeyCard.of(identity, role)
+    card = PublicKeyCard.of(identity, role, invitation.may)
     if is_new:
         me = Participant(
             name,
@@ -133,6 +136,7 @@ def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | Non
             invitation.receiver,
             invitation.agents,
             action_policies=invitation.action_policies or None,
+            may=invitation.may or None,
         )
         trust = validated(TrustFile([*trust.participants, me], trust.ended_keys), TrustFile)
     with file_errors(home):
@@ -176,7 +180,11 @@ def _describe(
         scope = " ".join(filter(None, (each.audience, each.receiver, *(each.agents or ()), "removed" * each.removed)))
         if each.action_policies:
             yield f"{each.role} {each.name} redeems only under the action policies {', '.join(each.action_policies)}"
-        for key in map(key_id, each.keys):
+        if each.may:
+            yield f"{each.role} {each.name} may only {', '.join(each.may)}"
+        for passkey in each.passkeys:
+            yield f"{each.role} {each.name} uses the key {passkey.key_id} as a passkey at {passkey.origin}"
+        for key in map(key_id, each.public_keys):
             ends = _key_end_text(trust.ended_keys.get(key))
             yield f"{each.role} {each.name}{f' ({scope})' if scope else ''}, with the key {key}{ends}"
     for name, policy in sorted(policies.items()):

@@ -14,7 +14,7 @@ from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import Identity
-from bondgate_contracts.identity.trust import SINGLE_WORKERS, Name, Participant, Role, TrustFile
+from bondgate_contracts.identity.trust import SINGLE_WORKERS, Name, Participant, Right, Role, TrustFile
 from bondgate_deploy.bus.topology import ADMIN
 from bondgate_deploy.config.cards import load_card
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
@@ -22,7 +22,7 @@ from bondgate_workers.catalog import schema_of
 from bondgate_workers.storage.database import create_database
 
 # Names that `health`, `waiting_on` or the home's own files use for something else.
-_RESERVED: Final = {ADMIN, "nats", "up", "home", "key", "store", "policy", "trust", *Role}
+_RESERVED: Final = {ADMIN, "nats", "up", "home", "key", "store", "policy", "trust", *Role} - {Role.CONSOLE}
 
 
 def add_participant(
@@ -34,6 +34,7 @@ def add_participant(
     receiver: str | None = None,
     agents: Sequence[str] = (),
     action_policies: Sequence[str] = (),
+    may: Sequence[Right] = (),
     new_passphrase: NewPassphrase | None = None,
     public_key: Path | None = None,
 ) -> Participant:
@@ -42,11 +43,11 @@ def add_participant(
     if role is Role.ISSUER and public_key is None:
         raise Refused(Reason.INVALID_INPUT, "an issuer makes its own key: give its issuer.pub.pem with --public-key")
     with locked_for_change(home):
-        fields = role_fields(home, role, audience, receiver, agents, action_policies)
+        fields = role_fields(home, role, audience, receiver, agents, action_policies, may)
         if public_key is None:
             return enrol(home, role, name, passphrase, **fields)
         with editing_trust(home) as document:
-            participant = _new_participant(home, role, name, _public_key_fields(public_key, role, name) | fields)
+            participant = _new_participant(home, role, name, _with_card(fields, public_key, role, name))
             document["participants"].append(msgspec.to_builtins(participant))
         return participant
 
@@ -58,12 +59,15 @@ def role_fields(
     receiver: str | None,
     agents: Sequence[str],
     action_policies: Sequence[str],
+    may: Sequence[Right] = (),
 ) -> dict[str, Any]:
     """Validate a new participant's fields, and fill in the defaults for its role."""
     if role in SINGLE_WORKERS:
         raise Refused(Reason.INVALID_INPUT, f"a home has one {role}; it cannot be added")
     if action_policies and role is not Role.EXECUTOR:
         raise Refused(Reason.INVALID_INPUT, "only an executor takes --action-policy")
+    if may and role is not Role.OPERATOR:
+        raise Refused(Reason.INVALID_INPUT, "only an operator takes --may")
     if role is Role.RECEIVER:
         audience = audience or _only_choice("--audience", {policy.audience for policy in home.policies().values()})
     if role in (Role.GATEWAY, Role.ISSUER):
@@ -76,7 +80,19 @@ def role_fields(
         "receiver": receiver,
         "agents": list(agents) or None,
         "action_policies": list(dict.fromkeys(action_policies)) or None,
+        "may": rights_field(may),
     }
+
+
+def rights_field(may: Sequence[Right]) -> list[Right] | None:
+    """Spell rights as `trust.yaml` does: in a fixed order, and left out if they are all."""
+    rights: list[Right] = [each for each in Right if each in may and each is not Right.READ]
+    return None if not may or len(rights) == len(Right) - 1 else rights or [Right.READ]
+
+
+def require_same_rights(known: Participant, may: Sequence[Right]) -> None:
+    if may and rights_field(may) != rights_field(known.may or ()):
+        raise Refused(Reason.INVALID_INPUT, f"{known.name} was added with other rights; leave --may out")
 
 
 def remove_participant(home: Home, name: str) -> Participant:
@@ -130,12 +146,17 @@ def require_valid_name(name: str) -> None:
         raise Refused(Reason.INVALID_INPUT, "a name has up to 64 lowercase letters, digits and hyphens") from None
 
 
-def _public_key_fields(path: Path, role: Role, name: str) -> dict[str, object]:
-    """Read a public key made elsewhere: a Parabiont PEM file for an issuer, otherwise the card from `join`."""
+def _with_card(fields: dict[str, Any], path: Path, role: Role, name: str) -> dict[str, object]:
+    """Add a public key made elsewhere: a Parabiont PEM file for an issuer, otherwise the card from `join`.
+
+    A card repeats the rights of its invitation, so that forgetting --may does not give all of them.
+    """
     if role is Role.ISSUER:
-        return {"keys": [load_public_key(path)]}
+        return fields | {"keys": [load_public_key(path)]}
     card = load_card(path, name, role)
-    return {"keys": [card.key], "logins": [card.login]}
+    if card.may and fields["may"] not in (None, card.may):
+        raise Refused(Reason.INVALID_INPUT, f"{name} was invited with the rights {', '.join(card.may)}; give those")
+    return fields | {"keys": [card.key], "logins": [card.login], "may": fields["may"] or card.may or None}
 
 
 def _only_choice(option: str, choices: set[str]) -> str:

@@ -72,6 +72,9 @@ def _stage(home: Home, name: str, passphrase: str | None) -> PublicKeyCard:
     """Generate the new key and add it to trust.yaml, without using it yet."""
     with locked_for_change(home):
         role = home.participant(name).role
+        if not home.participant(name).keys:
+            advice = f"for a new one, run `bondgate invite operator {name} --link`"
+            raise Refused(Reason.INVALID_INPUT, f"{name} has only passkeys; {advice}")
         if name in home.remote() or role is Role.ISSUER:
             raise Refused(Reason.INVALID_INPUT, f"{name} makes its keys elsewhere; add the new one with --public-key")
         save_key(_staged_file(home, name), identity := Identity(name, Ed25519PrivateKey.generate()), passphrase)

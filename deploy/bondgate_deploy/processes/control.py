@@ -65,7 +65,9 @@ def run_state(home: Home) -> RunState | None:
 
 async def health(home: Home, name: str | None = None) -> Parts:
     """Return each part's health report, filling in process ids and key errors for the parts that do not answer."""
-    asker = name or home.local(Role.SERVICE, Role.GATEWAY, Role.EXECUTOR, Role.OPERATOR, *sorted(WORKERS))[0]
+    asker = (
+        name or home.local(Role.SERVICE, Role.GATEWAY, Role.EXECUTOR, Role.OPERATOR, Role.CONSOLE, *sorted(WORKERS))[0]
+    )
     async with aclosing(Gate(home, asker)) as gate:
         parts = await gate.health()
     state = run_state(home)

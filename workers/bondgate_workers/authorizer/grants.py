@@ -9,7 +9,7 @@ from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.identity.signatures import Verified
-from bondgate_contracts.identity.trust import Participant
+from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.authorizer import tables
 from bondgate_workers.authorizer.sessions import Attempt
@@ -77,8 +77,9 @@ class Grants:
         )
 
     def _is_in_force(self, stored: tables.StoredGrant) -> bool:
-        worker = self._worker
-        return stored.grant.id not in worker.revocations.log.targets and worker.trust().has_keys([stored.answer.key_id])
+        signer, _ = self._worker.trust().keys.get(stored.answer.key_id, (None, None))
+        is_withdrawn = stored.grant.id in self._worker.revocations.log.targets
+        return signer is not None and signer.has_right(Right.REVIEW) and not is_withdrawn
 
 
 def _scope(receiver: str | None, session: str, agent: str, action: str, policy_id: str, rule: Rule) -> str:

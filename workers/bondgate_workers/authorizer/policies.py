@@ -4,7 +4,7 @@ from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import DeleteActionPolicy, GetActionPolicy, ListActionPolicies, PutActionPolicy
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.identity.trust import Participant, Role
+from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.authorizer import tables
 from bondgate_workers.runtime.worker import Worker
@@ -19,10 +19,12 @@ class PolicyHandlers:
     async def put(self, query: PutActionPolicy, operator: Participant) -> None:
         await self._worker.revocations.await_current()
         policy = query.policy
-        known = {each.name for each in self._worker.trust().having(Role.OPERATOR)}
+        known = {each.name for each in self._worker.trust().having_right(Right.REVIEW)}
         if policy.require_approval_by and known.isdisjoint(policy.require_approval_by):
             names = ", ".join(sorted(known))
-            raise Refused(Reason.INVALID_POLICY, f"require_approval_by names no operator; there are: {names}")
+            raise Refused(
+                Reason.INVALID_POLICY, f"require_approval_by names no operator who may review; there are: {names}"
+            )
         async with self._worker.store.transaction() as transaction:
             await tables.put_policy(transaction, policy)
             await tables.end_grants(transaction, policy.policy_id, except_under=policy.rules or ())

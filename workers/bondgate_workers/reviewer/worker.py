@@ -95,7 +95,8 @@ class Reviewer(StreamWorker[Candidate]):
             policy = self.policy(bond.policy_id)
             approval = verify_approval(query.approval, bond.manifest.signed, policy, self.trust())
             before = await self._tally(transaction, bond, policy)
-            if not before.open_to(approval.by):
+            is_replay = query.approval.digest in {each.digest for each in before.grounds.approvals}
+            if is_replay or not before.open_to(approval.by):
                 raise Refused(Reason.ALREADY_DECIDED, f"{approval.by} has already answered for this bond")
             given = Verified(approval, query.approval)
             counted = before.adding(given)

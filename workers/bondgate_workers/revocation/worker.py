@@ -10,12 +10,13 @@ from bondgate_contracts.bonds.orders import AwaitOrder, Recall
 from bondgate_contracts.bonds.queries import AwaitRevocation, GetRevocations
 from bondgate_contracts.bonds.revocation import (
     LogStatus,
+    RelayedRevocation,
     Revocation,
     Veto,
     require_may_revoke,
     require_operator_or_owner,
 )
-from bondgate_contracts.identity.signatures import StreamMessage, Verified, receive_one_of, verify
+from bondgate_contracts.identity.signatures import Signed, StreamMessage, Verified, receive_one_of, verify
 from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.revocation import tables
 from bondgate_workers.revocation.cascade import LogWriter
@@ -45,16 +46,14 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         }
 
     def receive(self, data: bytes) -> Verified[StreamMessage]:
-        return receive_one_of(data, [Revocation, Recall, Veto, StandingEdges], self.senders())
+        return receive_one_of(data, [Revocation, RelayedRevocation, Recall, Veto, StandingEdges], self.senders())
 
     async def handle(self, received: Verified[StreamMessage]) -> None:
         match message := received.message:
             case Revocation():
-                require_may_revoke(message, self.trust())
-                async with self._writer.change() as change:
-                    await change.revoke(
-                        {message.target: events.Revoked(message.target, message.by, message.reason, received.signed)}
-                    )
+                await self._revoke(message, received.signed)
+            case RelayedRevocation():
+                await self._revoke(verify(message.revocation, Revocation, self.trust()), message.revocation)
             case Recall():
                 await self._orders.accept(Verified(message, received.signed))
             case Veto():
@@ -64,6 +63,12 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             case StandingEdges():
                 async with self._writer.change() as change:  # The trail already has the reviewer's `decided`.
                     await change.add_edges(message.bond_id, Provenance(message.origins, []))
+
+    async def _revoke(self, revocation: Revocation, signed: Signed) -> None:
+        require_may_revoke(revocation, self.trust())
+        fact = events.Revoked(revocation.target, revocation.by, revocation.reason, signed)
+        async with self._writer.change() as change:
+            await change.revoke({revocation.target: fact})
 
     async def tick(self) -> None:
         await super().tick()

@@ -12,7 +12,7 @@ from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetProgress, GetVersion, PartHealth
 from bondgate_contracts.wire.rate_limit import RateLimiter
-from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request
+from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, asker_of
 from bondgate_workers.runtime.worker import Handlers, Worker
 from bondgate_workers.storage import request_marks
 from bondgate_workers.support.logs import log_bug
@@ -85,14 +85,16 @@ class RequestHandler:
         worker, trust, now = self._worker, self._worker.trust(), self._worker.clock()
         self._rate_limiter.take(sender := message.subject.rpartition(".")[2], now=now)
         try:
-            received = receive(message.data, Request, worker.home.trust())
-            request, asker = received.message, trust.participants[received.message.by]
+            received = receive(message.data, Request, listed := worker.home.trust())
+            request = received.message
             self._guard.require_new(request, now=now)
             kind = self._kinds.get(request.name)
-            if kind is None or asker.role not in kind.askers or asker.name != sender:
-                raise Refused(Reason.NOT_PERMITTED, f"{asker.name} may not ask {worker.name} that")
-            if received.signed.key_id in trust.ended and not kind.allows_revoked_key:
-                raise Refused(Reason.BAD_SIGNATURE, f"the key of {asker.name} is revoked")
+            if kind is None or request.by != sender:
+                raise Refused(Reason.NOT_PERMITTED, f"{request.by} may not ask {worker.name} that")
+            asker = asker_of(request, kind, listed)
+            for key, owner in ((received.signed.key_id, request.by), (request.on_behalf_of, asker.name)):
+                if key in trust.ended and not kind.allows_revoked_key:
+                    raise Refused(Reason.BAD_SIGNATURE, f"the key of {owner} is revoked")
             return request, decode(request.query, kind, Reason.INVALID_MESSAGE), asker
         except Refused as refusal:
             await worker.record_refused_message(message.subject, refusal)

@@ -14,6 +14,7 @@ from bondgate_apps.cli.options import (
     AudienceOption,
     HomeOption,
     JsonOption,
+    MayOption,
     NameArgument,
     PassphraseOption,
     ReceiverOption,
@@ -33,6 +34,7 @@ async def add(
     receiver: ReceiverOption = None,
     agent: AgentsOption = None,
     action_policy: ActionPoliciesOption = None,
+    may: MayOption = None,
     public_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What `join` wrote, or an issuer's PEM key.")
     ] = None,
@@ -56,6 +58,7 @@ async def add(
         receiver=receiver,
         agents=agent or (),
         action_policies=action_policy or (),
+        may=may or (),
         public_key=public_key,
         new_passphrase=prompts.new_passphrase if passphrase else None,
     )

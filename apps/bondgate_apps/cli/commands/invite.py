@@ -7,6 +7,7 @@ from bondgate_apps.cli.options import (
     AudienceOption,
     HomeOption,
     JsonOption,
+    MayOption,
     NameArgument,
     OutOption,
     ReceiverOption,
@@ -24,6 +25,7 @@ def invite(
     receiver: ReceiverOption = None,
     agent: AgentsOption = None,
     action_policy: ActionPoliciesOption = None,
+    may: MayOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -34,7 +36,7 @@ def invite(
     from bondgate_deploy.homes import invitations
 
     home = Home(home_path)
-    invitation = invitations.invite(home, role, name, audience, receiver, agent or [], action_policy or [])
+    invitation = invitations.invite(home, role, name, audience, receiver, agent or [], action_policy or [], may or [])
     save_json(out, invitation)
     if not home.settings.uses_tls:
         echo_err("This bus is on loopback, so only a home on this machine can join. See `bondgate deploy tls --help`.")

@@ -61,6 +61,7 @@ def join(
         options = [f"{flag} {value}" for flag, value in role_options.items() if value]
         options += [f"--agent {shlex.quote(each)}" for each in invitation.agents or ()]
         options += [f"--action-policy {shlex.quote(each)}" for each in invitation.action_policies or ()]
+        options += [f"--may {each}" for each in invitation.may or ()]
         echo_next_step(
             f"add {role} {name} {' '.join([*options, '--public-key', card_file.name])}    (where it was invited)"
         )

@@ -17,7 +17,7 @@ from bondgate_apps.shared.terminal import echo, echo_err
 from bondgate_contracts.audit.status import State
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.base.plurals import count
-from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.identity.trust import Right, Role
 
 PolicyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A policy, in YAML.")]
 
@@ -36,7 +36,7 @@ async def add(file: PolicyArgument, home_path: HomeOption = None, as_json: JsonO
     trust, rules = home.trust(), policy.review_rules
     if not trust.receivers_of(policy.audience):
         echo_err(f"No receiver serves its audience yet: bondgate add receiver NAME --audience {policy.audience}")
-    eligible = sum(rules.admits(each.name) for each in trust.having(Role.OPERATOR))
+    eligible = sum(rules.admits(each.name) for each in trust.having_right(Right.REVIEW))
     if eligible < rules.quorum:
         echo_err(f"Its quorum is {rules.quorum}, with {count(eligible, 'operator')} here: bondgate add operator NAME")
     result = {"policy_id": policy.policy_id, "policy_digest": policy.digest}

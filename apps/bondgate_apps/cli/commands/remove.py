@@ -18,5 +18,6 @@ def remove(name: NameArgument, home_path: HomeOption = None, as_json: JsonOption
     home = Home(home_path)
     gone = remove_participant(home, name)
     present({"removed": name}, as_json, lambda _: echo(f"Removed the {gone.role} {name}."))
-    echo_err(f"If its key is stolen, stop it everywhere at once: bondgate revoke --key {key_id(gone.keys[-1])}")
+    for key in [*gone.keys[-1:], *(each.public_key for each in gone.passkeys)]:
+        echo_err(f"If its key is stolen, stop it everywhere at once: bondgate revoke --key {key_id(key)}")
     remind_to_update_others(home, name, has_login=bool(gone.logins))

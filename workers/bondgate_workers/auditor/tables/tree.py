@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from bondgate_contracts.audit import merkle
 from bondgate_contracts.audit.trail import Checkpoint
+from bondgate_contracts.base import merkle
 from bondgate_contracts.identity.signatures import Identity, Signed, unverified
 from bondgate_workers.storage.database import store_fault
 from bondgate_workers.storage.transaction import Transaction, json_list

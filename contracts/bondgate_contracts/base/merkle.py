@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -39,12 +39,33 @@ def sibling_ranges(index: int, size: int) -> list[tuple[int, int]]:
 
 
 def is_included(data: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
+    return root_from_proof(data, index, size, proof) == root
+
+
+def root_from_proof(data: bytes, index: int, size: int, proof: Sequence[bytes]) -> bytes | None:
+    """Return the root that an inclusion proof leads to, or None if it does not fit a tree of that size."""
     siblings, node = sibling_ranges(index, size), leaf_hash(data)
     if not 0 <= index < size or len(proof) != len(siblings):
-        return False
+        return None
     for (start, _), sibling in zip(siblings, proof, strict=True):
         node = node_hash(node, sibling) if start > index else node_hash(sibling, node)
-    return node == root
+    return node
+
+
+def root_and_proofs(leaves: Sequence[bytes]) -> tuple[bytes, list[list[bytes]]]:
+    """Build a whole tree in memory, and return its root and each leaf's inclusion proof."""
+
+    @cache
+    def full(height: int, end: int) -> bytes:
+        if height == 0:
+            return leaf_hash(leaves[end - 1])
+        return node_hash(full(height - 1, end - (1 << height - 1)), full(height - 1, end))
+
+    def root(start: int, end: int) -> bytes:
+        return root_of([full(*each) for each in full_subtrees(start, end)])
+
+    size = len(leaves)
+    return root(0, size), [[root(*each) for each in sibling_ranges(index, size)] for index in range(size)]
 
 
 class Frontier:
