@@ -4,19 +4,24 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from pathlib import Path, PurePath
 from typing import Any, Final
 
-from bondgate.text.markdown import Passage, lines_of, split_markdown, split_text
+from bondgate.text.blocks import lines_of
+from bondgate.text.markdown import Passage, split_markdown, split_text, split_titled_markdown
+from bondgate.text.parts import divide
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.bonds.items import CandidateFile, Item
-from bondgate_contracts.bonds.policy import Policy, require_acceptable
+from bondgate_contracts.bonds.items import CandidateFile, Item, StateItem
+from bondgate_contracts.bonds.policy import Policy, require_acceptable, require_readable
 from bondgate_policies.system.files import InputFile
+
+_Splitter = Callable[[str, int], Iterable[Passage]]
 
 
 class Format(StrEnum):
@@ -35,6 +40,7 @@ _BY_SUFFIX: Final = {
     ".yml": Format.YAML,
     ".md": Format.MARKDOWN,
     ".markdown": Format.MARKDOWN,
+    ".mdx": Format.MARKDOWN,
     ".txt": Format.TEXT,
     ".log": Format.TEXT,
 }
@@ -105,17 +111,42 @@ def read_items(source: InputFile, policy: Policy | None, defaults: Defaults, for
             _require_item_limit(len(lines), source)
             items = [source.convert(defaults.complete(source.json(each)), Item, line=each[0]) for each in lines]
         case Format.MARKDOWN:
-            items = _items_of(split_markdown(_text_of(source)), source, defaults)
+            items = _items_of(_passages_in(source, split_markdown, policy, limits.ITEMS_MAX), source, defaults)
         case Format.TEXT:
-            items = _items_of(split_text(_text_of(source)), source, defaults)
+            items = _items_of(_passages_in(source, split_text, policy, limits.ITEMS_MAX), source, defaults)
     if not items:
         raise source.fault("there are no items in it")
-    try:
-        if policy:
+    if policy:
+        with _naming(source):
             require_acceptable(items, policy)
-    except Refused as refusal:
-        raise Refused(refusal.reason, f"{source.name}: {refusal}") from None
     return items
+
+
+def read_parts(source: InputFile, policy: Policy, defaults: Defaults, form: Format | None = None) -> list[list[Item]]:
+    """Return the items of a titled document, in as many parts as it takes for each to fit a bond and a read.
+
+    Markdown items carry their whole heading path. JSON, JSON Lines and YAML give one part.
+    """
+    form = form or _format_of(source)
+    if form not in (Format.MARKDOWN, Format.TEXT):
+        return [read_items(source, policy, defaults, form)]
+    split = split_titled_markdown if form is Format.MARKDOWN else split_text
+    passages = _passages_in(source, split, policy, limits.DOCUMENT_ITEMS_MAX)
+    parts = divide(_items_of(passages, source, defaults), [each.headings for each in passages], policy)
+    with _naming(source):
+        for part in parts:
+            require_acceptable(part, policy)
+            require_readable([*map(StateItem.of, part)], policy)
+    return parts
+
+
+def part_title(title: str, number: int) -> str:
+    """Return the title of a document's part. Parts count from 1, and the first keeps the document's title."""
+    return title if number == 1 else f"{title} (part {number})"
+
+
+def whole_title(part_title: str) -> str:
+    return re.sub(r" \(part (?:[2-9]|[1-9][0-9]+)\)\Z", "", part_title)
 
 
 def items_in(value: Any, source: InputFile, defaults: Defaults) -> list[Item]:
@@ -131,14 +162,56 @@ def items_in(value: Any, source: InputFile, defaults: Defaults) -> list[Item]:
     return source.convert(completed, list[Item], root=root)
 
 
-def _items_of(passages: list[Passage], source: InputFile, defaults: Defaults) -> list[Item]:
-    _require_item_limit(len(passages), source)
+def _passages_in(source: InputFile, split: _Splitter, policy: Policy | None, items_max: int) -> list[Passage]:
+    text = _text_of(source)
+    with _naming(source):
+        lines = text.count("\n") + text.count("\r") - text.count("\r\n")
+        if lines > limits.TEXT_LINES_MAX:
+            cause = f"{lines:,} lines, and the limit is {limits.TEXT_LINES_MAX:,}; split it"
+            raise Refused(Reason.TOO_MANY_ITEMS, cause)
+        passages = _bounded(split(text, policy.context.max_item_chars if policy else limits.ITEM_CHARS_MAX), items_max)
+    if not passages:
+        raise source.fault("there are no items in it")
+    if len(passages[-1].text) > limits.ITEM_CHARS_MAX:
+        raise _too_long(passages[-1], source)
+    return passages
+
+
+def _bounded(passages: Iterable[Passage], items_max: int) -> list[Passage]:
+    """Collect the passages, up to the first that is too long for an item. Refuse as soon as there are too many."""
+    taken, chars = [], 0
     for passage in passages:
+        taken.append(passage)
+        chars += len(passage.text)
         if len(passage.text) > limits.ITEM_CHARS_MAX:
-            size = f"{len(passage.text):,} characters, and an item takes {limits.ITEM_CHARS_MAX:,}"
-            raise Refused(Reason.TOO_LARGE, f"{source.name}, line {passage.line}: this block has {size}; split it")
+            break
+        if len(taken) > items_max:
+            cause = f"at least {len(taken):,} items, and the limit is {items_max:,}; split it"
+            raise Refused(Reason.TOO_MANY_ITEMS, cause)
+        if chars > limits.DOCUMENT_CHARS_MAX:
+            cause = f"with their headings, its items take over {limits.DOCUMENT_CHARS_MAX:,} characters; split it"
+            raise Refused(Reason.TOO_LARGE, cause)
+    return taken
+
+
+def _too_long(passage: Passage, source: InputFile) -> Refused:
+    size = f"{len(passage.text):,} characters, and an item takes {limits.ITEM_CHARS_MAX:,}"
+    advice = "shorten its headings" if 2 * len(passage.headings) > len(passage.text) else "it has no place to cut at"
+    return Refused(Reason.TOO_LARGE, f"{source.name}, line {passage.line}: this block has {size}; {advice}")
+
+
+def _items_of(passages: list[Passage], source: InputFile, defaults: Defaults) -> list[Item]:
     entries = [(each.line, {"id": defaults.id_for(each.identity), "text": each.text}) for each in passages]
     return [source.convert(defaults.complete(entry), Item, line=line) for line, entry in entries]
+
+
+@contextmanager
+def _naming(source: InputFile) -> Iterator[None]:
+    """Put the file's name before the message of a refusal."""
+    try:
+        yield
+    except Refused as refusal:
+        raise Refused(refusal.reason, f"{source.name}: {refusal}") from None
 
 
 def _format_of(source: InputFile) -> Format:

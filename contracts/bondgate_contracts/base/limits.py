@@ -28,6 +28,13 @@ LARGE_MESSAGE_BYTES_MAX: Final = BUS_PAYLOAD_BYTES - 4096
 SMALL_MESSAGE_BYTES_MAX: Final = 512 * 2**10
 INPUT_FILE_BYTES_MAX: Final = 16 * 2**20
 CONFIG_FILE_BYTES_MAX: Final = 2**20
+TEXT_LINES_MAX: Final = 500_000
+# A step is a token that the Markdown parser makes, or a line that it visits.
+MARKDOWN_STEPS_MAX: Final = 1_000_000
+DOCUMENT_ITEMS_MAX: Final = 20_000
+# Headings repeat in each item, so a document's items can be much larger than its file.
+DOCUMENT_CHARS_MAX: Final = 20_000_000
+DOCUMENT_PATH_CHARS_MAX: Final = 500
 
 LEASE_SECONDS_MIN: Final = 30
 LEASE_SECONDS_MAX: Final = 3600

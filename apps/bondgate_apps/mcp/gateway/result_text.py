@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import msgspec
 
-from bondgate.text.markdown import split_text
+from bondgate.text.blocks import text_blocks
 from bondgate_apps.mcp.gateway.screening import parse_json, without_surrogates
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
@@ -58,7 +58,7 @@ def split_into_items(texts: Sequence[str], items_max: int, chars_max: int) -> li
     too_large = Refused(Reason.TOO_LARGE, f"a bond takes {count(items_max, 'item')} of {chars_max:,} characters")
     if sum(map(len, texts)) > items_max * chars_max:
         raise too_large
-    pieces = [piece for text in texts for each in split_text(text) for piece in _cut(each.text, chars_max)]
+    pieces = [piece for text in texts for each in text_blocks(text) for piece in _cut(each.text, chars_max)]
     items, size = pieces, sum(map(len, pieces)) // items_max
     while len(items) > items_max:
         if size == chars_max:
