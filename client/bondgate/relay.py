@@ -3,18 +3,22 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from bondgate.bus.connection import ANSWER_SECONDS, Bus
+from bondgate.calls.health import HEALTH_SECONDS
 from bondgate.gate import Gate
 from bondgate_contracts.base.encoding import validated
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.orders import Order, Recall, target_commitment
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.revocation import RelayedRevocation, Revocation
 from bondgate_contracts.identity.signatures import Message, Signed
+from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.wire.health import GetVersion
 from bondgate_contracts.wire.requests import Query
 
 R = TypeVar("R")
@@ -40,6 +44,11 @@ class RelayGate(Gate):
 
     async def aclose(self) -> None:
         """Leave the connection open, since it is the console's."""
+
+    async def require_unrevoked(self) -> None:
+        """Ask the revocation worker, since the console's `trust.yaml` may be behind. Each later call is checked too."""
+        with suppress(Unavailable):
+            await self._ask(Role.REVOCATION, GetVersion(), HEALTH_SECONDS)
 
     def _open_bus(self) -> Bus:
         return self._console._bus

@@ -23,13 +23,14 @@ from bondgate_contracts.bonds.quorum import Reviewed
 from bondgate_contracts.bonds.revocation import LogStatus, RelayedRevocation, Revocation, Veto
 from bondgate_contracts.identity.signatures import Message, Signed
 from bondgate_contracts.identity.trust import TrustFile
+from bondgate_contracts.wire.enrolment import LinkInvitation
 from bondgate_contracts.wire.requests import Reply, Request
 
 _MESSAGES: Final[list[type[Message]]] = [
     *(Manifest, Candidate, Approval, Rejection, Reviewed),
     *(Clearance, Delivery, Revocation, LogStatus, ActionAnswer),
     *(Request, Reply, Event, Checkpoint),
-    *(Order, Recall, Veto, StandingEdges, ExecutorConsent, RelayedRevocation),
+    *(Order, Recall, Veto, StandingEdges, ExecutorConsent, RelayedRevocation, LinkInvitation),
 ]
 PUBLISHED: Final[dict[str, type]] = {
     "capsule": Capsule,

@@ -119,7 +119,7 @@ def test_the_units_have_their_own_accounts_and_the_same_confinement():
         parser = ConfigParser(interpolation=None)
         parser.read(path)
         units.append(dict(parser["Service"]))
-    assert {unit["user"] for unit in units} == {"bondgate", "bondgate-%i", "bondgate-mcp"}
+    assert {unit["user"] for unit in units} == {"bondgate", "bondgate-%i", "bondgate-mcp", "bondgate-console"}
     confinements = []
     for unit in units:
         assert f"BONDGATE_HOME=%S/{unit['statedirectory']}" in unit["environment"].split()

@@ -93,3 +93,13 @@ def console(deployment, operator):
             yield Console(process, keyboard)
         finally:
             process.terminate()
+
+
+async def add_authenticator(page):
+    """Give a page a virtual authenticator that verifies its user. Returns a function that sends it a command."""
+    devtools = await page.context.new_cdp_session(page)
+    await devtools.send("WebAuthn.enable")
+    options = {"protocol": "ctap2", "transport": "internal", "automaticPresenceSimulation": True}
+    options |= {"hasResidentKey": True, "hasUserVerification": True, "isUserVerified": True}
+    device = await devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+    return lambda command, **values: devtools.send(f"WebAuthn.{command}", device | values)

@@ -31,7 +31,7 @@ from bondgate_contracts.audit.status import status_of
 from bondgate_contracts.audit.trail import RecordIndex, StoredRecord, TrailCheck
 from bondgate_contracts.base.encoding import decode, validated
 from bondgate_contracts.base.errors import BondgateError, Reason
-from bondgate_contracts.bonds.approvals import Rejection
+from bondgate_contracts.bonds.approvals import Approval, Rejection
 from bondgate_contracts.bonds.candidate import Candidate, Manifest, Origin, propose, verify_candidate, verify_whole
 from bondgate_contracts.bonds.capsule import Envelope
 from bondgate_contracts.bonds.delivery import Clearance, admit, admit_bare, release
@@ -51,7 +51,8 @@ from bondgate_contracts.bonds.revocation import (
     require_may_revoke,
 )
 from bondgate_contracts.identity.signatures import Signature, Signed, Verified, receive, verify
-from bondgate_contracts.identity.trust import Role, TrustFile
+from bondgate_contracts.identity.trust import Right, Role, Trust, TrustFile
+from bondgate_contracts.wire.enrolment import LinkInvitation
 from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, answer_in
 from bondgate_deploy.config.cards import PublicKeyCard
@@ -65,6 +66,7 @@ from bondgate_policies.policy_files import load_policy, load_rules
 from bondgate_policies.system.files import InputFile
 from support import history
 from support.history import BOND, CANDIDATE, ITEMS, KEYS, LISTED, MANIFEST, NOW, POLICY, PRIVATE, TRUST, sign
+from support.passkeys import Authenticator
 
 # Pieces that mean something to one of the parsers, for splicing into inputs.
 FRAGMENTS = [
@@ -154,6 +156,7 @@ def _query(kind):
 
 
 _APPROVAL, _STANDING = history.approval(), history.approval(not_after=NOW + 60)
+_PASSKEY = Authenticator()
 _REJECTION = Rejection("operator-1", MANIFEST.digest, NOW, PRIVATE)
 _REVOCATION = Revocation("service-1", BOND, PRIVATE, MANIFEST)
 _LATER = propose(KEYS["service-1"], POLICY.policy_id, ITEMS, "", "second")
@@ -196,6 +199,7 @@ _FIELDS = {
     **{"consent": sign(_APPROVAL), "action_type": "restart"},
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
     "for_purge": True,
+    **{"invitation": sign(_APPROVAL), "operator": "operator-1"},
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),
@@ -220,6 +224,12 @@ _BUS = {
     "Delivery": _message(*_DELIVERIES, then=lambda each: admit(each, "agents", [POLICY], TRUST, now=NOW)),
     "Revocation": _message(_REVOCATION, then=lambda each: require_may_revoke(each, TRUST)),
     "RelayedRevocation": _message(RelayedRevocation("console-1", sign(_REVOCATION))),
+    "LinkInvitation": _message(LinkInvitation("operator-1", "new", [Right.REVIEW], "0" * 64, NOW)),
+    "Approval with a passkey": Decoder(
+        lambda data: receive(data, Approval, Trust([_PASSKEY.operator("operator-1")])).signed,
+        [each.encode() for each in (_PASSKEY.sign(_APPROVAL), *_PASSKEY.sign_all([_APPROVAL, _STANDING]))],
+        Signed.encode,
+    ),
     "ExecutorConsent": _message(ExecutorConsent("executor-1", "gateway-1", "0" * 64)),
     "Order": _message(_ORDER),
     "Recall": _message(*_RECALLS, then=lambda each: verify_order(each, TRUST)),

@@ -27,6 +27,7 @@ LONGEST_FILES = [
     "test_failing_closed.py",
     "test_installed.py",
     "test_console.py",
+    "test_hosted_console.py",
     "test_confinement.py",
     "test_short_run.py",
     "test_mcp_actions.py",

@@ -12,7 +12,7 @@ from bondgate.home import Home
 from bondgate_apps.cli import prompts
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.identity.trust import Label, Role
+from bondgate_contracts.identity.trust import Label, Right, Role
 
 OBSERVER_ROLES: Final = (Role.OPERATOR, Role.SERVICE)
 
@@ -27,6 +27,15 @@ def open_gate(home_path: Path | None, name: str | None, *roles: Role, signs_deci
     if signs_decision and len(names) > 1:
         raise Refused(Reason.INVALID_INPUT, f"say who signs this with --as: {', '.join(names)}")
     return aclosing(Gate(home, names[0]))
+
+
+def open_admin_gate(home_path: Path | None, name: str | None) -> aclosing[Gate]:
+    """Open a gate as `name`, or as the first local operator who may administer."""
+    home = Home(home_path)
+    names = [name] if name else home.local(Role.OPERATOR)
+    admin = home.participant(max(names, key=lambda each: home.participant(each).has_right(Right.ADMINISTER)))
+    admin.require_right(Right.ADMINISTER)
+    return open_gate(home_path, admin.name)
 
 
 def named_session(given: str | None) -> str | None:

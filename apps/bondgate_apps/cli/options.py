@@ -71,4 +71,7 @@ MayOption = Annotated[
     list[Right] | None,
     typer.Option(metavar="RIGHT", help="For an operator: read, review, recall or administer. Default: all."),
 ]
+ConsoleOption = Annotated[
+    str | None, typer.Option("--console", metavar="NAME", help="The hosted console, where there is more than one.")
+]
 PassphraseOption = Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")]

@@ -82,15 +82,17 @@ def _authenticated(page: Page, gate: Gate, access: Access) -> Callable[[Request]
     async def endpoint(request: Request) -> Response:
         session = require_session(request, access)
         form = await require_same_origin_form(request, session) if request.method == "POST" else Form()
-        context = PageContext(gate, request, form, session, access.base)
-        try:
-            return await page(context)
-        except BondgateError as error:
-            return await context.render(
-                "failure.html", http_status(error), error=error, bond_id=request.path_params.get("bond")
-            )
+        return await respond(page, PageContext(gate, request, form, session, access.base))
 
     return endpoint
+
+
+async def respond(page: Page, context: PageContext) -> Response:
+    try:
+        return await page(context)
+    except BondgateError as error:
+        bond_id = context.request.path_params.get("bond")
+        return await context.render("failure.html", http_status(error), error=error, bond_id=bond_id)
 
 
 def _sign_in(request: Request, access: Access) -> Response:

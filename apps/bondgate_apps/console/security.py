@@ -37,15 +37,16 @@ class RequestRejected(Exception):
 
 
 class SecurityHeadersMiddleware:
-    """ASGI middleware that adds `HEADERS` to every response."""
+    """ASGI middleware that adds `HEADERS` to every response. With `https_only`, browsers also refuse plain HTTP."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, *, https_only: bool = False) -> None:
         self._app = app
+        self._headers = HEADERS | ({"Strict-Transport-Security": "max-age=31536000"} if https_only else {})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                MutableHeaders(scope=message).update(self._headers)
             await send(message)
 
         await self._app(scope, receive, send_with_headers)
@@ -59,7 +60,14 @@ def require_session(request: Request, access: Access) -> Session:
 
 
 async def require_same_origin_form(request: Request, session: Session) -> Form:
-    """Parse a posted form, and check its CSRF token.
+    form = await read_form(request)
+    if not secrets_match(form.get("csrf", ""), session.csrf):
+        raise RequestRejected(403, "csrf_mismatch", "The form is not from this session. Load its page again.")
+    return form
+
+
+async def read_form(request: Request) -> Form:
+    """Parse a posted form, without checking its CSRF token.
 
     `SameOriginMiddleware` refuses a foreign Origin. Browsers send one with every form, so this refuses a missing one.
     """
@@ -67,12 +75,9 @@ async def require_same_origin_form(request: Request, session: Session) -> Form:
         raise RequestRejected(403, "origin_missing", "The form does not say which page sent it.")
     try:
         body = (await _bounded_body(request)).decode()
-        form = Form(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS_MAX))
+        return Form(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS_MAX))
     except (ValueError, ClientDisconnect):
         raise RequestRejected(400, "invalid_form", "The form cannot be read.") from None
-    if not secrets_match(form.get("csrf", ""), session.csrf):
-        raise RequestRejected(403, "csrf_mismatch", "The form is not from this session. Load its page again.")
-    return form
 
 
 async def _bounded_body(request: Request) -> bytes:

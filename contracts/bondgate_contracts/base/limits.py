@@ -66,6 +66,12 @@ EVIDENCE_FILE_BYTES_MAX: Final = 256 * 2**20
 A2A_BODY_BYTES_MAX: Final = 2**20
 DROPS_RECORDED_PER_MINUTE: Final = 600
 
+ENROLMENT_LINK_SECONDS: Final = 86_400
+SIGN_IN_SECONDS: Final = 600
+TOUCH_SECONDS: Final = 300
+SESSIONS_PER_PASSKEY_MAX: Final = 16
+DECISIONS_PER_SESSION_MAX: Final = 8
+
 # The console's search form must fit the longest item, at up to 12 bytes a character once percent-encoded.
 FORM_BYTES_MAX: Final = 128 * 2**10
 FORM_FIELDS_MAX: Final = ITEMS_MAX + 10

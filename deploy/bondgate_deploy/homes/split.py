@@ -23,6 +23,7 @@ _COPIED_SETTINGS: Final = (
     "requests_per_second",
     "hmac_key_file",
 )
+_AUDITOR_SETTINGS: Final = ("webhook_url", "console_url")
 
 
 def split(home: Home, names: list[str], target: Home) -> None:
@@ -52,7 +53,7 @@ def split(home: Home, names: list[str], target: Home) -> None:
                 path.unlink()
             home.moved_mark(name).touch(0o600)
         shared = {name: value for name, value in msgspec.to_builtins(settings).items() if name in _COPIED_SETTINGS}
-        secret = {"webhook_url": settings.webhook_url} if Role.AUDITOR in names else {}
+        notices = {name: getattr(settings, name) for name in _AUDITOR_SETTINGS if Role.AUDITOR in names}
         write_shared_config(
             target,
             settings.urls,
@@ -61,7 +62,7 @@ def split(home: Home, names: list[str], target: Home) -> None:
             merged_trust(target, home.listed()),
             home.policies(),
             **shared,
-            **secret,
+            **notices,
         )
         _copy_policy_changes(home, target)
 

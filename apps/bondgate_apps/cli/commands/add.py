@@ -8,10 +8,13 @@ import typer
 from bondgate.home import Home
 from bondgate_apps.cli import prompts
 from bondgate_apps.cli.async_commands import async_command
+from bondgate_apps.cli.gates import open_admin_gate
 from bondgate_apps.cli.options import (
     ActionPoliciesOption,
     AgentsOption,
+    AsOption,
     AudienceOption,
+    ConsoleOption,
     HomeOption,
     JsonOption,
     MayOption,
@@ -23,7 +26,8 @@ from bondgate_apps.cli.options import (
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.reminders import remind_to_update_others
 from bondgate_apps.shared.terminal import echo
-from bondgate_contracts.identity.trust import key_id
+from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.identity.trust import Right, Role, key_id
 
 
 @async_command
@@ -39,6 +43,11 @@ async def add(
         Path | None, typer.Option(metavar="FILE", help="What `join` wrote, or an issuer's PEM key.")
     ] = None,
     passphrase: PassphraseOption = False,
+    passkey: Annotated[
+        str | None, typer.Option(metavar="CODE", help="For an operator: confirm the code that their link showed them.")
+    ] = None,
+    console: ConsoleOption = None,
+    admin: AsOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -49,6 +58,13 @@ async def add(
     from bondgate_deploy.homes.participants import add_participant
     from bondgate_deploy.processes.control import wait_until_applied
 
+    if passkey is not None:
+        if role is not Role.OPERATOR or any((audience, receiver, agent, action_policy, public_key, passphrase)):
+            raise Refused(Reason.INVALID_INPUT, "--passkey is for an operator, and takes no other key or role's option")
+        await _confirm_passkey(name, passkey, may or [], console, admin, home_path, as_json)
+        return
+    if console or admin:
+        raise typer.BadParameter("--console and --as go with --passkey")
     home = Home(home_path)
     added = add_participant(
         home,
@@ -68,3 +84,22 @@ async def add(
     result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
     present(result, as_json, lambda _: echo(f"Added the {role} {name}. {effect}".rstrip()))
     remind_to_update_others(home, name, has_login=bool(added.logins))
+
+
+async def _confirm_passkey(
+    name: str,
+    code: str,
+    may: list[Right],
+    console: str | None,
+    admin: str | None,
+    home_path: Path | None,
+    as_json: bool,
+) -> None:
+    from bondgate_deploy.homes.passkey_operators import confirm_passkey
+
+    async with open_admin_gate(home_path, admin) as gate:
+        passkey = (await confirm_passkey(gate, name, code, may, console)).passkey
+    rights = ", ".join(gate.home.participant(name).may or Right)
+    message = f"Added the passkey {passkey.key_id}. {name} can sign in at {passkey.origin}, and may: {rights}."
+    present({"name": name, "role": Role.OPERATOR, "key_id": passkey.key_id}, as_json, lambda _: echo(message))
+    remind_to_update_others(gate.home, has_login=False)

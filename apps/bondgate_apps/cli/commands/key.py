@@ -16,7 +16,7 @@ from bondgate_apps.cli.reminders import remind_to_update_others
 from bondgate_apps.shared.terminal import echo, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.identity.trust import Right, Role
 from bondgate_deploy.config.passphrases import change_passphrase
 
 
@@ -26,6 +26,9 @@ class ListedKey(Record, frozen=True):
     role: Role
     state: str
     ends_at: int | None
+    passkey_origin: str | None
+    may: list[Right] | None
+    """An operator's rights."""
 
 
 def list_(home_path: HomeOption = None, as_json: JsonOption = False) -> None:
@@ -39,9 +42,16 @@ def list_(home_path: HomeOption = None, as_json: JsonOption = False) -> None:
         state = "revoked" if ends_at == 0 else "removed" if owner.removed else "active"
         if ends_at and state == "active":
             state = "retiring" if ends_at > time.time() else "retired"
-        keys.append(ListedKey(name, owner.name, owner.role, state, ends_at or None))
-    rows = [(key.key_id, key.name, key.role, key.state, key.ends_at and local_time(key.ends_at)) for key in keys]
+        passkey, rights = listed.history.passkeys.get(name), [each for each in Right if owner.has_right(each)]
+        origin = passkey.origin if passkey else None
+        keys.append(ListedKey(name, owner.name, owner.role, state, ends_at or None, origin, rights or None))
+    rows = [(key.key_id, key.name, _role_text(key), key.state, key.ends_at and local_time(key.ends_at)) for key in keys]
     present(keys, as_json, lambda _: echo_table(("key", "name", "role", "state", "ends"), rows))
+
+
+def _role_text(key: ListedKey) -> str:
+    notes = [*(key.may if key.may and len(key.may) < len(Right) else ()), *(["passkey"] if key.passkey_origin else ())]
+    return f"{key.role} ({', '.join(notes)})" if notes else key.role
 
 
 def protect(

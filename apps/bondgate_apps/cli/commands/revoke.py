@@ -102,7 +102,9 @@ async def _revoke_key(gate: Gate, key_id: str, reason: str) -> Confirmation:
     owner = gate.home.listed().history.keys[key_id][0].name
     echo_err(f"The key {key_id} of {owner} is revoked.")
     if all(each.name != owner for each, _ in gate.home.trust().keys.values()):
-        echo_err(f"{owner} can do nothing until it has a new key: bondgate key rotate {owner}")
+        has_key_file = gate.home.listed().history.participants[owner].keys
+        remedy = f"key rotate {owner}" if has_key_file else f"invite operator {owner} --link"
+        echo_err(f"{owner} can do nothing until it has a new key: bondgate {remedy}")
     return done
 
 

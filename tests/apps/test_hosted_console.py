@@ -1,0 +1,448 @@
+"""The hosted console: Chromium with its virtual authenticator, and plain HTTP with a software passkey and a clock."""
+
+import asyncio
+import html
+import json
+import re
+import ssl
+import time
+from contextlib import aclosing
+
+import httpx
+import pytest
+from playwright.async_api import expect
+from webauthn.helpers import base64url_to_bytes, bytes_to_base64url
+
+from bondgate import Gate, Right
+from bondgate_apps.console.access import SESSION_SECONDS, Session
+from bondgate_apps.console.hosted.app import hosted_app
+from bondgate_apps.console.hosted.decisions import Decision
+from bondgate_apps.console.hosted.enrolments import Enrolments
+from bondgate_apps.console.hosted.sessions import Sessions
+from bondgate_contracts.base import limits
+from bondgate_contracts.bonds.approvals import Rejection
+from bondgate_contracts.identity.trust import Role
+from bondgate_deploy.config import certificates
+from bondgate_deploy.homes.participants import add_participant
+from support import browser
+from support.commands import cli
+from support.deployment import Deployment
+from support.passkeys import PRESENT, Authenticator
+from support.programs import free_port
+from support.samples import fails, item, word
+from support.team import Team
+
+
+@pytest.fixture(scope="module")
+def _deployment(tmp_path_factory, opa_program):
+    team = Team(tmp_path_factory.mktemp("team"))
+    add_participant(team.home, Role.OPERATOR, "reviewer-only", may=[Right.REVIEW])
+    team.update_console()
+    with team:
+        asyncio.run(team.ready())
+        with team.hosted_console() as announced:
+            assert announced["url"] == team.origin
+            yield team
+    assert not re.search('"internal error"|Traceback|also holds', team.all_logs())
+
+
+def invite(live, name, *options):
+    return live.json("invite", "operator", name, "--link", *options).ok.json["url"]
+
+
+def confirm(live, name, code):
+    added = live.json("add", "operator", name, "--passkey", code)
+    live.update_console()
+    return added
+
+
+# In a browser
+
+
+@pytest.fixture
+async def new_browser(live):
+    """Open a page in a browser of its own, with its own cookies and authenticator."""
+    async with browser.launched(browser.chromium()) as chromium:
+        faults = []
+
+        async def open_page():
+            page = await chromium.new_page(base_url=live.origin)
+            page.on("pageerror", lambda fault: faults.append(fault))
+            page.device = await browser.add_authenticator(page)
+            return page
+
+        yield open_page
+    assert not faults
+
+
+@pytest.fixture
+def steward(live, new_browser):
+    """Enrol someone who has only a browser, and return their signed-in page."""
+
+    async def enrol(*options, name=None):
+        page = await new_browser()
+        page.name = name or word()
+        await page.goto(invite(live, page.name, *options))
+        await button(page, "Create a passkey").click()
+        page.key_id = confirm(live, page.name, await page.locator("#code").inner_text()).ok.json["key_id"]
+        await page.get_by_role("link", name="Then sign in").click()
+        await button(page, "Sign in with your passkey").click()
+        await expect(button(page, "Sign out")).to_be_visible()
+        return page
+
+    return enrol
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+async def touches(page):
+    return (await page.device("getCredentials"))["credentials"][0]["signCount"]
+
+
+async def approve(page, bond):
+    await page.goto(f"/bonds/{bond}")
+    await button(page, "Tick all clean").click()
+    await button(page, "Approve ticked").click()
+
+
+async def recorded(page):
+    await expect(page.locator(".banner[role=status]")).to_contain_text("is recorded")
+
+
+async def test_a_link_from_elsewhere_leads_through_sign_in_to_its_page(live, people, steward):
+    page, bond = await steward(), await people.submit(policy_id="solo")
+    await button(page, "Sign out").click()
+    await expect(page.get_by_role("heading")).to_have_text("Sign in")
+    await page.goto(f"/bonds/{bond}")
+    assert bond[:8] not in await page.locator("body").inner_text()
+    await page.keyboard.press("Enter")
+    await expect(button(page, "Approve ticked")).to_be_visible()
+    assert page.url == f"{live.origin}/bonds/{bond}"
+
+
+async def test_without_user_verification_nothing_is_signed_and_cancelling_keeps_the_ticks(people, steward):
+    page, bond = await steward(), await people.submit(item("a"), policy_id="solo")
+    await page.device("setUserVerified", isUserVerified=False)
+    await approve(page, bond)
+    await expect(page.get_by_role("alert")).to_contain_text("Your passkey was not used")
+    await expect(page.locator("#signs")).to_have_text(f"Approve 1 item of bond {bond[:8]}")
+    await button(page, "Cancel").click()
+    await expect(page.get_by_role("alert").filter(has_text="you cancelled")).to_be_visible()
+    await expect(page.locator("[name=item]")).to_be_checked()
+    assert (await people.operator.show(bond)).approved_by == []
+    await page.device("setUserVerified", isUserVerified=True)
+    await button(page, "Approve ticked").click()
+    await recorded(page)
+    await people.reaches(bond, "live")
+
+
+async def test_a_lost_passkey_ends_its_session_and_a_new_link_replaces_it(live, people, steward):
+    lost = await steward("--may", "review")
+    live.cli("revoke", "--key", lost.key_id, "--as", "operator-1").ok
+    bond = await people.submit(text := item(), policy_id="solo")
+    await lost.goto(f"/bonds/{bond}")  # The console's own trust file still lists the passkey.
+    assert text.text not in await lost.content()
+    await button(lost, "Sign out").click()
+    await button(lost, "Sign in with your passkey").click()
+    await expect(lost.get_by_role("alert")).to_contain_text("You cannot sign in")
+    new = await steward(name=lost.name)
+    await approve(new, bond)
+    await recorded(new)
+    listed = [each for each in live.json("key", "list").json if each["name"] == new.name]
+    assert [(each["state"], each["may"], each["passkey_origin"]) for each in listed] == [
+        (state, ["read", "review"], live.origin) for state in ("revoked", "active")
+    ]
+
+
+async def test_a_passkey_and_a_locked_key_on_a_separate_home_make_a_quorum(
+    live, people, steward, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("BONDGATE_PASSPHRASE", word())
+    own, name = Deployment(tmp_path / "own"), word()
+    live.cli("invite", "operator", name, "--may", "review", "--out", tmp_path / "invitation").ok
+    own.cli("join", tmp_path / "invitation", "--passphrase", "--out", tmp_path / "card").ok
+    live.cli("add", "operator", name, "--public-key", tmp_path / "card").ok
+    hosted, bond = await steward(), await people.submit(policy_id="pair")
+    assert b"OPENSSH" in own.home.key_file(name).read_bytes()
+    await approve(hosted, bond)
+    await recorded(hosted)
+    with browser.console(own, name) as local:
+        page = await hosted.context.browser.new_page()
+        await page.goto(local.link())
+        await page.get_by_role("link", name=bond[:8]).click()
+        await button(page, "Tick all clean").click()
+        await button(page, "Approve ticked").click()
+        await recorded(page)
+    await people.reaches(bond, "live")
+
+
+# Over HTTP
+
+
+class Visitor(httpx.AsyncClient):
+    """Does what a browser and `passkey.js` do, with a software passkey. `clock.ahead` moves the console's time on."""
+
+    def __init__(self, app, origin, clock):
+        transport = httpx.ASGITransport(app)
+        super().__init__(transport=transport, base_url=origin, headers={"Origin": origin}, follow_redirects=True)
+        self.key, self.clock = Authenticator(origin), clock
+
+    def creation(self, page, **wrong):
+        attestation, client_data = self.key.registration(_challenge(page), **wrong)
+        return _fields(page) | _encoded(
+            id=self.key.passkey.credential_id, attestationObject=attestation, clientDataJSON=client_data
+        )
+
+    def answer(self, page, key=None, **wrong):
+        return _answer(page, key or self.key, **wrong)
+
+    async def sign_in(self, **wrong):
+        return await self.post("/sign-in", data=self.answer(await self.get("/"), **wrong))
+
+    async def start_rejection(self, bond):
+        form = {"csrf": _fields(await self.get("/"))["csrf"], "bond": bond, "reason": "No."}
+        return await self.post("/reject", data=form)
+
+
+def _answer(page, key, **wrong):
+    signature, signed = key.assertion(_challenge(page), **wrong)
+    covered = {"authenticatorData": signed.authenticator_data, "clientDataJSON": signed.client_data}
+    return _fields(page) | _encoded(id=key.passkey.credential_id, signature=signature, **covered)
+
+
+def _challenge(page):
+    return base64url_to_bytes(json.loads(html.unescape(re.search('data-options="(.+?)"', page.text)[1]))["challenge"])
+
+
+def _fields(page):
+    return {
+        name: html.unescape(value) for name, value in re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page.text)
+    }
+
+
+def _encoded(**fields):
+    return {name: bytes_to_base64url(value) for name, value in fields.items()}
+
+
+def says(response, status, phrase):
+    text = " ".join(html.unescape(re.sub("<[^>]+>", "", response.text)).split())
+    assert (response.status_code, phrase in text) == (status, True), text
+
+
+class Clock:
+    ahead = 0
+
+    def __call__(self):
+        return time.time() + self.ahead
+
+
+@pytest.fixture
+async def new_visitor(live):
+    """Visitors of a second copy of the console's app, which shares the first one's files but runs in this process."""
+    async with aclosing(Gate(live.console_home, "console-1")) as gate:
+        clock = Clock()
+        app = hosted_app(gate, live.origin, Enrolments(live.console_home, "console-1"), clock)
+        yield lambda: Visitor(app, live.origin, clock)
+
+
+@pytest.fixture
+async def member(live, new_visitor):
+    visitor = new_visitor()
+    live.list_passkey(visitor.key, word())
+    says(await visitor.sign_in(), 200, "Sign out")
+    return visitor
+
+
+async def test_a_link_works_once_and_its_passkey_counts_only_when_an_administrator_confirms_its_code(live, new_visitor):
+    visitor, thief, name = new_visitor(), new_visitor(), word()
+    link = invite(live, name, "--may", "recall")
+    assert link.rpartition("=")[2] not in "".join(
+        each.read_text() for each in live.console_home.state_folder.rglob("*.json")
+    )
+    assert confirm(live, name, "0" * 16).failure == (1, "not_found")
+    page, seen_by_thief = await visitor.get(link), await thief.get(link)
+    says(page, 200, f"operator-1 has invited you as {name}, with the right to recall")
+    for wrong in ({"origin": "http://localhost:1"}, {"party": "example.org"}, {"flags": PRESENT}):
+        says(await visitor.post("/enrol", data=visitor.creation(page, **wrong)), 400, "That passkey cannot be used")
+    form = visitor.creation(page)
+    for _ in range(2):  # A reload shows the code again.
+        says(await visitor.post("/enrol", data=form), 200, visitor.key.key_id[:4] + "-")
+    says(await thief.post("/enrol", data=thief.creation(seen_by_thief)), 401, "link_not_valid")
+    says(await thief.get(link), 401, "link_not_valid")
+    says(await visitor.sign_in(), 401, "has yet to confirm it")
+
+    wrong_code = confirm(live, name, thief.key.key_id)
+    assert wrong_code.json["error"] == "unknown_key" and visitor.key.key_id not in wrong_code.out
+    by_reviewer = live.json("add", "operator", name, "--passkey", visitor.key.key_id, "--as", "reviewer-only")
+    assert "right administer" in by_reviewer.json["message"]
+    assert name not in live.home.trust().participants
+    assert confirm(live, name, visitor.key.key_id.upper()).ok.json == {
+        "name": name,
+        "role": "operator",
+        "key_id": visitor.key.key_id,
+    }
+    assert live.home.participant(name).may == [Right.RECALL]
+    assert confirm(live, name, visitor.key.key_id).json["error"] == "already_exists"
+    says(await visitor.sign_in(), 200, name)
+
+
+async def test_a_link_ends_after_a_day_or_when_it_is_replaced(live, new_visitor):
+    visitor, name = new_visitor(), word()
+    replaced, made = invite(live, name), live.json("invite", "operator", name, "--link").json
+    assert set(made) == {"url", "expires_at"} and 0 < made["expires_at"] - time.time() <= limits.ENROLMENT_LINK_SECONDS
+    says(await visitor.get(replaced), 401, "link_not_valid")
+    says(page := await visitor.get(made["url"]), 200, "Create your passkey")
+    visitor.clock.ahead = limits.ENROLMENT_LINK_SECONDS
+    says(await visitor.get(made["url"]), 401, "link_not_valid")
+    says(await visitor.post("/enrol", data=visitor.creation(page)), 401, "link_not_valid")
+
+
+async def test_whoever_writes_the_consoles_disk_cannot_widen_an_invitation_or_swap_its_passkey(live, new_visitor):
+    visitor, modest, mighty = new_visitor(), word(), word()
+    await visitor.post("/enrol", data=visitor.creation(await visitor.get(invite(live, modest, "--may", "read"))))
+    invite(live, mighty)
+    file, other = (
+        live.console_home.state_folder / "enrolments/console-1" / f"{each}.json" for each in (modest, mighty)
+    )
+    stored, widest = json.loads(file.read_text()), json.loads(other.read_text())["invitation"]
+    resigned = stored["invitation"] | {"payload": widest["payload"]}
+    swapped = stored["passkey"] | {"public_key": "A" * 104}
+    for change, code in (
+        ({"invitation": widest}, "invalid_message"),
+        ({"invitation": resigned}, "bad_signature"),
+        ({"passkey": swapped}, "unknown_key"),
+    ):
+        file.write_text(json.dumps(stored | change))
+        assert confirm(live, modest, visitor.key.key_id).json["error"] == code
+    assert modest not in live.home.trust().participants
+
+
+async def test_a_sign_in_needs_a_fresh_verified_assertion_for_this_origin(live, new_visitor):
+    visitor, other = new_visitor(), new_visitor()
+    live.list_passkey(visitor.key, word())
+    elsewhere = live.list_passkey(Authenticator("http://localhost:1"), word())
+    for wrong in ({"flags": PRESENT}, {"origin": "http://localhost:1"}, {"key": elsewhere}):
+        says(await visitor.sign_in(**wrong), 401, "does not count here")
+    for junk in ({}, {"nonce": "\N{SHIP}", "id": "=", "signature": "a", "clientDataJSON": "A" * 5000}):
+        says(await visitor.post("/sign-in", data=junk), 401, "does not count here")
+    late, form = [visitor.answer(await visitor.get("/")) for _ in range(2)]
+    assert (await visitor.post("/sign-in", data=form, headers={"Origin": "http://localhost:1"})).status_code == 403
+    entered = await visitor.post("/sign-in", data=form | {"target": "//example.org"}, follow_redirects=False)
+    assert entered.headers["location"].startswith(live.origin + "/")
+    assert {"httponly", "samesite=strict"} <= set(entered.headers["set-cookie"].lower().split("; "))
+    says(await other.post("/sign-in", data=form), 401, "too old, or used already")
+    visitor.clock.ahead = limits.SIGN_IN_SECONDS
+    says(await other.post("/sign-in", data=late), 401, "too old, or used already")
+    assert not other.cookies
+
+
+async def test_a_session_ends_after_twelve_hours_and_takes_its_open_decision_with_it(people, member):
+    bond = await people.submit(policy_id="solo")
+    asked = await member.start_rejection(bond)
+    member.clock.ahead = SESSION_SECONDS
+    says(await member.get("/"), 401, "Sign in")
+    says(await member.post(asked.url, data=member.answer(asked)), 401, "Your session has ended")
+    await member.sign_in()
+    says(await member.get(asked.url), 404, "no_such_decision")
+    assert (await people.operator.show(bond)).pending
+
+
+def test_a_passkey_has_a_limited_number_of_sessions():
+    sessions = Sessions()
+    other = sessions.start("other", now=0)
+    first, *rest = (sessions.start("key", now=0) for _ in range(limits.SESSIONS_PER_PASSKEY_MAX + 1))
+    assert sessions.find(first.cookie, now=0) is None
+    assert all(sessions.find(each.cookie, now=0).session is each for each in [other, *rest])
+
+
+async def test_a_decision_takes_only_its_own_assertion_and_a_replay_changes_nothing(live, people, member, new_visitor):
+    bond, other = await people.submit(policy_id="solo"), await people.submit(policy_id="solo")
+    asked, asked_other, stranger = (
+        await member.start_rejection(bond),
+        await member.start_rejection(other),
+        new_visitor(),
+    )
+    says(asked, 200, f"Reject bond {bond[:8]}")
+    live.list_passkey(stranger.key, word())
+    for form in (
+        member.answer(asked_other),
+        member.answer(await stranger.get("/")),  # A sign-in.
+        member.answer(asked, flags=PRESENT),
+        member.answer(asked, origin="http://localhost:1"),
+        member.answer(asked, key=stranger.key),
+    ):
+        says(await member.post(asked.url, data=form | _fields(asked)), 400, "nothing is signed")
+    form = member.answer(asked)
+    says(await member.post(asked.url, data=form | {"csrf": "x"}), 403, "csrf_mismatch")
+    says(
+        await stranger.post(asked.url, data=form | {"csrf": _fields(await stranger.sign_in())["csrf"]}),
+        404,
+        "no_such_decision",
+    )
+    assert (await people.operator.show(bond)).pending
+    answers = await asyncio.gather(*(member.post(asked.url, data=form, follow_redirects=False) for _ in range(3)))
+    assert [each.status_code for each in answers] == [303] * 3
+    assert [each.event.fact.kind for each in await people.operator.audit_log(bond)].count("rejected") == 1
+    assert (await people.operator.show(other)).pending
+
+
+async def test_a_page_that_waits_too_long_for_a_touch_is_told_that_nothing_is_signed(monkeypatch):
+    monkeypatch.setattr(limits, "TOUCH_SECONDS", 0)
+    decision = Decision(Session(0), lambda touch: touch([Rejection("steward", "0" * 64, 0, "No.")]))
+    with fails("not_confirmed", "not used in time"):
+        while await decision.outcome():
+            await asyncio.sleep(0)
+
+
+# The commands
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("--listen 4500", "both --listen and --url"),
+        ("--url https://review.example.org", "both --listen and --url"),
+        ("--listen 4500 --url http://review.example.org", "passkeys cannot work"),
+        ("--listen 4500 --url https://review.example.org/console", "passkeys cannot work"),
+        ("--listen 4500 --url https://127.0.0.1 --behind-tls-proxy", "not an IP address"),
+        ("--listen 4500 --url https://review.example.org", "--behind-tls-proxy"),
+        ("--listen 0.0.0.0:4500 --url http://localhost:4500", "need TLS"),
+        ("--listen 4500 --url http://localhost:4500", "add console"),
+    ],
+)
+def test_a_console_that_could_not_work_safely_does_not_start(home, options, advice):
+    refused = cli("console", *options.split(), "--home", home.path, "--json")
+    assert refused.failure == (2, "invalid_input") and advice in refused.json["message"]
+
+
+def test_a_link_is_only_for_an_operator_and_from_an_administrator(live, home):
+    for arguments, code, advice in (
+        (("service", "new"), "invalid_input", "--link is for an operator"),
+        (("operator", "service-1"), "already_exists", "role service"),
+        (("operator", "reviewer-only", "--may", "recall"), "invalid_input", "other rights"),
+        (("operator", "new", "--as", "reviewer-only"), "not_permitted", "right administer"),
+        (("operator", "new", "--console", "other"), "invalid_input", "--console: console-1"),
+    ):
+        refused = live.json("invite", *arguments, "--link").json
+        assert refused["error"] == code and advice in refused["message"]
+    assert "add console" in cli("invite", "operator", "new", "--link", "--home", home.path).err
+
+
+def test_under_tls_the_cookie_is_bound_to_the_host_and_other_names_are_refused(live, tmp_path):
+    certificates.make_authority(tmp_path)
+    certificates.make_server(tmp_path, ["localhost"])
+    tls = ("--tls-cert", tmp_path / certificates.SERVER_CERT, "--tls-key", tmp_path / certificates.SERVER_KEY)
+    port, trusted = free_port(), ssl.create_default_context(cafile=tmp_path / certificates.CA_CERT)
+    origin = f"https://localhost:{port}"
+    key = live.list_passkey(Authenticator(origin), word())
+    with (
+        live.hosted_console(*tls, port=port, url=origin.upper() + "/"),
+        httpx.Client(base_url=origin, verify=trusted, trust_env=False, headers={"Origin": origin}, timeout=30) as web,
+    ):
+        page = web.get("/")
+        assert "max-age" in page.headers["strict-transport-security"] and page.headers["cache-control"] == "no-store"
+        cookie = web.post("/sign-in", data=_answer(page, key)).headers["set-cookie"]
+        assert cookie.startswith("__Host-") and "; Secure" in cookie
+        assert web.get("/", headers={"Host": "review.example.org"}).status_code == 421
