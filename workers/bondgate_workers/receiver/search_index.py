@@ -1,0 +1,141 @@
+"""The index behind `context_search`: BM25 over the items of documents, in memory only."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, KeysView, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, count, groupby
+from typing import Final
+
+from bondgate_contracts.bonds.items import StateItem
+from bondgate_workers.receiver.search_terms import query_terms, split_headings, text_terms
+from bondgate_workers.storage.full_text import FullTextTable, Row, all_of, any_of, both, in_title_or_headings
+
+# Scoring is most of a search's cost. One FTS5 query scores this many rows at most.
+SCORED_ROWS_MAX: Final = 500
+# A search goes on to commoner terms until it has scored this many, since a question's rarest word may be incidental.
+SCORED_ROWS_MIN: Final = 200
+QUERY_TERMS_MAX: Final = 32
+# A row id is a document's number followed by this many bits for the item's position.
+_POSITION_BITS: Final = 20
+# Compacting rewrites the whole table, so it waits until there is one removed row for this many live ones.
+_LIVE_ROWS_PER_REMOVED: Final = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Document:
+    key: str
+    text_hashes: tuple[int, ...]
+
+
+class SearchIndex:
+    """Any thread may call it, but only one at a time."""
+
+    def __init__(self) -> None:
+        self._table = FullTextTable()
+        self._next_numbers = count()
+        self._numbers: dict[str, int] = {}
+        self._documents: dict[int, _Document] = {}
+        self._rows_with: Counter[str] = Counter()
+        """How many rows hold each term. FTS5 can tell this only by reading them all."""
+        self._live_rows = self._removed_rows = 0
+
+    def keys(self) -> KeysView[str]:
+        """A live view: copy it before removing keys in a loop."""
+        return self._numbers.keys()
+
+    def add(self, key: str, title: str | None, items: Sequence[StateItem]) -> None:
+        """Index a document, in place of any that has this key."""
+        title_terms = _column(title or "")
+        rows = [Row(title_terms, *map(_column, split_headings(item.text))) for item in items]
+        self.remove(key)
+        number = next(self._next_numbers)
+        self._table.insert(_row_ids(number, len(rows)), rows)
+        self._numbers[key] = number
+        self._documents[number] = _Document(key, tuple(hash(item.text) for item in items))
+        self._rows_with.update(_terms_once_per_row(rows))
+        self._live_rows += len(rows)
+
+    def remove(self, key: str) -> None:
+        """An unknown key is ignored."""
+        if (number := self._numbers.get(key)) is None:
+            return
+        rows = self._table.delete(_row_ids(number, len(self._documents[number].text_hashes)))
+        del self._numbers[key], self._documents[number]
+        for term in _terms_once_per_row(rows):
+            self._rows_with[term] -= 1
+            if not self._rows_with[term]:
+                del self._rows_with[term]
+        self._live_rows -= len(rows)
+        self._removed_rows += len(rows)
+        if self._removed_rows * _LIVE_ROWS_PER_REMOVED > self._live_rows:
+            self._table.compact()
+            self._removed_rows = 0
+
+    def search(self, query: str, limit: int, among: Container[str] | None = None) -> list[tuple[str, int]]:
+        """Return the key and position of the best items, of the documents in `among` if it is given."""
+        scores: dict[int, float] = {}
+
+        def is_wanted(row_id: int) -> bool:
+            return row_id not in scores and (among is None or self._documents[row_id >> _POSITION_BITS].key in among)
+
+        rows_with = {term: self._rows_with[term] for term in query_terms(query) if term in self._rows_with}
+        for step in _steps(rows_with, self._live_rows):
+            if len(scores) >= max(limit, SCORED_ROWS_MIN):
+                break
+            for expression in step:
+                scores |= self._table.scores(expression, is_wanted, max(limit, SCORED_ROWS_MAX))
+        return self._best(scores, limit)
+
+    def _best(self, scores: Mapping[int, float], limit: int) -> list[tuple[str, int]]:
+        """Copies of a better hit's text go last, so that one much repeated paragraph cannot fill the list."""
+        distinct: dict[int, tuple[str, int]] = {}
+        copies = []
+        for key, position, text_hash in self._in_order(scores):
+            if len(distinct) >= limit:
+                break
+            if text_hash in distinct:
+                copies.append((key, position))
+            else:
+                distinct[text_hash] = (key, position)
+        return [*distinct.values(), *copies][:limit]
+
+    def _in_order(self, scores: Mapping[int, float]) -> Iterator[tuple[str, int, int]]:
+        """Best first. Equal scores go by key and position, whatever the order in which documents were added."""
+        for _, tied in groupby(sorted(scores, key=scores.__getitem__), scores.__getitem__):
+            yield from sorted(map(self._item_at, tied))
+
+    def _item_at(self, row_id: int) -> tuple[str, int, int]:
+        number, position = divmod(row_id, 1 << _POSITION_BITS)
+        document = self._documents[number]
+        return document.key, position, document.text_hashes[position]
+
+
+def _steps(rows_with: Mapping[str, int], live_rows: int) -> Iterator[list[str]]:
+    """Yield FTS5 expressions for ever more rows, the likeliest first. A search stops when it has enough.
+
+    A step scores the rows that hold one of the rarest remaining terms. The commoner terms add to those rows' scores,
+    but bring in no rows of their own. If no term is rare, rows that hold them all come first.
+    """
+    terms = sorted(rows_with, key=lambda term: (rows_with[term], term))[:QUERY_TERMS_MAX]
+    if terms and rows_with[terms[0]] > SCORED_ROWS_MAX:
+        yield [in_title_or_headings(all_of(terms)), all_of(terms)]
+    while terms:
+        totals = accumulate(rows_with[term] for term in terms)
+        rare_count = max(1, sum(total <= SCORED_ROWS_MAX for total in totals))
+        rare, terms = terms[:rare_count], terms[rare_count:]
+        # FTS5 reads all of a term's rows to weigh it, and a term that a quarter of the rows hold weighs little.
+        common = [term for term in terms if rows_with[term] <= max(SCORED_ROWS_MAX, live_rows // 4)]
+        yield [both(any_of(rare), any_of(common)), any_of(rare)] if common else [any_of(rare)]
+
+
+def _column(text: str) -> str:
+    return " ".join(text_terms(text))
+
+
+def _terms_once_per_row(rows: Sequence[Row]) -> Iterator[str]:
+    for row in rows:
+        yield from set(" ".join(row).split())
+
+
+def _row_ids(number: int, item_count: int) -> range:
+    return range(number << _POSITION_BITS, (number << _POSITION_BITS) + item_count)
