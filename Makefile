@@ -6,7 +6,7 @@ SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
 JOBS ?= 2
 
-.PHONY: install demo test test-quick bench bench-gateway bench-long chaos mutation lint format schemas constraints
+.PHONY: install demo test test-quick bench bench-gateway bench-long bench-search chaos mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
@@ -52,6 +52,9 @@ bench-gateway: $(BENCH_INSTALLED)
 
 bench-long: $(INSTALLED)
 	$(SCRIPT) benchmarks.scale
+
+bench-search: $(INSTALLED)
+	$(SCRIPT) benchmarks.retrieval
 
 chaos: $(INSTALLED)
 	$(SCRIPT) chaos.run --seed $(SEED) --bonds 1000
