@@ -135,6 +135,7 @@ class _Walk:
 
 def _unfit(path: str, name: str, mode: int) -> str | None:
     """Return why an entry is neither a document nor a folder to enter."""
+    name = os.fsencode(name).decode(errors="surrogateescape")  # As UTF-8, whatever the locale.
     if _NOT_UTF8.search(name):
         return "its name is not valid UTF-8"
     if _CONTROL.search(name):
