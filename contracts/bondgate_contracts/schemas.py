@@ -16,7 +16,6 @@ from bondgate_contracts.bonds.candidate import Candidate, Manifest
 from bondgate_contracts.bonds.capsule import Capsule, Envelope
 from bondgate_contracts.bonds.delivery import Clearance, Delivery
 from bondgate_contracts.bonds.items import CandidateFile, ReviewFile
-from bondgate_contracts.bonds.lineage import StandingEdges
 from bondgate_contracts.bonds.orders import Order, Recall
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.quorum import Reviewed
@@ -29,7 +28,7 @@ _MESSAGES: Final[list[type[Message]]] = [
     *(Manifest, Candidate, Approval, Rejection, Reviewed),
     *(Clearance, Delivery, Revocation, LogStatus, ActionAnswer),
     *(Request, Reply, Event, Checkpoint),
-    *(Order, Recall, Veto, StandingEdges, ExecutorConsent),
+    *(Order, Recall, Veto, ExecutorConsent),
 ]
 PUBLISHED: Final[dict[str, type]] = {
     "capsule": Capsule,

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from bondgate import Gate, Refused, Unavailable
-from bondgate_contracts.bonds.lineage import StandingEdges
 from bondgate_contracts.bonds.revocation import LogStatus
 from bondgate_contracts.identity.signatures import Verified, receive
 from bondgate_workers.authorizer import Authorizer
@@ -98,6 +97,23 @@ class Connection:
             await happening()
 
 
+@dataclass
+class Consumer:
+    """Stands in for one worker's `PullConsumer`. As after a lost connection, `catch_up` misses what waits."""
+
+    simulation: "Simulation"
+    name: str
+
+    async def catch_up(self):
+        pass
+
+    async def backlog(self):
+        return 0, 0
+
+    async def wait_until_drained(self):
+        return not any(each.reader == self.name for each in self.simulation.waiting)
+
+
 class Simulation:
     """Every client that sends to the revocation worker's stream is killed as soon as the stream has the message."""
 
@@ -107,8 +123,8 @@ class Simulation:
         self.workers, self.waiting, self.statuses = {}, [], []
         self.loss = 0
         """The share of acknowledgements, and of the revocation worker's requests and replies, that are lost."""
-        self.edges_first = False
-        """Whether a renewal's edge always arrives before the filter takes the renewal. Nothing guarantees that."""
+        self.unanswered = ()
+        """The classes of the queries that reach nobody."""
 
     async def start(self):
         for name in WORKERS:
@@ -129,12 +145,14 @@ class Simulation:
             await self.workers[name].store.close()
         config = WorkerConfig(self.home, name, lambda: None, lambda: self.now + self.errors[name], 0)
         self.workers[name] = worker = WORKERS[name](config)
-        worker.bus, worker.opa, worker.consumers = Connection(self, name), self.opa, []
+        worker.bus, worker.opa, worker.consumers = Connection(self, name), self.opa, [Consumer(self, name)]
         await worker.start()
 
     async def ask(self, asker, worker, query):
         is_lost = "revocation" in (asker, worker) and self.random.random() < self.loss
-        if worker in self.workers and (not is_lost or self.random.random() < 0.5):
+        arrives = not isinstance(query, self.unanswered) and (not is_lost or self.random.random() < 0.5)
+        if worker in self.workers and arrives:
+            self.on_stored(query)
             answer = await self.workers[worker].handlers()[type(query)](query, self.home.participant(asker))
             if not is_lost:
                 return answer
@@ -143,10 +161,6 @@ class Simulation:
     async def deliver(self, waiting):
         """Hand over one of `waiting`. It stays in its stream until the worker's acknowledgement arrives."""
         worker = self.workers[waiting.reader]
-        if self.edges_first and waiting.reader == "policy-filter":
-            for edges in [each for each in self.waiting if isinstance(each.message, StandingEdges)]:
-                await self.workers["revocation"].handle(edges.received)
-                self.on_taken(edges.message)
         try:
             with suppress(Refused):
                 await worker.handle(waiting.received)

@@ -36,7 +36,7 @@ from bondgate_contracts.bonds.candidate import Candidate, Manifest, Origin, prop
 from bondgate_contracts.bonds.capsule import Envelope
 from bondgate_contracts.bonds.delivery import Clearance, admit, admit_bare, release
 from bondgate_contracts.bonds.items import Item, ReviewFile
-from bondgate_contracts.bonds.lineage import Provenance, StandingEdges
+from bondgate_contracts.bonds.lineage import Provenance
 from bondgate_contracts.bonds.orders import Order, Recall, verify_order
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.queries import ListLive, ModelSession, Read
@@ -188,7 +188,7 @@ _FIELDS = {
     **{"call": Call("0" * 32, Authorize(Ask("restart", "ops", "bot", "x"), "{}", "s"), "0" * 64, True)},
     **{"consent": sign(_APPROVAL), "action_type": "restart"},
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
-    "for_purge": True,
+    **{"for_purge": True, "drained": True, "origins": [BOND]},
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),
@@ -216,7 +216,6 @@ _BUS = {
     "Order": _message(_ORDER),
     "Recall": _message(*_RECALLS, then=lambda each: verify_order(each, TRUST)),
     "Veto": _message(Veto("reviewer", sign(_REJECTION))),
-    "StandingEdges": _message(StandingEdges("reviewer", _LATER.about, [BOND])),
     "LogStatus": _message(_LOG.describe("revocation", after=0, now=NOW), then=_follow),
     "ActionAnswer": _message(
         *(ActionAnswer("operator-1", "0" * 64, True, PRIVATE, NOW, *end) for end in ((), (NOW + 60,)))

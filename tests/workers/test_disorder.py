@@ -21,7 +21,7 @@ from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.delivery import Delivery
-from bondgate_contracts.bonds.lineage import StandingEdges
+from bondgate_contracts.bonds.lineage import RegisterOrigins
 from bondgate_contracts.bonds.orders import AwaitOrder, Recall
 from bondgate_contracts.bonds.queries import Approve, GetCandidate, ModelSession, Read
 from bondgate_contracts.bonds.quorum import Reviewed
@@ -253,6 +253,8 @@ class Lineage:
         if isinstance(message, Candidate):
             bonds[message.about] = Bond(message.about, message.items, list(self.proposing))
             self.manifests[message.about] = message.manifest
+        elif isinstance(message, RegisterOrigins):  # A purge can stop the bond before its `Reviewed` is sent.
+            bonds[message.bond_id].sources += [bonds[origin] for origin in message.origins]
         elif isinstance(message, Reviewed) and message.grounds.precedents:
             bonds[message.about].sources += [bonds[each.origin] for each in message.grounds.precedents]
             self.seen["renewed"] += 1
@@ -263,9 +265,6 @@ class Lineage:
         if isinstance(message, Candidate) and not (bond := self.model.bonds[message.about]).arrived:
             bond.arrived = True
             self.pending.append(bond)
-        if isinstance(message, StandingEdges):  # For a renewal, the bound of an earlier order starts with its edge.
-            for order in self.acknowledged([self.model.bonds[message.bond_id]]):
-                order.at, order.log_length = self.bus.now, self.bus.log_length("revocation")
         for order in self.model.orders:
             if order.message == message and order.kind in ("bond", "retire") and order.at is None:
                 order.at, order.log_length = self.bus.now, self.bus.log_length("revocation")
@@ -320,6 +319,7 @@ class Lineage:
             await self.bus.tick("revocation")
             for name in FOLLOWERS:
                 await self.bus.announce(self.bus.statuses[-1], name)
+            await self.bus.tick("reviewer")
             await self.bus.publish("reviewer")
             for waiting in [each for each in self.bus.waiting if not isinstance(each.message, late)]:
                 await self.bus.deliver(waiting)
@@ -354,9 +354,7 @@ class Lineage:
         await self.propose(session=self.session())
 
     async def propose_by_hand(self):
-        """A renewal whose edge is still in the stream has a test of its own, below."""
-        in_transit = {each.message.bond_id for each in self.bus.waiting if isinstance(each.message, StandingEdges)}
-        if sources := [each for each in self.delivered() if each.id not in in_transit]:
+        if sources := self.delivered():
             await self.propose(named=[self.recent(sources) for _ in range(2)])
 
     async def renew(self):
@@ -530,7 +528,6 @@ async def world(home, opa, monkeypatch, request):
 
 @pytest.mark.parametrize("world", range(4), indirect=True)
 async def test_g10_no_disorder_serves_a_descendant_or_leaves_an_order_undone(world):
-    world.bus.edges_first = True  # What a late edge does has the tests below, and is a documented limit.
     await world.run(1200)
     for _ in range(60):  # A change in the workers' calls reshuffles a seed, so go on until everything has happened.
         if OUTCOMES - set(+world.seen):
@@ -540,11 +537,11 @@ async def test_g10_no_disorder_serves_a_descendant_or_leaves_an_order_undone(wor
     assert not {*OUTCOMES, "descendant ended", "erased", "left live"} - set(+world.seen)
 
 
-async def released(world, positions=(0, 1), *, stands=False, late=(), **sources):
+async def released(world, positions=(0, 1), *, stands=False, **sources):
     bond = await world.propose(**sources)
-    await world.settle(late)
+    await world.settle()
     await world.approve(bond, list(positions), stands=stands)
-    await world.settle(late)
+    await world.settle()
     await world.read(bond, f"first reader of {bond.id}")
     return bond
 
@@ -561,47 +558,64 @@ async def test_g10_a_phrase_is_recalled_from_a_live_bond_whose_declined_item_was
         await world.gateway.read(bond.id)
 
 
-async def test_g10_a_bond_named_from_a_renewal_ends_with_the_origin_once_the_renewals_late_edge_arrives(world):
+async def test_g10_a_renewal_is_held_until_the_revocation_worker_has_its_edge_even_across_a_restart(world):
     origin = await released(world, stands=True)
+    world.bus.unanswered = RegisterOrigins
     renewal = await world.propose(origin.items)
-    await world.settle(late=StandingEdges)
-    derived = await released(world, named=[renewal], late=StandingEdges)
+    await world.settle()
+    with fails("unknown_bond"):
+        await world.gateway.read(renewal.id)
 
+    await world.bus.restart("reviewer")
+    world.bus.unanswered = ()
+    await world.settle()
+    derived = await released(world, named=[renewal])
     await world.order("bond", origin)
-    for _ in range(2):  # Twice the bound.
-        await world.settle(late=StandingEdges)
-    for bond in (origin, renewal):
+    await world.settle()
+    for bond in (origin, renewal, derived):
         with fails("revoked"):
             await world.gateway.read(bond.id)
-    await world.settle()
-    with fails("revoked"):
-        await world.gateway.read(derived.id)
 
 
-async def test_g10_a_renewal_two_hops_down_ends_with_the_origin_while_the_edges_are_late(world):
+async def test_g10_a_renewal_two_hops_down_ends_with_the_origin(world):
     old, new = item("old"), item("new")
     origin = await released(world, [0], items=[old], stands=True)
-    amended = await released(world, items=[old, new], stands=True, late=StandingEdges)
+    amended = await released(world, items=[old, new], stands=True)
     renewal = await world.propose([new])
-    await world.settle(late=StandingEdges)
+    await world.settle()
     await world.read(renewal, "reads the renewal")
     assert renewal.line() == [renewal, amended, origin]
 
     await world.order("bond", origin)
-    for _ in range(2):  # Twice the bound.
-        await world.settle(late=StandingEdges)
+    await world.settle()
     for bond in (origin, amended, renewal):
         with fails("revoked"):
             await world.gateway.read(bond.id)
 
 
-async def test_g10_a_repeated_purge_erases_a_bond_that_reached_the_reviewer_after_the_first(world):
+@pytest.mark.parametrize("kind", ["phrase", "item"])
+async def test_g10_a_purge_erases_a_bond_that_was_still_on_its_way_to_the_reviewer(world, kind):
     """As when a reviewer is killed with the candidate in hand, and gets it again five seconds later."""
-    bond = await world.propose([item("a", "Ferries: the pier is closed.")])
-    await world.order("phrase", "the pier is closed", purge=True)
+    late = await world.propose([text := item("a", "Ferries: the pier is closed.")])
+    with pytest.raises(Killed):
+        await (
+            world.operator.revoke_text("the pier is closed", purge=True)
+            if kind == "phrase"
+            else world.operator.revoke_item(digest(text), purge=True)
+        )
     await world.settle(late=Candidate)
     await world.settle()
+    with fails("text_erased"):
+        await world.operator._ask("reviewer", GetCandidate(late.id))
+
+
+async def test_g10_a_candidate_that_is_stuck_delays_neither_a_recall_nor_the_erasure_of_other_bonds(world):
+    bond = await released(world, [0], items=[item("a", "Ferries: the pier is closed.")])
+    await world.propose()
     await world.order("phrase", "the pier is closed", purge=True)
-    await world.settle()
+    await world.settle(late=Candidate)
+    with fails("revoked"):
+        await world.gateway.read(bond.id)
     with fails("text_erased"):
         await world.operator._ask("reviewer", GetCandidate(bond.id))
+    assert not (await world.progress_of(world.model.orders[0])).is_done

@@ -13,9 +13,8 @@ from bondgate_contracts.base.encoding import BondId, Record, matching
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION
 from bondgate_contracts.bonds.revocation import Target
-from bondgate_contracts.identity.signatures import Signed, StreamMessage
+from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.identity.trust import Label, Role
-from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.requests import Query
 
 Sources = Annotated[list[BondId], Meta(max_length=limits.SOURCES_MAX)]
@@ -74,18 +73,13 @@ class RegisterSources(Query[Target | None], frozen=True):
     session: Label | None
 
 
-class StandingEdges(StreamMessage, frozen=True):
-    """The reviewer reports that a bond rests on the standing approvals of these earlier bonds."""
+class RegisterOrigins(Query[None], frozen=True):
+    """Add the edges of a bond that rests on earlier bonds' standing approvals, before it goes to the policy filter."""
 
-    kind = "standing-edges"
-    signers = frozenset({Role.REVIEWER})
+    askers = frozenset({Role.REVIEWER})
 
     bond_id: BondId
-    origins: Annotated[list[BondId], Meta(max_length=limits.PRECEDENTS_MAX)]
-
-    @property
-    def subject(self) -> str:
-        return subjects.revoke(self.by)
+    origins: Annotated[list[BondId], Meta(max_length=limits.PRECEDENTS_MAX + 1)]
 
 
 class GetSources(Query[list[BondId]], frozen=True):

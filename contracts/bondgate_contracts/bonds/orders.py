@@ -84,6 +84,8 @@ class BarText(Query[Holders], frozen=True):
     askers = frozenset({Role.REVOCATION})
 
     recall: Signed
+    drained: bool = False
+    """Answer only once every candidate that the bus has acknowledged so far is stored."""
 
 
 class EraseText(Query[None], frozen=True):

@@ -65,7 +65,7 @@ class RecallHandlers:
 
     async def bar_text(self, query: BarText, _revocation: Participant) -> Holders:
         recall, order = verify_relayed(query.recall, self._worker.home.listed().history)
-        await self._worker.catch_up()
+        await (self._worker.require_drained() if query.drained else self._worker.catch_up())
         if recall.phrase:
             texts = await self._phrases.bar(recall.phrase, order.by)
         else:
@@ -132,7 +132,7 @@ class RecallHandlers:
         worker = self._worker
         await worker.catch_up()
         async with worker.store.transaction() as transaction:
-            # The lineage graph lacks a renewal that release 0.1.0 decided, or whose edge is still in transit.
+            # The lineage graph lacks a renewal that release 0.1.0 decided, or that is still held.
             revoked = [bond_id for bond_id in bond_ids if bond_id in worker.revocations.log.targets]
             approvals = await bonds.approvals_of(transaction, revoked)
             renewals = await standing.bonds_resting_on(transaction, map(standing_id, approvals))

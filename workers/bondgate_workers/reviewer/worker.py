@@ -7,7 +7,6 @@ from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.approvals import Rejection, require_answer_matches, verify_approval
 from bondgate_contracts.bonds.candidate import Candidate, Origin, verify_candidate
-from bondgate_contracts.bonds.lineage import StandingEdges
 from bondgate_contracts.bonds.policy import Policy, require_acceptable
 from bondgate_contracts.bonds.queries import (
     Approve,
@@ -23,13 +22,14 @@ from bondgate_contracts.bonds.queries import (
     ReviewProgress,
     StandingApproval,
 )
-from bondgate_contracts.bonds.quorum import Grounds, Reviewed, Tally, tally
+from bondgate_contracts.bonds.quorum import Grounds, Tally, tally
 from bondgate_contracts.bonds.revocation import Entry, Revocation, Veto
 from bondgate_contracts.identity.signatures import Verified, verify
 from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.phrases import bar_new_items
 from bondgate_workers.reviewer.recall import RecallHandlers
+from bondgate_workers.reviewer.release import Releases
 from bondgate_workers.reviewer.tables import SCHEMA, bonds, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
@@ -46,6 +46,7 @@ class Reviewer(StreamWorker[Candidate]):
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
         self._lookup = BondLookup(self)
+        self._releases = Releases(self)
         self._recalls = RecallHandlers(self, self._lookup)
 
     def handlers(self) -> Handlers:
@@ -81,12 +82,14 @@ class Reviewer(StreamWorker[Candidate]):
                     transaction, manifest.message.by, self.home.settings.pending_bonds_max, now=self.now()
                 )
             elif not ended:
-                await self._send_to_filter(transaction, bond, counted, policy)
+                await self._releases.decide(transaction, bond, counted, policy)
             else:
                 await bonds.end(transaction, bond_id, ended, now=self.now())
                 if asker := await bonds.purged_by(transaction, bond_id):
                     await items.erase(transaction, bond.number)
                     transaction.record(bond_id, events.Purged(asker))
+        if counted.grounds.precedents:
+            await self._releases.send_held(bond_id)
 
     async def approve(self, query: Approve, _asker: Participant) -> ReviewProgress:
         async with self.store.transaction() as transaction:
@@ -106,7 +109,9 @@ class Reviewer(StreamWorker[Candidate]):
             approved = events.Approved(approval.by, len(approval.approved), query.approval, approval.not_after)
             transaction.record(bond.bond_id, approved)
             if not counted.undecided:
-                await self._send_to_filter(transaction, bond, counted, policy)
+                await self._releases.decide(transaction, bond, counted, policy)
+        if counted.grounds.precedents:
+            await self._releases.send_held(bond.bond_id)
         await self.flush_outbox()
         return ReviewProgress(
             bond.bond_id, bool(counted.undecided), counted.operators, counted.rules.quorum, standing_id
@@ -184,6 +189,7 @@ class Reviewer(StreamWorker[Candidate]):
             for number in await bonds.past_retention(transaction, ended_by):
                 await items.erase(transaction, number)
         await super().tick()
+        await self._releases.send_held()
 
     async def require_ready(self) -> None:
         await super().require_ready()
@@ -196,16 +202,3 @@ class Reviewer(StreamWorker[Candidate]):
         )
         grounds = Grounds(bond.approvals, precedents)
         return tally(bond.manifest, grounds, digests, policy, self.trust(), self.revocations.log.targets)
-
-    async def _send_to_filter(self, transaction: Transaction, bond: StoredBond, counted: Tally, policy: Policy) -> None:
-        candidate, grounds = await items.candidate_of(transaction, bond.number), counted.grounds
-        recalled = await items.recalled_in(transaction, bond.number)
-        await bonds.decide(transaction, bond, ends_at=counted.sign_by + policy.lease_seconds)
-        await standing.record_reliance(transaction, bond.bond_id, grounds.precedents)
-        if counted.declined:
-            await items.mark_declined(transaction, bond.number, counted.declined)
-        origins = sorted({each.origin for each in grounds.precedents})
-        transaction.record(bond.bond_id, events.Decided(counted.sign_by, origins))
-        if origins:
-            transaction.send(StandingEdges(self.name, bond.bond_id, origins))
-        transaction.send(Reviewed(self.name, bond.manifest.signed, candidate.disclosures, grounds, recalled))

@@ -105,20 +105,40 @@ class Orders:
         recall = unverified(signed, Recall)
         order = unverified(recall.order, Order)
         if stored.bonds is None:
-            try:
-                holders = await worker.bus.ask(Role.REVIEWER, BarText(signed), _SEARCH_SECONDS)
-            except Refused as refusal:
-                if refusal.reason not in (Reason.UNKNOWN_ITEM, Reason.AMBIGUOUS_ID):
-                    raise  # Anything else can be put right, such as a clock or a trust file.
-                await self._give_up(recall, refusal)
+            if (holders := await self._bar(signed, recall)) is None:
                 return
             async with self._writer.change() as change:
                 change.transaction.record(None, events.Barred(order.by, order.reason, recall.order))
                 await _revoke(change, recall, order, holders)
         if order.purge:
             await self._erase(signed, digest)
+        if order.purge and not order.bond_id:
+            await self._purge_late_arrivals(signed, recall, order)
         async with worker.store.transaction() as transaction:
             await tables.finish_order(transaction, digest)
+
+    async def _bar(self, signed: Signed, recall: Recall) -> Holders | None:
+        """Give an order up only if it still names no item once the reviewer has every candidate."""
+        for drained in (False, True):
+            try:
+                return await self._worker.bus.ask(Role.REVIEWER, BarText(signed, drained), _SEARCH_SECONDS)
+            except Refused as refusal:
+                if refusal.reason not in (Reason.UNKNOWN_ITEM, Reason.AMBIGUOUS_ID):
+                    raise  # Anything else can be put right, such as a clock or a trust file.
+                if drained:
+                    await self._give_up(recall, refusal)
+        return None
+
+    async def _purge_late_arrivals(self, signed: Signed, recall: Recall, order: Order) -> None:
+        """Reach the bonds that were still on their way to the reviewer. This comes last, so that it delays nothing."""
+        holders = await self._worker.bus.ask(Role.REVIEWER, BarText(signed, drained=True), _SEARCH_SECONDS)
+        async with self._writer.change() as change:
+            stored = await tables.find_order(change.transaction, recall.order.digest)
+            known = {*(stored.bonds or ()), *stored.to_erase} if stored else set()
+            if known.issuperset([*holders.to_revoke, *holders.to_erase]):
+                return
+            await _revoke(change, recall, order, holders)
+        await self._erase(signed, recall.order.digest)
 
     async def _erase(self, signed: Signed, digest: str) -> None:
         """Ask both workers that hold text, so that an outage of one does not delay the other's erasure."""

@@ -5,7 +5,13 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.bonds.approvals import Rejection
 from bondgate_contracts.bonds.candidate import bond_id_from, bond_id_of
-from bondgate_contracts.bonds.lineage import GetDescendants, GetSources, Provenance, RegisterSources, StandingEdges
+from bondgate_contracts.bonds.lineage import (
+    GetDescendants,
+    GetSources,
+    Provenance,
+    RegisterOrigins,
+    RegisterSources,
+)
 from bondgate_contracts.bonds.orders import AwaitOrder, Recall
 from bondgate_contracts.bonds.queries import AwaitRevocation, GetRevocations
 from bondgate_contracts.bonds.revocation import (
@@ -40,12 +46,13 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             AwaitRevocation: self.await_revocation,
             AwaitOrder: self._orders.await_order,
             RegisterSources: self.register_sources,
+            RegisterOrigins: self.register_origins,
             GetSources: self.get_sources,
             GetDescendants: self.get_descendants,
         }
 
     def receive(self, data: bytes) -> Verified[StreamMessage]:
-        return receive_one_of(data, [Revocation, Recall, Veto, StandingEdges], self.senders())
+        return receive_one_of(data, [Revocation, Recall, Veto], self.senders())
 
     async def handle(self, received: Verified[StreamMessage]) -> None:
         match message := received.message:
@@ -61,9 +68,6 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                 rejection = verify(message.rejection, Rejection, self.trust())
                 async with self._writer.change() as change:  # The trail already has the reviewer's `rejected`.
                     await change.revoke({bond_id_from(rejection.manifest_digest): None})
-            case StandingEdges():
-                async with self._writer.change() as change:  # The trail already has the reviewer's `decided`.
-                    await change.add_edges(message.bond_id, Provenance(message.origins, []))
 
     async def tick(self) -> None:
         await super().tick()
@@ -101,6 +105,10 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             revoked = await change.add_edges(bond_id, query.provenance)
         await self.flush_outbox()
         return revoked
+
+    async def register_origins(self, query: RegisterOrigins, _reviewer: Participant) -> None:
+        async with self._writer.change() as change:  # The trail already has the reviewer's `decided`.
+            await change.add_edges(query.bond_id, Provenance(query.origins, []))
 
     async def get_sources(self, query: GetSources, asker: Participant) -> list[str]:
         bond_id = bond_id_of(query.manifest)

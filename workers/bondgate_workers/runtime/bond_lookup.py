@@ -1,6 +1,5 @@
 """Resolve a bond id or prefix for a caller. Only operators and the bond's own service may ask about a bond (G2)."""
 
-import asyncio
 from typing import Any
 
 from bondgate.text.suggestions import unknown_bond
@@ -38,10 +37,12 @@ class BondLookup:
         await worker.catch_up()
         if bond_id := await self._find(prefix, own):
             return bond_id
-        is_drained = all(await asyncio.gather(*(consumer.wait_until_drained() for consumer in worker.consumers)))
-        if (bond_id := await self._find(prefix, own)) or is_drained:
-            return bond_id
-        raise Unavailable(worker.name, f"{worker.name} is still catching up; try again")
+        try:
+            await worker.require_drained()
+        except Unavailable:
+            if not await self._find(prefix, own):
+                raise
+        return await self._find(prefix, own)
 
     async def _find(self, prefix: str, own: str | None) -> str | None:
         """Another service's bond is `not_permitted` by its whole id, and unknown by a prefix."""

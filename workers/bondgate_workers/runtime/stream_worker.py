@@ -4,6 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
+from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.signatures import StreamMessage, Verified, receive
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
@@ -41,6 +42,11 @@ class StreamWorker(Worker, ABC, Generic[M]):
 
     async def catch_up(self) -> None:
         await asyncio.gather(*(consumer.catch_up() for consumer in self.consumers))
+
+    async def require_drained(self) -> None:
+        """Require that every message now in the worker's streams has been handled. Slower than `catch_up`, and sure."""
+        if not all(await asyncio.gather(*(consumer.wait_until_drained() for consumer in self.consumers))):
+            raise Unavailable(self.name, f"{self.name} is still catching up; try again")
 
     async def require_ready(self) -> None:
         await super().require_ready()

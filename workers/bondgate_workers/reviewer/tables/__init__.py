@@ -2,11 +2,15 @@
 
 from typing import Final
 
-from bondgate_workers.reviewer.tables import bonds, items, phrases, standing
+from bondgate_workers.reviewer.tables import bonds, held, items, phrases, standing
 from bondgate_workers.storage.database import SHARED_V2, Schema
 
 SCHEMA: Final = Schema(
     bonds.SCHEMA + items.SCHEMA + standing.SCHEMA,
-    on_new_epoch=("UPDATE bonds SET outcome = 'ended by a restore' WHERE outcome IS NULL", "DELETE FROM standing"),
-    migrations=[SHARED_V2 + bonds.V2 + items.V2 + phrases.V2 + standing.V2],
+    on_new_epoch=(
+        "UPDATE bonds SET outcome = 'ended by a restore' WHERE outcome IS NULL",
+        "DELETE FROM standing",
+        "DELETE FROM held",
+    ),
+    migrations=[SHARED_V2 + bonds.V2 + held.V2 + items.V2 + phrases.V2 + standing.V2],
 )
