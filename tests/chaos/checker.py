@@ -1,6 +1,7 @@
 """Compares what clients were told with what the stores hold. It uses none of the product's code."""
 
 import base64
+import hashlib
 import json
 import re
 import sqlite3
@@ -19,10 +20,16 @@ def column(store, query):
 def events_in(auditor_store):
     """By the kind of fact, and the bond or block that it is about."""
     events = defaultdict(list)
+    bonds = {
+        hashlib.sha256(b"bondgate/v1/batch\0" + bond.encode()).hexdigest()[:32]: bond
+        for bond in column(auditor_store, "SELECT DISTINCT bond_id FROM events WHERE bond_id IS NOT NULL")
+    }
     for signed in column(auditor_store, "SELECT event FROM events"):
         event = json.loads(base64.b64decode(json.loads(signed)["payload"]))
         fact = event["fact"]
         events[fact["kind"], event["bond_id"] or fact.get("binding", {}).get("block_id")].append(event)
+        for bond_hash in fact.get("bond_hashes", ()):
+            events[fact["kind"].removesuffix("_batch"), bonds.get(bond_hash)].append(event)
     return events
 
 

@@ -26,9 +26,10 @@ from bondgate_contracts.actions.arguments import canonical_arguments, parse_argu
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import Ask, Authorize, Call, ExecutorConsent
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.batches import hash_of
 from bondgate_contracts.audit.evidence import EvidenceFile, verify_evidence
 from bondgate_contracts.audit.status import status_of
-from bondgate_contracts.audit.trail import RecordIndex, StoredRecord, TrailCheck
+from bondgate_contracts.audit.trail import StoredRecord, TrailCheck, filing_of
 from bondgate_contracts.base.encoding import decode, validated
 from bondgate_contracts.base.errors import BondgateError, Reason
 from bondgate_contracts.bonds.approvals import Rejection
@@ -136,7 +137,7 @@ def _follow(status):
 
 def _file_event(event):
     events.require_may_report(event, TRUST)
-    RecordIndex.of(event)
+    filing_of(event)
     status_of(Origin(BOND, "service-1", POLICY.policy_id, MANIFEST), [*history.TRAIL, event], TRUST, now=NOW)
 
 
@@ -175,7 +176,12 @@ _ORDER, _PHRASE = Order("operator-1", "0" * 32, "revoke", None, True, PRIVATE), 
 _RECALLS = [Recall("operator-1", sign(_ORDER), item="0" * 8), Recall("operator-1", sign(_ORDER), phrase=_PHRASE)]
 _LINEAGE_EVENTS = [
     history.event("revocation", fact)
-    for fact in (events.Derived([_LATER.about], "service-1", "bot", "s"), events.Cascaded(BOND), events.Unknown("new"))
+    for fact in (
+        events.Derived([_LATER.about], "service-1", "bot", "s"),
+        events.Cascaded(BOND),
+        events.CascadedBatch([hash_of(BOND)], BOND),
+        events.Unknown("new"),
+    )
 ]
 _RULE_EVENTS = [
     history.event("authorizer", fact)

@@ -9,8 +9,7 @@ from bondgate.home.keys import login_of
 from bondgate_contracts.audit import events, merkle
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile, ProvenRecord, Salt
-from bondgate_contracts.audit.trail import Checkpoint, RecordIndex, StoredRecord
-from bondgate_contracts.base.encoding import canonical
+from bondgate_contracts.audit.trail import Checkpoint, StoredRecord, filing_of
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.candidate import propose
 from bondgate_contracts.identity.signatures import Identity
@@ -75,7 +74,7 @@ def checkpoint_of(signed_events):
 
 def stored(index, held):
     data = sign(held).encode()
-    return StoredRecord(index, data, merkle.leaf_hash(data), canonical(RecordIndex.of(held)))
+    return StoredRecord(index, data, merkle.leaf_hash(data), filing_of(held))
 
 
 def exported(signed_events, signer="operator-1", **changes):

@@ -76,6 +76,10 @@ def narrate(event: Event) -> str:
             return f"{by} stopped serving it"
         case events.Ended():
             return f"{by} stopped serving it, since it rests on {fact.cause}, which is revoked"
+        case events.CascadedBatch():
+            return f"{by} revoked {count(len(fact.bond_hashes), 'bond')} along with {fact.ancestor}"
+        case events.EndedBatch():
+            return f"{by} stopped serving {count(len(fact.bond_hashes), 'revoked bond')}"
         case events.ActionPolicyChanged():
             return f"{fact.operator} {'set' if fact.policy else 'deleted'} the action policy {fact.policy_id}"
         case events.ActionRequested():

@@ -10,6 +10,7 @@ from bondgate_contracts.actions.blocks import Action, Binding
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds, Slug, Token, decode, matching
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.limits import BONDS_PER_BATCH
 from bondgate_contracts.bonds.items import ItemId
 from bondgate_contracts.bonds.revocation import Target
 from bondgate_contracts.identity.signatures import Signed, StreamMessage
@@ -187,6 +188,24 @@ class Ended(Fact, frozen=True, tag="ended"):
     cause: Target
 
 
+class Batch(Fact, frozen=True):
+    """One fact about many bonds, which saves signing an event for each. See `batches.py`."""
+
+    bond_hashes: Annotated[list[Token], msgspec.Meta(max_length=BONDS_PER_BATCH)]
+
+
+class CascadedBatch(Batch, frozen=True, tag="cascaded_batch"):
+    reporters = Cascaded.reporters
+
+    ancestor: Target
+
+
+class EndedBatch(Batch, frozen=True, tag="ended_batch"):
+    """The cause is each bond's own revocation."""
+
+    reporters = Ended.reporters
+
+
 def name_or_placeholder(chosen: str) -> str:
     """Replace anything but a short identifier, since a model could quote item text in a field it chooses (G8)."""
     return chosen if re.fullmatch(r"[\w.:/@-]{1,64}", chosen, re.ASCII) else "(not a name)"
@@ -322,6 +341,8 @@ AnyFact = (
     | Recalled
     | Purged
     | Ended
+    | CascadedBatch
+    | EndedBatch
     | ActionPolicyChanged
     | ActionRequested
     | ActionAnswered

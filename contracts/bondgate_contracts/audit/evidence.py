@@ -13,6 +13,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.batches import Unbatcher
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.audit.merkle import is_included
 from bondgate_contracts.audit.queries import TrailRecord
@@ -162,7 +163,12 @@ def verify_evidence(document: object, trust_file: TrustFile) -> VerifiedEvidence
     history, revoked = trust_file.history, {key for key, at in trust_file.ended_keys.items() if at == 0}
     _require_exporter_signature(file, history.without(revoked))
     checkpoint = verify(file.checkpoint, Checkpoint, history.without(revoked))
-    records = [TrailRecord(each.index, _verify_record(each, checkpoint, history)) for each in file.records]
+    unbatcher = Unbatcher(file.bonds)
+    records = [
+        TrailRecord(each.index, event)
+        for each in file.records
+        for event in unbatcher.events_in(_verify_record(each, checkpoint, history))
+    ]
     manifests = {
         str(each.event.bond_id): verify(each.event.fact.manifest, Manifest, history)
         for each in records

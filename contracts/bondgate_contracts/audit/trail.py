@@ -6,7 +6,10 @@ Records count from 1. A record's Merkle leaf is its signed event, as compact JSO
 from collections import defaultdict
 from collections.abc import Iterable
 
+from msgspec.structs import astuple
+
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.batches import hashes_in
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.audit.merkle import Frontier, leaf_hash
 from bondgate_contracts.base.encoding import Count, Digest, Record, Seconds, canonical
@@ -49,10 +52,15 @@ class RecordIndex(Record, frozen=True, array_like=True):
         return cls(kind, event.bond_id, session, mark, event.at)
 
 
+def filing_of(event: Event) -> bytes:
+    """Return all that the auditor must file an event under: its `RecordIndex`, and then a batch's bonds."""
+    return canonical([*astuple(RecordIndex.of(event)), *sorted(set(hashes_in(event.fact)))])
+
+
 class StoredRecord(Record, frozen=True):
     """A record exactly as the auditor stores it, even if damaged.
 
-    `leaf` is its hash from when it entered the tree, and `filing` is its stored `RecordIndex` as JSON.
+    `leaf` is its hash from when it entered the tree, and `filing` is how it is indexed, as in `filing_of`.
     """
 
     index: Count
@@ -100,7 +108,7 @@ class TrailCheck:
             self._restores.append(event.fact)
         if record.leaf not in (None, leaf):
             self._misplaced[record.index] = leaf, record.leaf or b""
-        elif record.filing != canonical(RecordIndex.of(event)):
+        elif record.filing != filing_of(event):
             self._faults.append(Fault(record.index, f"record {record.index} was edited: it is filed as another"))
 
     def faults(self) -> list[Fault]:

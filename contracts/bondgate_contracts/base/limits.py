@@ -17,6 +17,7 @@ PAGE_SIZE: Final = 200
 # A session that reads a new bond every minute for a month has read 44,640.
 SOURCES_MAX: Final = 50_000
 SOURCES_PER_EVENT: Final = 5_000
+BONDS_PER_BATCH: Final = 100
 PHRASE_WORDS_MAX: Final = 2_000
 SESSION_RECEIVERS_MAX: Final = 64
 

@@ -26,6 +26,9 @@ def notice_of(event: Event) -> str | None:
             return f"{fact.operator} rejected the bond {event.bond_id}."
         case events.Cascaded():
             return f"The bond {event.bond_id} was revoked with {fact.ancestor}, from which it descends."
+        case events.CascadedBatch():
+            bonds = count(len(fact.bond_hashes), "bond")
+            return f"{bonds} were revoked with {fact.ancestor}, from which they descend."
         case events.Revoked() if not fact.target.startswith(STANDING_PREFIX):
             return f"{fact.revoker} revoked {fact.target}."
     return None

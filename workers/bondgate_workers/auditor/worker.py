@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.batches import Unbatcher
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.audit.queries import (
     GetCheckpoint,
@@ -107,8 +108,9 @@ class Auditor(StreamWorker[Event]):
             if sources := events.sources_in(event.fact):
                 await bonds.add_edges(transaction, sources, str(event.bond_id))
         self._webhook.notify(event)
-        if watched := self._watched.get(event.bond_id or ""):
-            watched.notify()
+        for bond_id in list(self._watched) if isinstance(event.fact, events.Batch) else [event.bond_id or ""]:
+            if watched := self._watched.get(bond_id):
+                watched.notify()
 
     async def aclose(self) -> None:
         await self._webhook.aclose()
@@ -150,6 +152,9 @@ class Auditor(StreamWorker[Event]):
         async with self.store.transaction() as transaction:
             page = await records.page(transaction, bond_ids, query.after)
             rows = [TrailRecord(each.index, records.event_in(each.event)) for each in page.rows]
+        if bond_ids:
+            unbatcher = Unbatcher(bond_ids)
+            rows = [TrailRecord(row.index, each) for row in rows for each in unbatcher.events_in(row.event)]
         return Page(rows, page.cursor, page.more)
 
     async def get_story(self, query: GetStory, _operator: Participant) -> Page[SignedRecord]:

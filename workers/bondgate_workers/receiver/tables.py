@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 import msgspec
 
 from bondgate_contracts.actions.queries import SessionState
-from bondgate_contracts.audit import events
+from bondgate_contracts.audit import batches, events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason
@@ -204,8 +204,9 @@ async def revoke(transaction: Transaction, targets: Sequence[str]) -> None:
         f"INSERT OR IGNORE INTO tainted SELECT session, bond_id FROM reads WHERE bond_id IN {_LISTED}",
         json_list(causes),
     )
-    for bond_id in await _erase_deliveries(transaction, causes):
-        transaction.record(bond_id, events.Ended(causes[bond_id]))
+    were_live = await _erase_deliveries(transaction, causes)
+    transaction.record_each(batches.ended([each for each in were_live if causes[each] == each]))
+    transaction.record_each((each, events.Ended(causes[each])) for each in were_live if causes[each] != each)
 
 
 async def retire(transaction: Transaction, bond_ids: Iterable[str]) -> None:

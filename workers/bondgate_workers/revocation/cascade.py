@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from bondgate_contracts.audit import events
+from bondgate_contracts.audit import batches, events
 from bondgate_contracts.audit.events import AnyFact
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
+from bondgate_contracts.base.limits import PAGE_SIZE
 from bondgate_contracts.bonds.lineage import Provenance
 from bondgate_contracts.bonds.revocation import Entry, LogStatus, RevocationLog, is_bond
 from bondgate_contracts.wire import subjects
@@ -55,9 +56,10 @@ class LogChange:
         return revoked
 
     async def _revoke_descendants(self, target: str, *, ancestor: str) -> None:
-        for bond_id in await tables.descendants(self.transaction, [target]):
-            if not self.is_revoked(bond_id):
-                self._append(bond_id, events.Cascaded(ancestor))
+        new = [each for each in await tables.descendants(self.transaction, [target]) if not self.is_revoked(each)]
+        for bond_id in new:
+            self._append(bond_id, None)
+        self.transaction.record_each(batches.cascaded(new, ancestor))
 
     def _append(self, target: str, fact: AnyFact | None) -> None:
         self.entries.append(Entry(self._next_number(), target))
@@ -100,6 +102,11 @@ class LogWriter:
             return worker.revocations.log.describe(worker.name, after=after, now=worker.clock())
 
     async def broadcast(self, *, after: int) -> None:
-        """Use core NATS rather than JetStream, so that a leader election does not stop reads."""
-        status = await self.status(after)
-        await self._worker.bus.publish(subjects.REVOCATION_STATUS, self._worker.identity().encode(status))
+        """Send the status, with every page of entries after `after`, so that no worker has to ask for one.
+
+        Use core NATS rather than JetStream, so that a leader election does not stop reads.
+        """
+        worker, first = self._worker, await self.status(after)
+        rest = [await self.status(start) for start in range(after + PAGE_SIZE, first.length, PAGE_SIZE)]
+        for data in [worker.identity().encode(status) for status in (first, *rest)]:
+            await worker.bus.publish(subjects.REVOCATION_STATUS, data)

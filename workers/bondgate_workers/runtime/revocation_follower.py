@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from itertools import chain
 from typing import Final
 
 from bondgate.bus.connection import Bus
@@ -17,6 +18,7 @@ from bondgate_workers.storage.transaction import Transaction
 
 OnEntries = Callable[[Transaction, list[Entry]], Awaitable[None]]
 _PAGE_SECONDS: Final = 2
+_PAGES_PER_COMMIT: Final = 25
 _LENGTH_WAIT_SECONDS: Final = 2.5
 
 
@@ -28,6 +30,7 @@ class RevocationFollower:
         self._config, self._store, self._schema, self._on_entries = config, store, schema, on_entries
         self._restored_at = 0
         self._lock, self._is_catching_up = asyncio.Lock(), False
+        self._queued: list[LogStatus] = []
 
     @property
     def epoch(self) -> int:
@@ -62,32 +65,42 @@ class RevocationFollower:
 
     async def apply(self, status: LogStatus) -> None:
         """Store the entries that a verified status adds, and note its time."""
-        async with self._lock:
-            try:
+        self._queued.append(status)
+        try:
+            await asyncio.sleep(0)  # The pages that arrived with this one join the queue.
+            async with self._lock:
                 if status.epoch > self.log.epoch:
                     await self._begin_epoch(status.epoch)
-                if status.epoch == self.log.epoch and (new := self.log.following(status.entries)):
-                    async with self._store.transaction() as transaction:
-                        await revocation_log.append(transaction, new)
-                        await self._on_entries(transaction, new)
-                        self.log.mark_ended(new)
-                    self.log.extend(new)
-            finally:
-                self.log.observe(status, now=self._config.clock())
-                self._store.changes.notify()
+                if status.epoch == self.log.epoch and self.log.following(status.entries):
+                    await self._store_queued()
+        finally:
+            self._queued.remove(status)
+            self.log.observe(status, now=self._config.clock())
+            self._store.changes.notify()
 
     async def catch_up(self, bus: Bus, length: int) -> None:
         """Fetch missed entries from the revocation worker, page by page, until the copy has `length` of them."""
-        if self._is_catching_up:
+        if self._is_catching_up or len(self.log.entries) >= length:
             return
         self._is_catching_up = True
         try:
+            await self._store.changes.until(lambda: not self._queued, _PAGE_SECONDS)
             while (held := len(self.log.entries)) < length:
                 await self.apply(await bus.ask(Role.REVOCATION, GetRevocations(held), _PAGE_SECONDS))
                 if len(self.log.entries) == held:
                     break
         finally:
             self._is_catching_up = False
+
+    async def _store_queued(self) -> None:
+        """Store the pages that are already queued in one commit."""
+        pages = (each.entries for each in self._queued[:_PAGES_PER_COMMIT] if each.epoch == self.log.epoch)
+        new = self.log.following(chain.from_iterable(pages))
+        async with self._store.transaction() as transaction:
+            await revocation_log.append(transaction, new)
+            await self._on_entries(transaction, new)
+            self.log.mark_ended(new)
+        self.log.extend(new)
 
     async def _begin_epoch(self, epoch: int) -> None:
         """Start over with the restored log. Revoked keys stay revoked, even if the backup predates that."""

@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Final
 
 from bondgate_contracts.audit.events import AnyFact, Event
 from bondgate_contracts.base.errors import Unavailable
@@ -16,6 +17,9 @@ from bondgate_workers.storage.database import Connection, Database, sqlite_fault
 from bondgate_workers.storage.outbox import Outbox, OutboxMessage
 from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.changes import Changes
+
+_WAL_PAGES: Final = 1_000
+_WAL_PAGES_WHILE_ERASING: Final = 10_000
 
 
 @dataclass
@@ -113,6 +117,9 @@ class Store:
         if group := self._group:
             if self._database.is_durable:
                 db.direct.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?)", group.messages)
+                # An erasure is checkpointed within a second anyway, so its own commit need not wait for that.
+                pages = _WAL_PAGES if self._outbox_id_at_erasure is None else _WAL_PAGES_WHILE_ERASING
+                db.direct.execute(f"PRAGMA wal_autocheckpoint = {pages}")
                 await db.threaded.commit()
             else:
                 db.direct.commit()

@@ -61,6 +61,9 @@ class Transaction:
     def record(self, bond_id: str | None, fact: AnyFact) -> None:
         self.facts.append((bond_id, fact))
 
+    def record_each(self, facts: Iterable[tuple[str | None, AnyFact]]) -> None:
+        self.facts += facts
+
     def send(self, message: StreamMessage) -> None:
         self.messages.append(message)
 

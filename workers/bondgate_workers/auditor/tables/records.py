@@ -1,10 +1,12 @@
 """The trail's records, and their indexes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Final
 
 import msgspec
 
+from bondgate_contracts.audit.batches import Unbatcher, hash_of, hashes_in
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.queries import SignedRecord
 from bondgate_contracts.audit.trail import RecordIndex, StoredRecord
@@ -32,8 +34,13 @@ CREATE TRIGGER counted AFTER INSERT ON events WHEN new.kind != 'submitted' BEGIN
 END;
 """
 
-# When a trail that release 0.1.0 wrote was upgraded. A trail that was empty then has no row.
+# `batched` has the bonds that each batch lists.
+# `upgrade` has when a trail that release 0.1.0 wrote was upgraded. A trail that was empty then has no row.
 V2: Final = """
+CREATE TABLE batched (
+    position INTEGER NOT NULL, bond_hash TEXT NOT NULL, PRIMARY KEY (position, bond_hash)
+) WITHOUT ROWID;
+CREATE INDEX batches_of_bond ON batched (bond_hash);
 CREATE TABLE upgrade (at INTEGER NOT NULL);
 INSERT INTO upgrade SELECT strftime('%s', 'now') FROM events LIMIT 1;
 """
@@ -43,6 +50,7 @@ _BYTES_PER_PAGE: Final = 2 * 2**20
 _OF_BONDS: Final = "FROM events WHERE bond_id IN (SELECT value FROM json_each(?1))"
 _BONDS_RECORDS: Final = (
     f"SELECT position {_OF_BONDS} AND kind != 'read' UNION ALL SELECT position {_OF_BONDS} AND kind = 'read'"
+    " UNION ALL SELECT position FROM batched WHERE bond_hash IN (SELECT value FROM json_each(?4))"
 )
 # A restore sets a receiver's numbers back, so an action with a later time also counts as coming after the read.
 _ACTIONS_AFTERWARDS: Final = f"""
@@ -66,15 +74,23 @@ async def append(transaction: Transaction, received: Verified[Event]) -> bool:
             received.signed.encode(),
         ),
     )
+    if added and (hashes := hashes_in(event.fact)):
+        await transaction.run(
+            "INSERT OR IGNORE INTO batched SELECT (SELECT MAX(position) FROM events), value FROM json_each(?)",
+            json_list(hashes),
+        )
     return bool(added)
 
 
 async def steps(transaction: Transaction, bond_id: str) -> list[Event]:
     """Return a bond's events except its reads, which can be very many."""
-    rows = await transaction.column(
-        "SELECT event FROM events WHERE bond_id = ? AND kind != 'read' ORDER BY position", bond_id
+    rows = await transaction.rows(
+        "SELECT position, event FROM events WHERE bond_id = ? AND kind != 'read' UNION ALL"
+        " SELECT position, event FROM batched CROSS JOIN events USING (position) WHERE bond_hash = ? ORDER BY 1",
+        *(bond_id, hash_of(bond_id)),
     )
-    return [event_in(transaction.decode(data, Signed)) for data in rows]
+    unbatcher = Unbatcher([bond_id])
+    return [each for _, data in rows for each in unbatcher.events_in(event_in(transaction.decode(data, Signed)))]
 
 
 async def key_and_approval_revocations(transaction: Transaction) -> list[Event]:
@@ -99,12 +115,13 @@ async def page(
     transaction: Transaction, bonds: Sequence[str] | None, after: int, *, with_actions: bool = False
 ) -> Page[SignedRecord]:
     """The records of these bonds, or all records."""
+    ids, hashes = (None, None) if bonds is None else (json_list(bonds), json_list(map(hash_of, bonds)))
     chosen = f"{_BONDS_RECORDS} UNION ALL {_ACTIONS_AFTERWARDS}" if with_actions else _BONDS_RECORDS
-    condition = "?1 IS NULL" if bonds is None else f"position IN ({chosen})"
+    condition = "?1 IS NULL AND ?4 IS NULL" if bonds is None else f"position IN ({chosen})"
     rows, more = _cut_to_message_size(
         await transaction.scan(
             f"SELECT position, event FROM events WHERE {condition} AND position > ?2 ORDER BY position LIMIT ?3",
-            *(None if bonds is None else json_list(bonds), after, _ROWS_PER_PAGE),
+            *(ids, after, _ROWS_PER_PAGE, hashes),
         )
     )
     records = [SignedRecord(position, transaction.decode(data, Signed)) for position, data in rows]
@@ -120,8 +137,13 @@ async def stored_page(transaction: Transaction, after: int) -> Page[StoredRecord
             *(after, _ROWS_PER_PAGE),
         )
     )
-    records = [StoredRecord(row[0], row[1], row[2], canonical(row[3:])) for row in rows]
-    return Page(records, rows[-1][0] if rows else after, more)
+    last, hashes = rows[-1][0] if rows else after, defaultdict[int, list[str]](list)
+    for position, bond_hash in await transaction.scan(
+        "SELECT position, bond_hash FROM batched WHERE position > ? AND position <= ? ORDER BY 1, 2", after, last
+    ):
+        hashes[position].append(bond_hash)
+    records = [StoredRecord(row[0], row[1], row[2], canonical([*row[3:], *hashes[row[0]]])) for row in rows]
+    return Page(records, last, more)
 
 
 async def has_all(transaction: Transaction, progress: Progress) -> bool:
