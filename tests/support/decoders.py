@@ -26,9 +26,10 @@ from bondgate_contracts.actions.arguments import canonical_arguments, parse_argu
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import Ask, Authorize, Call, ExecutorConsent
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.batches import hash_of
 from bondgate_contracts.audit.evidence import EvidenceFile, verify_evidence
 from bondgate_contracts.audit.status import status_of
-from bondgate_contracts.audit.trail import RecordIndex, StoredRecord, TrailCheck
+from bondgate_contracts.audit.trail import StoredRecord, TrailCheck, filing_of
 from bondgate_contracts.base.encoding import decode, validated
 from bondgate_contracts.base.errors import BondgateError, Reason
 from bondgate_contracts.bonds.approvals import Approval, Rejection
@@ -36,7 +37,7 @@ from bondgate_contracts.bonds.candidate import Candidate, Manifest, Origin, prop
 from bondgate_contracts.bonds.capsule import Envelope
 from bondgate_contracts.bonds.delivery import Clearance, admit, admit_bare, release
 from bondgate_contracts.bonds.items import Item, ReviewFile
-from bondgate_contracts.bonds.lineage import Provenance, StandingEdges
+from bondgate_contracts.bonds.lineage import Provenance
 from bondgate_contracts.bonds.orders import Order, Recall, verify_order
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.queries import ListLive, ModelSession, Read
@@ -145,7 +146,7 @@ def _follow(status):
 
 def _file_event(event):
     events.require_may_report(event, TRUST)
-    RecordIndex.of(event)
+    filing_of(event)
     status_of(Origin(BOND, "service-1", POLICY.policy_id, MANIFEST), [*history.TRAIL, event], TRUST, now=NOW)
 
 
@@ -185,7 +186,12 @@ _ORDER, _PHRASE = Order("operator-1", "0" * 32, "revoke", None, True, PRIVATE), 
 _RECALLS = [Recall("operator-1", sign(_ORDER), item="0" * 8), Recall("operator-1", sign(_ORDER), phrase=_PHRASE)]
 _LINEAGE_EVENTS = [
     history.event("revocation", fact)
-    for fact in (events.Derived([_LATER.about], "service-1", "bot", "s"), events.Cascaded(BOND), events.Unknown("new"))
+    for fact in (
+        events.Derived([_LATER.about], "service-1", "bot", "s"),
+        events.Cascaded(BOND),
+        events.CascadedBatch([hash_of(BOND)], BOND),
+        events.Unknown("new"),
+    )
 ]
 _RULE_EVENTS = [
     history.event("authorizer", fact)
@@ -198,7 +204,7 @@ _FIELDS = {
     **{"call": Call("0" * 32, Authorize(Ask("restart", "ops", "bot", "x"), "{}", "s"), "0" * 64, True)},
     **{"consent": sign(_APPROVAL), "action_type": "restart"},
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
-    "for_purge": True,
+    **{"for_purge": True, "drained": True, "origins": [BOND]},
     **{"invitation": sign(_APPROVAL), "operator": "operator-1"},
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
@@ -234,7 +240,6 @@ _BUS = {
     "Order": _message(_ORDER),
     "Recall": _message(*_RECALLS, then=lambda each: verify_order(each, TRUST)),
     "Veto": _message(Veto("reviewer", sign(_REJECTION))),
-    "StandingEdges": _message(StandingEdges("reviewer", _LATER.about, [BOND])),
     "LogStatus": _message(_LOG.describe("revocation", after=0, now=NOW), then=_follow),
     "ActionAnswer": _message(
         *(ActionAnswer("operator-1", "0" * 64, True, PRIVATE, NOW, *end) for end in ((), (NOW + 60,)))

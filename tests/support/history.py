@@ -9,9 +9,8 @@ from bondgate.home.keys import login_of
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile, ProvenRecord, Salt
-from bondgate_contracts.audit.trail import Checkpoint, RecordIndex, StoredRecord
+from bondgate_contracts.audit.trail import Checkpoint, StoredRecord, filing_of
 from bondgate_contracts.base import merkle
-from bondgate_contracts.base.encoding import canonical
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.candidate import propose
 from bondgate_contracts.identity.signatures import Identity
@@ -77,7 +76,7 @@ def checkpoint_of(signed_events):
 
 def stored(index, held):
     data = sign(held).encode()
-    return StoredRecord(index, data, merkle.leaf_hash(data), canonical(RecordIndex.of(held)))
+    return StoredRecord(index, data, merkle.leaf_hash(data), filing_of(held))
 
 
 def exported(signed_events, signer="operator-1", **changes):
