@@ -20,6 +20,7 @@ from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unava
 from bondgate_contracts.bonds.items import Finding, Item, StateItem, Verdict
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import Context, LiveBond, PendingBond, ReviewProgress, StandingApproval
+from bondgate_contracts.bonds.review_queries import QueueEntry, ReviewRecord
 from bondgate_contracts.identity.trust import Right
 
 __all__ = [
@@ -49,12 +50,14 @@ __all__ = [
     "PendingAction",
     "PendingBond",
     "PolicyStore",
+    "QueueEntry",
     "Reason",
     "Refused",
     "ReplayResult",
     "Review",
     "ReviewItem",
     "ReviewProgress",
+    "ReviewRecord",
     "Right",
     "SqliteStore",
     "StandingApproval",

@@ -9,6 +9,7 @@ from bondgate.calls.audit import AuditCalls
 from bondgate.calls.gateway import GatewayCalls
 from bondgate.calls.health import HealthCalls
 from bondgate.calls.operator import OperatorCalls
+from bondgate.calls.overview import OverviewCalls
 from bondgate.calls.recall import RecallCalls
 from bondgate.calls.service import ServiceCalls
 from bondgate.calls.status import StatusCalls
@@ -17,7 +18,17 @@ from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.trust import Role
 
 
-class Gate(ServiceCalls, OperatorCalls, GatewayCalls, StatusCalls, RecallCalls, AuditCalls, ActionCalls, HealthCalls):
+class Gate(
+    ServiceCalls,
+    OperatorCalls,
+    GatewayCalls,
+    StatusCalls,
+    RecallCalls,
+    AuditCalls,
+    ActionCalls,
+    HealthCalls,
+    OverviewCalls,
+):
     """One participant's calls. A call outside its role is refused as `not_permitted`."""
 
     async def pending(self) -> list[PendingBond | PendingAction]:

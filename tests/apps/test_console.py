@@ -20,6 +20,7 @@ from bondgate_apps.console.marking import BOXES_MAX, marked
 from bondgate_apps.shared.visible import visible
 from bondgate_contracts.base.limits import FORM_BYTES_MAX
 from support import browser
+from support.console_tabs import button, press, ticked
 from support.deployment import eventually
 from support.samples import fails, item, made_up_token, word
 
@@ -28,10 +29,8 @@ MARKUP = '\n  <script>document.title = "ran"</script>\t<a href="/x">a</a> [b](/y
 
 
 @pytest.fixture(scope="module")
-def consoles(_deployment):
-    with browser.console(_deployment, "operator-1") as first, browser.console(_deployment, "operator-2") as second:
-        yield first, second
-    assert not [log for log in _deployment.logs.glob("console-*") if "Traceback" in log.read_text()]
+def consoles(console_of):
+    return console_of("operator-1"), console_of("operator-2")
 
 
 @pytest.fixture
@@ -67,19 +66,6 @@ def says(response, status, *phrases):
     assert (response.status_code, [each for each in phrases if each not in text]) == (status, []), text
 
 
-async def press(page, *keys):
-    for key in keys:
-        await page.keyboard.press(key)
-
-
-def ticked(page):
-    return page.locator("[name=item]:checked").evaluate_all("boxes => boxes.map(box => box.value)")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
 # In a browser
 
 
@@ -106,7 +92,8 @@ async def test_two_operators_release_a_bond_one_by_keyboard_alone(live, people, 
     await expect(first.locator("#item-secret .verdict")).to_contain_text("it holds a credential")
     await expect(first.locator("#item-steering .badge")).to_have_text("flagged for you")
     await button(first, "Tick all clean").click()
-    assert await ticked(first) == ["plain", "markup", "unwanted"]
+    assert await ticked(first) == ["plain", "unwanted"]
+    await first.locator("[value=markup]").check()
     await button(first, "Approve ticked").click()
     await expect(first.get_by_role("status")).to_contain_text("It waits for 1 more operator.")
 
@@ -193,6 +180,21 @@ async def test_the_browser_refuses_inline_code_and_keeps_the_cookie_from_other_p
     assert "cookie" not in await (await other.goto(consoles[1].origin)).request.all_headers()
     await page.context.clear_cookies()
     await expect(page.locator("#stale")).to_be_visible()
+
+
+async def test_links_work_when_they_are_clicked_on_another_site(people, consoles, tab):
+    async def click_in_a_chat(address):
+        await tab.goto("about:blank")
+        await tab.set_content(f'<a href="{address}">Open</a>')
+        async with tab.expect_request(address) as sent:
+            await tab.get_by_role("link").click()
+        assert (await (await sent.value).all_headers())["sec-fetch-site"] == "cross-site"
+
+    await tab.context.clear_cookies()
+    await click_in_a_chat(consoles[0].link())
+    await expect(tab.locator("h1")).to_have_text("Queue")
+    await click_in_a_chat(f"{tab.base}bonds/{(bond := await people.submit())}")
+    await expect(tab.locator("h1")).to_contain_text(bond)
 
 
 # Over plain HTTP

@@ -39,7 +39,7 @@ async def test_review_goes_through_the_queue_and_ticks_no_flagged_item(people, l
 
 
 async def test_notices_carry_ids_and_counts_and_a_failing_webhook_holds_nothing_up(people, live, action_policy):
-    posts, stall, secret = [], threading.Event(), word()
+    posts, stall, secret, console = [], threading.Event(), word(), "https://review.example.org"
 
     class Hook(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -51,7 +51,7 @@ async def test_notices_carry_ids_and_counts_and_a_failing_webhook_holds_nothing_
     threading.Thread(target=hook.serve_forever, daemon=True).start()
     try:
         async with live.stopped("auditor"):
-            change_settings(live.home, webhook_url=f"http://127.0.0.1:{hook.server_port}/{secret}")
+            change_settings(live.home, webhook_url=f"http://127.0.0.1:{hook.server_port}/{secret}", console_url=console)
         sent = item(text=secret)
         bond = await people.live(sent, note=secret)
         await eventually(lambda: posts)
@@ -64,11 +64,13 @@ async def test_notices_carry_ids_and_counts_and_a_failing_webhook_holds_nothing_
         await eventually(lambda: f"revoked {bond}" in "".join(posts))
     finally:
         async with live.stopped("auditor"):
-            change_settings(live.home, webhook_url=None)
+            change_settings(live.home, webhook_url=None, console_url=None)
         hook.shutdown()
     told = "\n".join(posts)
     for words in (f"{bond} waits for review, with 1 item", "request act-", "recalled 1 item"):
         assert words in told
+    for page in (f"/bonds/{bond}\n", "/actions/act-", f"/bonds/{bond}/timeline"):
+        assert f". {console}{page}" in told
     assert secret not in told + live.all_logs()
 
 

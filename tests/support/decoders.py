@@ -196,6 +196,7 @@ _FIELDS = {
     **{"consent": sign(_APPROVAL), "action_type": "restart"},
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
     "for_purge": True,
+    "approval_id": "std-" + "0" * 32,
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),

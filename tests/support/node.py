@@ -1,4 +1,4 @@
-"""Node.js, and the official MCP client and servers. As a script, it installs them."""
+"""Node.js, the official MCP client and servers, and axe-core. As a script, it installs them."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ from bondgate_deploy.programs.programs import Program
 NODE = Program("node", "", "--version", (20,))
 SCRIPTS = Path(__file__).parents[1] / "conformance" / "node"
 PACKAGES = SCRIPTS / "node_modules" / "@modelcontextprotocol"
+AXE = SCRIPTS / "node_modules" / "axe-core" / "axe.min.js"
 
 
 @cache

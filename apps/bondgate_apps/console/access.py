@@ -10,6 +10,8 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Final
 
+from bondgate_apps.console.memory import PageMemory
+
 LINK_SECONDS: Final = 600
 SESSION_SECONDS: Final = 12 * 3600
 
@@ -30,6 +32,7 @@ class Session:
     cookie: str = field(default_factory=_secret, repr=False)
     csrf: str = field(default_factory=_secret, repr=False)
     notice: str | None = None
+    memory: PageMemory = field(default_factory=PageMemory, repr=False)
 
 
 class Access:

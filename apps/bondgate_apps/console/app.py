@@ -13,8 +13,9 @@ from starlette.types import ASGIApp
 
 from bondgate.gate import Gate
 from bondgate_apps.console.access import Access
+from bondgate_apps.console.arrival import ArrivalMiddleware
 from bondgate_apps.console.page_context import PageContext, http_status
-from bondgate_apps.console.pages import actions, approvals, bonds, health, recall, review
+from bondgate_apps.console.pages import actions, approvals, bonds, confirmations, health, queue, recall, review
 from bondgate_apps.console.rendering import render
 from bondgate_apps.console.security import (
     Form,
@@ -30,7 +31,7 @@ from bondgate_contracts.identity.trust import Role
 Page = Callable[[PageContext], Awaitable[Response]]
 
 PAGES: Final[dict[tuple[str, str], Page]] = {
-    ("GET", "/"): review.queue,
+    ("GET", "/"): queue.queue,
     ("GET", "/bonds/{bond}"): review.bond,
     ("POST", "/approve"): review.approve,
     ("POST", "/reject"): review.reject,
@@ -38,15 +39,20 @@ PAGES: Final[dict[tuple[str, str], Page]] = {
     ("POST", "/approve-action"): actions.approve,
     ("POST", "/reject-action"): actions.reject,
     ("GET", "/bonds"): bonds.bonds,
+    ("POST", "/search"): bonds.search,
     ("GET", "/bonds/{bond}/timeline"): bonds.timeline,
     ("GET", "/health"): health.health,
     ("GET", "/recall"): recall.start,
     ("POST", "/find"): recall.find,
-    ("POST", "/exposure"): recall.exposure,
+    ("POST", "/exposure"): recall.choose,
+    ("GET", "/exposure"): recall.exposure,
     ("POST", "/revoke"): recall.revoke,
     ("POST", "/retire"): recall.retire,
+    ("GET", "/confirmation"): confirmations.confirmation,
     ("GET", "/standing"): approvals.approvals,
     ("POST", "/withdraw"): approvals.withdraw,
+    ("GET", "/withdrawn"): approvals.withdrawn,
+    ("POST", "/end-bonds"): approvals.end_bonds,
     ("POST", "/withdraw-grant"): approvals.withdraw_grant,
 }
 
@@ -75,7 +81,8 @@ def console_app(gate: Gate, access: Access) -> ASGIApp:
         ),
     ]
     handlers = {RequestRejected: _signed_out_page, 404: _signed_out_page, 405: _signed_out_page}
-    return SecurityHeadersMiddleware(SameOriginMiddleware(Starlette(routes=routes, exception_handlers=handlers)))
+    app = ArrivalMiddleware(Starlette(routes=routes, exception_handlers=handlers))
+    return SecurityHeadersMiddleware(SameOriginMiddleware(app))
 
 
 def _authenticated(page: Page, gate: Gate, access: Access) -> Callable[[Request], Awaitable[Response]]:

@@ -1,17 +1,19 @@
 """The Jinja environment. Every printed value is escaped, and has its invisible characters spelled out."""
 
 import json
+import time
 from typing import Final
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from bondgate_apps.console.marking import marked
+from bondgate_apps.console.recall_targets import matches
 from bondgate_apps.shared.drop_reasons import DROP_REASONS
 from bondgate_apps.shared.id_lists import IDS_SHOWN
 from bondgate_apps.shared.lineage_tree import lineage_trees
 from bondgate_apps.shared.rule_text import describe_rule
-from bondgate_apps.shared.times import local_time, spoken_duration
+from bondgate_apps.shared.times import local_time, spoken_duration, time_left
 from bondgate_apps.shared.visible import visible
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
@@ -37,11 +39,13 @@ _TEMPLATES.filters |= {
     "rule_text": describe_rule,
     "indented_json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     "marked": marked,
+    "highlighted": lambda text, wanted: marked(text, matches(text, wanted) if wanted else ()),
     "drop_reason": DROP_REASONS.get,
     "lineage_trees": lineage_trees,
     "sentence": lambda text: f"{text}{'' if str(text).endswith(('.', '?')) else '.'}",
     "short": short,
     "local_time": local_time,
+    "time_left": lambda deadline: time_left(deadline, now=time.time()),
     "words": lambda code: str(code).replace("_", " "),
 }
 

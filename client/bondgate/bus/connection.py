@@ -32,6 +32,7 @@ ANSWER_SECONDS: Final = 8
 # A cluster takes up to 9 s to elect a leader.
 STORE_SECONDS: Final = 12
 _TRY_SECONDS: Final = 3
+_PING_SECONDS: Final = 2
 # While the server reloads its accounts, it drops logins in progress and has no subscribers on any subject.
 _RELOAD_PAUSES: Final = (0.02, 0.05, 0.13, 0.3)
 _NOT_DELIVERED: Final = (nats.errors.NoRespondersError, nats.js.errors.ServiceUnavailableError)
@@ -103,6 +104,14 @@ class Bus:
                     raise
             return self._client
 
+    async def ping(self) -> None:
+        """Require that the bus answers. A server that hangs keeps its connections open, like a silent worker."""
+        client = await self.connection()
+        try:
+            await client.flush(_PING_SECONDS)
+        except (nats.errors.Error, OSError):
+            raise Unavailable(BUS, "the bus does not answer, so no worker can be reached") from None
+
     async def jetstream(self) -> JetStreamContext:
         return (await self.connection()).jetstream(prefix=subjects.JETSTREAM_PREFIX, timeout=_TRY_SECONDS)
 
@@ -145,7 +154,9 @@ class Bus:
         with bus_errors(f"asking {worker}"):
             try:
                 reply = self._reply(await retry(send, [0], lambda error: isinstance(error, _ConnectionLost)), worker)
-            except (nats.errors.NoRespondersError, TimeoutError):
+            except (nats.errors.NoRespondersError, TimeoutError) as error:
+                if isinstance(error, TimeoutError):
+                    await self.ping()
                 raise Unavailable(worker, f"{worker} does not answer; see `bondgate health`") from None
         if reply.failure and reply.failure.code is Reason.REPLAYED:
             raise Unavailable(BUS, f"{worker} has taken the request, but its answer was lost with the connection")

@@ -22,6 +22,7 @@ from bondgate_contracts.actions.queries import (
     Authorize,
     DeleteActionPolicy,
     GetActionPolicy,
+    GetSessionSince,
     GetWaiting,
     ListActionPolicies,
     ListGrants,
@@ -29,6 +30,7 @@ from bondgate_contracts.actions.queries import (
     MarkSession,
     PutActionPolicy,
     Redeem,
+    SessionSince,
     VerifyBlock,
 )
 from bondgate_contracts.actions.rules import Rule
@@ -171,6 +173,10 @@ class ActionCalls(Caller):
 
     async def show_action(self, request: str) -> PendingAction:
         return PendingAction.of(await self._waiting(request))
+
+    async def session_since(self, request: str) -> SessionSince:
+        """Whether a waiting request's model session is tainted by now, and what it has taken in since it asked."""
+        return await self._ask(Role.AUTHORIZER, GetSessionSince(request.strip().lower()))
 
     async def approve_action(self, request: str, *, grant_for: float | None = None) -> str:
         """Let the asker have one block, for exactly the arguments shown, and return the request's whole id.

@@ -19,7 +19,7 @@ class HealthCalls(Caller):
         """The bus, each worker, and the policy engine of each worker that answers."""
         workers = [each.name for each in self.home.trust().having(*WORKERS)]
         try:
-            await self._bus.connection()
+            await self._bus.ping()
         except Unavailable as error:
             return dict.fromkeys([BUS, *workers], PartHealth(False, None, BUS, str(error)))
         reports = await asyncio.gather(*map(self._health_of, workers))

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Literal
+from typing import Final, Literal
 
 from bondgate.calls.caller import Caller, bond_prefix
 from bondgate.calls.status import PREVIEW_SECONDS, preview_items, with_recalls
@@ -31,6 +31,11 @@ from bondgate_contracts.bonds.queries import (
 )
 from bondgate_contracts.bonds.revocation import Revocation
 from bondgate_contracts.identity.trust import Right, Role
+
+_CHANGED: Final = (
+    "nothing was signed, because the policy, or which items need your answer, has changed since the bond was shown;"
+    " look at it again"
+)
 
 
 class ReviewItem(Record, frozen=True):
@@ -62,6 +67,8 @@ class Review(Record, frozen=True):
     sources: list[str] = []
     """The bonds that it was derived from. With a `sources_error` they are unknown."""
     sources_error: str | None = None
+    version: str = ""
+    """Changes with the policy, and with which items are settled. `approve` takes it as `as_shown`."""
 
 
 class OperatorCalls(Caller):
@@ -71,6 +78,7 @@ class OperatorCalls(Caller):
     async def show(self, bond: str) -> Review:
         held, manifest = await self._fetch(bond)
         items, progress, preview_error = held.candidate.items, held.progress, None
+        policy_digest = self.home.policy(manifest.policy_id).digest
         try:
             verdicts = await preview_items(self, items, manifest.policy_id)
         except BondgateError as error:
@@ -100,6 +108,7 @@ class OperatorCalls(Caller):
             preview_error=preview_error,
             sources=sources,
             sources_error=sources_error,
+            version=_version(held, policy_digest),
         )
 
     async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
@@ -113,20 +122,29 @@ class OperatorCalls(Caller):
         return match_earlier_items(candidate.items, earlier)
 
     async def approve(
-        self, bond: str, item_ids: Iterable[str] | Literal["all"], *, stand_for: float | None = None
+        self,
+        bond: str,
+        item_ids: Iterable[str] | Literal["all"],
+        *,
+        stand_for: float | None = None,
+        as_shown: str | None = None,
     ) -> ReviewProgress:
         """Approve these items, and decline the others that are not settled. Returns once the reviewer has recorded it.
 
         With `stand_for`, the answer also holds for that many seconds for the service's later, identical items.
+        With `as_shown`, the `version` of a `Review`, nothing is signed if that review is out of date.
         """
         self._require_role(Role.OPERATOR)
         held, manifest = await self._fetch(bond)
+        policy_digest = self.home.policy(manifest.policy_id).digest
+        if held.progress.pending and as_shown not in (None, _version(held, policy_digest)):
+            raise Refused(Reason.REVIEW_CHANGED, _CHANGED)
         approved, now = _positions(held, item_ids), int(time.time())
         approval = Approval(
             by=self.name,
             manifest_digest=held.candidate.manifest.digest,
             at=now,
-            policy_digest=self.home.policy(manifest.policy_id).digest,
+            policy_digest=policy_digest,
             approved=approved,
             abstains=sorted(held.settled.keys() - approved),
             not_after=None if stand_for is None else now + math.ceil(stand_for),
@@ -162,6 +180,10 @@ class OperatorCalls(Caller):
         if not held.candidate.about.startswith(prefix):
             raise Refused(Reason.INVALID_CANDIDATE, "the reviewer answered with another bond")
         return held, manifest
+
+
+def _version(held: HeldCandidate, policy_digest: str) -> str:
+    return digest([held.candidate.about, policy_digest, sorted(held.settled.items())])[:12]
 
 
 def _positions(held: HeldCandidate, item_ids: Iterable[str] | Literal["all"]) -> list[int]:

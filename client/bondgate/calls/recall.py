@@ -24,6 +24,7 @@ from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.encoding import Record, validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.base.ids import BOND_ID_LENGTH
+from bondgate_contracts.base.limits import ITEM_CHARS_MAX
 from bondgate_contracts.bonds.candidate import Origin
 from bondgate_contracts.bonds.lineage import GetDescendants
 from bondgate_contracts.bonds.orders import AwaitOrder, Order, Recall, verify_order
@@ -31,6 +32,7 @@ from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.queries import AwaitRevocation, ConfirmRevocations, GetOrigin, ListStanding
 from bondgate_contracts.bonds.recall import FindText, GetSiblings, TextMatch
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, STANDING_ID, Revocation, is_bond, require_may_revoke
+from bondgate_contracts.bonds.text_match import normalize
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.identity.trust import Role
 
@@ -64,8 +66,10 @@ class FoundItem(Record, frozen=True):
 class RecallCalls(Caller):
     async def find(self, text: str) -> list[FoundItem]:
         """The items that hold this text, without regard to letter case or spacing."""
-        if not text:
+        if not normalize(text):
             raise Refused(Reason.INVALID_INPUT, "give some text to look for")
+        if len(text) > ITEM_CHARS_MAX:
+            raise Refused(Reason.TOO_LARGE, f"no item is longer than {ITEM_CHARS_MAX:,} characters; search for a part")
         found = await self._ask(Role.REVIEWER, FindText(text))
         statuses = await self._statuses([each.bond_id for each in found])
         return [_found_item(each, statuses.get(each.bond_id)) for each in found]
@@ -131,6 +135,14 @@ class RecallCalls(Caller):
             )
         also = [Role.AUTHORIZER.value] if matching[0] in (grants or ()) else []
         return await self._revoke(Revocation(self.name, matching[0], reason), also_confirm=also)
+
+    async def confirm_again(self, done: Confirmation) -> Confirmation:
+        """Ask again the receivers that had not confirmed a revocation, a retirement or a withdrawal."""
+        length = await self._ask(Role.REVOCATION, AwaitRevocation([]))
+        late = await self._confirming(done.unconfirmed, length)
+        unconfirmed = [name for name in done.unconfirmed if name not in late]
+        outdated = [name for name in done.outdated if await is_outdated(self, name)]
+        return Confirmation(done.bonds, [*done.confirmed, *late], unconfirmed, done.stopped_by, outdated)
 
     async def live_siblings(self, bond_id: str) -> list[str]:
         """The other live bonds that hold a text of this one."""
@@ -229,6 +241,12 @@ class RecallCalls(Caller):
 
     async def _confirm(self, bonds: list[str], length: int, also: Sequence[str] = ()) -> Confirmation:
         stopped_by = math.ceil(time.time() + self.home.settings.revocation_max_age)
+        names = [*(each.name for each in self.home.trust().having(Role.RECEIVER)), *also]
+        confirmed = await self._confirming(names, length)
+        return Confirmation(bonds, confirmed, [name for name in names if name not in confirmed], stopped_by)
+
+    async def _confirming(self, names: Sequence[str], length: int) -> list[str]:
+        """Return those of these workers that have applied the first `length` entries of the revocation log."""
 
         async def confirms(receiver: str) -> bool:
             try:
@@ -237,10 +255,7 @@ class RecallCalls(Caller):
                 return False
             return True
 
-        names = [*(each.name for each in self.home.trust().having(Role.RECEIVER)), *also]
-        answers = await asyncio.gather(*map(confirms, names))
-        confirmed = [name for name, answer in zip(names, answers, strict=True) if answer]
-        return Confirmation(bonds, confirmed, [name for name in names if name not in confirmed], stopped_by)
+        return list(compress(names, await asyncio.gather(*map(confirms, names))))
 
 
 def _found_item(match: TextMatch, status: BondStatus | None) -> FoundItem:

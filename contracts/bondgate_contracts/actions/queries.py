@@ -57,6 +57,22 @@ class GetWaiting(Query[ActionRequest], frozen=True):
     request: RequestPrefix
 
 
+class SessionSince(Record, frozen=True):
+    """What has happened to a waiting request's model session since it asked."""
+
+    tainted: str | None
+    """Why the session can no longer act."""
+    later_reads: list[BondId]
+    later_marks: list[Label]
+    """The actions from which it has had its first unreviewed results."""
+
+
+class GetSessionSince(Query[SessionSince], frozen=True):
+    askers = OPERATORS
+
+    request: RequestPrefix
+
+
 class AnswerAction(Query[None], frozen=True):
     askers = OPERATORS
 

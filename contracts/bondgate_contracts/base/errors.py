@@ -20,6 +20,7 @@ class Reason(StrEnum):
     TEXT_ERASED = auto()
     STANDING_TOO_LONG = auto()
     NOT_COVERED = auto()
+    REVIEW_CHANGED = auto()
 
     # A delivery
     INVALID_ENVELOPE = auto()

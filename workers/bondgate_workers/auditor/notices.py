@@ -14,7 +14,21 @@ _POST_SECONDS: Final = 5
 _PAUSE_SECONDS: Final = 1
 
 
-def notice_of(event: Event) -> str | None:
+def notice_of(event: Event, console_url: str | None = None) -> str | None:
+    """With a hosted console, a notice ends with the address of its page."""
+    line, page = _sentence(event), _page_of(event)
+    return f"{line} {console_url}{page}" if line and console_url and page else line
+
+
+def _page_of(event: Event) -> str | None:
+    if isinstance(event.fact, events.ActionRequested):
+        return f"/actions/{event.fact.request_id}"
+    if event.bond_id is None:
+        return None
+    return f"/bonds/{event.bond_id}" + ("" if isinstance(event.fact, events.Queued) else "/timeline")
+
+
+def _sentence(event: Event) -> str | None:
     match fact := event.fact:
         case events.Queued() if fact.needs_review:
             return f"The bond {event.bond_id} waits for review, with {count(len(fact.item_ids), 'item')}."
@@ -34,14 +48,14 @@ def notice_of(event: Event) -> str | None:
 class Webhook:
     """Posts in the background, at most once a second and without retries, so that a slow webhook delays nothing."""
 
-    def __init__(self, url: str | None) -> None:
-        self._url = url
+    def __init__(self, url: str | None, console_url: str | None = None) -> None:
+        self._url, self._console_url = url, console_url
         self._lines: list[str] = []
         self._unlisted = 0
         self._sending: asyncio.Task[None] | None = None
 
     def notify(self, event: Event) -> None:
-        if not self._url or not (line := notice_of(event)):
+        if not self._url or not (line := notice_of(event, self._console_url)):
             return
         if len(self._lines) < _LINES_MAX:
             self._lines.append(line)

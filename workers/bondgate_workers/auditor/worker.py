@@ -52,7 +52,7 @@ class Auditor(StreamWorker[Event]):
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
-        self._webhook = Webhook(config.home.settings.webhook_url)
+        self._webhook = Webhook(config.home.settings.webhook_url, config.home.settings.console_url)
         self._lookup = BondLookup(self)
         self._watched: WeakValueDictionary[str, Changes] = WeakValueDictionary()
         self._revoked_keys: frozenset[str] = frozenset()

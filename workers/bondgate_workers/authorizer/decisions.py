@@ -156,6 +156,8 @@ class Decisions:
         if policy.rules:  # Without rules, the request keeps the form that release 0.1.0 reads.
             request = msgspec.structs.replace(request, marked_by=list(marks)[: limits.PAGE_SIZE])
         await tables.add_request(transaction, request_key, request, mark_count, now=now)
+        if query.session:  # An operator who opens the request is shown what the session has read there since.
+            await tables.add_session_receivers(transaction, query.session, session.states, request.expires_at)
         transaction.record(None, events.ActionRequested(request.id, policy.policy_id, for_trail(action, policy)))
         return request
 

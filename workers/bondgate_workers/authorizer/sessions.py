@@ -9,8 +9,16 @@ from msgspec import UNSET
 
 from bondgate.bus.retry import gather_refusals_first, with_fallback
 from bondgate_contracts.actions.blocks import Action
-from bondgate_contracts.actions.queries import CheckSession, JoinSession, MarkSession, SessionState
+from bondgate_contracts.actions.queries import (
+    CheckSession,
+    GetSessionSince,
+    JoinSession,
+    MarkSession,
+    SessionSince,
+    SessionState,
+)
 from bondgate_contracts.audit import events
+from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION, require_untainted
 from bondgate_contracts.identity.trust import Participant, Role
@@ -70,6 +78,23 @@ class Sessions:
         gateway.require_speaks_for(query.agent)
         async with self._worker.store.transaction() as transaction:
             await mark_session(transaction, gateway.name, query.agent, query.session, query.action_type)
+
+    async def since_request(self, query: GetSessionSince, _operator: Participant) -> SessionSince:
+        worker = self._worker
+        async with worker.store.transaction() as transaction:
+            request = await tables.unanswered_request(transaction, query.request, now=worker.now())
+            marks = await tables.marks(transaction, request.session)
+        later_marks = [each for each in marks if each not in (request.marked_by or ())][: limits.PAGE_SIZE]
+        gateway = worker.trust().participants.get(request.gateway)
+        receivers = [str(gateway.receiver)] if gateway else []
+        try:
+            reads = await self.check(request.session, receivers, request.agent, request.policy_id)
+            reads.require_unrevoked(worker.revocations.log.targets)
+        except Refused as refusal:
+            if refusal.reason is not Reason.SESSION_TAINTED:
+                raise
+            return SessionSince(str(refusal), [], later_marks)
+        return SessionSince(None, [each for each in reads.newest if each not in request.bonds_read], later_marks)
 
     async def check(self, session: str | None, receivers: Iterable[str], agent: str, policy_id: str) -> SessionReads:
         """Fail if any receiver does not answer, or if our revocation log is stale and could hide a revoked key."""

@@ -28,6 +28,7 @@ from bondgate_contracts.bonds.revocation import Entry, Revocation, Veto
 from bondgate_contracts.identity.signatures import Verified, verify
 from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.reviewer.overview import OverviewHandlers
 from bondgate_workers.reviewer.phrases import bar_new_items
 from bondgate_workers.reviewer.recall import RecallHandlers
 from bondgate_workers.reviewer.tables import SCHEMA, bonds, items, standing
@@ -51,6 +52,7 @@ class Reviewer(StreamWorker[Candidate]):
     def handlers(self) -> Handlers:
         return {
             **self._recalls.handlers(),
+            **OverviewHandlers(self, self._lookup, self._tally).handlers(),
             ListPending: self.list_pending,
             ListStanding: self.list_standing,
             GetStandingIds: self.get_standing_ids,

@@ -1,6 +1,6 @@
 """`bondgate approvals`: list and withdraw standing approvals and grants."""
 
-from typing import Annotated
+from typing import Annotated, Final
 
 import typer
 from msgspec.structs import asdict
@@ -12,13 +12,17 @@ from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.views.revocations import show_receivers
-from bondgate_apps.shared.terminal import echo, echo_err, echo_table
+from bondgate_apps.shared.optional import OptionalResult, optional_result
+from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.actions.approvals import Grant
+from bondgate_contracts.audit.status import BondStatus
 from bondgate_contracts.base.errors import BondgateError
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.bonds.queries import StandingApproval
 from bondgate_contracts.identity.trust import Role
+
+_LOOKUP_SECONDS: Final = 3
 
 
 @async_command
@@ -46,11 +50,26 @@ async def withdraw(
     Example: bondgate approvals withdraw std-5be01c
     """
     async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
+        listed = await optional_result(gate.standing_approvals(), _LOOKUP_SECONDS)
         done = await gate.withdraw(approval)
+        withdrawn = [each.id for each in listed.value or () if each.id.startswith(approval.strip().lower())]
+        resting = [await optional_result(gate.resting_on(each)) for each in withdrawn if not as_json]
     if not as_json:
         echo("Withdrawn. From now on, what it covered waits for an operator.", bold=True)
     present(done, as_json, show_receivers)
+    for each in resting:
+        _show_resting(each)
     raise typer.Exit(UNAVAILABLE if done.unconfirmed else 0)
+
+
+def _show_resting(resting: OptionalResult[list[BondStatus]]) -> None:
+    if resting.error:
+        echo_err(f"Which live bonds rest on it is not known: {resting.error}.")
+    elif resting.value:
+        echo(
+            f"Still live, since it released them: {', '.join(short(each.bond_id) for each in resting.value)}.", "yellow"
+        )
+        echo_next_step("retire BOND    (if it is only out of date)", "revoke BOND    (if it is wrong)")
 
 
 async def _grants_or_warn(gate: Gate) -> list[Grant]:

@@ -32,6 +32,9 @@ async def approve(
         float | None,
         duration_option("--for", "Let it stand for later, identical items, or for repeats of the action.", "DURATION"),
     ] = None,
+    as_shown: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Sign nothing unless the bond is still as `show` gave it.")
+    ] = None,
     home_path: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -51,9 +54,8 @@ async def approve(
     if every + none + bool(item_ids) != 1:
         raise Refused(Reason.INVALID_INPUT, "either name the items to approve, or give --all")
     async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
-        present(
-            await gate.approve(bond, "all" if every else item_ids or [], stand_for=stand_for), as_json, _show_progress
-        )
+        progress = await gate.approve(bond, "all" if every else item_ids or [], stand_for=stand_for, as_shown=as_shown)
+        present(progress, as_json, _show_progress)
 
 
 def _show_progress(progress: ReviewProgress) -> None:

@@ -1,5 +1,6 @@
 """`bondgate pending`: list the bonds and actions that wait for an operator."""
 
+import asyncio
 from typing import cast
 
 from bondgate.calls.actions import PendingAction
@@ -8,8 +9,10 @@ from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action_with_next_step
+from bondgate_apps.shared.optional import OptionalResult, optional_result
 from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
 from bondgate_apps.shared.times import local_time
+from bondgate_contracts.actions.queries import SessionSince
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.trust import Role
@@ -25,10 +28,12 @@ async def pending(home_path: HomeOption = None, name: AsOption = None, as_json: 
         waiting: list[PendingBond | PendingAction] = [*await gate.pending_bonds()]
         if gate.role is Role.OPERATOR:
             waiting += await pending_actions_or_warn(gate)
-    present(waiting, as_json, _show_pending)
+        requests = [each.request_id for each in waiting if isinstance(each, PendingAction) and not as_json]
+        sessions = await asyncio.gather(*(optional_result(gate.session_since(each)) for each in requests))
+    present(waiting, as_json, lambda _: _show_pending(waiting, sessions))
 
 
-def _show_pending(waiting: list[PendingBond | PendingAction]) -> None:
+def _show_pending(waiting: list[PendingBond | PendingAction], sessions: list[OptionalResult[SessionSince]]) -> None:
     if not waiting:
         echo("Nothing waits for review.")
     if bonds := [each for each in waiting if isinstance(each, PendingBond)]:
@@ -40,6 +45,6 @@ def _show_pending(waiting: list[PendingBond | PendingAction]) -> None:
             ),
         )
         echo_next_step(f"show {short(bonds[0].bond_id)}")
-    for each in waiting[len(bonds) :]:
+    for each, since in zip(waiting[len(bonds) :], sessions, strict=True):
         echo()
-        show_action_with_next_step(cast(PendingAction, each))
+        show_action_with_next_step(cast(PendingAction, each), since)

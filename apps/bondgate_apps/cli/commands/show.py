@@ -5,8 +5,10 @@ from bondgate.calls.operator import Review
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, BondOrRequestArgument, HomeOption, JsonOption
-from bondgate_apps.cli.output import present
+from bondgate_apps.cli.output import print_json
 from bondgate_apps.cli.views.reviews import show_action_with_next_step, show_heading, show_item
+from bondgate_apps.shared.optional import optional_result
+from bondgate_apps.shared.review_view import ReviewView
 from bondgate_apps.shared.terminal import echo_next_step
 from bondgate_contracts.base.ids import short
 
@@ -20,25 +22,32 @@ async def show(
     Example: bondgate show 3f2a9c1e
     """
     async with open_gate(home_path, name, *OBSERVER_ROLES) as gate:
-        if is_request(bond):
-            present(await gate.show_action(bond), as_json, show_action_with_next_step)
+        if as_json:
+            print_json(await (gate.show_action(bond) if is_request(bond) else gate.show(bond)))
+        elif is_request(bond):
+            waiting = await gate.show_action(bond)
+            show_action_with_next_step(waiting, await optional_result(gate.session_since(waiting.request_id)))
         else:
-            present(await gate.show(bond), as_json, _show_review)
+            _show_review(await ReviewView.of(gate, await gate.show(bond)))
 
 
-def _show_review(review: Review) -> None:
-    show_heading(review)
-    for item in review.items:
-        if item.standing is None:
-            show_item(item)
+def _show_review(view: ReviewView) -> None:
+    show_heading(view)
+    for each in view.items:
+        if each.item.standing is None:
+            show_item(each, view)
+    _suggest_next_step(view.review)
+
+
+def _suggest_next_step(review: Review) -> None:
     # Suggest the full id: a prefix could match a bond submitted since, and sign something that was not shown.
     bond = review.bond_id
     if review.pending and all(item.reasons for item in review.items):
         echo_next_step(f"reject {bond} --reason TEXT    (the policy drops every item)")
     elif review.pending and any(item.standing for item in review.items):
-        # Avoid --all: it would also approve an item not shown here, if its standing approval ended meanwhile.
+        # If a standing approval ends meanwhile, this would otherwise decline an item that was not shown here.
         shown = " ".join(item.id for item in review.items if item.standing is None) or "--none"
-        echo_next_step(f"approve {bond} {shown}", f"reject {bond} --reason TEXT")
+        echo_next_step(f"approve {bond} {shown} --as-shown {review.version}", f"reject {bond} --reason TEXT")
     elif review.pending:
         echo_next_step(f"approve {bond} --all", f"approve {bond} ITEM_ID...", f"reject {bond} --reason TEXT")
     else:

@@ -1,10 +1,27 @@
-"""Pages to list and withdraw standing approvals and grants."""
+"""Pages to list and withdraw standing approvals and grants, and to end the bonds that rest on one."""
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from bondgate_apps.console.page_context import PageContext, optional_result
+from bondgate import BondStatus, Confirmation, Gate, State
+from bondgate.bus.retry import gather_refusals_first
+from bondgate_apps.console.double_clicks import once
+from bondgate_apps.console.page_context import OPTIONAL_CALL_SECONDS, PageContext
+from bondgate_apps.console.pages.confirmations import Ending, confirmed_by_now, redirect_to_confirmation
+from bondgate_apps.shared.optional import optional_result
+from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.ids import BOND_ID_LENGTH
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    approval_id: str
+    given_for: str | None
+    """The approval's own bond. It is not known if the reviewer was away."""
+    done: Confirmation
 
 
 async def approvals(context: PageContext) -> Response:
@@ -14,10 +31,54 @@ async def approvals(context: PageContext) -> Response:
     return await context.render("standing.html", approvals=standing, grants=grants)
 
 
+@once
 async def withdraw(context: PageContext) -> Response:
-    return await context.render("withdrawn.html", done=await context.gate.withdraw(context.field("approval")))
+    approval_id = context.full_id("approval")
+    listed = await optional_result(context.gate.standing_approvals(), OPTIONAL_CALL_SECONDS)
+    given_for = next((each.bond_id for each in listed.value or () if each.id == approval_id), None)
+    withdrawal = Withdrawal(approval_id, given_for, await context.gate.withdraw(approval_id))
+    return context.redirect(f"/withdrawn?of={context.session.memory.keep(withdrawal)}")
 
 
+async def withdrawn(context: PageContext) -> Response:
+    withdrawal = context.session.memory.kept(context.query("of"), Withdrawal)
+    done, live = await asyncio.gather(
+        confirmed_by_now(context.gate, withdrawal.done), optional_result(_still_served(context.gate, withdrawal))
+    )
+    return await context.render("withdrawn.html", done=done, live=live, given_for=withdrawal.given_for)
+
+
+@once
 async def withdraw_grant(context: PageContext) -> Response:
-    await context.gate.withdraw(context.field("grant"))
-    return context.redirect_to_queue("You withdrew the grant. The session's next such call waits for an operator.")
+    done = await context.gate.withdraw(context.full_id("grant"))
+    unconfirmed = f" Not yet confirmed by {', '.join(done.unconfirmed)}." if done.unconfirmed else ""
+    return context.redirect_to_queue(
+        f"You withdrew the grant. The session's next such call waits for an operator.{unconfirmed}"
+    )
+
+
+@once
+async def end_bonds(context: PageContext) -> Response:
+    bond_ids, reason, revokes = context.form.getlist("bond"), context.reason(), "revoke" in context.form
+    if not bond_ids or any(len(each) != BOND_ID_LENGTH for each in bond_ids):
+        raise Refused(Reason.INVALID_INPUT, "tick the bonds to end")
+    end = context.gate.revoke if revokes else context.gate.retire
+    done = _combined(await gather_refusals_first(end(each, reason=reason) for each in bond_ids))
+    return redirect_to_confirmation(context, Ending("revoked" if revokes else "retired", done))
+
+
+def _combined(results: Sequence[Confirmation]) -> Confirmation:
+    unconfirmed = sorted({name for each in results for name in each.unconfirmed})
+    return Confirmation(
+        bonds=list(dict.fromkeys(bond_id for each in results for bond_id in each.bonds)),
+        confirmed=[name for name in results[0].confirmed if name not in unconfirmed],
+        unconfirmed=unconfirmed,
+        stopped_by=max(each.stopped_by for each in results),
+        outdated=sorted({name for each in results for name in each.outdated}),
+    )
+
+
+async def _still_served(gate: Gate, withdrawal: Withdrawal) -> list[BondStatus]:
+    own = [await gate.status(withdrawal.given_for)] if withdrawal.given_for else []
+    resting = await gate.resting_on(withdrawal.approval_id)
+    return [*(each for each in own if each.state in (State.LIVE, State.RELEASING)), *resting]
