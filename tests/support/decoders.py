@@ -206,6 +206,7 @@ _FIELDS = {
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
     **{"for_purge": True, "drained": True, "origins": [BOND]},
     **{"invitation": sign(_APPROVAL), "operator": "operator-1"},
+    "approval_id": "std-" + "0" * 32,
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),

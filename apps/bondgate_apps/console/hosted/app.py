@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 from bondgate.gate import Gate
 from bondgate.relay import RelayGate, Touch
 from bondgate_apps.console.app import PAGES, Page, respond
+from bondgate_apps.console.arrival import ArrivalMiddleware
 from bondgate_apps.console.hosted import ceremonies
 from bondgate_apps.console.hosted.decisions import Decision, Decisions
 from bondgate_apps.console.hosted.enrolments import Enrolments
@@ -50,8 +51,8 @@ def hosted_app(gate: Gate, origin: str, enrolments: Enrolments, clock: Callable[
         *(pages.route(method, path, partial(pages.run, page)) for (method, path), page in PAGES.items()),
     ]
     handlers = dict.fromkeys([RequestRejected, BondgateError, 404, 405], _refusal_page)
-    app = SameOriginMiddleware(Starlette(routes=routes, exception_handlers=handlers), [relying_party(origin)])
-    return SecurityHeadersMiddleware(app, https_only=entrance.is_https)
+    app = ArrivalMiddleware(Starlette(routes=routes, exception_handlers=handlers))
+    return SecurityHeadersMiddleware(SameOriginMiddleware(app, [relying_party(origin)]), https_only=entrance.is_https)
 
 
 class _Pages:
