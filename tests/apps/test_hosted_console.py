@@ -7,6 +7,7 @@ import re
 import ssl
 import time
 from contextlib import aclosing
+from functools import partial
 
 import httpx
 import pytest
@@ -25,7 +26,9 @@ from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.config import certificates
 from bondgate_deploy.homes.participants import add_participant
 from support import browser
+from support.accessibility import Inspector
 from support.commands import cli
+from support.console_tabs import button, notice
 from support.deployment import Deployment
 from support.passkeys import PRESENT, Authenticator
 from support.programs import free_port
@@ -93,10 +96,6 @@ def steward(live, new_browser):
     return enrol
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
 async def touches(page):
     return (await page.device("getCredentials"))["credentials"][0]["signCount"]
 
@@ -108,18 +107,87 @@ async def approve(page, bond):
 
 
 async def recorded(page):
-    await expect(page.locator(".banner[role=status]")).to_contain_text("is recorded")
+    await expect(notice(page)).to_contain_text("is recorded")
 
 
 async def test_a_link_from_elsewhere_leads_through_sign_in_to_its_page(live, people, steward):
     page, bond = await steward(), await people.submit(policy_id="solo")
+
+    async def click_in_a_chat():
+        await page.goto("about:blank")
+        await page.set_content(f'<a href="{live.origin}/bonds/{bond}">Open</a>')
+        await page.get_by_role("link").click()
+
+    await click_in_a_chat()
     await button(page, "Sign out").click()
     await expect(page.get_by_role("heading")).to_have_text("Sign in")
-    await page.goto(f"/bonds/{bond}")
+    await click_in_a_chat()
+    await expect(button(page, "Sign in with your passkey")).to_be_focused()
     assert bond[:8] not in await page.locator("body").inner_text()
     await page.keyboard.press("Enter")
     await expect(button(page, "Approve ticked")).to_be_visible()
     assert page.url == f"{live.origin}/bonds/{bond}"
+
+
+async def test_each_decision_on_a_page_takes_one_touch(people, steward, action_policy):
+    page, text, words = await steward(), item(), f"{word()} {word()}"
+    first, rejected = await people.submit(text, policy_id="solo"), await people.submit(policy_id="solo")
+    recalled = await people.live(item(text=words), policy_id="solo")
+
+    async def once(name, then):
+        before = await touches(page)
+        await button(page, name).click()
+        await expect(page.locator("main")).to_contain_text(then)
+        assert await touches(page) == before + 1
+
+    await page.goto(f"/bonds/{first}")
+    await button(page, "Tick all clean").click()
+    await page.locator("[name=stand_for]").select_option(index=1)
+    await once("Approve ticked", "Your standing approval")
+    await people.reaches(renewal := await people.submit(text, policy_id="solo"), "live")
+    await page.goto("/standing")
+    await once("Withdraw", "The standing approval is withdrawn")
+    await page.locator("[name=reason]").fill("Out of date.")
+    await once("Retire ticked", "receiver-1")
+    await page.goto(f"/bonds/{rejected}")
+    await page.locator("[name=reason]").fill("No.")
+    await once("Reject", "You rejected")
+    await page.goto("/recall")
+    await page.locator("#text").fill(words)
+    await button(page, "Find").click()
+    await button(page, "Recall this phrase").click()
+    await page.locator("[name=reason]").fill("Wrong.")
+    await once("Recall now", "receiver-1")
+    for bond, state in ((first, "retired"), (renewal, "retired"), (rejected, "rejected"), (recalled, "revoked")):
+        await people.reaches(bond, state)
+
+    policy_id = await action_policy(allow_actions=[], rules=[{"action": "wipe", "effect": "ask"}])
+    ask = partial(people.gateway.authorize, "wipe", policy_id=policy_id, approved_by="x", session=word())
+    with fails("approval_pending"):
+        await ask()
+    await page.goto(f"/actions/{(await people.operator.pending_actions())[-1].request_id}")
+    await once("Approve once", "You approved")
+    assert await ask()
+
+
+async def test_its_own_pages_work_by_keyboard_on_a_phone_and_under_axe(live, people, new_browser, tmp_path):
+    page, name, bond = await new_browser(), word(), await people.submit(policy_id="solo")
+    page.base, pages, link = live.origin, Inspector(page, tmp_path), invite(live, name)
+    await page.goto(link)
+    await pages.check("enrol", "Create your passkey")
+    await button(page, "Create a passkey").press("Enter")
+    await pages.check("enrolled", "this code")
+    confirm(live, name, await page.locator("#code").inner_text()).ok
+    await page.goto(link)
+    await pages.check("refused", "That did not work")
+    await page.goto("/")
+    await pages.check("sign-in", "Sign in")
+    await button(page, "Sign in").press("Enter")
+    await expect(button(page, "Sign out")).to_be_visible()
+    await page.device("setUserVerified", isUserVerified=False)
+    await approve(page, bond)
+    await expect(page.get_by_role("alert")).to_contain_text("Your passkey was not used")
+    await pages.check("confirm", "Confirm with your passkey")
 
 
 async def test_without_user_verification_nothing_is_signed_and_cancelling_keeps_the_ticks(people, steward):
