@@ -13,7 +13,7 @@ COPY --from=build /opt/bondgate /opt/bondgate
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data bondgate \
     && install --directory --owner bondgate --group bondgate --mode 700 /data /etc/nats \
         /volumes/reviewer /volumes/policy-filter /volumes/signer /volumes/revocation \
-        /volumes/authorizer /volumes/auditor /volumes/receiver-1 /volumes/gateway-1
+        /volumes/authorizer /volumes/auditor /volumes/receiver-1 /volumes/gateway-1 /volumes/console-1
 ENV PATH=/opt/bondgate/bin:$PATH \
     BONDGATE_HOME=/data/home \
     XDG_CACHE_HOME=/data/cache

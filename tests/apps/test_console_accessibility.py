@@ -3,7 +3,6 @@
 Each view is saved as a screenshot in the test's temporary folder, for a person to look at.
 """
 
-
 from bondgate_apps.console.app import PAGES
 from support.accessibility import Inspector
 from support.console_tabs import button

@@ -30,9 +30,13 @@ FLY = tomllib.loads((DEPLOY / "fly.toml").read_text())
 
 
 @pytest.fixture(scope="module")
-def services(tmp_path_factory):
+def compose(tmp_path_factory):
+    return installers.from_conda_forge("docker-compose", tmp_path_factory.mktemp("compose"))
+
+
+@pytest.fixture(scope="module")
+def services(compose):
     """As Compose itself reads them, which also checks the file against its schema."""
-    compose = installers.from_conda_forge("docker-compose", tmp_path_factory.mktemp("compose"))
     config = run(compose, "--file", DEPLOY / "compose.yaml", "--profile", "*", "config", "--format", "json")
     return json.loads(config)["services"]
 
@@ -77,6 +81,18 @@ def test_containers_are_confined_and_can_write_their_volumes(services):
         assert set(mounts(service).values()) <= set(owned)
     published = [(name, port["host_ip"]) for name in services for port in services[name].get("ports", ())]
     assert published == [("gateway-1", "127.0.0.1")]
+
+
+def test_the_hosted_consoles_container_is_confined_and_has_only_its_own_volume(compose, services, monkeypatch):
+    monkeypatch.setenv("CONSOLE_URL", "https://review.example.org")
+    files = ("--file", DEPLOY / "compose.yaml", "--file", DEPLOY / "compose.console.yaml")
+    added = json.loads(run(compose, *files, "config", "--format", "json"))["services"]
+    console = added["console-1"]
+    assert (mounts(console), console["read_only"], console["cap_drop"]) == ({"console-1": "/data"}, True, ["ALL"])
+    assert [(port["host_ip"], port["target"]) for port in console["ports"]] == [("127.0.0.1", 4500)]
+    assert "https://review.example.org" in console["command"]
+    assert mounts(added["setup"]) == mounts(services["setup"]) | {"console-1": "/volumes/console-1"}
+    assert "/volumes/console-1" in DOCKERFILE.split()
 
 
 @pytest.mark.parametrize("ending", ["stopped", "supervisor killed"])

@@ -206,6 +206,15 @@ async def test_rights_last_through_invitation_rotation_and_backup_on_an_operator
     }
 
 
+def test_a_passkey_lasts_through_a_backup_and_does_not_act_on_the_command_line(live, tmp_path):
+    name = word()
+    key = live.list_passkey(Authenticator(), name, [Right.RECALL])
+    live.cli("backup", "--out", tmp_path / "backup").ok
+    cli("restore", tmp_path / "backup", "--home", tmp_path / "restored").ok
+    assert Home(tmp_path / "restored").participant(name) == key.operator(name, [Right.RECALL])
+    assert "only passkeys" in live.json("pending", "--as", name).json["message"]
+
+
 def test_only_an_operator_takes_rights_and_all_of_them_leave_no_trace(home):
     assert (
         "only an operator" in cli("add", "service", "s", "--may", "read", "--home", home.path, "--json").json["message"]

@@ -328,6 +328,7 @@ _FILES = {
         InputFile.yaml,
         TrustFile,
         _as_yaml(TrustFile(LISTED.participants[-1:], {"0" * 16: 5})),
+        _as_yaml(TrustFile([_PASSKEY.operator("steward", [Right.REVIEW])])),
         then=lambda listed: listed.trust_at(NOW),
     ),
     "settings": _typed(InputFile.yaml, Settings, _SETTINGS),

@@ -115,6 +115,8 @@ class Home:
 
     def identity(self, name: str) -> Identity:
         listed = self.participant(name)
+        if not listed.keys:
+            raise Refused(Reason.NOT_PERMITTED, f"{name} has only passkeys, which sign in the hosted console")
         if name not in self._identities:
             if name in self.remote():
                 raise Unavailable(

@@ -112,7 +112,7 @@ def _add_key_to_trust(home: Home, name: str, key: bytes, login: str | None) -> N
         entry = entry_of(document, name)
         entry["keys"].append(msgspec.to_builtins(key))
         if login:
-            entry["logins"].append(login)
+            entry.setdefault("logins", []).append(login)
 
 
 def _retire_other_keys(home: Home, name: str, kept: str, overlap: float) -> None:
