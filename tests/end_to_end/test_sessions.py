@@ -10,8 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 from bondgate import connect
+from bondgate.home.session_marks import merge_old_marks
 from bondgate_contracts.actions.queries import Ask, Authorize
+from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.identity.signatures import receive
+from bondgate_contracts.wire.epochs import session_id
 from bondgate_contracts.wire.requests import Reply, Request
 from bondgate_workers.authorizer.worker import Authorizer
 from bondgate_workers.runtime.config import WorkerConfig
@@ -83,6 +86,18 @@ async def test_g10_a_session_that_left_no_mark_in_the_home_still_has_its_sources
     await people.gateway.read(source := await people.live(), session=(session := word()))
     shutil.rmtree(live.home.sessions_folder)
     assert (await people.operator.show(await people.submit(session=session))).sources == [source]
+
+
+async def test_g10_an_old_session_keeps_its_sources_and_its_taint_when_its_marks_are_merged(people, live, act):
+    source, session = await people.live_at_vendor(), session_id(time.time() - 30 * 86_400, secrets.token_bytes(10))
+    await people["gateway-2"].read(source, session=session)
+    merge_old_marks(live.home, now=time.time())
+    assert not list(live.home.sessions_folder.rglob(f"{sha256(session.encode())[:32]}.*"))
+    await act(session)
+    assert (await people.operator.show(await people.submit(session=session))).sources == [source]
+    await people.operator.revoke(source)
+    with fails("session_tainted"):
+        await act(session)
 
 
 async def test_another_agents_reads_do_not_satisfy_require_context(people, action_policy):

@@ -2,9 +2,14 @@
 
 A mark is an empty file, named by a hash of the session's id. A reader writes its mark before it looks for others, and
 so does a process that asks for a block. Of two that run at once, at least one therefore sees the other.
+
+A generated id tells the day on which its session began, and each day has a folder. After a week, a day's marks are
+merged into one for each receiver. A session that still lives then asks more receivers than it must, but never fewer.
 """
 
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
@@ -12,14 +17,19 @@ from bondgate.home.edits import file_errors
 from bondgate.home.home import Home
 from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.wire.epochs import session_start
 
 # No receiver has this name, since names have no underscore.
 _STARTED: Final = "_started"
+_MERGED: Final = "merged"
+_DAY_SECONDS: Final = 86_400
+_DAYS_KEPT: Final = 7
 
 
 class SessionMarks:
     def __init__(self, home: Home, session: str) -> None:
-        self._home, self._stem = home, sha256(session.encode())[:32]
+        self._home, self._stem, start = home, sha256(session.encode())[:32], session_start(session)
+        self._folder = home.sessions_folder / ("named" if start is None else str(int(start // _DAY_SECONDS)))
 
     def add_start(self) -> None:
         """Note that the session begins here, so that having no receiver's mark means that it has read nothing."""
@@ -32,23 +42,23 @@ class SessionMarks:
         """Return the receivers that the session has used. If the marks cannot tell, return all that it could use."""
         home = self._home
         everyone = [each.name for each in home.listed().history.having(Role.RECEIVER)]
-        if marked := [name for name in everyone if self._path(name).exists()]:
+        marked = [name for name in everyone if self._path(name).exists()]
+        # Look at these second, since a merge writes them before it removes the session's own.
+        if merged := [name for name in everyone if (self._folder / f"{_MERGED}.{name}").exists()]:
+            return sorted({*marked, *merged, *local_receivers(home)})
+        if marked:
             return marked
         if not (local := local_receivers(home)):
             return [each.name for each in home.trust().having(Role.RECEIVER)]
         return [] if self._can_mark() else local
 
     def add_receiver(self, receiver: str) -> None:
-        """A mark is synced, because a session can outlive a power loss, and must not forget a receiver."""
         if (path := self._path(receiver)).exists() or not self._can_mark():
             return
         with file_errors(self._home):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            if not self._folder.exists():
+                merge_old_marks(self._home, now=time.time())
+            _write_mark(path)
 
     def _can_mark(self) -> bool:
         home = self._home
@@ -57,7 +67,21 @@ class SessionMarks:
         )
 
     def _path(self, receiver: str) -> Path:
-        return self._home.sessions_folder / f"{self._stem}.{receiver}"
+        return self._folder / f"{self._stem}.{receiver}"
+
+
+def merge_old_marks(home: Home, *, now: float) -> None:
+    for path in _old_marks(home, before_day=int(now // _DAY_SECONDS) - _DAYS_KEPT):
+        if not _is_start(path) and not (merged := path.with_stem(_MERGED)).exists():
+            _write_mark(merged)
+        path.unlink(missing_ok=True)
+
+
+def copy_marks(home: Home, target: Home) -> None:
+    """Copy the receivers' marks. Only the home in which a session began can know that it has read nothing."""
+    for path in home.sessions_folder.glob("*/*"):
+        if not _is_start(path):
+            _write_mark(target.sessions_folder / path.relative_to(home.sessions_folder))
 
 
 def local_receivers(home: Home) -> list[str]:
@@ -65,3 +89,24 @@ def local_receivers(home: Home) -> list[str]:
     return sorted(
         {str(each.receiver) for each in home.trust().having(Role.GATEWAY) if home.key_file(each.name).exists()}
     )
+
+
+def _old_marks(home: Home, before_day: int) -> Iterator[Path]:
+    for folder in home.sessions_folder.glob("*"):
+        if folder.name.isdecimal() and int(folder.name) < before_day:
+            yield from (path for path in folder.glob("*.*") if path.stem != _MERGED)
+
+
+def _is_start(path: Path) -> bool:
+    return path.suffix == f".{_STARTED}"
+
+
+def _write_mark(path: Path) -> None:
+    """A mark is synced, because a session can outlive a power loss, and must not forget a receiver."""
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -17,17 +17,21 @@ def session_id(now: float, random: bytes) -> str:
     return str(uuid.UUID(bytes=bytes(bits)))
 
 
+def session_start(session: str) -> float | None:
+    """Return when a model session began. Only UUIDv7 ids carry a timestamp."""
+    with suppress(ValueError):
+        if (parsed := uuid.UUID(session)).version == 7:
+            return int.from_bytes(parsed.bytes[:6]) / 1000
+    return None
+
+
 def require_session_within(epoch: int, session: str) -> None:
     """Refuse a model session that began before the epoch.
 
-    Only UUIDv7 ids carry a timestamp. A session with any other id is checked only against the store's record of its
-    reads.
+    A session whose id has no timestamp is checked only against the store's record of its reads.
     """
-    with suppress(ValueError):
-        if epoch and (parsed := uuid.UUID(session)).version == 7 and int.from_bytes(parsed.bytes[:6]) < epoch * 1000:
-            raise Refused(
-                Reason.SESSION_TAINTED, "this model session began before a restore; start a fresh model session"
-            )
+    if epoch and (start := session_start(session)) is not None and start < epoch:
+        raise Refused(Reason.SESSION_TAINTED, "this model session began before a restore; start a fresh model session")
 
 
 def require_approved_within(epoch: int, approved_at: int) -> None:

@@ -10,6 +10,7 @@ from bondgate.home import Home
 from bondgate.home.edits import file_errors, locked_for_change
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file, replace_file
+from bondgate.home.session_marks import copy_marks
 from bondgate_contracts.base.encoding import canonical
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
@@ -46,6 +47,9 @@ def split(home: Home, names: list[str], target: Home) -> None:
             locks.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
         for folder in (target.path, target.state_folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Without a gateway, a home never updates its marks, so it is safer with none: it then asks every receiver.
+        if any(home.participant(name).role is Role.GATEWAY for name in names):
+            copy_marks(home, target)
         for name in names:
             for path in _private_files(home, name):
                 copy_file(path, target.path / path.relative_to(home.path))
