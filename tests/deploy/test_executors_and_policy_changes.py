@@ -1,12 +1,13 @@
 """An executor's action policies, and the count of a policy's changes, across the homes of a pipeline."""
 
+import asyncio
 import json
 
 from bondgate.home import Home
 from bondgate_contracts.base.encoding import digest
 from bondgate_deploy.config.home_policies import add_policy, replace_policy
 from support.commands import cli
-from support.samples import write_policy
+from support.samples import word, write_policy
 
 POLICIES = ("--action-policy", "prod", "--action-policy", "staging area")
 
@@ -16,6 +17,22 @@ def test_only_an_executor_is_limited_to_action_policies(home):
     assert home.participant("careful").action_policies == ["prod", "staging area"]
     assert cli("add", "service", "other", *POLICIES, "--home", home.path, "--json").failure == (2, "invalid_input")
     assert not home.key_file("other").exists()
+
+
+async def test_an_unknown_action_policy_gives_a_warning(live, action_policy, tmp_path):
+    known, name = await action_policy(), word()
+    policies = ("--action-policy", known, "--action-policy", f"{known}x")
+    invited = await asyncio.to_thread(live.cli, "invite", "executor", name, *policies, "--out", tmp_path / "i.json")
+    added = await asyncio.to_thread(live.cli, "add", "executor", name, *policies)
+    (await asyncio.to_thread(live.cli, "remove", name)).ok
+    for result in (invited, added):
+        assert result.ok.err.count("Warning") == 1
+        assert f"there is no action policy {known}x yet" in result.err
+
+
+def test_action_policies_that_cannot_be_checked_give_a_warning(home):
+    assert "could not be asked" in cli("add", "executor", "careful", *POLICIES, "--home", home.path).ok.err
+    assert "Warning" not in cli("add", "executor", "any", "--home", home.path).ok.err
 
 
 def test_an_invitation_carries_action_policies_only_when_there_are_some(home, tmp_path):

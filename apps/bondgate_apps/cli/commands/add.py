@@ -7,6 +7,7 @@ import typer
 
 from bondgate.home import Home
 from bondgate_apps.cli import prompts
+from bondgate_apps.cli.action_policy_check import warn_of_unknown_action_policies
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.options import (
     ActionPoliciesOption,
@@ -64,4 +65,5 @@ async def add(
         effect = ""
     result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
     present(result, as_json, lambda _: echo(f"Added the {role} {name}. {effect}".rstrip()))
+    await warn_of_unknown_action_policies(home, action_policy or ())
     remind_to_update_others(home, name, has_login=bool(added.logins))

@@ -1,6 +1,8 @@
 """`bondgate invite`: write an invitation for a participant on another machine."""
 
 from bondgate.home import Home
+from bondgate_apps.cli.action_policy_check import warn_of_unknown_action_policies
+from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.options import (
     ActionPoliciesOption,
     AgentsOption,
@@ -16,7 +18,8 @@ from bondgate_apps.cli.output import print_json, save_json
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 
 
-def invite(
+@async_command
+async def invite(
     role: RoleArgument,
     name: NameArgument,
     out: OutOption,
@@ -36,6 +39,7 @@ def invite(
     home = Home(home_path)
     invitation = invitations.invite(home, role, name, audience, receiver, agent or [], action_policy or [])
     save_json(out, invitation)
+    await warn_of_unknown_action_policies(home, action_policy or ())
     if not home.settings.uses_tls:
         echo_err("This bus is on loopback, so only a home on this machine can join. See `bondgate deploy tls --help`.")
     if as_json:
