@@ -119,6 +119,17 @@ def test_a_receiver_is_shown_as_having_revoked_only_once_it_says_so():
     assert status(forged).receivers["receiver-1"] == "unconfirmed"
 
 
+@pytest.mark.parametrize(
+    "earlier", [events.Denied(Reason.RETIRED, ""), events.Denied(Reason.POLICY_MISMATCH, POLICY_CHANGED)]
+)
+def test_having_stopped_for_another_reason_does_not_confirm_a_revocation(earlier):
+    trail = [*SEALED, admitted(), event("receiver-1", earlier), revoked()]
+    assert status(trail).receivers["receiver-1"] == "unconfirmed"
+    assert status([*trail, event("receiver-1", events.Ended(BOND))]).receivers["receiver-1"] == "revoked"
+    never_served = [*SEALED, denied("receiver-1", Reason.RETIRED), revoked()]
+    assert status(never_served).receivers["receiver-1"] == "revoked"
+
+
 def test_g10_sources_and_the_ancestor_that_ended_it():
     first, second = "1" * 36, "2" * 36
     derived = [event("revocation", events.Derived([each], "service-1", None, None)) for each in (first, second, first)]

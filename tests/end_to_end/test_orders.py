@@ -109,6 +109,17 @@ async def test_a_phrase_is_recalled_under_any_heading_and_dropped_from_later_bon
     assert (await people.operator.revoke_text(phrase)).bonds == [first, second]
 
 
+async def test_find_and_a_phrase_recall_see_through_emphasis(people):
+    name = word()
+    texts = [f"We buy {name} now", f"We **buy** _{name}_ now", f"We ~~b~~uy `{name}` ***now***"]
+    bonds = [await people.live(item(text=text)) for text in texts]
+    await people.live(item(text=f"We buy **no** {name} now"))
+    for typed in (f"buy {name} now", f"*buy* __{name}__ now"):
+        assert [each.bond_id for each in await people.operator.find(typed)] == bonds
+    assert [each.bond_id for each in await people.operator.find(f"{name}_")] == [bonds[1]]
+    assert sorted((await people.operator.revoke_text(f"buy **{name}** now")).bonds) == sorted(bonds)
+
+
 async def test_a_phrase_that_nothing_holds_yet_is_barred_all_the_same(people):
     phrase = f"the codename {word()}"
     assert (await people.operator.revoke_text(phrase)).bonds == []
@@ -189,8 +200,11 @@ async def test_an_item_recall_reports_the_bonds_that_its_cascade_ended(people):
     assert (exposure.bonds, [each.bond_id for each in exposure.reads]) == ([origin, resting], [resting])
 
 
-async def test_a_stopped_receiver_is_not_shown_as_having_revoked(people, live):
+@pytest.mark.parametrize("retire_first", [False, True], ids=["live", "retired"])
+async def test_a_stopped_receiver_is_not_shown_as_having_revoked(people, live, retire_first):
     bond = await people.live()
+    if retire_first:
+        await people.operator.retire(bond)
     async with live.stopped("receiver-1"):
         await people.operator.revoke(bond)
         status = await people.operator.status(bond)

@@ -259,7 +259,12 @@ def _at_receiver(progress: _Progress, name: str, now: int, upgraded_at: int) -> 
 
 
 def _has_stopped(progress: _Progress, receiver: str, now: int) -> bool:
-    """Whether the receiver has reported that it stopped or refused the bond, or the lease is over anyway."""
+    """Whether the receiver has reported that it stopped or refused the bond, or the lease is over anyway.
+
+    A receiver that stopped serving it for another reason has yet to taint its readers, so a revocation needs a report.
+    """
+    if progress.revoked and receiver in progress.leases:
+        return progress.stopped.get(receiver) is Reason.REVOKED or now >= progress.leases[receiver]
     lease_end = progress.leases.get(receiver, progress.sealed.expires_at if progress.sealed else 0)
     has_refused = receiver not in progress.leases and isinstance(progress.blockers.get(receiver), events.Denied)
     return receiver in progress.stopped or has_refused or now >= lease_end

@@ -10,6 +10,14 @@ from bondgate_contracts.base.encoding import sha256
 _INVISIBLE: Final = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_EMPHASIS_MARKS: Final = "*_~`"
+_EMPHASIZED: Final = re.compile(r"(?<![\w*~`])([*_~`]{1,3})([^*_~`\s][^*_~`]*)\1(?![\w*~`])")
+
+
+def without_emphasis(search: str) -> tuple[str, list[str]]:
+    """Return a search without its Markdown emphasis, and the marks to ignore in texts: all that it then lacks."""
+    plain = _EMPHASIZED.sub(r"\2", search)
+    return plain, [mark for mark in _EMPHASIS_MARKS if mark not in plain]
 
 
 def normalize(text: str) -> str:

@@ -1,6 +1,6 @@
 """All of a receiver's SQL: the bonds that it has seen, the live ones' text, and who read what."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import StrEnum, auto
 from typing import Final, NamedTuple
 
@@ -185,7 +185,7 @@ async def tainted_by(transaction: Transaction, session: str) -> str | None:
     return next(iter(await transaction.column("SELECT bond_id FROM tainted WHERE session = ?", session)), None)
 
 
-async def revoke(transaction: Transaction, targets: Sequence[str]) -> None:
+async def revoke(transaction: Transaction, targets: Sequence[str], retired: Container[str]) -> None:
     """End each bond that is a target or depends on one, even if expired, and taint the sessions that read it (G9)."""
     causes: dict[str, str] = {}
     for key in keys_among(targets):
@@ -199,14 +199,20 @@ async def revoke(transaction: Transaction, targets: Sequence[str]) -> None:
     causes |= await transaction.rows(f"SELECT id, id FROM bonds WHERE id IN {_LISTED}", json_list(targets))
     if not causes:
         return
+    states = await transaction.rows(f"SELECT id, state FROM bonds WHERE id IN {_LISTED}", json_list(causes))
+    stopped_early = [
+        bond_id
+        for bond_id, state in states
+        if state == BondState.OUTDATED or (state == BondState.ADMITTED and bond_id in retired)
+    ]
     await transaction.run(f"UPDATE bonds SET state = 'revoked' WHERE id IN {_LISTED}", json_list(causes))
     await transaction.run(
         f"INSERT OR IGNORE INTO tainted SELECT session, bond_id FROM reads WHERE bond_id IN {_LISTED}",
         json_list(causes),
     )
-    were_live = await _erase_deliveries(transaction, causes)
-    transaction.record_each(batches.ended([each for each in were_live if causes[each] == each]))
-    transaction.record_each((each, events.Ended(causes[each])) for each in were_live if causes[each] != each)
+    ended = [*await _erase_deliveries(transaction, causes), *stopped_early]
+    transaction.record_each(batches.ended([each for each in ended if causes[each] == each]))
+    transaction.record_each((each, events.Ended(causes[each])) for each in ended if causes[each] != each)
 
 
 async def retire(transaction: Transaction, bond_ids: Iterable[str]) -> None:

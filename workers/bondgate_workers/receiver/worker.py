@@ -54,7 +54,8 @@ class Receiver(PolicyWorker[Delivery]):
         await self.flush_outbox()
 
     async def on_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
-        await tables.revoke(transaction, [entry.target for entry in entries if not entry.retired])
+        revoked = [entry.target for entry in entries if not entry.retired]
+        await tables.revoke(transaction, revoked, self.revocations.log.retired)
         await tables.retire(transaction, [entry.target for entry in entries if entry.retired])
 
     def local_rules(self) -> list[RuleFile]:

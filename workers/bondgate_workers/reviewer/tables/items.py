@@ -8,7 +8,7 @@ from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.recall import TextMatch
-from bondgate_contracts.bonds.text_match import fingerprint, normalize
+from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_emphasis
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 # `bond` is a number of the table `bonds`. A row of `items` outlasts its text. `recalled.last` is the number of the
@@ -81,8 +81,7 @@ async def find(transaction: Transaction, text: str) -> list[TextMatch]:
     if not (wanted := _searchable(text)):
         raise Refused(Reason.INVALID_INPUT, "give some text to look for")
     most = limits.FOUND_MAX + 1
-    held = await transaction.scan("SELECT bond, folded FROM texts WHERE instr(folded, ?) LIMIT ?", wanted, most)
-    places = [(bond, n) for bond, lines in held for n, line in enumerate(lines.split("\n")) if wanted in line]
+    places = await _places_with(transaction, wanted, most)
     rows = await transaction.rows(
         "SELECT bonds.id, items.id, digest FROM items JOIN bonds ON number = bond WHERE (bond, position) IN ("
         " SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?1)"
@@ -92,6 +91,23 @@ async def find(transaction: Transaction, text: str) -> list[TextMatch]:
     if len(rows) == most:
         raise Refused(Reason.TOO_MANY_ITEMS, f"more than {limits.FOUND_MAX:,} items hold that; give more of the text")
     return [TextMatch(bond_id, item_id, item_digest.hex()) for bond_id, item_id, item_digest in rows]
+
+
+async def _places_with(transaction: Transaction, wanted: str, bonds_max: int) -> list[tuple[int, int]]:
+    """Return the bond and position of each text that holds `wanted`, as it is or without Markdown emphasis."""
+    plain, marks = without_emphasis(wanted)
+    unmarked = "replace(" * len(marks) + "folded" + ", ?, '')" * len(marks)
+    held = await transaction.scan(
+        f"SELECT * FROM (SELECT bond, folded, {unmarked} unmarked FROM texts)"
+        " WHERE instr(folded, ?) OR instr(unmarked, ?) LIMIT ?",
+        *(*marks, wanted, plain, bonds_max),
+    )
+    return [
+        (bond, position)
+        for bond, lines, plain_lines in held
+        for position, (line, plain_line) in enumerate(zip(lines.split("\n"), plain_lines.split("\n"), strict=True))
+        if wanted in line or plain in plain_line
+    ]
 
 
 async def fingerprint_of(transaction: Transaction, prefix: str) -> bytes:
