@@ -1,64 +1,20 @@
 """Measures the search index: how often the answer is among the first hits, and how long a search takes.
 
-The corpus is the manual in the npm package (npm, Inc. and Contributors, Artistic-2.0). The questions are
-model-labelled. Never edit them to suit a result, and tune with `--tuning-only`.
+The questions are model-labelled. Never edit them to suit a result, and tune with `--tuning-only`.
 """
 
 import argparse
-import base64
-import hashlib
-import json
-import os
-import subprocess
-import tarfile
 import time
 from itertools import cycle, islice, product
-from pathlib import Path
 from statistics import mean, median, quantiles
 
-from platformdirs import user_cache_path
-
-from bondgate.text.documents import Defaults, read_parts
-from bondgate_contracts.base.errors import Reason
-from bondgate_contracts.bonds.items import StateItem
-from bondgate_policies.system.files import InputFile
+from benchmarks.retrieval_corpora import HANDBOOK, REFERENCE
 from bondgate_workers.receiver.search_index import SearchIndex
 from bondgate_workers.receiver.search_terms import split_headings
-from support.node import node
-from support.samples import policy
 
-VERSION = "10.9.2"
-SHA512 = "iriPEPIkoMYUy3F6f3wwSZAU93E0Eg6cHwIR6jzzOXWSy+SD/rOODEs74cVONHKSx2obXtuUoyidVEhISrisgQ=="
-FOLDER = "package/docs/content/"
-QUESTIONS = Path(__file__).with_name("retrieval_questions.jsonl")
 TARGET = 0.9
 ITEMS_PER_DOCUMENT = 20
-
-
-def tarball():
-    path = user_cache_path("bondgate", ensure_exists=True) / f"npm-{VERSION}.tgz"
-    if not path.exists():
-        programs = Path(node()).parent
-        environment = os.environ | {"PATH": os.pathsep.join([str(programs), *os.get_exec_path()])}
-        command = [programs / "npm", "pack", f"npm@{VERSION}", "--loglevel=error"]
-        subprocess.run(command, cwd=path.parent, env=environment, check=True, stdout=subprocess.DEVNULL)
-    if hashlib.sha512(path.read_bytes()).digest() != base64.b64decode(SHA512):
-        raise SystemExit(f"{path} is not the pinned package. Delete it, and run again.")
-    return path
-
-
-def manual():
-    """The items of each file, split as `sync` splits them."""
-    with tarfile.open(tarball()) as archive:
-        members = [each for each in archive if each.name.startswith(FOLDER) and each.name.endswith(".md")]
-        files = {each.name.removeprefix(FOLDER): archive.extractfile(each).read() for each in members}
-    return {name: items_of(name, files[name]) for name in sorted(files)}
-
-
-def items_of(name, data):
-    rules = policy()
-    parts = read_parts(InputFile(name, data, Reason.INVALID_CANDIDATE), rules, Defaults.of(rules))
-    return [StateItem.of(item) for part in parts for item in part]
+LARGE_INDEX_ITEMS = 20_000
 
 
 def paragraph(item):
@@ -136,14 +92,15 @@ def print_speed(questions, documents):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning-only", action="store_true", help="leave out the held-out questions")
-    questions = [json.loads(line) for line in QUESTIONS.read_text().splitlines()]
-    if parser.parse_args().tuning_only:
-        questions = [each for each in questions if each["set"] == "tuning"]
-    documents = manual()
-    for copies in (1, 6):
-        print_quality(questions, documents, copies)
-    for count in (100, 1000):
-        print_speed(questions, repeated(documents, count))
+    tuning_only = parser.parse_args().tuning_only
+    for corpus in (REFERENCE, HANDBOOK):
+        print(f"\n{corpus.name}\n")
+        questions = [each for each in corpus.questions() if each["set"] == "tuning" or not tuning_only]
+        documents = corpus.documents()
+        for copies in (1, round(LARGE_INDEX_ITEMS / sum(map(len, documents.values())))):
+            print_quality(questions, documents, copies)
+        for count in (100, 1000):
+            print_speed(questions, repeated(documents, count))
 
 
 if __name__ == "__main__":
