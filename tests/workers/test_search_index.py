@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bondgate_contracts.bonds.items import StateItem
-from bondgate_workers.receiver.search_index import SCORED_ROWS_MAX, SearchIndex
+from bondgate_workers.receiver.search_index import SCORED_ROWS_MAX, SHORTLIST_ROWS, SearchIndex
 from bondgate_workers.receiver.search_terms import split_headings
 from bondgate_workers.storage.full_text import FullTextTable
 
@@ -99,6 +99,9 @@ def test_a_word_is_found_in_its_other_forms(text, query):
         ("The ferry is late.", "The ferry is late, as the harbour office said in its long notice last week.", "ferry"),
         ("Drain the queue.", "Drain the tank.", "How should I drain a stuck queue?"),
         ("Failover takes a minute.", "How do I do what I do?", "How do I do a failover?"),
+        ("Failover takes about a minute.", "Whether or not.", "Tell me whether failover is slow"),
+        ("Old red green blue signing key.", "Signing old red green blue key.", "signing key"),
+        ("# Failover\n\nWait a minute.", "# Failover drill rota\n\nWait.", "failover"),
     ],
 )
 def test_the_closer_match_is_first(wanted, other, query):
@@ -138,6 +141,48 @@ def test_only_leading_headings_are_the_heading_path(headings, body):
 def test_a_parent_heading_ranks_the_items_below_it():
     index = index_of(doc=["# Redis\n\n## Restart\n\nRun it.", "# Postgres\n\n## Restart\n\nRun it."])
     assert index.search("restart postgres", 5, None) == [("doc", 1), ("doc", 0)]
+
+
+@pytest.mark.parametrize("ending", [":", ":**", "\N{FULLWIDTH COLON}"])
+def test_an_item_is_found_by_the_words_that_introduce_it(ending):
+    index = index_of(doc=[f"To drain the queue, run{ending}", "`mq flush`", "`mq start`"])
+    assert index.search("drain queue", 5, None) == [("doc", 0), ("doc", 1)]
+
+
+def test_a_colon_introduces_nothing_in_another_section_or_document():
+    index = index_of(a=["# One\n\nDrain it:", "# Two\n\nWait.", "# Two\n\nDrain it again:"], b=["# Two\n\nRest."])
+    assert sorted(index.search("drain", 5, None)) == [("a", 0), ("a", 2)]
+
+
+def test_an_introduction_comes_after_a_statement():
+    index = index_of(a=["Drain the queue:", "Wait."], b=["Drain the queue."])
+    assert index.search("drain", 1, None) == [("b", 0)]
+
+
+def test_the_item_that_opens_a_section_comes_before_later_ones():
+    index = index_of(doc=["# One\n\nWait.", "# One\n\nDrain it.", "# Two\n\nDrain it."])
+    assert index.search("drain", 5, None) == [("doc", 2), ("doc", 1)]
+
+
+def test_the_rest_of_its_section_ranks_an_item():
+    texts = ["# One\n\nRestart it.", "# Two\n\nRestart it.", "# Two\n\nPostgres is slow."]
+    hits = index_of(doc=texts).search("restart postgres", 5, None)
+    assert hits.index(("doc", 1)) < hits.index(("doc", 0))
+
+
+def test_the_rest_of_its_document_ranks_an_item_but_does_not_find_it():
+    index = index_of(a=["# One\n\nRestart it."], b=["# Two\n\nRestart it.", "# Three\n\nPostgres is slow.", "Wait."])
+    assert index.search("restart postgres", 5, None) == [("b", 1), ("b", 0), ("a", 0)]
+
+
+def test_a_long_item_that_holds_every_word_comes_before_a_short_one_that_does_not():
+    index = index_of(a=["Drain."], b=["Queue."], c=["Drain " + "slowly " * 150 + "the queue."])
+    assert index.search("drain queue", 1, None) == [("c", 0)]
+
+
+def test_copies_do_not_fill_the_shortlist():
+    index = index_of(a=["Ferry."] * 2 * SHORTLIST_ROWS, b=["The ferry is late again."])
+    assert sorted(index.search("ferry", 2, None)) == [("a", 0), ("b", 0)]
 
 
 @pytest.mark.parametrize(
@@ -266,7 +311,7 @@ def test_keys_follow_adding_and_removing():
 
 def test_removed_words_leave_the_database():
     index = index_of()
-    index.add("doc", "zanzibar", items(*["# Quokka\n\nWombat"] * 5))
+    index.add("doc", "zanzibar", items(*["# Quokka\n\nWombat:"] * 5))
     words = [b"anzibar", b"uokka", b"ombat"]  # FTS5 may share a term's first letter with the term before it.
     assert all(word in stored(index) for word in words)
     index.remove("doc")

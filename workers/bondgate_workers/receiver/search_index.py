@@ -1,4 +1,4 @@
-"""The index behind `context_search`: BM25 over the items of documents, in memory only."""
+"""The index behind `context_search`, in memory only: FTS5 finds a shortlist of items, and `Ranking` orders it."""
 
 from collections import Counter
 from collections.abc import Container, Iterator, KeysView, Mapping, Sequence
@@ -7,7 +7,9 @@ from itertools import accumulate, count, groupby
 from typing import Final
 
 from bondgate_contracts.bonds.items import StateItem
-from bondgate_workers.receiver.search_terms import query_terms, split_headings, text_terms
+from bondgate_workers.receiver.search_ranking import Candidate, Ranking
+from bondgate_workers.receiver.search_rows import Role, rows_of
+from bondgate_workers.receiver.search_terms import query_terms
 from bondgate_workers.storage.full_text import FullTextTable, Row, all_of, any_of, both, in_title_or_headings
 
 # Scoring is most of a search's cost. One FTS5 query scores this many rows at most.
@@ -15,8 +17,11 @@ SCORED_ROWS_MAX: Final = 500
 # A search goes on to commoner terms until it has scored this many, since a question's rarest word may be incidental.
 SCORED_ROWS_MIN: Final = 200
 QUERY_TERMS_MAX: Final = 32
+# This many rows with FTS5's best scores go on to `Ranking`.
+SHORTLIST_ROWS: Final = 40
 # A row id is a document's number followed by this many bits for the item's position.
 _POSITION_BITS: Final = 20
+_POSITION_MASK: Final = (1 << _POSITION_BITS) - 1
 # Compacting rewrites the whole table, so it waits until there is one removed row for this many live ones.
 _LIVE_ROWS_PER_REMOVED: Final = 4
 
@@ -25,6 +30,7 @@ _LIVE_ROWS_PER_REMOVED: Final = 4
 class _Document:
     key: str
     text_hashes: tuple[int, ...]
+    roles: tuple[Role, ...]
 
 
 class SearchIndex:
@@ -44,14 +50,14 @@ class SearchIndex:
         return self._numbers.keys()
 
     def add(self, key: str, title: str | None, items: Sequence[StateItem]) -> None:
-        """Index a document, in place of any that has this key."""
-        title_terms = _column(title or "")
-        rows = [Row(title_terms, *map(_column, split_headings(item.text))) for item in items]
+        """Index a document, in place of any that has this key. Give its items in their order."""
+        texts = [item.text for item in items]
+        rows, roles = rows_of(title or "", texts)
         self.remove(key)
         number = next(self._next_numbers)
         self._table.insert(_row_ids(number, len(rows)), rows)
         self._numbers[key] = number
-        self._documents[number] = _Document(key, tuple(hash(item.text) for item in items))
+        self._documents[number] = _Document(key, tuple(map(hash, texts)), tuple(roles))
         self._rows_with.update(_terms_once_per_row(rows))
         self._live_rows += len(rows)
 
@@ -73,41 +79,50 @@ class SearchIndex:
 
     def search(self, query: str, limit: int, among: Container[str] | None = None) -> list[tuple[str, int]]:
         """Return the key and position of the best items, of the documents in `among` if it is given."""
+        terms = query_terms(query)
+        rows_with = {term: self._rows_with[term] for term in (*terms.words, *terms.joined) if term in self._rows_with}
+        shortlist, copies = self._shortlist(self._rough_scores(rows_with, limit, among), max(limit, SHORTLIST_ROWS))
+        candidates = [self._candidate(row_id, row) for row_id, row in self._table.rows(shortlist).items()]
+        scores = Ranking(terms, rows_with, self._live_rows).scores(candidates)
+        ranked = sorted((-score, each.key, each.position) for score, each in zip(scores, candidates, strict=True))
+        return [*((key, position) for _, key, position in ranked), *copies][:limit]
+
+    def _rough_scores(self, rows_with: Mapping[str, int], limit: int, among: Container[str] | None) -> dict[int, float]:
         scores: dict[int, float] = {}
 
         def is_wanted(row_id: int) -> bool:
             return row_id not in scores and (among is None or self._documents[row_id >> _POSITION_BITS].key in among)
 
-        rows_with = {term: self._rows_with[term] for term in query_terms(query) if term in self._rows_with}
         for step in _steps(rows_with, self._live_rows):
             if len(scores) >= max(limit, SCORED_ROWS_MIN):
                 break
             for expression in step:
                 scores |= self._table.scores(expression, is_wanted, max(limit, SCORED_ROWS_MAX))
-        return self._best(scores, limit)
+        return scores
 
-    def _best(self, scores: Mapping[int, float], limit: int) -> list[tuple[str, int]]:
-        """Copies of a better hit's text go last, so that one much repeated paragraph cannot fill the list."""
-        distinct: dict[int, tuple[str, int]] = {}
+    def _shortlist(self, scores: Mapping[int, float], size: int) -> tuple[list[int], list[tuple[str, int]]]:
+        """The best rows with different texts, and the copies among them, which would otherwise fill the list."""
+        distinct: dict[int, int] = {}
         copies = []
-        for key, position, text_hash in self._in_order(scores):
-            if len(distinct) >= limit:
+        for key, position, text_hash, row_id in self._in_order(scores):
+            if len(distinct) >= size:
                 break
-            if text_hash in distinct:
+            if distinct.setdefault(text_hash, row_id) != row_id:
                 copies.append((key, position))
-            else:
-                distinct[text_hash] = (key, position)
-        return [*distinct.values(), *copies][:limit]
+        return list(distinct.values()), copies
 
-    def _in_order(self, scores: Mapping[int, float]) -> Iterator[tuple[str, int, int]]:
+    def _in_order(self, scores: Mapping[int, float]) -> Iterator[tuple[str, int, int, int]]:
         """Best first. Equal scores go by key and position, whatever the order in which documents were added."""
         for _, tied in groupby(sorted(scores, key=scores.__getitem__), scores.__getitem__):
             yield from sorted(map(self._item_at, tied))
 
-    def _item_at(self, row_id: int) -> tuple[str, int, int]:
-        number, position = divmod(row_id, 1 << _POSITION_BITS)
-        document = self._documents[number]
-        return document.key, position, document.text_hashes[position]
+    def _item_at(self, row_id: int) -> tuple[str, int, int, int]:
+        document, position = self._documents[row_id >> _POSITION_BITS], row_id & _POSITION_MASK
+        return document.key, position, document.text_hashes[position], row_id
+
+    def _candidate(self, row_id: int, row: Row) -> Candidate:
+        document, position = self._documents[row_id >> _POSITION_BITS], row_id & _POSITION_MASK
+        return Candidate(document.key, position, row, document.roles[position])
 
 
 def _steps(rows_with: Mapping[str, int], live_rows: int) -> Iterator[list[str]]:
@@ -126,10 +141,6 @@ def _steps(rows_with: Mapping[str, int], live_rows: int) -> Iterator[list[str]]:
         # FTS5 reads all of a term's rows to weigh it, and a term that a quarter of the rows hold weighs little.
         common = [term for term in terms if rows_with[term] <= max(SCORED_ROWS_MAX, live_rows // 4)]
         yield [both(any_of(rare), any_of(common)), any_of(rare)] if common else [any_of(rare)]
-
-
-def _column(text: str) -> str:
-    return " ".join(text_terms(text))
 
 
 def _terms_once_per_row(rows: Sequence[Row]) -> Iterator[str]:

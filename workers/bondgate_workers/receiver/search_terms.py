@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Final
+from typing import Final, NamedTuple
 
 import regex
 from Stemmer import Stemmer
@@ -48,10 +48,18 @@ _STOP_WORDS: Final = frozenset(
         can could shall should will would may might must
         how what when where which who whom whose why
         and or but so if then than as of to in into on at by for from with about just also too very please
+        whether while because either such inside within through via
         s t d m ll re ve don doesn didn isn aren wasn weren won hasn haven couldn shouldn wouldn
         """,
     )
 )
+
+
+class Query(NamedTuple):
+    words: list[str]
+    """In the query's order."""
+    joined: list[str]
+    """Each two neighbouring words as one, for `lock file` to find `lockfile`."""
 
 
 def split_headings(text: str) -> tuple[str, str]:
@@ -72,15 +80,15 @@ def text_terms(text: str) -> list[str]:
     return terms
 
 
-def query_terms(query: str) -> list[str]:
-    """The query's distinct terms. Stop words count only if it has no other words."""
+def query_terms(query: str) -> Query:
+    """Stop words count only if the query has no other words."""
     runs = _RUN.findall(_normalized(query))
     words = [word.casefold() for _, identifier in runs if identifier for word in _JOINER.split(identifier)]
     characters = [term for unspaced, _ in runs for term in _unspaced_query_terms(unspaced)]
     telling = [word for word in words if word not in _STOP_WORDS]
     joined = [first + second for first, second in pairwise(words) if first not in _STOP_WORDS]
-    chosen = [*telling, *joined] if telling or characters else words
-    return list(dict.fromkeys([*map(_stem, chosen), *characters]))
+    chosen = telling if telling or characters else words
+    return Query([*map(_stem, chosen), *characters], [*map(_stem, joined)])
 
 
 def _normalized(text: str) -> str:

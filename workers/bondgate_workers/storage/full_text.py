@@ -1,5 +1,6 @@
 """An FTS5 table in memory. Its rows hold search terms, and nothing of it reaches the disk."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from typing import Final, NamedTuple
@@ -8,18 +9,22 @@ from typing import Final, NamedTuple
 _SCHEMA: Final = """
     PRAGMA temp_store = MEMORY;
     PRAGMA secure_delete = ON;
-    CREATE VIRTUAL TABLE passages USING fts5(title, headings, body, tokenize = ascii);
+    CREATE VIRTUAL TABLE passages USING fts5(title, parents, heading, lead_in, body, tokenize = ascii);
 """
 # FTS5 fixes BM25's k1 at 1.2. Four times the weight acts as k1 = 0.3: holding a term counts for more than repeating
 # it, or than being short.
-_WEIGHTS: Final = (8.0, 4.0, 4.0)
+_WEIGHTS: Final = (8.0, 4.0, 4.0, 2.0, 4.0)
 
 
 class Row(NamedTuple):
     """Each column holds terms with spaces between them."""
 
     title: str
-    headings: str
+    parents: str
+    """The headings above the item's own."""
+    heading: str
+    lead_in: str
+    """The item before, if it introduces this one."""
     body: str
 
 
@@ -33,7 +38,7 @@ class FullTextTable:
     def insert(self, row_ids: range, rows: Sequence[Row]) -> None:
         with self._connection:
             self._connection.executemany(
-                "INSERT INTO passages (rowid, title, headings, body) VALUES (?, ?, ?, ?)",
+                "INSERT INTO passages (rowid, title, parents, heading, lead_in, body) VALUES (?, ?, ?, ?, ?, ?)",
                 [(row_id, *row) for row_id, row in zip(row_ids, rows, strict=True)],
             )
 
@@ -53,10 +58,14 @@ class FullTextTable:
         """BM25 scores of the first `limit` wanted rows that match, by row id. The lowest score is the best."""
         self._is_wanted = is_wanted
         try:
-            sql = "SELECT rowid, bm25(passages, ?, ?, ?) FROM passages(?) WHERE is_wanted(rowid) LIMIT ?"
+            sql = "SELECT rowid, bm25(passages, ?, ?, ?, ?, ?) FROM passages(?) WHERE is_wanted(rowid) LIMIT ?"
             return dict(self._connection.execute(sql, (*_WEIGHTS, expression, limit)))
         finally:
             self._is_wanted = bool
+
+    def rows(self, row_ids: Sequence[int]) -> dict[int, Row]:
+        sql = "SELECT rowid, * FROM passages WHERE rowid IN (SELECT value FROM json_each(?))"
+        return {found[0]: Row._make(found[1:]) for found in self._connection.execute(sql, (json.dumps(row_ids),))}
 
     def image(self) -> bytes:
         """Every page of the database, free ones included."""
@@ -76,7 +85,7 @@ def both(first: str, second: str) -> str:
 
 
 def in_title_or_headings(expression: str) -> str:
-    return f"{{title headings}}: {expression}"
+    return f"{{title parents heading}}: {expression}"
 
 
 def _joined(operator: str, terms: Iterable[str]) -> str:
