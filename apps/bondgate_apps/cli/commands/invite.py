@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from bondgate.home import Home
+from bondgate_apps.cli.action_policy_check import warn_of_unknown_action_policies
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_admin_gate
 from bondgate_apps.cli.options import (
@@ -62,6 +63,7 @@ async def invite(
     home = Home(home_path)
     invitation = invitations.invite(home, role, name, audience, receiver, agent or [], action_policy or [], may or [])
     save_json(out, invitation)
+    await warn_of_unknown_action_policies(home, action_policy or ())
     if not home.settings.uses_tls:
         echo_err("This bus is on loopback, so only a home on this machine can join. See `bondgate deploy tls --help`.")
     if as_json:
