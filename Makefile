@@ -6,7 +6,7 @@ SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
 JOBS ?= 2
 
-.PHONY: install demo test test-quick bench bench-gateway bench-long bench-search chaos mutation lint format schemas constraints
+.PHONY: install demo test test-quick bench bench-gateway bench-documents bench-long bench-search chaos mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
@@ -49,6 +49,9 @@ bench: $(BENCH_INSTALLED)
 
 bench-gateway: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.gateway
+
+bench-documents: $(INSTALLED)
+	$(SCRIPT) benchmarks.documents
 
 bench-long: $(INSTALLED)
 	$(SCRIPT) benchmarks.scale

@@ -21,7 +21,7 @@ from support.forgery import Keyring
 from support.programs import free_port
 from support.samples import word, write_policy
 
-pytest_plugins = ["support.selection"]
+pytest_plugins = ["support.selection", "support.documents"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

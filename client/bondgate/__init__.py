@@ -2,13 +2,17 @@
 
 from bondgate.calls.actions import PendingAction
 from bondgate.calls.audit import TrailReport
+from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
-from bondgate.calls.operator import Review, ReviewItem
+from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.recall import Confirmation, FoundItem
+from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
 from bondgate.delegatic.kernel import Kernel
 from bondgate.delegatic.policy_stores import MemoryStore, PolicyStore, SqliteStore
 from bondgate.delegatic.traces import ReplayResult, replay
 from bondgate.gate import Gate, connect
+from bondgate.home.collections import Collection
+from bondgate.text.changes import ItemChanges
 from bondgate.text.similarity import EarlierItem
 from bondgate_contracts.actions.approvals import Grant
 from bondgate_contracts.actions.blocks import Action, AuthorizationBlock, Binding, verify_binding
@@ -17,19 +21,25 @@ from bondgate_contracts.audit.evidence import EvidenceFile
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.audit.status import BondStatus, ItemStatus, State
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.bonds.documents import Document
 from bondgate_contracts.bonds.items import Finding, Item, StateItem, Verdict
 from bondgate_contracts.bonds.lineage import Edge
-from bondgate_contracts.bonds.queries import Context, LiveBond, PendingBond, ReviewProgress, StandingApproval
+from bondgate_contracts.bonds.queries import Context, Hit, LiveBond, PendingBond, ReviewProgress, StandingApproval
 
 __all__ = [
     "Action",
     "ActionPolicy",
+    "AnsweredDocument",
+    "Answers",
     "AuthorizationBlock",
     "Binding",
     "BondStatus",
     "BondgateError",
+    "Changes",
+    "Collection",
     "Confirmation",
     "Context",
+    "Document",
     "EarlierItem",
     "Edge",
     "EvidenceFile",
@@ -40,7 +50,9 @@ __all__ = [
     "FoundItem",
     "Gate",
     "Grant",
+    "Hit",
     "Item",
+    "ItemChanges",
     "ItemStatus",
     "Kernel",
     "LiveBond",
@@ -54,10 +66,14 @@ __all__ = [
     "Review",
     "ReviewItem",
     "ReviewProgress",
+    "SkippedDocument",
+    "SkippedFile",
     "SqliteStore",
     "StandingApproval",
     "State",
     "StateItem",
+    "SyncReport",
+    "SyncedDocument",
     "TrailRecord",
     "TrailReport",
     "Unavailable",

@@ -6,18 +6,31 @@ from contextlib import aclosing, asynccontextmanager
 
 from bondgate.calls.actions import ActionCalls, PendingAction
 from bondgate.calls.audit import AuditCalls
+from bondgate.calls.collections import CollectionCalls
 from bondgate.calls.gateway import GatewayCalls
 from bondgate.calls.health import HealthCalls
 from bondgate.calls.operator import OperatorCalls
 from bondgate.calls.recall import RecallCalls
 from bondgate.calls.service import ServiceCalls
 from bondgate.calls.status import StatusCalls
+from bondgate.calls.sync import SyncCalls
 from bondgate.home import Home
 from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.trust import Role
 
 
-class Gate(ServiceCalls, OperatorCalls, GatewayCalls, StatusCalls, RecallCalls, AuditCalls, ActionCalls, HealthCalls):
+class Gate(
+    ServiceCalls,
+    SyncCalls,
+    OperatorCalls,
+    CollectionCalls,
+    GatewayCalls,
+    StatusCalls,
+    RecallCalls,
+    AuditCalls,
+    ActionCalls,
+    HealthCalls,
+):
     """One participant's calls. A call outside its role is refused as `not_permitted`."""
 
     async def pending(self) -> list[PendingBond | PendingAction]:

@@ -6,7 +6,13 @@ from typing import Final
 
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.items import Finding, Item, Verdict
-from bondgate_contracts.bonds.policy import DetectRules, Policy, RuleFile, require_acceptable
+from bondgate_contracts.bonds.policy import (
+    DetectRules,
+    Policy,
+    RuleFile,
+    denied_detectors,
+    require_acceptable,
+)
 from bondgate_policies.detectors import detect
 from bondgate_policies.opa.custom_rules import reason_for
 from bondgate_policies.opa.rule_input import ItemFacts, PolicyFacts, representatives
@@ -55,6 +61,12 @@ async def recheck_items(
     except Refused as refusal:
         raise Refused(Reason.POLICY_REJECTED, str(refusal)) from None
     return await evaluate_items(opa, policy, items, local_rules=local_rules, bare=bare)
+
+
+def check_title(title: str, policy: Policy) -> None:
+    """A title cannot be dropped as an item can, so a finding that the policy denies refuses the whole bond."""
+    if denied := denied_detectors(detect(title, policy.detect_rules()), policy):
+        raise Refused(Reason.POLICY_REJECTED, f"the policy denies the title, for: {', '.join(denied)}")
 
 
 async def _detect_all(items: Sequence[Item], modes: DetectRules) -> list[list[Finding]]:

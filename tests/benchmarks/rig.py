@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from bondgate import Item
+from bondgate.calls.answers import fetch
 from bondgate.home import Home
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.queries import Approve, ListLive
@@ -105,7 +106,7 @@ class Rig:
         """Submit, fetch as an operator, and approve. Returns the bond, and the time from approval to live."""
         operator = self.people.operator
         bond = await self.people.submit(*prose(size))
-        held, _ = await operator._fetch(bond)
+        held = (await fetch(operator, bond)).held
         digest = self.home.policy("starter").digest
         approval = Approval("operator-1", held.candidate.manifest.digest, int(time.time()), digest, list(range(size)))
         query = Approve(bond, operator._identity.sign(approval))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import cycle
 
 from bondgate import Gate, Refused, Unavailable
+from bondgate.calls.answers import fetch
 from bondgate_contracts.base.encoding import digest
 from bondgate_deploy.bus.topology import admin_bus
 from chaos.faults import MAX_AGE
@@ -246,7 +247,7 @@ async def read(people, told, session):
 async def forge(home, told, people):
     """A thief with the signer's key gets in first, with a real approval and an edited item."""
     forged = Forge(home.identity, home.policy(None))
-    forged.candidate = (await retry(lambda: people.operator._fetch(told.bond)))[0].candidate
+    forged.candidate = (await retry(lambda: fetch(people.operator, told.bond))).held.candidate
     forged.bond_id, forged.manifest = told.bond, forged.candidate.manifest
     delivery = forged.delivery([forged.approval(positions=[0])], forged.edited(text="Never approved.")[:1])
     async with aclosing(admin_bus(home)) as bus:

@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from bondgate import BondgateError
+from bondgate.calls.answers import fetch
 from bondgate.home import Home
 from bondgate.home.edits import change_settings
 from bondgate_contracts.bonds.queries import Read
@@ -234,7 +235,7 @@ async def test_a_key_on_another_machine_is_rotated(running, ours, tmp_path):
     join("third")
     (tmp_path / "a.md").write_text("The ferry is late.")
     bond = theirs("submit", tmp_path / "a.md", "--policy-id", "starter").ok.json["bond_id"]
-    assert (await ours.operator._fetch(bond))[0].candidate.manifest.key_id == new
+    assert (await fetch(ours.operator, bond)).held.candidate.manifest.key_id == new
     run("remove", "far").ok
 
 

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from bondgate import Edge, connect
+from bondgate.calls.answers import fetch
 from bondgate_contracts.audit.evidence import verify_evidence
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import digest
@@ -155,7 +156,7 @@ async def test_g10_a_cycle_another_services_bond_and_a_mistyped_source_are_refus
     with fails("invalid_input", "cannot derive from"):
         await people.submit(sent, idempotency_key=key, derived_from=[third])
     assert (await people.operator.status(first)).sources == []
-    manifest = (await people.operator._fetch(first))[0].candidate.manifest
+    manifest = (await fetch(people.operator, first)).held.candidate.manifest
     with fails("not_permitted"):
         await people["service-2"]._ask("revocation", RegisterSources(manifest, Provenance([third], []), None, None))
     with fails("unknown_bond"):

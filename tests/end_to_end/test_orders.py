@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from bondgate import connect
+from bondgate.calls.answers import fetch
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base.encoding import Record, digest
 from bondgate_contracts.bonds.approvals import Rejection
@@ -215,7 +216,7 @@ async def test_a_stopped_receiver_is_not_shown_as_having_revoked(people, live, r
 
 async def test_g7_a_rejections_veto_needs_no_client(people, live):
     bond = await people.submit()
-    manifest = (await people.operator._fetch(bond))[0].candidate.manifest
+    manifest = (await fetch(people.operator, bond)).held.candidate.manifest
     rejection = live.home.identity("operator-1").sign(Rejection("operator-1", manifest.digest, 0, "No"))
     await people.operator._ask("reviewer", Reject(bond, rejection))
     assert await people.operator._ask("revocation", AwaitRevocation([bond]))
@@ -224,7 +225,7 @@ async def test_g7_a_rejections_veto_needs_no_client(people, live):
 @pytest.mark.parametrize("case", ["a text", "another's bond", "another's order"])
 async def test_a_service_cannot_order_more_than_its_own_bond(people, live, inject, case):
     bond, start = await people.live(sent := item()), await people.trail_end()
-    manifest = (await people.operator._fetch(bond))[0].candidate.manifest
+    manifest = (await fetch(people.operator, bond)).held.candidate.manifest
     by = "operator-1" if case == "another's order" else "service-2"
     order = Order(by, "0" * 32, "revoke", bond if case == "another's bond" else None, False, "")
     target = {"manifest": manifest} if order.bond_id else {"item": digest(sent)}

@@ -5,6 +5,7 @@ import time
 import msgspec
 import pytest
 
+from bondgate.calls.answers import fetch
 from bondgate.calls.item_ids import with_private_ids
 from bondgate.text.documents import Defaults
 from bondgate_contracts.audit.evidence import verify_evidence
@@ -35,7 +36,7 @@ async def test_an_unchanged_bond_needs_no_review_and_what_was_declined_stays_so(
     listed = [each.bond_id for each in await people.gateway.bonds()]
     assert (again.bond_id in listed, origin in listed) == (True, False)
     await people.gateway.read(origin)
-    disclosures = (await people.operator._fetch(origin))[0].candidate.disclosures
+    disclosures = (await fetch(people.operator, origin)).held.candidate.disclosures
     stored = b"".join(path.read_bytes() for path in live.home.state_folder.glob("receiver-1.sqlite*"))
     held = unwrapped(stored)
     assert [each.salt.encode() in held for each in disclosures] == [True, True, False]
@@ -72,8 +73,8 @@ async def test_g1_each_operator_of_a_quorum_stands_alone(people):
 
 async def test_a_refusal_names_the_policys_maximum(people, live, policy_added):
     policy_added("strict")
-    for policy_id, maximum in (("starter", "86400 s"), ("strict", " 0 s")):
-        ran = live.json("approve", await people.submit(policy_id=policy_id), "--all", "--for", "25h", *OPERATOR)
+    for policy_id, maximum in (("starter", "2592000 s"), ("strict", " 0 s")):
+        ran = live.json("approve", await people.submit(policy_id=policy_id), "--all", "--for", "31d", *OPERATOR)
         assert ran.failure == (1, "standing_too_long")
         assert maximum in ran.json["message"]
 
@@ -148,7 +149,7 @@ async def test_g1_the_signers_key_stretches_no_standing_approval(people, live, i
     changes = {
         "other policy": {"policy_digest": policy().digest},
         "not standing": {"not_after": None},
-        "too long": {"not_after": origin.now + 86_401},
+        "too long": {"not_after": origin.now + 30 * 86_400 + 1},
         "ended": {"not_after": now},
         "backdated": {"not_after": now - 1},
     }

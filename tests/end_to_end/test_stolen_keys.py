@@ -9,6 +9,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from bondgate.calls.answers import fetch
 from bondgate_contracts.base.encoding import digest, sha256
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire import subjects
@@ -180,7 +181,7 @@ async def test_g2_no_byte_that_a_receiver_gets_tells_of_a_dropped_item(people, l
         await people.operator.approve(bond, ["kept", dropped[1].id, dropped[2].id])
         await people.service.wait(bond)
         await people.gateway.read(bond)
-        disclosures = (await people.operator._fetch(bond))[0].candidate.disclosures
+        disclosures = (await fetch(people.operator, bond)).held.candidate.disclosures
         files = b"".join(path.read_bytes() for path in live.home.state_folder.glob("receiver-1.sqlite*"))
         await people.operator.revoke(bond, reason=note)
     received = unwrapped(bytes(tap.received) + files)

@@ -40,7 +40,7 @@ from bondgate_contracts.bonds.items import Item, ReviewFile
 from bondgate_contracts.bonds.lineage import Provenance
 from bondgate_contracts.bonds.orders import Order, Recall, verify_order
 from bondgate_contracts.bonds.phrases import Phrase
-from bondgate_contracts.bonds.queries import ListLive, ModelSession, Read
+from bondgate_contracts.bonds.queries import ListLive, ListTitled, ModelSession, Read, ReadPage, Search
 from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Reviewed, digests_for, tally
 from bondgate_contracts.bonds.recall import FindText, TextMatch
 from bondgate_contracts.bonds.revocation import Entry, Revocation, RevocationLog, Veto, require_may_revoke
@@ -194,6 +194,8 @@ _FIELDS = {
     **{"call": Call("0" * 32, Authorize(Ask("restart", "ops", "bot", "x"), "{}", "s"), "0" * 64, True)},
     **{"consent": sign(_APPROVAL), "action_type": "restart"},
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
+    **{"title": "Ferries", "cursor": f"{BOND}:1", "limit": 5, "max_chars": 100, "key": "0" * 64, "renews": BOND},
+    "id": "std-" + "0" * 32,
     **{"for_purge": True, "drained": True, "origins": [BOND]},
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
@@ -204,7 +206,7 @@ _FIELDS = {
     **{"policy": _ACTION_POLICY, "request": "act-0", "block": _BLOCK, "action": _BINDING.action, "arguments": "{}"},
     "ask": Ask("restart", "ops", "bot", "operator-1", 60),
 }
-_OWN_FIELDS = {kind: {"session": ModelSession("bot", "s")} for kind in (Read, ListLive)}
+_OWN_FIELDS = {kind: {"session": ModelSession("bot", "s")} for kind in (Read, ReadPage, ListLive, ListTitled, Search)}
 QUERIES = [each for each in Query.__subclasses__() if each.__module__.startswith("bondgate")]
 _BUS = {
     "Signed": Decoder(

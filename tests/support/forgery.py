@@ -2,6 +2,7 @@
 
 import base64
 import time
+from copy import copy
 from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 from bondgate.home.keys import login_of
 from bondgate_contracts.base.encoding import canonical
 from bondgate_contracts.bonds.approvals import Approval
-from bondgate_contracts.bonds.candidate import propose
+from bondgate_contracts.bonds.candidate import Manifest, NewEdition, propose
 from bondgate_contracts.bonds.capsule import Envelope, seal
 from bondgate_contracts.bonds.delivery import Clearance, Delivery, Evidence, Opening
+from bondgate_contracts.bonds.editions import Filing, Renewal
 from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Reviewed
-from bondgate_contracts.identity.signatures import Identity
+from bondgate_contracts.identity.signatures import Identity, unverified
 from bondgate_contracts.identity.trust import SINGLE_WORKERS, Participant, Role, Trust
 from support.samples import item, word
 
@@ -44,11 +46,17 @@ class Forge:
     items: list = None
     now: int = None
     service: str = "service-1"
+    to: list = None
+    title: str = None
+    number: int = 1
 
     def __post_init__(self):
         self.items = self.items or [item("a"), item("b")]
         self.now = self.now or int(time.time())
-        self.candidate = propose(self.key_of(self.service), self.policy.policy_id, self.items, "", word())
+        edition = self.title and NewEdition(self.title, self.number, Filing(None, "0" * 64))
+        self.candidate = propose(
+            self.key_of(self.service), self.policy.policy_id, self.items, "", word(), self.to, edition
+        )
         self.bond_id, self.manifest = self.candidate.about, self.candidate.manifest
 
     def approval(self, operator="operator-1", positions=None, signed_by=None, **changes):
@@ -71,9 +79,22 @@ class Forge:
         envelope = Envelope(capsule, base64.b64encode(issuer.key.sign(canonical(capsule))).decode())
         openings = [Opening(each.position, each.salt, each.item.labels) for each in kept]
         evidence = Evidence(
-            self.manifest, Grounds([self.approval()] if approvals is None else approvals, list(precedents)), openings
+            self.manifest,
+            Grounds([self.approval()] if approvals is None else approvals, list(precedents)),
+            openings,
+            self.candidate.title,
         )
         return Delivery("signer", self.policy.audience, envelope, evidence)
+
+    def renewal(self, number=1, **changes):
+        """Build the same edition's next bond."""
+        renewal, manifest = copy(self), unverified(self.manifest, Manifest)
+        renewal.manifest = self.key_of(self.service).sign(
+            replace(manifest, **{"renews": Renewal(self.bond_id, number)} | changes)
+        )
+        renewal.candidate = replace(self.candidate, manifest=renewal.manifest)
+        renewal.bond_id = renewal.candidate.about
+        return renewal
 
     def edited(self, **changes):
         first, *others = self.candidate.disclosures

@@ -33,6 +33,7 @@ PANELS: Final = {
     ),
     "Context": (
         "submit",
+        "sync",
         "review",
         "pending",
         "show",
@@ -40,10 +41,12 @@ PANELS: Final = {
         "reject",
         "console",
         "approvals list",
+        "approvals renew",
         "approvals withdraw",
         "status",
         "list",
         "read",
+        "search",
     ),
     "Actions": (
         "action-policy put",

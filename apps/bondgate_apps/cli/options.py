@@ -68,3 +68,6 @@ ActionPoliciesOption = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="For an executor: redeem blocks of these action policies only.")
 ]
 PassphraseOption = Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")]
+CollectionOption = Annotated[
+    str | None, typer.Option("--collection", metavar="NAME", help="A synced folder's documents.")
+]

@@ -82,7 +82,13 @@ class Handlers:
         with _as_protocol_error():
             bonds = await context_tools.live_bonds(self._caller())
         resources = [
-            types.Resource(uri=f"bond://{each.bond_id}", name=each.bond_id, description=each.purpose, mime_type=_JSON)
+            types.Resource(
+                uri=f"bond://{each.bond_id}",
+                name=each.bond_id,
+                title=each.title,
+                description=each.purpose,
+                mime_type=_JSON,
+            )
             for each in bonds
         ]
         return types.ListResourcesResult(resources=resources, ttl_ms=0)

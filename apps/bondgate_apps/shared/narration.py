@@ -11,6 +11,7 @@ from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
+from bondgate_contracts.bonds.read_rules import bond_retired
 from bondgate_contracts.identity.signatures import unverified
 
 
@@ -42,6 +43,12 @@ def narrate(event: Event) -> str:
             return f"{by} passed the bond on, under standing approvals of {', '.join(fact.rests_on)}"
         case events.Decided():
             return f"{by} passed the bond on, with every item decided"
+        case events.Lapsing():
+            where = f" in the collection {fact.collection}" if fact.collection else ""
+            approvals = count(fact.approvals, "standing approval")
+            return (
+                f"{by} warned {fact.operator} of {approvals}{where} that will end, from {local_time(fact.not_after)} on"
+            )
         case events.Receipt():
             dropped = [each for each in fact.decisions if each.reasons]
             reasons = ", ".join(sorted({reason for each in dropped for reason in each.reasons}))
@@ -54,7 +61,8 @@ def narrate(event: Event) -> str:
         case events.Imported():
             return f"{by} took it from the outside issuer {fact.issuer}, with no operator evidence"
         case events.Served():
-            return f"{fact.agent} read it at {by}, through {fact.gateway}, in the session {fact.session}"
+            what = ", ".join(fact.items) if fact.items else "it"
+            return f"{fact.agent} read {what} at {by}, through {fact.gateway}, in the session {fact.session}"
         case events.Revoked():
             why = f": {fact.reason}" if fact.reason else ""
             return f"{fact.revoker} revoked {'it' if event.bond_id else fact.target}{why}"
@@ -107,6 +115,8 @@ def narrate(event: Event) -> str:
             return f"{by} began the epoch {fact.epoch}, after a restore; nothing issued earlier counts"
         case events.Waiting():
             return f"{by} waited on {fact.on}: {fact.reason}"
+        case events.Denied(Reason.RETIRED, reason) if reason != str(bond_retired()):
+            return f"{by} ended it: {reason}"
         case events.Denied(Reason.RETIRED):
             return f"{by} no longer serves it, since it is retired"
         case events.Denied():

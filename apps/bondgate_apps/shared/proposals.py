@@ -24,6 +24,8 @@ async def propose(
     agent: str | None,
     derived_from: Sequence[str] = (),
     idempotency_key: str | None = None,
+    title: str | None = None,
+    to: Sequence[str] | None = None,
 ) -> Proposal:
     """Submit the items, then preview them. The submission stands even if the policy filter is unavailable."""
     bond_id = await gate.submit(
@@ -34,6 +36,8 @@ async def propose(
         derived_from=derived_from,
         session=session or False,
         agent=agent,
+        title=title,
+        to=to,
     )
     try:
         return Proposal(bond_id, await gate.preview(items, policy_id=policy_id), None)

@@ -1,10 +1,11 @@
-"""Run one worker, with its metrics and its A2A endpoint if the settings ask for them."""
+"""Run one worker, with its metrics and its A2A endpoint if the settings ask for them, or a collection's publisher."""
 
 import asyncio
 import os
 from functools import partial
 
 from bondgate.home import Home
+from bondgate.home.collections import collection_of_part
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.programs import programs
 from bondgate_workers.catalog import SideTask, run_worker
@@ -13,6 +14,11 @@ from bondgate_workers.support import logs
 
 
 def run(home: Home, name: str, metrics: str | None = None) -> None:
+    if collection := collection_of_part(name):
+        from bondgate_apps.worker import publisher
+
+        publisher.run(home, collection)
+        return
     logs.configure(name)
     if name == Role.AUDITOR:
         os.nice(10)  # No bond waits for the auditor, so it yields the CPU to the other workers.

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Final, TypeVar, cast
 
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 
 R = TypeVar("R")
+T = TypeVar("T")
 RETRY_SECONDS: Final = 0.25
 
 
@@ -68,3 +69,20 @@ async def gather_refusals_first(calls: Iterable[Awaitable[R]]) -> list[R]:
     if errors := [each for each in outcomes if isinstance(each, BaseException)]:
         raise next((error for error in errors if isinstance(error, Refused)), errors[0])
     return cast(list[R], outcomes)
+
+
+async def map_concurrently(call: Callable[[T], Awaitable[R]], values: Sequence[T], at_once: int = 8) -> list[R]:
+    """Call `call` on each value, a few at a time, and return the results in order. A failure cancels the rest."""
+    results, numbered = dict[int, R](), iter(enumerate(values))
+
+    async def work() -> None:
+        for index, value in numbered:
+            results[index] = await call(value)
+
+    tasks = [asyncio.create_task(work()) for _ in range(min(at_once, len(values)))]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+    return [results[index] for index in range(len(values))]

@@ -117,7 +117,8 @@ class AuditCalls(Caller):
         if [bond, item, text].count(None) != 2:
             raise Refused(Reason.INVALID_INPUT, "name one bond, one item or one text")
         if bond is not None:
-            return {(await get_status(self, bond)).bond_id: []}
+            status = await get_status(self, bond)
+            return {status.edition or status.bond_id: []}  # A renewal's text is its whole edition's.
         if text is not None:
             return await self._ask(Role.REVIEWER, FindHolders(Phrase.of(text), purge), _SEARCH_SECONDS)
         prefix = digest_prefix(str(item))

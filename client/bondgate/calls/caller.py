@@ -4,18 +4,25 @@ import os
 import re
 import secrets
 import time
+import unicodedata
 from collections.abc import AsyncIterator, Callable
 from functools import cached_property, partial
 from typing import Any, Final, TypeVar, cast
 
+from msgspec import UNSET, UnsetType
+
 from bondgate.bus.connection import ANSWER_SECONDS, Bus
+from bondgate.bus.retry import with_fallback
 from bondgate.home import Home
+from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.bonds.editions import CollectionName, TitleText
 from bondgate_contracts.bonds.queries import BondPrefix, ModelSession
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.epochs import session_id
+from bondgate_contracts.wire.health import PROTOCOL_VERSION
 from bondgate_contracts.wire.requests import Page, Query
 
 R = TypeVar("R")
@@ -34,6 +41,24 @@ def digest_prefix(typed: str) -> str:
     if not re.fullmatch("[0-9a-f]{8,64}", prefix):
         raise Refused(Reason.INVALID_INPUT, "give an item's digest, or 8 or more of its digits; see `bondgate find`")
     return prefix
+
+
+def checked_title(typed: str) -> str:
+    """Normalize a title as a file's name is, so that two spellings of an accent are one document."""
+    return _checked_name(typed, TitleText, f"a title has 1 to {limits.TITLE_CHARS_MAX} characters")
+
+
+def checked_collection(typed: str) -> str:
+    return _checked_name(
+        typed, CollectionName, f"a collection's name has 1 to {limits.COLLECTION_CHARS_MAX} characters"
+    )
+
+
+def _checked_name(typed: str, expected: Any, rule: str) -> str:
+    try:
+        return cast(str, validated(unicodedata.normalize("NFC", typed) if typed.strip() else "", expected))
+    except Refused:
+        raise Refused(Reason.INVALID_INPUT, f"{rule}, and no control codes") from None
 
 
 def new_session() -> str:
@@ -90,3 +115,14 @@ class Caller:
             page = await self._ask(worker, page_after(page.cursor))
             for row in page.rows:
                 yield row
+
+
+async def versioned_rows(
+    caller: Caller, worker: str, page: Callable[[int, int | UnsetType], Query[Page[R]]]
+) -> list[R]:
+    """Return every row of a query that takes a protocol version. A worker of release 0.1.0 is asked without one."""
+
+    async def rows(version: int | UnsetType) -> list[R]:
+        return [row async for row in caller._rows(worker, lambda after: page(after, version))]
+
+    return await with_fallback(rows(PROTOCOL_VERSION), lambda: rows(UNSET))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base.encoding import Record
+from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.lineage import Edge, with_descendants
 
 
@@ -68,9 +69,8 @@ def _that_served_the_items(holders: Mapping[str, Sequence[str]], trail: Iterable
     kept: dict[str, set[str]] = {}
     for event in trail:
         if isinstance(event.fact, events.Receipt):
-            kept.setdefault(str(event.bond_id), set()).update(
-                each.id for each in event.fact.decisions if not each.reasons
-            )
+            ids = [each.id for each in event.fact.decisions if not each.reasons]
+            kept.setdefault(str(event.bond_id), set()).update([*ids, TITLE_ID] if ids else [])
     return [bond for bond, ids in holders.items() if not ids or bond not in kept or not kept[bond].isdisjoint(ids)]
 
 

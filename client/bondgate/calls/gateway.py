@@ -5,14 +5,27 @@ from functools import partial
 from typing import Final, TypeVar
 
 from bondgate.bus.connection import ANSWER_SECONDS
-from bondgate.bus.retry import Deadline, is_unavailable, retry
-from bondgate.calls.caller import Caller, bond_prefix
+from bondgate.bus.retry import Deadline, is_unavailable, retry, with_fallback
+from bondgate.calls.caller import Caller, bond_prefix, checked_title
 from bondgate.home.session_marks import SessionMarks
 from bondgate_contracts.actions.queries import JoinSession
+from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX
-from bondgate_contracts.bonds.queries import Context, ListLive, LiveBond, ModelSession, Read
+from bondgate_contracts.bonds.queries import (
+    Context,
+    Hit,
+    ListLive,
+    ListTitled,
+    LiveBond,
+    ModelSession,
+    Read,
+    ReadPage,
+    Search,
+)
+from bondgate_contracts.bonds.read_rules import place_of
 from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.wire.requests import Page
 
 R = TypeVar("R")
 # A bond can end between being listed and being read, or its policy can bar reading. A subscriber goes on to the next.
@@ -29,13 +42,61 @@ _ENDED: Final = (
 class GatewayCalls(Caller):
     async def bonds(self, *, agent: str | None = None, session: str | None = None) -> list[LiveBond]:
         """The live bonds at this gateway's receiver, oldest first. Listing is not a read."""
+        bonds, page = list[LiveBond](), Page[LiveBond]([], 0, more=True)
+        while page.more:
+            page = await self.bonds_page(page.cursor, agent=agent, session=session)
+            bonds += page.rows
+        return bonds
+
+    async def bonds_page(
+        self,
+        after: int = 0,
+        *,
+        limit: int = limits.PAGE_SIZE,
+        max_chars: int | None = None,
+        agent: str | None = None,
+        session: str | None = None,
+    ) -> Page[LiveBond]:
+        """One page of `bonds`. While its `more` is true, ask again with its `cursor`."""
         reader = self.model_session(agent, session)
         await self._join(reader, SessionMarks(self.home, reader.id))
-        return [row async for row in self._rows(self._receiver, lambda after: ListLive(reader, after))]
+        return await with_fallback(
+            self._ask(self._receiver, ListTitled(reader, after, limit, max_chars)),
+            lambda: self._ask(self._receiver, ListLive(reader, after)),
+        )
 
-    async def read(self, bond: str, *, agent: str | None = None, session: str | None = None) -> Context:
-        """The receiver verifies the bond again, and records the read before it answers."""
-        return await self._read(self.model_session(agent, session), bond_prefix(bond))
+    async def read(
+        self,
+        bond: str | None = None,
+        *,
+        title: str | None = None,
+        cursor: str | None = None,
+        max_chars: int | None = None,
+        agent: str | None = None,
+        session: str | None = None,
+    ) -> Context:
+        """The receiver verifies the bond again, and records the read before it answers.
+
+        With `max_chars` the result is one page of whole items, and its `next_cursor` gets the next.
+        """
+        prefix, name = None if bond is None else bond_prefix(bond), None if title is None else checked_title(title)
+        if cursor is not None:
+            place_of(cursor)
+        return await self._read(ReadPage(self.model_session(agent, session), prefix, name, cursor, max_chars))
+
+    async def search(
+        self, query: str, *, limit: int = limits.HITS_DEFAULT, agent: str | None = None, session: str | None = None
+    ) -> list[Hit]:
+        """The items that best match a text, best first. Each hit is checked and recorded as a read of its bond."""
+        if not query.strip():
+            raise Refused(Reason.INVALID_INPUT, "give some words to search for")
+        if len(query) > limits.QUERY_CHARS_MAX:
+            raise Refused(Reason.TOO_LARGE, f"a query takes {limits.QUERY_CHARS_MAX:,} characters at most")
+        if not 1 <= limit <= limits.HITS_MAX:
+            raise Refused(Reason.INVALID_INPUT, f"the limit is a number of hits from 1 to {limits.HITS_MAX}")
+        reader = self.model_session(agent, session)
+        await self._before_reading(reader)
+        return await self._ask(self._receiver, Search(reader, query, limit))
 
     async def subscribe(
         self, *, agent: str | None = None, session: str | None = None, patience: float = 60
@@ -54,11 +115,18 @@ class GatewayCalls(Caller):
                 ):
                     yield context
 
-    async def _read(self, reader: ModelSession, prefix: str) -> Context:
+    async def _read(self, query: ReadPage) -> Context:
+        await self._before_reading(query.session)
+        answer = self._ask(self._receiver, query)
+        if query.bond is None or query != ReadPage(query.session, query.bond):
+            return await answer
+        whole = Read(query.session, query.bond)
+        return await with_fallback(answer, lambda: self._ask(self._receiver, whole))
+
+    async def _before_reading(self, reader: ModelSession) -> None:
         marks = SessionMarks(self.home, reader.id)
         marks.add_receiver(self._receiver)
         await self._join(reader, marks)
-        return await self._ask(self._receiver, Read(reader, prefix))
 
     async def _join(self, reader: ModelSession, marks: SessionMarks) -> None:
         """A gateway can reach only its own receiver, so the authorizer checks the session at the others (G9)."""
@@ -67,7 +135,7 @@ class GatewayCalls(Caller):
 
     async def _read_unless_ended(self, reader: ModelSession, bond_id: str) -> Context | None:
         try:
-            return await self._read(reader, bond_id)
+            return await self._read(ReadPage(reader, bond_id))
         except Refused as refusal:
             if refusal.reason not in _ENDED:
                 raise

@@ -10,6 +10,7 @@ from bondgate.calls.caller import Caller
 from bondgate_contracts.base.errors import BondgateError, Reason, Unavailable
 from bondgate_contracts.identity.trust import WORKERS, Role
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetVersion, PartHealth
+from bondgate_contracts.wire.requests import upgrade_required
 
 HEALTH_SECONDS: Final = 2.5
 
@@ -44,3 +45,8 @@ async def is_outdated(caller: Caller, worker: str) -> bool:
         return await caller._ask(worker, GetVersion(), HEALTH_SECONDS) < PROTOCOL_VERSION
     except BondgateError as error:
         return error.reason is Reason.UPGRADE_REQUIRED
+
+
+async def require_upgraded(caller: Caller, worker: str) -> None:
+    if await is_outdated(caller, worker):
+        raise upgrade_required(worker)

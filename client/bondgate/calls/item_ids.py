@@ -17,7 +17,7 @@ _LOOKUP_SECONDS: Final = 2
 
 
 async def with_private_ids(
-    caller: Caller, items: Sequence[Item], derived_ids: Container[str], policy_id: str
+    caller: Caller, items: Sequence[Item], derived_ids: Container[str], policy_id: str, title: str | None = None
 ) -> list[Item]:
     """Key each of `derived_ids` with the service's secret, so that the same text still gets the same id each time.
 
@@ -31,7 +31,7 @@ async def with_private_ids(
     standing: dict[str, list[str]] = {}
     with suppress(Unavailable):  # Submitting does not depend on the reviewer.
         standing = await caller._ask(
-            Role.REVIEWER, GetStandingIds(policy_id, [*fingerprints.values()]), _LOOKUP_SECONDS
+            Role.REVIEWER, GetStandingIds(policy_id, [*fingerprints.values()], title), _LOOKUP_SECONDS
         )
     identity, new_ids = caller._identity, dict[str, str]()
     for item_id in fingerprints:

@@ -33,6 +33,10 @@ class Derivation:
     async def of(cls, caller: Caller, named: Iterable[str], agent: str | None, session: str | None) -> "Derivation":
         return cls(await _look_up(caller, named), await _reads_of(caller, session), agent, session)
 
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.named.sources or self.read.sources)
+
     async def register(self, caller: Caller, candidate: Candidate) -> Refused | None:
         """Wait for the revocation worker's acknowledgement. Return the refusal if a source is revoked already."""
         sources = (each for each in (*self.read.sources, *self.named.sources) if each != candidate.about)

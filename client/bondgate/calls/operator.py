@@ -1,27 +1,25 @@
 """An operator's review calls: show a candidate, and sign an answer to exactly what was shown."""
 
-import math
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
-from bondgate.calls.caller import Caller, bond_prefix
-from bondgate.calls.status import PREVIEW_SECONDS, preview_items, with_recalls
+from bondgate.calls.answers import Chosen, Fetched, chosen_positions, draft_approval, fetch
+from bondgate.calls.caller import Caller, versioned_rows
+from bondgate.calls.status import PREVIEW_SECONDS, preview_items, preview_title, with_recalls
+from bondgate.text.changes import ItemChanges, compare_items
 from bondgate.text.similarity import EarlierItem, match_earlier_items
-from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import Record, digest, validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.approvals import Approval, Rejection
-from bondgate_contracts.bonds.candidate import Manifest, verify_candidate
+from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.items import Finding, Verdict
 from bondgate_contracts.bonds.lineage import GetSources
 from bondgate_contracts.bonds.queries import (
     Approve,
     AwaitRevocation,
-    GetCandidate,
     GetEarlier,
-    HeldCandidate,
     ListPending,
     ListStanding,
     PendingBond,
@@ -46,6 +44,16 @@ class ReviewItem(Record, frozen=True):
     """Set where standing approvals, or this operator's earlier answer, have settled the item."""
 
 
+class Changes(Record, frozen=True):
+    """How an edition differs from the one that was last approved."""
+
+    earlier_bond_id: str
+    earlier_title: str | None
+    earlier_to: list[str] | None
+    items: ItemChanges | None
+    """None if the earlier edition's text is erased."""
+
+
 class Review(Record, frozen=True):
     """A candidate as an operator sees it. With a `preview_error`, empty `reasons` mean unknown."""
 
@@ -62,17 +70,29 @@ class Review(Record, frozen=True):
     sources: list[str] = []
     """The bonds that it was derived from. With a `sources_error` they are unknown."""
     sources_error: str | None = None
+    title: str | None = None
+    title_reasons: list[str] = []
+    """Why the policy refuses the title, and with it the whole bond."""
+    title_findings: list[Finding] = []
+    to: list[str] | None = None
+    """The only agents that may see it. None means all of the audience's."""
+    collection: str | None = None
+    changes: Changes | None = None
+    """None unless an earlier edition of the document was approved."""
 
 
 class OperatorCalls(Caller):
     async def pending_bonds(self) -> list[PendingBond]:
-        return [row async for row in self._rows(Role.REVIEWER, ListPending)]
+        return await versioned_rows(self, Role.REVIEWER, ListPending)
 
     async def show(self, bond: str) -> Review:
-        held, manifest = await self._fetch(bond)
-        items, progress, preview_error = held.candidate.items, held.progress, None
+        fetched = await fetch(self, bond)
+        held, manifest, settled = fetched.held, fetched.manifest, fetched.settled
+        items, title, progress = held.candidate.items, held.candidate.title, held.progress
+        policy, title_verdict, preview_error = self.home.policy(manifest.policy_id), Verdict(TITLE_ID, [], []), None
         try:
             verdicts = await preview_items(self, items, manifest.policy_id)
+            title_verdict = await preview_title(self, title.text, policy) if title else title_verdict
         except BondgateError as error:
             verdicts, preview_error = [Verdict(item.id, [], []) for item in items], str(error)
         verdicts, sources, sources_error = with_recalls(verdicts, held.recalled), list[str](), None
@@ -92,23 +112,30 @@ class OperatorCalls(Caller):
             items=[
                 ReviewItem(
                     *(item.id, item.kind, item.topic, item.labels, item.text, digest(item)),
-                    *(verdict.reasons, verdict.findings, held.settled.get(position)),
+                    *(verdict.reasons, verdict.findings, settled.get(position)),
                 )
                 for position, (item, verdict) in enumerate(zip(items, verdicts, strict=True))
             ],
-            max_standing_seconds=self.home.policy(manifest.policy_id).review_rules.max_standing_seconds,
+            max_standing_seconds=policy.review_rules.max_standing_seconds,
             preview_error=preview_error,
             sources=sources,
             sources_error=sources_error,
+            title=title.text if title else None,
+            title_reasons=title_verdict.reasons,
+            title_findings=title_verdict.findings,
+            to=manifest.to,
+            collection=held.candidate.filing.collection if held.candidate.filing else None,
+            changes=await self._changes(fetched),
         )
 
     async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
         """Return, by item id, the same service's earlier item with that id, or else the most similar one."""
-        candidate, earlier = (await self._fetch(bond))[0].candidate, list[EarlierItem]()
+        candidate, earlier = (await fetch(self, bond)).held.candidate, list[EarlierItem]()
         for bond_id in await self._ask(Role.REVIEWER, GetEarlier(candidate.about)):
             with suppress(Refused):  # Its text may have been erased since.
                 earlier += [
-                    EarlierItem(bond_id, each.id, each.text) for each in (await self._fetch(bond_id))[0].candidate.items
+                    EarlierItem(bond_id, each.id, each.text)
+                    for each in (await fetch(self, bond_id)).held.candidate.items
                 ]
         return match_earlier_items(candidate.items, earlier)
 
@@ -118,28 +145,20 @@ class OperatorCalls(Caller):
         """Approve these items, and decline the others that are not settled. Returns once the reviewer has recorded it.
 
         With `stand_for`, the answer also holds for that many seconds for the service's later, identical items.
+        An answer for a document stands as long as the policy allows, unless `stand_for` is less, or 0.
         """
         self._require_role(Role.OPERATOR)
-        held, manifest = await self._fetch(bond)
-        approved, now = _positions(held, item_ids), int(time.time())
-        approval = Approval(
-            by=self.name,
-            manifest_digest=held.candidate.manifest.digest,
-            at=now,
-            policy_digest=self.home.policy(manifest.policy_id).digest,
-            approved=approved,
-            abstains=sorted(held.settled.keys() - approved),
-            not_after=None if stand_for is None else now + math.ceil(stand_for),
-        )
-        return await self._ask(Role.REVIEWER, Approve(held.candidate.about, self._identity.sign(approval)))
+        fetched = await fetch(self, bond)
+        approval = answer_for(self, fetched, item_ids, stand_for)
+        return await self._ask(Role.REVIEWER, Approve(fetched.held.candidate.about, self._identity.sign(approval)))
 
     async def standing_approvals(self) -> list[StandingApproval]:
-        return [row async for row in self._rows(Role.REVIEWER, ListStanding)]
+        return await versioned_rows(self, Role.REVIEWER, ListStanding)
 
     async def reject(self, bond: str, reason: str) -> str:
         """End a pending bond, and revoke it, so that no stolen key can release it later. Returns its id."""
         self._require_role(Role.OPERATOR)
-        candidate = (await self._fetch(bond))[0].candidate
+        candidate = (await fetch(self, bond)).held.candidate
         rejection = validated(Rejection(self.name, candidate.manifest.digest, int(time.time()), reason), Rejection)
         await self._ask(Role.REVIEWER, Reject(candidate.about, self._identity.sign(rejection)))
         with suppress(Unavailable):
@@ -153,27 +172,21 @@ class OperatorCalls(Caller):
             raise Unavailable(error.waiting_on, advice, error.reason) from None
         return candidate.about
 
-    async def _fetch(self, bond: str) -> tuple[HeldCandidate, Manifest]:
-        """Fetch a candidate, and recompute its commitments and bond id from the text rather than trust the reviewer."""
-        prefix = bond_prefix(bond)
-        held = await self._ask(Role.REVIEWER, GetCandidate(prefix))
-        manifest = verify_candidate(held.candidate, self.home.trust())
-        if not held.candidate.about.startswith(prefix):
-            raise Refused(Reason.INVALID_CANDIDATE, "the reviewer answered with another bond")
-        return held, manifest
+    async def _changes(self, fetched: Fetched) -> Changes | None:
+        if not (fetched.held.edition and (base := fetched.held.edition.base)):
+            return None
+        try:
+            earlier = await fetch(self, base)
+        except Refused:
+            return Changes(base, None, None, None)
+        candidate = earlier.held.candidate
+        title = candidate.title.text if candidate.title else None
+        return Changes(base, title, earlier.manifest.to, compare_items(candidate.items, fetched.held.candidate.items))
 
 
-def _positions(held: HeldCandidate, item_ids: Iterable[str] | Literal["all"]) -> list[int]:
-    position_of = {each.item.id: each.position for each in held.candidate.disclosures}
-    if item_ids == "all":
-        if unsettled := [position for position in position_of.values() if position not in held.settled]:
-            return unsettled
-        raise Refused(Reason.ALREADY_DECIDED, "you have answered for every item; the bond waits for other operators")
-    chosen = {item_ids} if isinstance(item_ids, str) else set(item_ids)
-    if not chosen and "approved" not in held.settled.values():
-        raise Refused(Reason.INVALID_INPUT, "name at least one item; to approve none, reject the bond")
-    if unknown := sorted(chosen - position_of.keys()):
-        raise Refused(
-            Reason.INVALID_INPUT, f"the bond has no item {unknown[0]}; {did_you_mean(unknown[0], position_of)}"
-        )
-    return sorted(position_of[item_id] for item_id in chosen)
+def answer_for(operator: Caller, fetched: Fetched, item_ids: Chosen, stand_for: float | None) -> Approval:
+    chosen, policy = (
+        chosen_positions(fetched, item_ids, operator.name),
+        operator.home.policy(fetched.manifest.policy_id),
+    )
+    return draft_approval(fetched, chosen, fetched.settled, operator.name, policy, stand_for, now=int(time.time()))

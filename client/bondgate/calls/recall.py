@@ -24,7 +24,7 @@ from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.encoding import Record, validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.base.ids import BOND_ID_LENGTH
-from bondgate_contracts.bonds.candidate import Origin
+from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import GetDescendants
 from bondgate_contracts.bonds.orders import AwaitOrder, Order, Recall, verify_order
 from bondgate_contracts.bonds.phrases import Phrase
@@ -95,6 +95,8 @@ class RecallCalls(Caller):
         """Stop serving an outdated bond. Nobody is tainted, and its descendants and standing approvals stay."""
         self._require_role(Role.OPERATOR, Role.SERVICE)
         origin = await self._origin_of(bond_prefix(bond))
+        if (edition := origin.manifest and edition_id_of(origin.manifest)) and edition != origin.bond_id:
+            origin = await self._origin_of(edition)  # That ends every renewal, even one that is on its way.
         done = await self._order("retire", reason, bond_id=origin.bond_id, manifest=origin.manifest)
         names = [*done.unconfirmed, Role.AUTHORIZER.value]
         answers = await asyncio.gather(*(is_outdated(self, name) for name in names))

@@ -6,18 +6,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Final
 
-from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from bondgate.bus.connection import ANSWER_SECONDS
 from bondgate.bus.retry import Deadline, is_unavailable, poll, retry, with_fallback
-from bondgate.calls.caller import Caller, bond_prefix
+from bondgate.calls.caller import Caller, bond_prefix, versioned_rows
 from bondgate_contracts.audit.queries import GetStatus, GetTrail, ListStatuses, TrailRecord
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Unavailable
-from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX
+from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX, PAGE_SIZE
+from bondgate_contracts.bonds.documents import GetTitles
+from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.items import Item, Verdict
+from bondgate_contracts.bonds.policy import Policy, denied_detectors
 from bondgate_contracts.bonds.queries import Preview
 from bondgate_contracts.bonds.recall import CheckRecalled, CheckRecalledTexts
 from bondgate_contracts.bonds.text_match import fingerprint
@@ -50,24 +52,33 @@ class StatusCalls(Caller):
         return await preview_items(self, items, policy_id)
 
     async def status(self, bond: str) -> BondStatus:
-        return await get_status(self, bond)
+        return (await self._with_titles([await get_status(self, bond)]))[0]
 
     async def wait(self, bond: str, timeout: float = 60) -> BondStatus:
         """Return the status once it is neither pending nor releasing. Raise `Unavailable` at the deadline."""
-        return await wait_until_settled(self, bond, timeout)
+        try:
+            return (await self._with_titles([await wait_until_settled(self, bond, timeout)]))[0]
+        except NotSettled as late:
+            raise NotSettled((await self._with_titles([late.status]))[0]) from None
 
     async def statuses(self, state: State | None = None) -> list[BondStatus]:
         """Oldest first. A service gets its own bonds only."""
-
-        async def rows(version: int | UnsetType) -> list[BondStatus]:
-            return [row async for row in self._rows(Role.AUDITOR, lambda after: ListStatuses(state, after, version))]
-
-        return await with_fallback(rows(PROTOCOL_VERSION), lambda: rows(UNSET))
+        return await self._with_titles(await versioned_rows(self, Role.AUDITOR, partial(ListStatuses, state)))
 
     async def audit_log(self, bond: str | None = None, *, after: int = 0) -> list[TrailRecord]:
         """Return the records with an index greater than `after`, of one bond or of all."""
         prefix = None if bond is None else bond_prefix(bond)
         return [row async for row in self._rows(Role.AUDITOR, lambda cursor: GetTrail(prefix, max(cursor, after)))]
+
+    async def _with_titles(self, statuses: list[BondStatus]) -> list[BondStatus]:
+        """Titles are text, so only the reviewer has them. A status is worth having even while it is away."""
+        editions, titles = list(dict.fromkeys(each.edition for each in statuses if each.edition)), dict[str, str]()
+        with suppress(Unavailable):
+            for start in range(0, len(editions), PAGE_SIZE):
+                titles |= await self._ask(
+                    Role.REVIEWER, GetTitles(editions[start : start + PAGE_SIZE]), PREVIEW_SECONDS
+                )
+        return [replace(each, title=titles.get(each.edition)) if each.edition else each for each in statuses]
 
 
 async def get_status(caller: Caller, bond: str, wait: float = 0) -> BondStatus:
@@ -105,3 +116,11 @@ async def _recalled_among(caller: Caller, items: Sequence[Item]) -> list[int]:
             ask(CheckRecalledTexts(texts)), lambda: ask(CheckRecalled([*map(fingerprint, texts)]))
         )
     return []
+
+
+async def preview_title(caller: Caller, title: str, policy: Policy) -> Verdict:
+    """Run the detectors on a title. Its `reasons` are those for which the whole bond would be refused."""
+    as_item = Item(TITLE_ID, "fact", policy.context.topics[0], policy.required_labels, title)
+    (verdict,) = await preview_items(caller, [as_item], policy.policy_id)
+    recalled = ["recalled"] if "recalled" in verdict.reasons else []
+    return replace(verdict, reasons=[*denied_detectors(verdict.findings, policy), *recalled])

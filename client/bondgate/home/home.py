@@ -31,6 +31,7 @@ class Home:
         self.trust_file = self.path / "trust.yaml"
         self.policies_folder = self.path / "policies"
         self.rules_folder = self.path / "rules"
+        self.collections_folder = self.path / "collections"
         self.keys_folder = self.path / "keys"
         self.tls_folder = self.path / "tls"
         self.state_folder = self.path / "state"

@@ -22,7 +22,16 @@ from bondgate_contracts.base.limits import PAGE_SIZE
 from bondgate_contracts.bonds.capsule import Capsule, Envelope, verify_envelope
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.queries import Context, LiveBond
-from bondgate_contracts.bonds.read_rules import bond_revoked, context_of, lease_ended, require_untainted
+from bondgate_contracts.bonds.read_rules import (
+    bond_revoked,
+    context_of,
+    count_fitting,
+    lease_ended,
+    page_of,
+    place_of,
+    require_untainted,
+)
+from bondgate_contracts.wire.requests import Page
 
 _VERSION: Final = 1
 _PARABIONT_TABLE: Final = """
@@ -120,14 +129,33 @@ class EnvelopeReader:
                     live.append(LiveBond(bond_id, capsule.purpose, capsule.expires_at, len(capsule.state), False))
         return live
 
-    async def read(self, bond: str, *, agent: str | None = None, session: str | None = None) -> Context:
+    async def bonds_page(
+        self, after: int = 0, *, limit: int, max_chars: int, agent: str | None = None, session: str | None = None
+    ) -> Page[LiveBond]:
+        rest = (await self.bonds(agent=agent, session=session))[after:]
+        rows = rest[: min(limit, count_fitting(rest, max_chars))]
+        return Page(rows, after + len(rows), more=len(rows) < len(rest))
+
+    async def read(
+        self,
+        bond: str | None = None,
+        *,
+        title: str | None = None,
+        cursor: str | None = None,
+        max_chars: int | None = None,
+        agent: str | None = None,
+        session: str | None = None,
+    ) -> Context:
+        bond, start = place_of(cursor) if cursor is not None else (bond, 0)
+        if title is not None or bond is None:
+            raise Refused(Reason.UNKNOWN_BOND, "an envelope has no title; give a bond's id")
         policy = self._policy()
         with self._store.transaction() as db:
             if (bond_id := _find(db, prefix := bond_prefix(bond))) is None:
                 raise unknown_bond(prefix, known=())  # A suggestion would tell a model of ended bonds.
             capsule = self._verified(db, bond_id, policy)
             require_untainted(_tainted_by(db, session))
-            context = context_of(capsule, policy, operator_evidence=False)
+            context = page_of(context_of(capsule, policy, operator_evidence=False), start, max_chars)
             db.execute("INSERT INTO bondgate_reads VALUES (?, ?, ?, ?)", [session, bond_id, agent, int(time.time())])
         return context
 

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, ClassVar, Final, Self, get_args
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from bondgate_contracts.actions.approvals import RequestPrefix
 from bondgate_contracts.actions.blocks import Action, Binding
@@ -72,6 +73,17 @@ class Decided(Fact, frozen=True, tag="decided"):
     """The earlier bonds whose standing approvals count for it."""
 
 
+class Lapsing(Fact, frozen=True, tag="lapsing"):
+    """Some of an operator's standing approvals end soon, the first at `not_after`, and bonds are renewed under them."""
+
+    reporters = frozenset({Role.REVIEWER})
+
+    operator: Name
+    collection: str | None
+    approvals: Count
+    not_after: Seconds
+
+
 class Decision(Record, frozen=True):
     id: ItemId
     reasons: list[str]
@@ -116,6 +128,8 @@ class Served(Fact, frozen=True, tag="read"):
     gateway: Name
     agent: Label
     session: Label
+    items: list[ItemId] | UnsetType = UNSET
+    """The items that a search or a page gave. Left out when the whole bond was read."""
 
 
 class Revoked(Fact, frozen=True, tag="revoked"):
@@ -328,6 +342,7 @@ AnyFact = (
     | Approved
     | Rejected
     | Decided
+    | Lapsing
     | Receipt
     | Sealed
     | Admitted

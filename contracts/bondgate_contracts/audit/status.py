@@ -15,7 +15,7 @@ from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason
-from bondgate_contracts.bonds.candidate import Origin
+from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.read_rules import POLICY_CHANGED
 from bondgate_contracts.bonds.revocation import is_bond
 from bondgate_contracts.identity.trust import KEY_ENDED, Role, Trust
@@ -57,6 +57,10 @@ class BondStatus(Record, frozen=True):
     sources: list[str] = []
     revoked_with: str | None = None
     """The ancestor whose revocation ended it."""
+    edition: str | None = None
+    """For a document: the first bond of its edition. The others are renewals."""
+    title: str | None = None
+    """The trail holds no title, so the client gets this from the reviewer."""
 
     @property
     def is_settled(self) -> bool:
@@ -88,6 +92,7 @@ class _Progress:
     sources: list[str] = field(default_factory=list)
     stopped: dict[str, Reason] = field(default_factory=dict)
     """The receivers that have reported that they stopped serving it, and why."""
+    why_stopped: str | None = None
 
     def apply(self, event: Event) -> None:
         if isinstance(event.fact, events.Queued | events.Imported):
@@ -114,8 +119,10 @@ class _Progress:
                 self.keys.update(fact.keys)
             case events.Denied(Reason.POLICY_MISMATCH, reason) if reason == POLICY_CHANGED:
                 self.stopped[event.by] = fact.code
-            case events.Denied(Reason.RETIRED):
-                self.stopped[event.by] = fact.code
+            case events.Denied(Reason.RETIRED, reason) if event.by == Role.REVIEWER:
+                self.retired = reason
+            case events.Denied(Reason.RETIRED, reason):
+                self.stopped[event.by], self.why_stopped = fact.code, reason
             case events.Denied(Reason.REPLAYED):
                 pass  # Only the duplicate was refused. The first delivery may still be waiting.
             case events.Waiting() | events.Denied() if self._holds_bond(event.by):
@@ -202,6 +209,7 @@ def status_of(
         operator_evidence=origin.manifest is not None,
         sources=list(dict.fromkeys(progress.sources)),
         revoked_with=progress.revoked_with,
+        edition=edition_id_of(origin.manifest) if origin.manifest else None,
     )
 
 
@@ -215,7 +223,9 @@ def in_first_version(status: BondStatus) -> dict[str, object]:
         "code": Reason.EXPIRED if status.code is Reason.RETIRED else status.code,
         "receivers": {name: ended if each in new_states else each for name, each in status.receivers.items()},
     }
-    return {name: value for name, value in fields.items() if name not in ("sources", "revoked_with")}
+    return {
+        name: value for name, value in fields.items() if name not in ("sources", "revoked_with", "edition", "title")
+    }
 
 
 def _rejected_or_revoked(progress: _Progress) -> _Outcome | None:
@@ -248,8 +258,8 @@ def _at_receiver(progress: _Progress, name: str, now: int, upgraded_at: int) -> 
         return _Outcome(ended if _has_stopped(progress, name, now) else State.UNCONFIRMED)
     if progress.stopped.get(name) is Reason.POLICY_MISMATCH:
         return _POLICY_ENDED
-    if name in progress.stopped:  # The revocation worker's own event is still on its way.
-        return _Outcome(State.RETIRED, Reason.RETIRED)
+    if name in progress.stopped:  # It is superseded, or the revocation worker's own event is still on its way.
+        return _Outcome(State.RETIRED, Reason.RETIRED, progress.why_stopped)
     if name in progress.leases:
         return _Outcome(State.LIVE) if now < progress.leases[name] else _Outcome(State.EXPIRED, Reason.EXPIRED)
     outcome = _at_worker(progress, name, State.RELEASING)

@@ -6,6 +6,9 @@ ITEMS_MAX: Final = 500
 ITEM_CHARS_MAX: Final = 10_000
 LABELS_MAX: Final = 20
 NOTE_CHARS_MAX: Final = 2_000
+TITLE_CHARS_MAX: Final = 512
+COLLECTION_CHARS_MAX: Final = 100
+RECIPIENTS_MAX: Final = 100
 QUORUM_MAX: Final = 16
 APPROVALS_MAX: Final = 32
 PRECEDENTS_MAX: Final = 16
@@ -59,6 +62,14 @@ GRANT_SECONDS_MAX: Final = 30 * 86_400
 BLOCK_SECONDS_MAX: Final = 365 * 86_400
 PENDING_ACTIONS_MAX: Final = 100
 NESTING_MAX: Final = 64
+
+QUERY_CHARS_MAX: Final = 1_000
+HITS_DEFAULT: Final = 5
+HITS_MAX: Final = 50
+# Hosts cut a tool's result at about 50,000 characters, and some count its text and its structured copy together.
+RESULT_CHARS_DEFAULT: Final = 24_000
+SEARCH_RESULT_CHARS_MAX: Final = 45_000
+LAPSE_WARNING_SECONDS_MAX: Final = 7 * 86_400
 
 FOUND_MAX: Final = 1_000
 EVIDENCE_FILE_BYTES_MAX: Final = 256 * 2**20

@@ -37,6 +37,12 @@ class Approval(Answer, frozen=True, omit_defaults=True):
     abstains: Positions = []
     not_after: Seconds | None = None
 
+    @property
+    def warn_at(self) -> int:
+        """When a standing approval is in the last quarter of its time, and in its last week."""
+        not_after = self.not_after or self.at
+        return not_after - min((not_after - self.at) // 4, limits.LAPSE_WARNING_SECONDS_MAX)
+
     def declined(self, size: int) -> set[int]:
         return set(range(size)).difference(self.approved, self.abstains)
 

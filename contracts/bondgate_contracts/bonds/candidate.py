@@ -9,13 +9,15 @@ import uuid
 from collections.abc import Sequence
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import BondId, Digest, Record, Slug, Token, digest
+from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Slug, Token, digest
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.bonds.editions import Edition, Filing, Recipients, Renewal, Title, TitleText
 from bondgate_contracts.bonds.items import ITEM_COUNT, Item
-from bondgate_contracts.identity.signatures import Identity, Message, Signed, StreamMessage, verify
+from bondgate_contracts.identity.signatures import Identity, Message, Signed, StreamMessage, unverified, verify
 from bondgate_contracts.identity.trust import Role, Trust
 from bondgate_contracts.wire import subjects
 
@@ -23,7 +25,7 @@ Position = Annotated[int, Meta(ge=0, lt=limits.ITEMS_MAX)]
 Note = Annotated[str, Meta(max_length=limits.NOTE_CHARS_MAX)]
 
 
-class Manifest(Message, frozen=True):
+class Manifest(Message, frozen=True, omit_defaults=True):
     kind = "manifest"
     signers = frozenset({Role.SERVICE})
     malformed = Reason.INVALID_CANDIDATE
@@ -31,6 +33,17 @@ class Manifest(Message, frozen=True):
     policy_id: Slug
     items: Annotated[list[Digest], ITEM_COUNT]
     note: Digest
+    to: Recipients | None = None
+    """The only agents that may list, find or read the bond."""
+    edition: Edition | None = None
+    renews: Renewal | None = None
+
+    def __post_init__(self) -> None:
+        if self.renews and not self.edition:
+            raise ValueError("only an edition of a document is renewed")
+
+    def is_same_edition(self, other: "Manifest") -> bool:
+        return self.edition is not None and replace(self, renews=None) == replace(other, renews=None)
 
 
 class Disclosure(Record, frozen=True):
@@ -41,7 +54,11 @@ class Disclosure(Record, frozen=True):
     item: Item
 
 
-class BondMessage(StreamMessage, frozen=True):
+class _Titled(StreamMessage, frozen=True, kw_only=True):
+    title: Title | UnsetType = UNSET
+
+
+class BondMessage(_Titled, frozen=True):
     """Base of the messages that carry a bond as far as the signer: the manifest, and some or all of its items."""
 
     bytes_max = limits.LARGE_MESSAGE_BYTES_MAX
@@ -57,6 +74,11 @@ class BondMessage(StreamMessage, frozen=True):
     def items(self) -> list[Item]:
         return [each.item for each in self.disclosures]
 
+    @property
+    def texts(self) -> list[str]:
+        """All that would reach a model: each item's text, and then the title if there is one."""
+        return [*(item.text for item in self.items), *([self.title.text] if self.title else [])]
+
 
 class Candidate(BondMessage, frozen=True):
     kind = "candidate"
@@ -65,6 +87,7 @@ class Candidate(BondMessage, frozen=True):
 
     note: Note
     note_salt: Token
+    filing: Filing | UnsetType = UNSET
 
     @property
     def subject(self) -> str:
@@ -82,6 +105,14 @@ def bond_id_from(manifest_digest: str) -> str:
     return str(uuid.UUID(bytes=bytes(bits)))
 
 
+def edition_id_of(manifest: Signed) -> str | None:
+    """Return the id of the first bond of this manifest's edition, or None if it is no document's."""
+    about = unverified(manifest, Manifest)
+    if about.edition is None:
+        return None
+    return about.renews.of if about.renews else bond_id_of(manifest)
+
+
 def is_pipeline_id(bond_id: str) -> bool:
     """Whether the id is a UUIDv8, like every id that is derived from a manifest."""
     return bond_id[14] == "8"
@@ -95,17 +126,35 @@ def commitment_to(salt: str, content_digest: str) -> str:
     return digest([salt, content_digest])
 
 
-def propose(service: Identity, policy_id: str, items: Sequence[Item], note: str, key: str) -> Candidate:
+class NewEdition(Record, frozen=True):
+    title: TitleText
+    number: Count
+    filing: Filing
+
+
+def propose(
+    service: Identity,
+    policy_id: str,
+    items: Sequence[Item],
+    note: str,
+    key: str,
+    to: list[str] | None = None,
+    edition: NewEdition | None = None,
+) -> Candidate:
     """Build a candidate. The same idempotency `key` and content always give the same bond.
 
     Salts are derived from the service's private key, so a receiver cannot guess them.
     """
-    seed = service.derive("salts", digest([key, policy_id, items, note]).encode())
-    note_salt, *salts = (hmac.digest(seed, b"%d" % n, "sha256")[:16].hex() for n in range(len(items) + 1))
+    seed = service.derive("salts", digest([key, policy_id, items, note, *filter(None, [to, edition])]).encode())
+    note_salt, *salts = (hmac.digest(seed, b"%d" % n, "sha256")[:16].hex() for n in range(len(items) + 2))
     disclosures = [Disclosure(position, salts[position], item) for position, item in enumerate(items)]
     commitments = [commitment(each.salt, each.item) for each in disclosures]
-    manifest = Manifest(service.name, policy_id, commitments, commitment(note_salt, note))
-    return Candidate(service.name, service.sign(manifest), disclosures, note, note_salt)
+    manifest = Manifest(service.name, policy_id, commitments, commitment(note_salt, note), to)
+    if edition is None:
+        return Candidate(service.name, service.sign(manifest), disclosures, note, note_salt)
+    title = Title(edition.title, salts[-1])
+    manifest = replace(manifest, edition=Edition(commitment(title.salt, title.text), edition.number))
+    return Candidate(service.name, service.sign(manifest), disclosures, note, note_salt, edition.filing, title=title)
 
 
 def require_disclosed(manifest: Manifest, disclosures: Sequence[Disclosure], reason: Reason) -> None:
@@ -116,12 +165,19 @@ def require_disclosed(manifest: Manifest, disclosures: Sequence[Disclosure], rea
             raise Refused(reason, f"the item at position {each.position} is not the one in the manifest")
 
 
+def require_title(manifest: Manifest, title: Title | UnsetType, reason: Reason) -> None:
+    """Require that an edition comes with the title that its manifest commits to, and any other bond with none."""
+    if (commitment(title.salt, title.text) if title else None) != (manifest.edition and manifest.edition.title):
+        raise Refused(reason, "the title is not the one in the manifest")
+
+
 def verify_whole(bond: BondMessage, trust: Trust) -> Manifest:
     """Verify that a service signed the manifest, and that the message discloses all of its items, in order."""
     manifest = verify(bond.manifest, Manifest, trust)
     if [each.position for each in bond.disclosures] != list(range(len(manifest.items))):
         raise Refused(Reason.INVALID_CANDIDATE, "the items are not all those of the manifest, in its order")
     require_disclosed(manifest, bond.disclosures, Reason.INVALID_CANDIDATE)
+    require_title(manifest, bond.title, Reason.INVALID_CANDIDATE)
     return manifest
 
 

@@ -5,10 +5,13 @@ Neither trusts the previous stage: each verifies the approvals again.
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType
+
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import Digest, Record, Slug, Token
+from bondgate_contracts.base.encoding import Digest, Record, Slug, Token, digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.bonds.candidate import (
@@ -18,12 +21,14 @@ from bondgate_contracts.bonds.candidate import (
     Position,
     bond_id_of,
     require_disclosed,
+    require_title,
 )
 from bondgate_contracts.bonds.capsule import Capsule, Envelope, issuer_of, seal, verify_envelope
+from bondgate_contracts.bonds.editions import Renewal, Title, document_key, includes
 from bondgate_contracts.bonds.items import ITEM_COUNT, Item, Labels, StateItem, Verdict
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.quorum import Grounds, Precedent, Tally, digests_for, tally
-from bondgate_contracts.identity.signatures import Identity, Signed, StreamMessage, Verified, verify
+from bondgate_contracts.identity.signatures import Identity, Signed, StreamMessage, Verified, unverified, verify
 from bondgate_contracts.identity.trust import Role, Trust, key_id
 from bondgate_contracts.wire import subjects
 
@@ -56,6 +61,7 @@ class Evidence(Record, frozen=True):
     manifest: Signed
     grounds: Grounds
     openings: Annotated[list[Opening], ITEM_COUNT]
+    title: Title | UnsetType = UNSET
 
 
 class Delivery(StreamMessage, frozen=True):
@@ -78,6 +84,23 @@ class Delivery(StreamMessage, frozen=True):
 
 
 @dataclass(frozen=True)
+class Placement:
+    """Which document a bond belongs to, and how new it is."""
+
+    key: str
+    title: str
+    edition_id: str
+    edition_number: int
+    renewal_number: int
+    """0 for the edition's first bond."""
+
+    def replaces(self, edition_id: str, edition_number: int, renewal_number: int) -> bool:
+        if self.edition_id == edition_id:
+            return self.renewal_number > renewal_number
+        return self.edition_number > edition_number
+
+
+@dataclass(frozen=True)
 class Admissible:
     """A capsule that passed verification. `items` have their original labels, and are in the manifest's order."""
 
@@ -90,6 +113,21 @@ class Admissible:
     standing_until: int | None
     approved_at: int
     """When the oldest approval was given. For a bare envelope, when it was issued."""
+    to: list[str] | None = None
+    document: Placement | None = None
+
+    @property
+    def title(self) -> str | None:
+        return self.document.title if self.document else None
+
+    @cached_property
+    def content(self) -> str:
+        """A digest that is equal for bonds that give the same agents the same thing."""
+        extra = [self.to, self.document and self.document.key] if self.to or self.document else []
+        return digest([self.capsule.policy_digest, self.capsule.state, *extra])
+
+    def is_for(self, agent: str) -> bool:
+        return includes(self.to, [agent])
 
 
 def release(
@@ -99,11 +137,12 @@ def release(
     if clearance.policy_digest != policy.digest:
         raise Refused(Reason.POLICY_MISMATCH, f"the filter used another version of {policy.policy_id}")
     manifest, kept = clearance.manifest, clearance.disclosures
-    counted = require_approved(manifest, clearance.grounds, kept, policy, trust, revoked)
+    counted = require_approved(manifest, clearance.grounds, kept, policy, trust, revoked, clearance.title)
     counted.require_timely(now)
     envelope = seal(clearance.about, clearance.items, policy, signer, now=now)
     openings = [Opening(each.position, each.salt, each.item.labels) for each in kept]
-    return Delivery(signer.name, policy.audience, envelope, Evidence(manifest, counted.grounds, openings))
+    evidence = Evidence(manifest, counted.grounds, openings, clearance.title)
+    return Delivery(signer.name, policy.audience, envelope, evidence)
 
 
 def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: Trust, *, now: int) -> Admissible:
@@ -117,7 +156,7 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
         for opening, item in zip(evidence.openings, capsule.state, strict=True)
     ]
     try:
-        counted = require_approved(evidence.manifest, evidence.grounds, kept, policy, trust)
+        counted = require_approved(evidence.manifest, evidence.grounds, kept, policy, trust, title=evidence.title)
         counted.require_timely(capsule.issued_at)
     except Refused as refusal:
         raise Refused(Reason.BAD_EVIDENCE, str(refusal)) from None
@@ -125,7 +164,16 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
     precedents = counted.grounds.precedents
     signed = [evidence.manifest, *(each.manifest for each in precedents), *(v.approval.signed for v in counted.votes)]
     keys, oldest = {each.key_id for each in signed}, min(vote.approval.message.at for vote in counted.votes)
-    return Admissible(capsule, policy, items, keys, precedents, counted.standing_until, oldest)
+    manifest = unverified(evidence.manifest, Manifest)
+    document = _placement(manifest, capsule.bond_id, evidence.title)
+    return Admissible(capsule, policy, items, keys, precedents, counted.standing_until, oldest, manifest.to, document)
+
+
+def _placement(manifest: Manifest, bond_id: str, title: Title | UnsetType) -> Placement | None:
+    if not (manifest.edition and title):
+        return None
+    key, renewal = document_key(manifest.by, manifest.policy_id, title.text), manifest.renews or Renewal(bond_id, 0)
+    return Placement(key, title.text, renewal.of, manifest.edition.number, renewal.number)
 
 
 def admit_bare(
@@ -160,15 +208,21 @@ def require_approved(
     policy: Policy,
     trust: Trust,
     revoked: Container[str] = (),
+    title: Title | UnsetType = UNSET,
 ) -> Tally:
     """G1: require that a quorum of operators approved each of these exact items, under this exact policy."""
     manifest = verify(signed_manifest, Manifest, trust)
     if manifest.policy_id != policy.policy_id:
         raise Refused(Reason.BAD_EVIDENCE, f"the bond was submitted under the policy {manifest.policy_id}")
     require_disclosed(manifest, kept, Reason.BAD_EVIDENCE)
+    require_title(manifest, title, Reason.BAD_EVIDENCE)
     counted = tally(Verified(manifest, signed_manifest), grounds, digests_for(grounds, kept), policy, trust, revoked)
     if not {each.position for each in kept} <= counted.approved:
         raise Refused(Reason.BAD_EVIDENCE, f"an item lacks the approval of {count(counted.rules.quorum, 'operator')}")
+    if counted.lacks_edition_quorum:
+        raise Refused(
+            Reason.BAD_EVIDENCE, f"the edition lacks the approval of {count(counted.rules.quorum, 'operator')}"
+        )
     return counted
 
 

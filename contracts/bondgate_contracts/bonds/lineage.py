@@ -80,6 +80,8 @@ class RegisterOrigins(Query[None], frozen=True):
 
     bond_id: BondId
     origins: Annotated[list[BondId], Meta(max_length=limits.PRECEDENTS_MAX + 1)]
+    renews: BondId | None = None
+    """The edition that it renews. That has the same text, so revoking this bond revokes the whole edition."""
 
 
 class GetSources(Query[list[BondId]], frozen=True):

@@ -12,7 +12,7 @@ from msgspec import UNSET, Meta, UnsetType
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Slug, canonical, digest
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.bonds.items import Item, Kind, Labels, StateItem
+from bondgate_contracts.bonds.items import Finding, Item, Kind, Labels, StateItem
 
 Mode = Literal["deny", "flag", "off"]
 ToolName = Literal["context_read", "workspace_list", "workspace_read", "workspace_write", "gateway_describe"]
@@ -141,6 +141,17 @@ def require_readable(state: Sequence[StateItem], policy: Policy) -> None:
             Reason.TOO_LARGE,
             f"the context takes {size:,} bytes, but the policy lets context_read return {rule.max_bytes:,}",
         )
+
+
+def denied_detectors(findings: Sequence[Finding], policy: Policy) -> list[str]:
+    modes = policy.detect_rules()
+    return sorted(
+        {
+            each.detector
+            for each in findings
+            if getattr(modes, each.detector) == "deny" or each.kind == "detector_failed"
+        }
+    )
 
 
 def _first_repeated(names: Sequence[str]) -> str | None:

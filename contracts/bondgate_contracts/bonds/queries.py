@@ -1,16 +1,23 @@
 """Queries about bonds to the reviewer, policy filter, revocation worker and receivers, and their answers."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
-from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds, Slug, matching
+from msgspec import UNSET, Meta, UnsetType
+
+from bondgate_contracts.base import limits
+from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds, Slug, Token, matching
 from bondgate_contracts.bonds.candidate import Candidate, Origin, Position
-from bondgate_contracts.bonds.items import ITEM_COUNT, Item, ItemId, StateItem, Verdict
+from bondgate_contracts.bonds.editions import CollectionName, TitleText
+from bondgate_contracts.bonds.items import ITEM_COUNT, Item, ItemId, Kind, StateItem, Text, Verdict
+from bondgate_contracts.bonds.quorum import Precedent
 from bondgate_contracts.bonds.revocation import LogStatus, Target
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.identity.trust import OPERATORS, WORKERS, Label, Name, Role
 from bondgate_contracts.wire.requests import Page, Query, Wait
 
 BondPrefix = Annotated[str, matching("[0-9a-f-]{1,36}")]
+# A bond's id, and the index of the next item.
+CURSOR: Final = "[0-9a-f-]{36}:[0-9]{1,3}"
 
 
 # The reviewer and the auditor
@@ -30,10 +37,14 @@ class PendingBond(Record, frozen=True):
     policy_id: Slug
     item_count: Count
     review_by: Seconds
+    title: TitleText | None = None
+    collection: CollectionName | None = None
 
 
 class ListPending(Query[Page[PendingBond]], frozen=True):
     after: Count
+    version: Count | UnsetType = UNSET
+    """The asker's protocol version. Without it, the answer has only the fields of release 0.1.0."""
 
 
 class ReviewProgress(Record, frozen=True):
@@ -45,12 +56,31 @@ class ReviewProgress(Record, frozen=True):
     """The id of the standing approval that was just made."""
 
 
+class EarlierAnswer(Record, frozen=True):
+    """The asker's own last answer for a document. Their next answer repeats it for the items that are unchanged."""
+
+    precedent: Precedent
+    title_salt: Token
+    """Opens the title in the precedent's manifest."""
+
+
+class EditionContext(Record, frozen=True):
+    """What an edition is reviewed against."""
+
+    base: BondId | None
+    """The edition that was last approved, under this title or before a rename."""
+    is_unchanged: bool
+    """Whether it is the approved edition, or differs from that by recalled items at most."""
+    earlier_answer: EarlierAnswer | None
+
+
 class HeldCandidate(Record, frozen=True):
     candidate: Candidate
     progress: ReviewProgress
     recalled: list[Position]
     settled: dict[Position, Literal["approved", "declined"]]
     """Positions that the asker need not review, because a standing approval or their own earlier answer covers them."""
+    edition: EditionContext | UnsetType = UNSET
 
 
 class GetCandidate(Query[HeldCandidate], frozen=True):
@@ -79,10 +109,15 @@ class StandingApproval(Record, frozen=True):
     operator: Name
     item_count: Count
     not_after: Seconds
+    title: TitleText | None = None
+    collection: CollectionName | None = None
+    ends_soon: bool = False
+    """Bonds are being renewed under it, and it is in the last quarter of its time, and in its last week."""
 
 
 class ListStanding(Query[Page[StandingApproval]], frozen=True):
     after: Count
+    version: Count | UnsetType = UNSET
 
 
 class GetStandingIds(Query[dict[Digest, list[ItemId]]], frozen=True):
@@ -92,6 +127,8 @@ class GetStandingIds(Query[dict[Digest, list[ItemId]]], frozen=True):
 
     policy_id: Slug
     fingerprints: Annotated[list[Digest], ITEM_COUNT]
+    title: TitleText | None = None
+    """Look in this document's approved edition instead."""
 
 
 class GetEarlier(Query[list[BondId]], frozen=True):
@@ -151,6 +188,7 @@ class LiveBond(Record, frozen=True, omit_defaults=True):
     expires_at: Seconds
     item_count: Count
     operator_evidence: bool = True
+    title: TitleText | None = None
 
 
 class ListLive(Query[Page[LiveBond]], frozen=True):
@@ -161,6 +199,17 @@ class ListLive(Query[Page[LiveBond]], frozen=True):
     wait: Wait = 0
 
 
+class ListTitled(Query[Page[LiveBond]], frozen=True):
+    """Like `ListLive`, with titles. A document keeps its place in this list through renewals and editions."""
+
+    askers = frozenset({Role.GATEWAY})
+
+    session: ModelSession
+    after: Count
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_SIZE)] = limits.PAGE_SIZE
+    max_chars: Count | None = None
+
+
 class Context(Record, frozen=True, omit_defaults=True):
     """The part of a bond that a model may read."""
 
@@ -169,6 +218,9 @@ class Context(Record, frozen=True, omit_defaults=True):
     expires_at: Seconds
     items: list[StateItem]
     operator_evidence: bool = True
+    title: TitleText | None = None
+    next_cursor: str | None = None
+    """Set when `items` is one page, and more follow."""
 
 
 class Read(Query[Context], frozen=True):
@@ -176,3 +228,36 @@ class Read(Query[Context], frozen=True):
 
     session: ModelSession
     bond: BondPrefix
+
+
+class ReadPage(Query[Context], frozen=True):
+    """Like `Read`, but it also takes a title, and can give part of the items."""
+
+    askers = frozenset({Role.GATEWAY})
+
+    session: ModelSession
+    bond: BondPrefix | None = None
+    title: TitleText | None = None
+    cursor: Annotated[str, matching(CURSOR)] | None = None
+    max_chars: Annotated[int, Meta(ge=1, lt=2**53)] | None = None
+
+
+class Hit(Record, frozen=True):
+    bond_id: BondId
+    title: TitleText | None
+    id: ItemId
+    kind: Kind
+    topic: Slug
+    text: Text
+    operator_evidence: bool | UnsetType = UNSET
+    """False for a bond from an external issuer, and otherwise left out."""
+
+
+class Search(Query[list[Hit]], frozen=True):
+    """Find the items that best match a text. Each hit is checked and recorded as a read."""
+
+    askers = frozenset({Role.GATEWAY})
+
+    session: ModelSession
+    text: Annotated[str, Meta(max_length=limits.QUERY_CHARS_MAX)]
+    limit: Annotated[int, Meta(ge=1, le=limits.HITS_MAX)]

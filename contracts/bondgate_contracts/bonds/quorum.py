@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Final
 
 from msgspec import Meta
 
@@ -17,12 +17,24 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Token, digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.approvals import Approval, Positions, verify_approval
-from bondgate_contracts.bonds.candidate import BondMessage, Disclosure, Manifest, Position, bond_id_of, commitment_to
+from bondgate_contracts.bonds.candidate import (
+    BondMessage,
+    Disclosure,
+    Manifest,
+    Position,
+    bond_id_of,
+    commitment_to,
+    edition_id_of,
+)
+from bondgate_contracts.bonds.editions import includes
 from bondgate_contracts.bonds.policy import Policy, ReviewRules
 from bondgate_contracts.bonds.revocation import STANDING_PREFIX
 from bondgate_contracts.identity.signatures import Signed, Verified, verify
 from bondgate_contracts.identity.trust import Role, Trust
 from bondgate_contracts.wire import subjects
+
+# Stands among positions for what an edition has beside its items: its title, and which items it has in which order.
+EDITION: Final = -1
 
 
 class Link(Record, frozen=True):
@@ -91,6 +103,8 @@ class Vote:
     approved: set[int]
     declined: set[int]
     precedent: Precedent | None = None
+    covers_edition: bool = True
+    """False for a standing approval that was given for another edition."""
 
     @classmethod
     def direct(cls, approval: Verified[Approval], size: int) -> "Vote":
@@ -124,6 +138,7 @@ class Tally:
     votes: list[Vote]
     size: int
     rules: ReviewRules
+    is_edition: bool = False
 
     @cached_property
     def declined(self) -> set[int]:
@@ -136,7 +151,14 @@ class Tally:
 
     @property
     def undecided(self) -> set[int]:
-        return set(range(self.size)) - self.approved - self.declined
+        """The positions that still need an answer, with `EDITION` until a quorum has answered for this edition."""
+        positions = set(range(self.size)) - self.approved - self.declined
+        return positions | {EDITION} if self.lacks_edition_quorum else positions
+
+    @property
+    def lacks_edition_quorum(self) -> bool:
+        operators = {vote.operator for vote in self.votes if vote.covers_edition}
+        return self.is_edition and len(operators) < self.rules.quorum
 
     @property
     def operators(self) -> list[str]:
@@ -166,11 +188,14 @@ class Tally:
         return min(deadlines, default=0)
 
     def adding(self, approval: Verified[Approval]) -> "Tally":
-        return Tally([*self.votes, Vote.direct(approval, self.size)], self.size, self.rules)
+        return Tally([*self.votes, Vote.direct(approval, self.size)], self.size, self.rules, self.is_edition)
 
     def open_to(self, operator: str) -> set[int]:
         """The undecided positions that this operator has not yet approved."""
-        return self.undecided.difference(*(vote.approved for vote in self.votes if vote.operator == operator))
+        own = [vote for vote in self.votes if vote.operator == operator]
+        return self.undecided.difference(
+            *(vote.approved for vote in own), [EDITION for vote in own if vote.covers_edition]
+        )
 
     def settled_for(self, operator: str) -> tuple[set[int], set[int]]:
         """The positions already (approved, declined) by standing approvals or by this operator's own votes."""
@@ -212,17 +237,17 @@ def tally(
     for precedent in grounds.precedents:
         with suppress(Refused):
             if precedent.id not in revoked and precedent.origin not in revoked:
-                votes.append(_standing_vote(precedent, manifest.message, digests, policy, trust))
-    return Tally(votes, size, policy.review_rules)
+                votes.append(standing_vote(precedent, manifest, digests, policy, trust))
+    return Tally(votes, size, policy.review_rules, manifest.message.edition is not None)
 
 
-def _standing_vote(
-    precedent: Precedent, manifest: Manifest, digests: Mapping[int, str], policy: Policy, trust: Trust
+def standing_vote(
+    precedent: Precedent, manifest: Verified[Manifest], digests: Mapping[int, str], policy: Policy, trust: Trust
 ) -> Vote:
     """Verify a standing approval. It covers only identical items from the same service, under the same policy."""
-    origin = verify(precedent.manifest, Manifest, trust)
+    origin, later = verify(precedent.manifest, Manifest, trust), manifest.message
     approval = verify_approval(precedent.approval, precedent.manifest, policy, trust)
-    if approval.not_after is None or (origin.by, origin.policy_id) != (manifest.by, manifest.policy_id):
+    if approval.not_after is None or not _may_stand_for(origin, later):
         raise Refused(Reason.BAD_EVIDENCE, "the approval does not stand for this bond")
     commitments = dict(enumerate(origin.items))
     for link in precedent.links:
@@ -234,4 +259,14 @@ def _standing_vote(
         {link.position for link in precedent.links if link.origin in approved},
         {link.position for link in precedent.links if link.origin in declined},
         precedent,
+        later.is_same_edition(origin) and edition_id_of(precedent.manifest) == edition_id_of(manifest.signed),
+    )
+
+
+def _may_stand_for(origin: Manifest, later: Manifest) -> bool:
+    """An approval does not reach further agents. One given for a document does not cover an excerpt with no title."""
+    return (
+        (origin.by, origin.policy_id) == (later.by, later.policy_id)
+        and includes(origin.to, later.to)
+        and (origin.edition is None or later.edition is not None)
     )

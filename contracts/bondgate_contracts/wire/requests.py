@@ -43,6 +43,14 @@ class Page(Record, Generic[R], frozen=True):
         return cls(rows, max(scanned, default=after), len(scanned) == size)
 
 
+def without_fields(page: Page[Any], *names: str) -> Page[object]:
+    """Leave fields out of each row, for a client of release 0.1.0, which refuses those that it does not know."""
+    rows = [
+        {name: value for name, value in msgspec.structs.asdict(row).items() if name not in names} for row in page.rows
+    ]
+    return Page(list(rows), page.cursor, page.more)
+
+
 class Request(Message, frozen=True):
     kind = "request"
     signers = frozenset(Role) - {Role.ISSUER}
@@ -105,8 +113,12 @@ def require_understood(error: Refused, worker: str) -> None:
     """For a valid and permitted query, these refusals mean that the worker does not know it or one of its fields."""
     is_unknown_query = error.reason is Reason.NOT_PERMITTED and str(error).endswith(f" may not ask {worker} that")
     if is_unknown_query or (error.reason, str(error)) == (Reason.INVALID_MESSAGE, "the message is malformed"):
-        message = f"{worker} runs an older release of Bondgate, which cannot do this; upgrade it"
-        raise Unavailable(worker, message, Reason.UPGRADE_REQUIRED) from None
+        raise upgrade_required(worker) from None
+
+
+def upgrade_required(worker: str) -> Unavailable:
+    message = f"{worker} runs an older release of Bondgate, which cannot do this; upgrade it"
+    return Unavailable(worker, message, Reason.UPGRADE_REQUIRED)
 
 
 class ReplayGuard:

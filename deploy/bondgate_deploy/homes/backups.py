@@ -55,6 +55,7 @@ def configuration_of(home: Home) -> list[Path]:
         home.keys_folder,
         home.policies_folder,
         home.rules_folder,
+        home.collections_folder,
         home.tls_folder,
         home.trust_file,
         home.settings_file,

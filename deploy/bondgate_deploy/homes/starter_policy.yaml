@@ -23,7 +23,7 @@ review:
   quorum: 1             # how many different operators must approve each item
   # operators: [operator-1, operator-2]   # without this line, any operator counts
   window_seconds: 86400 # how long a bond may wait for them
-  max_standing_seconds: 86400  # the longest that `approve --for` may give
+  max_standing_seconds: 2592000  # 30 days: the longest that `approve --for` may give, and a document's default
 
 # What a detector's finding does: deny, flag (for the operators) or off. These are the defaults.
 # detect: {secrets: deny, personal_data: deny, hidden_text: deny, instructions: flag}

@@ -17,6 +17,7 @@ from bondgate.bus.login import BUS
 from bondgate.bus.retry import Deadline, poll
 from bondgate.gate import Gate
 from bondgate.home import Home
+from bondgate.home.collections import collection_of_part, load_collections, run_file
 from bondgate.home.locks import holder
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import Record
@@ -29,7 +30,7 @@ START_SECONDS_MAX: Final = 90
 STOP_SECONDS_MAX: Final = 20
 APPLY_SECONDS_MAX: Final = 40
 # A part that waits on one of these needs a person to fix it, so start-up does not wait for it.
-_NEEDS_A_PERSON: Final = {"store", "key", "policy", "trust"}
+_NEEDS_A_PERSON: Final = {"store", "key", "policy", "trust", "folder"}
 
 Parts = dict[str, PartHealth]
 
@@ -76,7 +77,26 @@ async def health(home: Home, name: str | None = None) -> Parts:
                 home.identity(part)
             except Unavailable as error:
                 parts[part] = PartHealth(False, None, error.waiting_on, str(error))
-    return parts
+    return parts | _publishers(home, state)
+
+
+def _publishers(home: Home, state: RunState | None) -> Parts:
+    try:
+        kept = [each for each in load_collections(home) if each.keep]
+    except Refused as refusal:
+        return {"publisher": PartHealth(False, None, "folder", str(refusal))}
+    return {each.part_name: _publisher_health(home, each.name, state) for each in kept}
+
+
+def _publisher_health(home: Home, name: str, state: RunState | None) -> PartHealth:
+    """Return a publisher's last report, if the process that wrote it still runs."""
+    with suppress(OSError, msgspec.DecodeError):
+        report = msgspec.json.decode(run_file(home, name, "json").read_bytes(), type=PartHealth)
+        if report.pid == holder(run_file(home, name, "lock")):
+            return report
+    return PartHealth(
+        False, None, "up", "it is starting; see the log of `up`" if state else "it is not running; run `bondgate up`"
+    )
 
 
 async def wait_for_health(home: Home, done: Callable[[Parts], bool], seconds: float, name: str | None = None) -> Parts:
@@ -157,5 +177,7 @@ def stop(home: Home) -> bool:
 
 def require_known_parts(home: Home, names: list[str]) -> None:
     parts = [BUS, *(each.name for each in home.trust().having(*WORKERS))]
+    if any(map(collection_of_part, names)):
+        parts += [each.part_name for each in load_collections(home)]
     for name in set(names) - set(parts):
         raise Refused(Reason.INVALID_INPUT, f"this home has no part {name}; {did_you_mean(name, parts)}")

@@ -1,11 +1,11 @@
-"""The process supervisor behind `bondgate up`: run the bus and workers, restart them, and apply trust.yaml changes."""
+"""The process supervisor behind `bondgate up`: run the bus, workers and publishers, restart them, and apply changes."""
 
 import asyncio
 import os
 import signal
 import time
 from asyncio.subprocess import Process
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
@@ -16,6 +16,7 @@ from bondgate.bus.connection import Bus
 from bondgate.bus.login import BUS
 from bondgate.bus.retry import Deadline, is_unavailable, retry
 from bondgate.home import Home
+from bondgate.home.collections import Collection, watched_collections
 from bondgate.home.locks import acquire
 from bondgate.home.private_files import replace_file
 from bondgate_contracts.base.errors import BondgateError, Unavailable
@@ -36,7 +37,7 @@ RESTART_SECONDS_MAX: Final = 5
 
 class Supervisor:
     def __init__(
-        self, home: Home, nats: Executable, opa: Executable, worker_command: Sequence[str], without: Collection[str]
+        self, home: Home, nats: Executable, opa: Executable, worker_command: Sequence[str], without: Iterable[str]
     ) -> None:
         self._home, self._nats, self._without = home, nats, sorted(without)
         self._worker_command = worker_command
@@ -46,6 +47,8 @@ class Supervisor:
         self._restart_tasks: dict[str, asyncio.Task[None]] = {}
         self._processes: dict[str, Process] = {}
         self._applied: Trust | None = None
+        self._publishers: dict[str, Collection] = {}
+        self._collections = watched_collections(home)
 
     async def run(self) -> None:
         """Supervise until SIGINT, SIGTERM or SIGHUP. Then stop the workers, and the bus last."""
@@ -73,6 +76,7 @@ class Supervisor:
             try:
                 if (trust := self._home.trust()) is not self._applied:
                     await self._apply(trust)
+                await self._apply_collections()
                 last_problem = None
             except BondgateError as error:
                 if str(error) != last_problem:
@@ -86,11 +90,25 @@ class Supervisor:
                 await self._start_or_reload_bus(self._admin, trust)
         elsewhere = {*self._without, *self._home.remote()}
         local = [each.name for each in trust.having(*WORKERS) if each.name not in elsewhere]
-        await self._stop([name for name in self._restart_tasks if name not in (*local, BUS)])
+        await self._stop([name for name in self._restart_tasks if name not in (*local, *self._publishers, BUS)])
         for name in local:
             self._ensure_running(name, [*self._worker_command, name, self._home.path])
         self._applied = trust
         self._save_state()
+
+    async def _apply_collections(self) -> None:
+        """Run a publisher for each kept collection, and restart one whose folder, service or policy has changed."""
+        kept = {
+            each.part_name: each
+            for each in self._collections.get()
+            if each.keep and each.part_name not in self._without
+        }
+        if kept != self._publishers:
+            await self._stop([name for name, each in self._publishers.items() if kept.get(name) != each])
+            self._publishers = kept
+            for name in kept:
+                self._ensure_running(name, [*self._worker_command, name, self._home.path])
+            self._save_state()
 
     async def _start_or_reload_bus(self, admin: Bus, trust: Trust) -> None:
         if server := self._processes.get(BUS):

@@ -1,6 +1,7 @@
 """Post notices to a Slack-compatible webhook. They hold ids and counts, and no text that anyone wrote."""
 
 import asyncio
+from datetime import UTC, datetime
 from typing import Final
 
 from bondgate_contracts.audit import events
@@ -18,6 +19,13 @@ def notice_of(event: Event) -> str | None:
     match fact := event.fact:
         case events.Queued() if fact.needs_review:
             return f"The bond {event.bond_id} waits for review, with {count(len(fact.item_ids), 'item')}."
+        case events.Lapsing():
+            where = f" in the collection {fact.collection}" if fact.collection else ""
+            end = f"{datetime.fromtimestamp(fact.not_after, UTC):%Y-%m-%d %H:%M} UTC"
+            return (
+                f"{count(fact.approvals, 'standing approval')} of {fact.operator}{where} will end, from {end} on."
+                " `bondgate approvals list` says how to renew them."
+            )
         case events.ActionRequested():
             return f"The action request {fact.request_id} waits for approval."
         case events.Recalled():

@@ -9,7 +9,7 @@ from bondgate_contracts.bonds.queries import Preview
 from bondgate_contracts.bonds.quorum import Reviewed, digests_for, tally
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
-from bondgate_policies.item_verdicts import evaluate_items
+from bondgate_policies.item_verdicts import check_title, evaluate_items
 from bondgate_workers.runtime.policy_worker import PolicyWorker
 from bondgate_workers.runtime.worker import Handlers
 
@@ -29,6 +29,8 @@ class PolicyFilter(PolicyWorker[Reviewed]):
         if counted.undecided:
             raise Refused(Reason.INVALID_REVIEW, f"no quorum has approved it under today's {policy.policy_id}")
         counted.require_timely(self.now())
+        if reviewed.title:
+            check_title(reviewed.title.text, policy)
         await self.load_rules(policy)
         verdicts = await evaluate_items(self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled))
         kept = [each for each, verdict in zip(reviewed.disclosures, verdicts, strict=True) if not verdict.reasons]
@@ -36,8 +38,9 @@ class PolicyFilter(PolicyWorker[Reviewed]):
             decisions = [Decision(verdict.id, verdict.reasons) for verdict in verdicts]
             transaction.record(reviewed.about, Receipt(policy.digest, decisions))
             if kept:
+                grounds = counted.grounds.for_items(kept)
                 transaction.send(
-                    Clearance(self.name, reviewed.manifest, kept, counted.grounds.for_items(kept), policy.digest)
+                    Clearance(self.name, reviewed.manifest, kept, grounds, policy.digest, title=reviewed.title)
                 )
             else:
                 transaction.record(reviewed.about, Denied(Reason.NOTHING_KEPT, "every item was dropped"))

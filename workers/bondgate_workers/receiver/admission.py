@@ -14,24 +14,27 @@ from bondgate_contracts.bonds.capsule import Capsule, Envelope
 from bondgate_contracts.bonds.delivery import (
     Admissible,
     Delivery,
+    Placement,
     admit,
     admit_bare,
     require_all_kept,
     require_still_standing,
 )
 from bondgate_contracts.bonds.lease import require_within_lease
-from bondgate_contracts.bonds.read_rules import bond_retired, require_unrevoked
+from bondgate_contracts.bonds.read_rules import bond_retired, bond_superseded, require_unrevoked
 from bondgate_contracts.bonds.revocation import KEY_PREFIX
 from bondgate_contracts.identity.signatures import Signed, Verified, verify
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire import epochs
-from bondgate_policies.item_verdicts import recheck_items
-from bondgate_workers.receiver import tables
-from bondgate_workers.receiver.tables import BondState
+from bondgate_policies.item_verdicts import check_title, recheck_items
+from bondgate_workers.receiver.tables import bonds, documents
+from bondgate_workers.receiver.tables.bonds import BondState
 from bondgate_workers.runtime.policy_worker import PolicyWorker
+from bondgate_workers.storage.transaction import Transaction
 
 # A bare envelope is stored in the shape of a signed message. Its only signature is the issuer's, inside it.
 _BARE: Final = "parabiont-context/v0.1"
+_RENEWED: Final = "a renewal has taken its place"
 
 
 class Admission:
@@ -85,13 +88,15 @@ class Admission:
         items, bare = admissible.items, signed.payload_type == _BARE
         require_unrevoked(worker.revocations.log.targets, [capsule.bond_id])
         async with worker.store.transaction() as transaction:
-            if await tables.pinned(transaction, capsule.bond_id) not in (None, (signed.digest, BondState.HELD)):
+            if await bonds.pinned(transaction, capsule.bond_id) not in (None, (signed.digest, BondState.HELD)):
                 raise _replayed()
         try:
             worker.revocations.require_current()
             local_rules = await worker.load_rules(admissible.policy)
             verdicts = await recheck_items(worker.opa, admissible.policy, items, local_rules, bare=bare)
             require_all_kept(capsule, items, verdicts)
+            if admissible.title:
+                check_title(admissible.title, admissible.policy)
             await self._store(signed, admissible)
             self.policies_used.add(admissible.policy.digest)
         except BondgateError as error:
@@ -100,7 +105,7 @@ class Admission:
 
     async def _pin(self, signed: Signed, capsule: Capsule, state: BondState) -> None:
         async with self._worker.store.transaction() as transaction:
-            await tables.pin(transaction, capsule.bond_id, signed.digest, state)
+            await bonds.pin(transaction, capsule.bond_id, signed.digest, state)
 
     async def _store(self, signed: Signed, admissible: Admissible) -> None:
         """The policy run took time, so check the lease and the revocations once more before storing."""
@@ -108,20 +113,32 @@ class Admission:
         async with worker.store.transaction() as transaction:
             log = worker.revocations.log
             require_within_lease(capsule.issued_at, capsule.expires_at, now=worker.now())
-            require_unrevoked(log.targets, [capsule.bond_id, *(KEY_PREFIX + key for key in keys)])
-            if capsule.bond_id in log.retired:
+            own_ids = [capsule.bond_id, *([admissible.document.edition_id] if admissible.document else [])]
+            require_unrevoked(log.targets, [*own_ids, *(KEY_PREFIX + key for key in keys)])
+            if not log.retired.isdisjoint(own_ids):
                 raise bond_retired()
             if (policy_version := worker.policy_versions().get(capsule.policy_digest)) is None:
                 raise Refused(Reason.POLICY_MISMATCH, "the policy changed while the bond was being admitted")
             epochs.require_approved_within(worker.revocations.epoch, admissible.approved_at)
             require_still_standing(admissible, log.targets, now=worker.now())
-            if not await tables.pin(transaction, capsule.bond_id, signed.digest, BondState.ADMITTED, " ".join(keys)):
+            if not await bonds.pin(transaction, capsule.bond_id, signed.digest, BondState.ADMITTED, " ".join(keys)):
                 raise _replayed()
             if signed.payload_type == _BARE:
                 issuer, item_ids = worker.trust().keys[keys[0]][0].name, [item.id for item in capsule.state]
                 transaction.record(capsule.bond_id, events.Imported(issuer, admissible.policy.policy_id, item_ids))
-            origins = {precedent.origin for precedent in admissible.precedents}
-            await tables.store_delivery(transaction, capsule, signed.encode(), keys, origins, policy_version)
+            number = await bonds.store_delivery(transaction, admissible, signed.encode(), keys, policy_version)
+            if admissible.document:
+                await _replace_older(transaction, capsule.bond_id, number, admissible.document)
+
+
+async def _replace_older(transaction: Transaction, bond_id: str, number: int, placed: Placement) -> None:
+    """One commit ends the older bond and starts the new one, so a reader finds exactly one. A late one is refused."""
+    if older := await documents.newest(transaction, placed.key):
+        why = _RENEWED if older.edition_id == placed.edition_id else str(bond_superseded())
+        if not placed.replaces(older.edition_id, older.edition_number, older.renewal_number):
+            raise Refused(Reason.RETIRED, why)
+        await bonds.supersede(transaction, older.bond_id, why)
+    await documents.advance(transaction, bond_id, number, placed)
 
 
 def _replayed() -> Refused:

@@ -6,13 +6,13 @@ from bondgate_contracts.bonds.capsule import Envelope
 from bondgate_contracts.bonds.delivery import Delivery
 from bondgate_contracts.bonds.lineage import ListReads
 from bondgate_contracts.bonds.policy import RuleFile
-from bondgate_contracts.bonds.queries import ConfirmRevocations, ListLive, Read
+from bondgate_contracts.bonds.queries import ConfirmRevocations, ListLive, ListTitled, Read, ReadPage, Search
 from bondgate_contracts.bonds.revocation import Entry
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
-from bondgate_workers.receiver import tables
 from bondgate_workers.receiver.admission import Admission
 from bondgate_workers.receiver.reads import Reads
+from bondgate_workers.receiver.tables import SCHEMA, bonds
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.policy_worker import PolicyWorker
 from bondgate_workers.runtime.worker import Handlers
@@ -21,7 +21,7 @@ from bondgate_workers.storage.transaction import Transaction
 
 class Receiver(PolicyWorker[Delivery]):
     consumes = Delivery
-    schema = tables.SCHEMA
+    schema = SCHEMA
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
@@ -31,7 +31,10 @@ class Receiver(PolicyWorker[Delivery]):
     def handlers(self) -> Handlers:
         return {
             Read: self.reads.read,
+            ReadPage: self.reads.read_page,
+            Search: self.reads.search,
             ListLive: self.reads.list_live,
+            ListTitled: self.reads.list_titled,
             CheckSession: self.reads.check_session,
             ListReads: self.reads.list_reads,
             ConfirmRevocations: self.confirm,
@@ -55,8 +58,8 @@ class Receiver(PolicyWorker[Delivery]):
 
     async def on_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         revoked = [entry.target for entry in entries if not entry.retired]
-        await tables.revoke(transaction, revoked, self.revocations.log.retired)
-        await tables.retire(transaction, [entry.target for entry in entries if entry.retired])
+        await bonds.revoke(transaction, revoked, self.revocations.log.retired)
+        await bonds.retire(transaction, [entry.target for entry in entries if entry.retired])
 
     def local_rules(self) -> list[RuleFile]:
         return self.home.local_rules(self.name)
@@ -64,6 +67,7 @@ class Receiver(PolicyWorker[Delivery]):
     async def tick(self) -> None:
         await self.reads.erase_ended()
         await super().tick()
+        await self.reads.live_search.tick()
 
     async def require_ready(self) -> None:
         await super().require_ready()

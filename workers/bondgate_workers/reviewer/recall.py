@@ -22,7 +22,7 @@ from bondgate_contracts.bonds.recall import (
 from bondgate_contracts.bonds.text_match import fingerprint
 from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.reviewer.phrases import PhraseSearch, ids_by_bond, record_recalled
-from bondgate_workers.reviewer.tables import bonds, items, phrases, standing
+from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, standing
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
@@ -72,8 +72,9 @@ class RecallHandlers:
             texts = {await self._bar_item(str(recall.item), order.by)}
         async with self._worker.store.transaction() as transaction:
             holders = await items.holders(transaction, texts)
+            to_revoke = ids_by_bond(_to_revoke(holders, purge=order.purge))
+            await editions.mark_recalled(transaction, to_revoke)
         await self._worker.flush_outbox()
-        to_revoke = ids_by_bond(_to_revoke(holders, purge=order.purge))
         return Holders(list(to_revoke), [bond_id for bond_id in ids_by_bond(holders) if bond_id not in to_revoke])
 
     async def recall_item(self, query: RecallItem, operator: Participant) -> list[str]:
@@ -98,11 +99,11 @@ class RecallHandlers:
         bond_id, service = await self._lookup.resolve(asker, query.bond_id), visible_service(asker)
         async with self._worker.store.transaction() as transaction:
             bond = await bonds.get(transaction, bond_id)
-            return await items.siblings(transaction, bond.number, service, now=self._worker.now())
+            return await items.siblings(transaction, bond.text_number, service, now=self._worker.now())
 
     async def get_salts(self, query: GetSalts, _operator: Participant) -> list[str]:
         async with self._worker.store.transaction() as transaction:
-            return await items.salts(transaction, (await bonds.get(transaction, query.bond_id)).number)
+            return await items.salts(transaction, (await bonds.get(transaction, query.bond_id)).text_number)
 
     async def erase_text(self, query: EraseText, _revocation: Participant) -> None:
         worker = self._worker
@@ -138,7 +139,7 @@ class RecallHandlers:
             renewals = await standing.bonds_resting_on(transaction, map(standing_id, approvals))
             for bond_id in [*bond_ids, *renewals]:
                 if number := await bonds.number_if_holding_text(transaction, bond_id, service):
-                    await bonds.end(transaction, bond_id, "revoked", now=worker.now())
+                    await bonds.end(transaction, [bond_id], "revoked", now=worker.now())
                     await items.erase(transaction, number)
                     transaction.record(bond_id, events.Purged(asker))
                 elif service is None:

@@ -10,12 +10,15 @@ from typing import Final
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.lineage import RegisterOrigins
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.quorum import Grounds, Reviewed, Tally
 from bondgate_contracts.identity.trust import Role
-from bondgate_workers.reviewer.tables import bonds, held, items, standing
+from bondgate_workers.reviewer import succession
+from bondgate_workers.reviewer.tables import bonds, editions, held, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.reviewer.votes import count_votes
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
 
@@ -26,17 +29,42 @@ class Releases:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
 
+    async def queue(self, transaction: Transaction, bond: StoredBond, candidate: Candidate, policy: Policy) -> Tally:
+        """Put a new bond up for review, unless standing approvals decide it. Call `send_held` after the commit."""
+        worker = self._worker
+        counted = await count_votes(worker, transaction, bond, policy)
+        record_queued(transaction, bond, candidate, needs_review=bool(counted.undecided))
+        if counted.undecided:
+            most = worker.home.settings.pending_bonds_max
+            await bonds.require_below_pending_limit(transaction, bond.manifest.message.by, most, now=worker.now())
+        else:
+            await self.decide(transaction, bond, counted, policy)
+        return counted
+
     async def decide(self, transaction: Transaction, bond: StoredBond, counted: Tally, policy: Policy) -> None:
         """Record that review is complete. Call `send_held` after the commit."""
-        grounds = counted.grounds
+        grounds, now, renewal = counted.grounds, self._worker.now(), bond.manifest.message.renews
         await bonds.decide(transaction, bond, ends_at=counted.sign_by + policy.lease_seconds)
-        await standing.record_reliance(transaction, bond.bond_id, grounds.precedents)
-        if counted.declined:
+        origins = {each.origin for each in grounds.precedents}
+        if bond.edition:
+            origins.update(filter(None, [await succession.advance(transaction, bond, grounds, now=now)]))
+            version = self._worker.policy_versions().get(policy.digest, 0)
+            signed = [
+                bond.manifest.signed,
+                *(each.manifest for each in grounds.precedents),
+                *(vote.approval.signed for vote in counted.votes),
+            ]
+            terms = editions.Terms(policy.digest, version, sorted({each.key_id for each in signed}))
+            await editions.note_release(transaction, bond, terms, now=now)
+        if renewal is None:  # Revoking a renewal revokes its edition's first bond, which has these records.
+            await standing.record_reliance(transaction, bond.bond_id, grounds.precedents)
             await items.mark_declined(transaction, bond.number, counted.declined)
-        origins = sorted({each.origin for each in grounds.precedents})
-        transaction.record(bond.bond_id, events.Decided(counted.sign_by, origins))
+        elif bond.approvals:
+            await items.unmark_declined(transaction, bond.text_number, counted.approved)
+        transaction.record(bond.bond_id, events.Decided(counted.sign_by, sorted(origins)))
         if origins:
-            await held.add(transaction, held.HeldBond(bond.bond_id, origins, grounds))
+            edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None)
+            await held.add(transaction, held.HeldBond(edges, grounds))
         else:
             await self._send(transaction, bond, grounds)
 
@@ -49,7 +77,7 @@ class Releases:
     async def _register_and_send(self, waiting: held.HeldBond) -> None:
         worker, refusal = self._worker, None
         try:
-            await worker.bus.ask(Role.REVOCATION, RegisterOrigins(waiting.bond_id, waiting.origins), _REGISTER_SECONDS)
+            await worker.bus.ask(Role.REVOCATION, waiting.edges, _REGISTER_SECONDS)
         except Unavailable as error:
             if error.reason is not Reason.UPGRADE_REQUIRED:  # Release 0.1.0 keeps no edges.
                 await self._note_wait(waiting.bond_id, error)
@@ -74,6 +102,19 @@ class Releases:
                 transaction.record(bond_id, events.Waiting(Role.REVOCATION, str(cause)))
 
     async def _send(self, transaction: Transaction, bond: StoredBond, grounds: Grounds) -> None:
-        candidate = await items.candidate_of(transaction, bond.number)
-        recalled = await items.recalled_in(transaction, bond.number)
-        transaction.send(Reviewed(self._worker.name, bond.manifest.signed, candidate.disclosures, grounds, recalled))
+        candidate, recalled = await items.candidate_of(transaction, bond), await recalled_items(transaction, bond)
+        transaction.send(
+            Reviewed(
+                self._worker.name, candidate.manifest, candidate.disclosures, grounds, recalled, title=candidate.title
+            )
+        )
+
+
+def record_queued(transaction: Transaction, bond: StoredBond, candidate: Candidate, *, needs_review: bool) -> None:
+    item_ids = [item.id for item in candidate.items]
+    transaction.record(bond.bond_id, events.Queued(bond.manifest.signed, item_ids, bond.review_by, needs_review))
+
+
+async def recalled_items(transaction: Transaction, bond: StoredBond) -> list[int]:
+    size = len(bond.manifest.message.items)
+    return [position for position in await items.recalled_in(transaction, bond.text_number) if position < size]

@@ -3,13 +3,17 @@
 from contextlib import suppress
 from typing import Literal
 
+from msgspec import UNSET
+
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.approvals import Rejection, require_answer_matches, verify_approval
 from bondgate_contracts.bonds.candidate import Candidate, Origin, verify_candidate
-from bondgate_contracts.bonds.policy import Policy, require_acceptable
+from bondgate_contracts.bonds.editions import document_key
+from bondgate_contracts.bonds.policy import require_acceptable
 from bondgate_contracts.bonds.queries import (
     Approve,
+    ConfirmRevocations,
     GetCandidate,
     GetEarlier,
     GetOrigin,
@@ -17,21 +21,21 @@ from bondgate_contracts.bonds.queries import (
     HeldCandidate,
     ListPending,
     ListStanding,
-    PendingBond,
     Reject,
     ReviewProgress,
-    StandingApproval,
 )
-from bondgate_contracts.bonds.quorum import Grounds, Tally, tally
 from bondgate_contracts.bonds.revocation import Entry, Revocation, Veto
 from bondgate_contracts.identity.signatures import Verified, verify
 from bondgate_contracts.identity.trust import Participant
-from bondgate_contracts.wire.requests import Page
+from bondgate_contracts.wire.requests import without_fields
+from bondgate_workers.reviewer import succession
+from bondgate_workers.reviewer.documents import DocumentHandlers
 from bondgate_workers.reviewer.phrases import bar_new_items
 from bondgate_workers.reviewer.recall import RecallHandlers
-from bondgate_workers.reviewer.release import Releases
-from bondgate_workers.reviewer.tables import SCHEMA, bonds, items, standing
+from bondgate_workers.reviewer.release import Releases, recalled_items, record_queued
+from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, editions, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.reviewer.votes import add_standing, base_of, count_votes, edition_context
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -47,17 +51,20 @@ class Reviewer(StreamWorker[Candidate]):
         super().__init__(config)
         self._lookup = BondLookup(self)
         self._releases = Releases(self)
+        self._documents = DocumentHandlers(self, self._releases)
         self._recalls = RecallHandlers(self, self._lookup)
 
     def handlers(self) -> Handlers:
         return {
             **self._recalls.handlers(),
+            **self._documents.handlers(),
             ListPending: self.list_pending,
             ListStanding: self.list_standing,
             GetStandingIds: self.get_standing_ids,
             GetOrigin: self.get_origin,
             GetCandidate: self.get_candidate,
             GetEarlier: self.get_earlier,
+            ConfirmRevocations: self.confirm,
             Approve: self.approve,
             Reject: self.reject,
         }
@@ -72,24 +79,20 @@ class Reviewer(StreamWorker[Candidate]):
             if bond is None:
                 return
             await items.add(transaction, bond.number, candidate, received.signed.payload)
-            await bar_new_items(transaction, bond.number, [item.text for item in candidate.items])
-            counted, log = await self._tally(transaction, bond, policy), self.revocations.log
-            ended = "revoked" if bond_id in log.targets else "retired" if bond_id in log.retired else None
-            item_ids, waits = [item.id for item in candidate.items], bool(counted.undecided) and not ended
-            transaction.record(bond_id, events.Queued(candidate.manifest, item_ids, bond.review_by, waits))
-            if waits:
-                await bonds.require_below_pending_limit(
-                    transaction, manifest.message.by, self.home.settings.pending_bonds_max, now=self.now()
-                )
-            elif not ended:
-                await self._releases.decide(transaction, bond, counted, policy)
+            await bar_new_items(transaction, bond.number, candidate.texts)
+            is_late = bool(bond.edition) and not await succession.file_edition(
+                transaction, bond, candidate, now=self.now()
+            )
+            log = self.revocations.log
+            if ended := "revoked" if bond_id in log.targets else "retired" if bond_id in log.retired else None:
+                record_queued(transaction, bond, candidate, needs_review=False)
+                await self._end_on_arrival(transaction, bond, ended)
+            elif is_late:
+                record_queued(transaction, bond, candidate, needs_review=False)
+                await succession.supersede(transaction, bond_id, now=self.now())
             else:
-                await bonds.end(transaction, bond_id, ended, now=self.now())
-                if asker := await bonds.purged_by(transaction, bond_id):
-                    await items.erase(transaction, bond.number)
-                    transaction.record(bond_id, events.Purged(asker))
-        if counted.grounds.precedents:
-            await self._releases.send_held(bond_id)
+                await self._releases.queue(transaction, bond, candidate, policy)
+        await self._after_commit(bond)
 
     async def approve(self, query: Approve, _asker: Participant) -> ReviewProgress:
         async with self.store.transaction() as transaction:
@@ -97,21 +100,19 @@ class Reviewer(StreamWorker[Candidate]):
             bond.require_pending(self.now())
             policy = self.policy(bond.policy_id)
             approval = verify_approval(query.approval, bond.manifest.signed, policy, self.trust())
-            before = await self._tally(transaction, bond, policy)
+            before = await count_votes(self, transaction, bond, policy)
             if not before.open_to(approval.by):
                 raise Refused(Reason.ALREADY_DECIDED, f"{approval.by} has already answered for this bond")
             given = Verified(approval, query.approval)
             counted = before.adding(given)
             counted.require_timely(self.now())
             await bonds.add_approval(transaction, bond, query.approval)
-            version = self.policy_versions().get(policy.digest, 0)
-            standing_id = await standing.add(transaction, bond.number, given, version) if approval.not_after else None
+            standing_id = await add_standing(self, transaction, bond, given) if approval.not_after else None
             approved = events.Approved(approval.by, len(approval.approved), query.approval, approval.not_after)
             transaction.record(bond.bond_id, approved)
             if not counted.undecided:
                 await self._releases.decide(transaction, bond, counted, policy)
-        if counted.grounds.precedents:
-            await self._releases.send_held(bond.bond_id)
+        await self._after_commit(bond)
         await self.flush_outbox()
         return ReviewProgress(
             bond.bond_id, bool(counted.undecided), counted.operators, counted.rules.quorum, standing_id
@@ -123,28 +124,32 @@ class Reviewer(StreamWorker[Candidate]):
             bond = await bonds.get(transaction, query.bond_id)
             bond.require_pending(self.now())
             require_answer_matches(rejection, bond.manifest.signed, self.policy(bond.policy_id))
-            await bonds.end(transaction, bond.bond_id, "rejected", now=self.now())
-            await standing.end(transaction, bond.bond_id)
+            await self._end(transaction, [bond.bond_id], "rejected")
+            await standing.end(transaction, [bond.bond_id])
             transaction.record(bond.bond_id, events.Rejected(rejection.by, rejection.reason, query.rejection))
             transaction.send(Veto(self.name, query.rejection))
         await self.flush_outbox()
 
-    async def list_pending(self, query: ListPending, asker: Participant) -> Page[PendingBond]:
+    async def list_pending(self, query: ListPending, asker: Participant) -> object:
         await self.catch_up()
         async with self.store.transaction() as transaction:
-            return await bonds.pending(transaction, visible_service(asker), query.after, now=self.now())
+            page = await bonds.pending(transaction, visible_service(asker), query.after, now=self.now())
+        return page if query.version else without_fields(page, "title", "collection")
 
-    async def list_standing(self, query: ListStanding, asker: Participant) -> Page[StandingApproval]:
+    async def list_standing(self, query: ListStanding, asker: Participant) -> object:
         in_force = self.policy_versions()
         async with self.store.transaction() as transaction:
             await standing.drop_outdated(transaction, in_force)
-            return await standing.listed(transaction, visible_service(asker), query.after, now=self.now())
+            page = await standing.listed(transaction, visible_service(asker), query.after, now=self.now())
+        return page if query.version else without_fields(page, "title", "collection", "ends_soon")
 
     async def get_standing_ids(self, query: GetStandingIds, service: Participant) -> dict[str, list[str]]:
         async with self.store.transaction() as transaction:
-            return await standing.item_ids(
-                transaction, service.name, query.policy_id, query.fingerprints, now=self.now()
-            )
+            if query.title:
+                origins = await editions.approved(transaction, document_key(service.name, query.policy_id, query.title))
+            else:
+                origins = await standing.plain_origins(transaction, service.name, query.policy_id, now=self.now())
+            return await items.ids_by_text(transaction, origins, query.fingerprints)
 
     async def get_origin(self, query: GetOrigin, asker: Participant) -> Origin:
         bond_id = await self._lookup.resolve(asker, query.bond)
@@ -156,36 +161,44 @@ class Reviewer(StreamWorker[Candidate]):
         bond_id = await self._lookup.resolve(asker, query.bond)
         async with self.store.transaction() as transaction:
             bond = await bonds.get(transaction, bond_id)
-            candidate = await items.candidate_of(transaction, bond.number)
-            recalled = await items.recalled_in(transaction, bond.number)
-            counted = await self._tally(transaction, bond, self.policy(bond.policy_id))
+            candidate, recalled = await items.candidate_of(transaction, bond), await recalled_items(transaction, bond)
+            edition = await edition_context(self, transaction, bond, asker.name) if bond.edition else UNSET
+            counted = await count_votes(self, transaction, bond, self.policy(bond.policy_id))
         progress = ReviewProgress(bond_id, bond.is_pending(self.now()), counted.operators, counted.rules.quorum)
         settled: dict[int, Literal["approved", "declined"]] = {}
         if progress.pending:
             approved, declined = counted.settled_for(asker.name)
             settled = {position: "approved" if position in approved else "declined" for position in approved | declined}
-        return HeldCandidate(candidate, progress, recalled, settled)
+        return HeldCandidate(candidate, progress, recalled, settled, edition)
 
     async def get_earlier(self, query: GetEarlier, asker: Participant) -> list[str]:
         bond_id = await self._lookup.resolve(asker, query.bond_id)
         async with self.store.transaction() as transaction:
-            return await bonds.earlier(transaction, await bonds.get(transaction, bond_id))
+            if (bond := await bonds.get(transaction, bond_id)).edition is None:
+                return await bonds.earlier(transaction, bond)
+            return [base.bond_id] if (base := await base_of(transaction, bond)) else []
+
+    async def confirm(self, query: ConfirmRevocations, _asker: Participant) -> None:
+        await self.revocations.require_length(query.length)
 
     async def on_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
-        for entry in entries:
-            await bonds.end(transaction, entry.target, "retired" if entry.retired else "revoked", now=self.now())
-            for relied_on in () if entry.retired else await standing.end(transaction, entry.target):
-                transaction.send(
-                    Revocation(self.name, relied_on, f"the bond {entry.target} rested on it, and is revoked")
-                )
+        revoked = [entry.target for entry in entries if not entry.retired]
+        await self._end(transaction, [entry.target for entry in entries if entry.retired], "retired")
+        await self._end(transaction, revoked, "revoked")
+        await answers.withdraw(transaction, revoked)
+        for relied_on, bond_id in await standing.end(transaction, revoked):
+            transaction.send(Revocation(self.name, relied_on, f"the bond {bond_id} rested on it, and is revoked"))
 
     async def tick(self) -> None:
-        """Erase the text of bonds that ended more than `retention_days` ago."""
+        """Warn of standing approvals that end soon, and erase the text of bonds that ended `retention_days` ago."""
         ended_by = self.now() - self.home.settings.retention_days * 86_400
         async with self.store.transaction() as transaction:
             await standing.drop_ended(transaction, now=self.now())
             with suppress(Unavailable):  # A broken policy file ends nothing.
                 await standing.drop_outdated(transaction, self.policy_versions())
+            for operator, collection, approvals, not_after in await standing.take_lapsing(transaction, now=self.now()):
+                name = collection and events.name_or_placeholder(collection)
+                transaction.record(None, events.Lapsing(operator, name, approvals, not_after))
             for number in await bonds.past_retention(transaction, ended_by):
                 await items.erase(transaction, number)
         await super().tick()
@@ -195,10 +208,22 @@ class Reviewer(StreamWorker[Candidate]):
         await super().require_ready()
         self.policies()
 
-    async def _tally(self, transaction: Transaction, bond: StoredBond, policy: Policy) -> Tally:
-        service, version = bond.manifest.message.by, self.policy_versions().get(policy.digest, 0)
-        precedents, digests = await standing.precedents(
-            transaction, bond.number, service, policy.digest, version, now=self.now()
-        )
-        grounds = Grounds(bond.approvals, precedents)
-        return tally(bond.manifest, grounds, digests, policy, self.trust(), self.revocations.log.targets)
+    async def _end_on_arrival(self, transaction: Transaction, bond: StoredBond, how: str) -> None:
+        await self._end(transaction, [bond.bond_id], how)
+        if asker := await bonds.purged_by(transaction, bond.bond_id):
+            await items.erase(transaction, bond.number)
+            transaction.record(bond.bond_id, events.Purged(asker))
+
+    async def _end(self, transaction: Transaction, bond_ids: list[str], how: str) -> None:
+        """An edition ends with any of its bonds, and then no renewal of it is left waiting."""
+        await bonds.end(transaction, bond_ids, how, now=self.now())
+        if await editions.end(transaction, bond_ids, how):
+            self._documents.note_change()
+            for renewal in await editions.pending_of_ended(transaction):
+                await bonds.end(transaction, [renewal], how, now=self.now())
+                transaction.record(renewal, events.Denied(Reason.RETIRED, f"its edition was {how}"))
+
+    async def _after_commit(self, bond: StoredBond) -> None:
+        if bond.edition:
+            self._documents.note_change()
+        await self._releases.send_held(bond.bond_id)

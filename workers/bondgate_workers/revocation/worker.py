@@ -108,7 +108,11 @@ class RevocationWorker(StreamWorker[StreamMessage]):
 
     async def register_origins(self, query: RegisterOrigins, _reviewer: Participant) -> None:
         async with self._writer.change() as change:  # The trail already has the reviewer's `decided`.
-            await change.add_edges(query.bond_id, Provenance(query.origins, []))
+            if set(query.origins) <= set(await tables.sources(change.transaction, query.bond_id)):
+                return
+            revoked = await change.add_edges(query.bond_id, Provenance(query.origins, []))
+            if query.renews and not (revoked or change.is_revoked(query.bond_id)):
+                await tables.add_edges(change.transaction, [query.bond_id], query.renews, listed=False)
 
     async def get_sources(self, query: GetSources, asker: Participant) -> list[str]:
         bond_id = bond_id_of(query.manifest)

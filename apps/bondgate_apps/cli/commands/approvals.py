@@ -1,4 +1,4 @@
-"""`bondgate approvals`: list and withdraw standing approvals and grants."""
+"""`bondgate approvals`: list, renew and withdraw standing approvals and grants."""
 
 from typing import Annotated
 
@@ -9,8 +9,9 @@ from bondgate.gate import Gate
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
-from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
+from bondgate_apps.cli.options import AsOption, CollectionOption, HomeOption, JsonOption, duration_option
 from bondgate_apps.cli.output import present
+from bondgate_apps.cli.views.documents import show_answers, show_lapses
 from bondgate_apps.cli.views.revocations import show_receivers
 from bondgate_apps.shared.terminal import echo, echo_err, echo_table
 from bondgate_apps.shared.times import local_time
@@ -32,6 +33,28 @@ async def list_(home_path: HomeOption = None, name: AsOption = None, as_json: Js
     # A program that reads this list may expect a standing approval's fields in every row.
     empty = dict.fromkeys(StandingApproval.__struct_fields__)
     present([*standing, *(empty | asdict(grant) for grant in grants)], as_json, lambda _: _show(standing, grants))
+
+
+@async_command
+async def renew(
+    approval: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="As `approvals list` shows it, or its start.")
+    ] = None,
+    collection: CollectionOption = None,
+    stand_for: Annotated[
+        float | None, duration_option("--for", "From now. Default: as long as the policy allows.", "DURATION")
+    ] = None,
+    home_path: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Sign again for what you approved and is unchanged. That also brings it back after a lapse or a text's recall.
+
+    Example: bondgate approvals renew --collection runbooks --for 30d
+    """
+    async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
+        answers = await gate.renew_approvals(approval, collection=collection, stand_for=stand_for)
+    present(answers, as_json, lambda _: show_answers(answers, "renewed"))
 
 
 @async_command
@@ -66,13 +89,24 @@ def _show(standing: list[StandingApproval], grants: list[Grant]) -> None:
     if not standing:
         echo("No standing approval is in force. `bondgate approve BOND --all --for 8h` makes one.")
     else:
+        has_titles = any(each.title for each in standing)
         echo_table(
-            ("id", "operator", "service", "policy", "bond", "items", "until"),
+            ("id", "operator", "service", "policy", "bond", "items", "until", *["title"] * has_titles),
             (
-                (a.id, a.operator, a.service, a.policy_id, short(a.bond_id), a.item_count, local_time(a.not_after))
+                (
+                    a.id,
+                    a.operator,
+                    a.service,
+                    a.policy_id,
+                    short(a.bond_id),
+                    a.item_count,
+                    local_time(a.not_after),
+                    *[a.title] * has_titles,
+                )
                 for a in standing
             ),
         )
+    show_lapses(standing)
     if grants:
         echo()
         echo_table(

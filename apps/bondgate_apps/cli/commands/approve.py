@@ -5,12 +5,25 @@ from typing import Annotated
 import typer
 
 from bondgate.calls.actions import is_request
+from bondgate.calls.operator import Review
+from bondgate.gate import Gate
+from bondgate_apps.cli import prompts
 from bondgate_apps.cli.async_commands import async_command
+from bondgate_apps.cli.failures import REFUSED
 from bondgate_apps.cli.gates import open_gate
-from bondgate_apps.cli.options import AsOption, BondOrRequestArgument, HomeOption, JsonOption, duration_option
+from bondgate_apps.cli.options import (
+    AsOption,
+    CollectionOption,
+    HomeOption,
+    JsonOption,
+    YesOption,
+    duration_option,
+)
 from bondgate_apps.cli.output import present
+from bondgate_apps.cli.views.documents import show_answers
 from bondgate_apps.cli.views.reviews import present_answer
-from bondgate_apps.shared.terminal import echo, echo_next_step
+from bondgate_apps.shared.editions import describe_changes, reviews_of
+from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
@@ -20,7 +33,10 @@ from bondgate_contracts.identity.trust import Role
 
 @async_command
 async def approve(
-    bond: BondOrRequestArgument,
+    bond: Annotated[
+        str | None,
+        typer.Argument(metavar="[BOND]", help="The id of a bond or of a waiting action, or the start of one."),
+    ] = None,
     item_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ITEM_ID]...", help="The others are declined.")
     ] = None,
@@ -32,14 +48,24 @@ async def approve(
         float | None,
         duration_option("--for", "Let it stand for later, identical items, or for repeats of the action.", "DURATION"),
     ] = None,
+    collection: CollectionOption = None,
+    yes: YesOption = False,
     home_path: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Sign an approval of a bond's items, or of a waiting action.
+    """Sign an approval of a bond's items, of all that waits in a collection, or of a waiting action.
 
     Example: bondgate approve 3f2a9c1e --all
     """
+    if collection is not None:
+        if bond or none or not every:
+            raise Refused(Reason.INVALID_INPUT, "--collection goes with --all, and no bond")
+        async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
+            await _approve_collection(gate, collection, stand_for, yes=yes, as_json=as_json)
+        return
+    if bond is None:
+        raise Refused(Reason.INVALID_INPUT, "name a bond or a waiting action, or give --collection")
     if is_request(bond):
         if item_ids or none:
             raise Refused(Reason.INVALID_INPUT, "an action has no items: it is approved whole, or rejected")
@@ -54,6 +80,37 @@ async def approve(
         present(
             await gate.approve(bond, "all" if every else item_ids or [], stand_for=stand_for), as_json, _show_progress
         )
+
+
+async def _approve_collection(
+    gate: Gate, collection: str, stand_for: float | None, *, yes: bool, as_json: bool
+) -> None:
+    """Sign for the bonds and items that were listed, and for none that has come since."""
+    reviews = await reviews_of(gate, await gate.waiting_in(collection))
+    if reviews and not as_json:
+        echo_table(
+            ("bond", "title", "changes", "needs a look"),
+            ((r.bond_id, r.title, describe_changes(r), _cautions(r)) for r in reviews),
+        )
+    if reviews:
+        prompts.confirm(f"This approves all that waits in {count(len(reviews), 'document')}.", yes, as_json)
+    chosen = {each.bond_id: [item.id for item in each.items if item.standing is None] for each in reviews}
+    answers = await gate.approve_each(chosen, stand_for=stand_for)
+    present(answers, as_json, lambda _: show_answers(answers, "approved"))
+    raise typer.Exit(REFUSED if answers.skipped else 0)
+
+
+def _cautions(review: Review) -> str:
+    if review.preview_error:
+        return "there is no preview"
+    waiting = [item for item in review.items if item.standing is None]
+    dropped, flagged = sum(bool(i.reasons) for i in waiting), sum(bool(i.findings and not i.reasons) for i in waiting)
+    notes = {
+        f"{flagged} flagged": flagged,
+        f"{dropped} dropped by the policy": dropped,
+        "the title": review.title_findings or review.title_reasons,
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)
 
 
 def _show_progress(progress: ReviewProgress) -> None:

@@ -45,9 +45,13 @@ def _show_statuses(statuses: list[BondStatus]) -> None:
     if not statuses:
         echo("There are no such bonds.")
         return
+    has_titles = any(each.title for each in statuses)
     echo_table(
-        ("bond", "state", "service", "policy", "items", "detail"),
-        ((s.bond_id, s.state, s.service, s.policy_id, len(s.items), _detail(s)) for s in statuses),
+        ("bond", "state", "service", "policy", "items", "detail", *["title"] * has_titles),
+        (
+            (s.bond_id, s.state, s.service, s.policy_id, len(s.items), _detail(s), *[s.title] * has_titles)
+            for s in statuses
+        ),
     )
 
 

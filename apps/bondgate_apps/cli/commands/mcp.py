@@ -200,4 +200,6 @@ async def _serve_envelope_store(
     session = validated(ModelSession(agent or "agent", named or new_session()), ModelSession)
     from bondgate_apps.mcp import context_tools, server, stdio, tools
 
-    await stdio.serve_stdio(server.Handlers(context_tools.READ_TOOLS, lambda: tools.ToolContext(reader, session)))
+    await stdio.serve_stdio(
+        server.Handlers(context_tools.ENVELOPE_STORE_TOOLS, lambda: tools.ToolContext(reader, session))
+    )

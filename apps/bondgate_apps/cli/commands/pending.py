@@ -7,6 +7,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
+from bondgate_apps.cli.views.documents import warn_of_lapses
 from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action_with_next_step
 from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
 from bondgate_apps.shared.times import local_time
@@ -25,6 +26,7 @@ async def pending(home_path: HomeOption = None, name: AsOption = None, as_json: 
         waiting: list[PendingBond | PendingAction] = [*await gate.pending_bonds()]
         if gate.role is Role.OPERATOR:
             waiting += await pending_actions_or_warn(gate)
+            await warn_of_lapses(gate)
     present(waiting, as_json, _show_pending)
 
 
@@ -32,10 +34,18 @@ def _show_pending(waiting: list[PendingBond | PendingAction]) -> None:
     if not waiting:
         echo("Nothing waits for review.")
     if bonds := [each for each in waiting if isinstance(each, PendingBond)]:
+        has_titles = any(each.title for each in bonds)
         echo_table(
-            ("bond", "service", "policy", "items", "review by"),
+            ("bond", "service", "policy", "items", "review by", *["title"] * has_titles),
             (
-                (each.bond_id, each.service, each.policy_id, each.item_count, local_time(each.review_by))
+                (
+                    each.bond_id,
+                    each.service,
+                    each.policy_id,
+                    each.item_count,
+                    local_time(each.review_by),
+                    *[each.title] * has_titles,
+                )
                 for each in bonds
             ),
         )

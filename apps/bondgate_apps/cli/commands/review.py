@@ -1,33 +1,20 @@
 """`bondgate review`: answer the review queue interactively, or write a review file."""
 
-import asyncio
-import sys
-from collections.abc import Sequence
-from concurrent.futures import Future
 from pathlib import Path
-from threading import Thread
 from typing import Annotated
 
 import typer
 
-from bondgate.calls.actions import PendingAction
-from bondgate.calls.operator import Review
-from bondgate.gate import Gate
 from bondgate.text.suggestions import did_you_mean
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.files import load_json
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, duration_option
 from bondgate_apps.cli.output import present, save_json
-from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action, show_heading, show_item
-from bondgate_apps.shared.clean_items import is_clean
-from bondgate_apps.shared.grants import longest_grant
-from bondgate_apps.shared.terminal import echo, echo_err, echo_quoted
+from bondgate_apps.cli.review_queue import review_queue
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.base.plurals import count
 from bondgate_contracts.bonds.items import CandidateFile, ReviewFile
-from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.trust import Role
 
 
@@ -57,72 +44,7 @@ async def review(
         present(_write_review(candidate, approve, out), as_json, lambda _: None)
         return
     async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
-        actions = await pending_actions_or_warn(gate)
-        queue: list[PendingAction | PendingBond] = [*actions, *await gate.pending_bonds()]
-        for waiting in queue:
-            try:
-                if isinstance(waiting, PendingAction):
-                    await _answer_action(gate, waiting, stand_for)
-                elif gate.name not in (shown := await gate.show(waiting.bond_id)).approved_by and shown.pending:
-                    await _answer_bond(gate, shown, stand_for)
-            except Refused as refusal:
-                echo_err(f"Not done: {refusal}.")
-    echo("That was all that waits for you.")
-
-
-async def _answer_action(gate: Gate, waiting: PendingAction, stand_for: float | None) -> None:
-    echo()
-    show_action(waiting)
-    grant_for = min(stand_for or 0, longest_grant(waiting)) or None
-    if grant_for:
-        echo(f"An approval also allows repeats for {grant_for:g} s, with any arguments that the rule matches.")
-    elif stand_for:
-        echo("There can be no grant for it, so an approval counts once.")
-    match await _choose("Approve, reject or skip?", ("approve", "reject", "skip"), "skip"):
-        case "approve":
-            echo(f"Approved {await gate.approve_action(waiting.request_id, grant_for=grant_for)}.", "green")
-        case "reject":
-            echo(f"Rejected {await gate.reject_action(waiting.request_id, await _read_line('Reason:'))}.")
-
-
-async def _answer_bond(gate: Gate, shown: Review, stand_for: float | None) -> None:
-    echo()
-    show_heading(shown)
-    earlier, ticked = await gate.earlier_items(shown.bond_id), []
-    for item in (each for each in shown.items if each.standing is None):
-        show_item(item)
-        if (before := earlier.get(item.id)) and before.text != item.text:
-            echo(f"  Earlier, in {before.bond_id}:")
-            echo_quoted(before.text)
-        if await _choose("  Tick it?", ("yes", "no"), "yes" if is_clean(item, shown) else "no") == "yes":
-            ticked.append(item.id)
-    covered = any(item.standing == "approved" for item in shown.items)
-    choices = ("approve", "reject", "skip") if ticked or covered else ("reject", "skip")
-    match await _choose(f"{count(len(ticked), 'item')} ticked. What now?", choices, "skip"):
-        case "approve":
-            await gate.approve(shown.bond_id, ticked, stand_for=stand_for)
-            echo(f"Approved {count(len(ticked), 'item')} of {shown.bond_id}.", "green")
-        case "reject":
-            echo(f"Rejected {await gate.reject(shown.bond_id, await _read_line('Reason:'))}.")
-
-
-async def _choose(question: str, choices: Sequence[str], default: str) -> str:
-    offered = "/".join(each.upper() if each == default else each for each in choices)
-    while True:
-        typed = (await _read_line(f"{question} [{offered}]")).lower() or default
-        if chosen := next((each for each in choices if each.startswith(typed)), None):
-            return chosen
-
-
-async def _read_line(question: str) -> str:
-    """Read a line in a daemon thread, so that the bus connection stays alive and Ctrl-C exits at once."""
-    typer.echo(f"{question} ", nl=False)
-    answer: Future[str] = Future()
-    answer.set_running_or_notify_cancel()
-    Thread(target=lambda: answer.set_result(sys.stdin.readline()), daemon=True).start()
-    if not (line := await asyncio.wrap_future(answer)):
-        raise typer.Abort
-    return line.strip()
+        await review_queue(gate, stand_for)
 
 
 def _write_review(candidate: Path, approve: list[str], out: Path) -> ReviewFile:

@@ -6,6 +6,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, BondOrRequestArgument, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
+from bondgate_apps.cli.views.documents import show_earlier_text
 from bondgate_apps.cli.views.reviews import show_action_with_next_step, show_heading, show_item
 from bondgate_apps.shared.terminal import echo_next_step
 from bondgate_contracts.base.ids import short
@@ -31,9 +32,12 @@ def _show_review(review: Review) -> None:
     for item in review.items:
         if item.standing is None:
             show_item(item)
+            show_earlier_text(review, item)
     # Suggest the full id: a prefix could match a bond submitted since, and sign something that was not shown.
     bond = review.bond_id
-    if review.pending and all(item.reasons for item in review.items):
+    if review.pending and review.title_reasons:
+        echo_next_step(f"reject {bond} --reason TEXT    (the policy refuses the title)")
+    elif review.pending and all(item.reasons for item in review.items):
         echo_next_step(f"reject {bond} --reason TEXT    (the policy drops every item)")
     elif review.pending and any(item.standing for item in review.items):
         # Avoid --all: it would also approve an item not shown here, if its standing approval ended meanwhile.

@@ -59,6 +59,10 @@ async def status(
 def _show_status(found: BondStatus) -> None:
     awaited = f", waiting on {found.waiting_on}" if found.waiting_on else ""
     echo(f"Bond {found.bond_id} is {found.state}{awaited}.", _COLOUR.get(found.state, "red"), bold=True)
+    if found.title:
+        echo(f"  Title: {found.title}")
+    if found.edition not in (None, found.bond_id):
+        echo(f"  It renews the edition {found.edition}.")
     if not found.operator_evidence:
         echo(f"  It came from the outside issuer {found.service}, with no operator evidence.", "yellow")
     if why := ": ".join(filter(None, (found.code, found.reason))):

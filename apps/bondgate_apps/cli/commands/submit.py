@@ -1,15 +1,20 @@
 """`bondgate submit`: propose items for review."""
 
+import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
+from bondgate.calls.caller import checked_title
+from bondgate.calls.editions import find_document, retire_edition
 from bondgate.calls.item_ids import with_private_ids
 from bondgate.calls.lineage import Derivation
+from bondgate.calls.status import preview_title
 from bondgate.gate import Gate
-from bondgate.text.documents import Defaults, Format, open_document, read_items
+from bondgate.text.documents import Defaults, Format, open_document, part_title, read_items, read_parts
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import named_session, open_gate
 from bondgate_apps.cli.local_opa import evaluate_locally
@@ -34,6 +39,12 @@ async def submit(
     ],
     policy_id: PolicyIdOption = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="A note for the operators. No receiver gets it.")] = "",
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Submit it as the next edition of the document with this title.")
+    ] = None,
+    to: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT", help="Only these agents may list, find or read it.")
+    ] = None,
     idempotency_key: Annotated[
         str | None, typer.Option(metavar="KEY", help="The same key and content give the same bond.")
     ] = None,
@@ -76,38 +87,82 @@ async def submit(
     async with open_gate(home_path, name, Role.SERVICE) as gate:
         policy = gate.home.policy(policy_id)
         defaults = Defaults.of(policy, kind, topic, label or ())
-        items = read_items(open_document(file), policy, defaults, file_format)
-        items = await with_private_ids(gate, items, defaults.derived_ids, policy.policy_id)
+        source = open_document(file)
+        if title is None:
+            split: dict[str | None, list[Item]] = {None: read_items(source, policy, defaults, file_format)}
+        else:
+            numbered = enumerate(read_parts(source, policy, defaults, file_format), 1)
+            split = {checked_title(part_title(checked_title(title), number)): items for number, items in numbered}
+        parts = {
+            part: await with_private_ids(gate, items, defaults.derived_ids, policy.policy_id, part)
+            for part, items in split.items()
+        }
         derivation = await Derivation.of(gate, named, agent, session)
         if session and not derivation.read.sources:
             echo_err(f"Warning: the model session {session} has read nothing, so it gives this bond no sources.")
+        if title is not None:
+            await _warn_of_title(gate, checked_title(title), policy)
         if dry_run:
-            try:
-                verdicts = await gate.preview(items, policy_id=policy.policy_id)
-            except Unavailable:
-                verdicts = await evaluate_locally(policy, items)
-            if as_json:
-                print_json({"bond_id": None, "items": verdicts, "preview_error": None})
-            else:
-                show_verdicts(items, verdicts, policy)
-                _show_source_count(derivation)
-                echo("Nothing was submitted.")
+            await _preview(gate, list(parts.values()), policy, derivation, as_json)
             return
-        proposal = await propose(
-            gate,
-            items,
-            policy.policy_id,
-            note,
-            session=session,
-            agent=agent,
-            derived_from=named,
-            idempotency_key=idempotency_key,
-        )
-        if not as_json:
-            _show_proposal(proposal, items, policy, derivation)
-        renewals = await _keep_live(gate, proposal.bond_id, keep_live) if keep_live else None
+        proposals = []
+        for part, items in parts.items():
+            proposals.append(
+                await propose(
+                    gate,
+                    items,
+                    policy.policy_id,
+                    note,
+                    session=session,
+                    agent=agent,
+                    derived_from=named,
+                    idempotency_key=idempotency_key,
+                    title=part,
+                    to=to or None,
+                )
+            )
+            if not as_json:
+                _show_proposal(proposals[-1], items, policy, derivation)
+        if title is not None:
+            await _retire_further_parts(gate, checked_title(title), len(parts), policy)
+        bond_ids = [each.bond_id for each in proposals]
+        renewals = await asyncio.gather(*(_keep_live(gate, each, keep_live) for each in bond_ids)) if keep_live else []
     if as_json:
-        print_json(msgspec.to_builtins(proposal) | ({"bonds": renewals} if renewals else {}))
+        extras = {"bonds": [each for part in renewals for each in part], "parts": bond_ids * (len(bond_ids) > 1)}
+        print_json(msgspec.to_builtins(proposals[0]) | {field: value for field, value in extras.items() if value})
+
+
+async def _preview(gate: Gate, parts: list[list[Item]], policy: Policy, derivation: Derivation, as_json: bool) -> None:
+    every = []
+    for items in parts:
+        try:
+            verdicts = await gate.preview(items, policy_id=policy.policy_id)
+        except Unavailable:
+            verdicts = await evaluate_locally(policy, items)
+        every += verdicts
+        if not as_json:
+            show_verdicts(items, verdicts, policy)
+    if as_json:
+        print_json({"bond_id": None, "items": every, "preview_error": None})
+    else:
+        _show_source_count(derivation)
+        echo("Nothing was submitted.")
+
+
+async def _warn_of_title(gate: Gate, title: str, policy: Policy) -> None:
+    with suppress(Unavailable):
+        if reasons := (await preview_title(gate, title, policy)).reasons:
+            echo_err(f"Warning: the policy refuses the title, and so the whole bond, for: {', '.join(reasons)}.")
+
+
+async def _retire_further_parts(gate: Gate, title: str, parts: int, policy: Policy) -> None:
+    """A document that has shrunk leaves parts behind."""
+    try:
+        while document := await find_document(gate, policy.policy_id, part_title(title, parts := parts + 1)):
+            for edition in document.active_editions:
+                await retire_edition(gate, edition, "its document now has fewer parts")
+    except Unavailable as error:
+        echo_err(f"Warning: if the document had more parts before, they are not retired: {error}.")
 
 
 def _show_proposal(proposal: Proposal, items: list[Item], policy: Policy, derivation: Derivation) -> None:

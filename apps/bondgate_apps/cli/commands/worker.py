@@ -10,7 +10,9 @@ from bondgate_apps.cli.output import present
 
 
 def worker(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A worker's role, or a receiver's name.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A worker's role, a receiver's name, or publisher:COLLECTION.")
+    ],
     metrics: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics, /ready and /live.")] = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,

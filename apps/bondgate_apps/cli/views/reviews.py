@@ -6,6 +6,7 @@ from bondgate.calls.actions import PendingAction
 from bondgate.calls.operator import Review, ReviewItem
 from bondgate.gate import Gate
 from bondgate_apps.cli.output import present
+from bondgate_apps.cli.views.documents import show_document
 from bondgate_apps.cli.views.lineage import show_sources
 from bondgate_apps.cli.views.verdicts import explain_drop_reasons, show_findings
 from bondgate_apps.shared.grants import longest_grant
@@ -48,12 +49,14 @@ def show_heading(review: Review) -> None:
     echo(f"Bond {review.bond_id}", bold=True)
     echo(f"{count(len(review.items), 'item')} from {review.service}, under the policy {review.policy_id}.")
     echo(f"Approved by: {', '.join(review.approved_by) or 'no one'} (the quorum is {review.quorum}).")
+    show_document(review)
     show_sources(review.sources)
     if review.sources_error:
         echo(f"Its sources are NOT known, and it may have some: {review.sources_error}.", "red", bold=True)
     for outcome in ("approved", "declined"):
         if settled := [item.id for item in review.items if item.standing == outcome]:
-            echo(f"Already {outcome}, unchanged and not shown: {', '.join(settled)}.")
+            which = count(len(settled), "item") if review.title else ", ".join(settled)
+            echo(f"Already {outcome}, unchanged and not shown: {which}.")
     if review.preview_error:
         echo(f"There is no preview of what the policy will drop: {review.preview_error}.", "yellow")
     if review.note:

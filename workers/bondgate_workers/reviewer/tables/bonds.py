@@ -26,8 +26,12 @@ CREATE TABLE approvals (bond INTEGER NOT NULL, approval TEXT NOT NULL);
 CREATE INDEX approvals_of_bond ON approvals (bond);
 """
 
-# Bonds that were purged before their candidates arrived.
-V2: Final = "CREATE TABLE purged_early (id TEXT PRIMARY KEY, asker TEXT NOT NULL) WITHOUT ROWID;"
+# `purged_early` has the bonds that were purged before their candidates arrived.
+# For a document, `edition` is the number of its edition's first bond. Only that one holds text; renewals share it.
+V2: Final = """
+CREATE TABLE purged_early (id TEXT PRIMARY KEY, asker TEXT NOT NULL) WITHOUT ROWID;
+ALTER TABLE bonds ADD edition INTEGER;
+"""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class StoredBond:
     outcome: str | None
     review_by: int
     approvals: list[Signed]
+    edition: int | None
+
+    @property
+    def text_number(self) -> int:
+        """The number under which its items are stored."""
+        return self.edition or self.number
 
     @property
     def policy_id(self) -> str:
@@ -54,16 +64,23 @@ class StoredBond:
 
 
 async def add(
-    transaction: Transaction, bond_id: str, manifest: Verified[Manifest], review_by: int
+    transaction: Transaction, bond_id: str, manifest: Verified[Manifest], review_by: int, renews: int | None = None
 ) -> StoredBond | None:
-    """Store a new bond, or return None if it is already stored."""
+    """Store a new bond, or return None if it is already stored. `renews` is the number of a renewal's edition."""
     about = manifest.message
     added = await transaction.row(
         "INSERT OR IGNORE INTO bonds (id, service, policy_id, item_count, review_by, ends_at, manifest)"
         " VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6) RETURNING number",
         *(bond_id, about.by, about.policy_id, len(about.items), review_by, manifest.signed.encode()),
     )
-    return StoredBond(added[0], bond_id, manifest, None, review_by, []) if added else None
+    if not added:
+        return None
+    edition = (renews or added[0]) if about.edition else None
+    if edition:
+        await transaction.run(
+            "UPDATE bonds SET edition = ?, erased = ? WHERE number = ?", edition, bool(renews), added[0]
+        )
+    return StoredBond(added[0], bond_id, manifest, None, review_by, [], edition)
 
 
 async def require_below_pending_limit(transaction: Transaction, service: str, most: int, *, now: int) -> None:
@@ -79,14 +96,15 @@ async def require_below_pending_limit(transaction: Transaction, service: str, mo
 async def get(transaction: Transaction, bond_id: str) -> StoredBond:
     row = await transaction.row(
         "SELECT number, manifest, outcome, review_by,"
-        " (SELECT json_group_array(json(approval)) FROM approvals WHERE bond = number) FROM bonds WHERE id = ?",
+        " (SELECT json_group_array(json(approval)) FROM approvals WHERE bond = number), edition"
+        " FROM bonds WHERE id = ?",
         bond_id,
     )
     if row is None:
         raise Refused(Reason.UNKNOWN_BOND, f"no bond with the id {bond_id} is known here")
     signed = transaction.decode(row[1], Signed)
     manifest = Verified(transaction.decode(signed.payload, Manifest), signed)
-    return StoredBond(row[0], bond_id, manifest, row[2], row[3], transaction.decode(row[4], list[Signed]))
+    return StoredBond(row[0], bond_id, manifest, row[2], row[3], transaction.decode(row[4], list[Signed]), row[5])
 
 
 async def add_approval(transaction: Transaction, bond: StoredBond, approval: Signed) -> None:
@@ -96,19 +114,25 @@ async def add_approval(transaction: Transaction, bond: StoredBond, approval: Sig
 
 
 async def decide(transaction: Transaction, bond: StoredBond, *, ends_at: int) -> None:
-    await transaction.run("UPDATE bonds SET outcome = 'decided', ends_at = ? WHERE number = ?", ends_at, bond.number)
-
-
-async def end(transaction: Transaction, bond_id: str, outcome: str, *, now: int) -> None:
+    """A renewal keeps its edition's text from being erased."""
     await transaction.run(
-        "UPDATE bonds SET outcome = IFNULL(outcome, ?), ends_at = MIN(ends_at, ?) WHERE id = ?", outcome, now, bond_id
+        "UPDATE bonds SET outcome = 'decided', ends_at = ? WHERE number IN (?, ?)", ends_at, bond.number, bond.edition
+    )
+
+
+async def end(transaction: Transaction, bond_ids: Iterable[str], outcome: str, *, now: int) -> None:
+    await transaction.run(
+        "UPDATE bonds SET outcome = IFNULL(outcome, ?), ends_at = MIN(ends_at, ?)"
+        " WHERE id IN (SELECT value FROM json_each(?))",
+        *(outcome, now, json_list(bond_ids)),
     )
 
 
 async def pending(transaction: Transaction, service: str | None, after: int, *, now: int) -> Page[PendingBond]:
     rows = await transaction.rows(
-        "SELECT number, id, service, policy_id, item_count, review_by FROM bonds WHERE outcome IS NULL"
-        " AND number > ? AND review_by >= ? AND IFNULL(service = ?, 1) ORDER BY number LIMIT ?",
+        "SELECT bonds.number, id, service, policy_id, item_count, review_by, title, collection"
+        " FROM bonds LEFT JOIN editions ON editions.bond = edition WHERE outcome IS NULL"
+        " AND bonds.number > ? AND review_by >= ? AND IFNULL(service = ?, 1) ORDER BY bonds.number LIMIT ?",
         *(after, now, service, limits.PAGE_SIZE),
     )
     return Page.of([PendingBond("bond", *row[1:]) for row in rows], [row[0] for row in rows], after)

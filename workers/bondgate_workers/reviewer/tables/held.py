@@ -6,6 +6,7 @@ import msgspec
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record
+from bondgate_contracts.bonds.lineage import RegisterOrigins
 from bondgate_contracts.bonds.quorum import Grounds
 from bondgate_workers.storage.transaction import Transaction
 
@@ -13,9 +14,12 @@ V2: Final = "CREATE TABLE held (bond_id TEXT NOT NULL UNIQUE, bond BLOB NOT NULL
 
 
 class HeldBond(Record, frozen=True):
-    bond_id: str
-    origins: list[str]
+    edges: RegisterOrigins
     grounds: Grounds
+
+    @property
+    def bond_id(self) -> str:
+        return self.edges.bond_id
 
 
 async def add(transaction: Transaction, bond: HeldBond) -> None:

@@ -1,14 +1,19 @@
 """The reviewer's item text, and the index by which a text is found, recalled and erased."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Final, NamedTuple
+
+from msgspec.structs import replace
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Candidate
+from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_emphasis
+from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 # `bond` is a number of the table `bonds`. A row of `items` outlasts its text. `recalled.last` is the number of the
@@ -26,41 +31,50 @@ CREATE TABLE recalled (fingerprint BLOB PRIMARY KEY, last INTEGER NOT NULL) WITH
 
 V2: Final = "ALTER TABLE items ADD declined INTEGER NOT NULL DEFAULT 0;"
 _TEXTS_PER_PAGE: Final = 50
+# Of an edition's bonds, the one whose state tells whether the text is live.
+_LATEST_ID: Final = "IFNULL((SELECT latest FROM editions WHERE editions.bond = bonds.number), bonds.id)"
 _SAME_TEXT: Final = "substr(items.fingerprint, 1, 6) = substr({0}, 1, 6) AND items.fingerprint = {0}"
 
 
 async def add(transaction: Transaction, bond: int, candidate: Candidate, data: bytes) -> None:
-    """Store a candidate. `texts` gets one line for each item, as normalized text has no line breaks."""
+    """Store a candidate. `texts` gets one line for each item, as normalized text has no line breaks.
+
+    A title is indexed as one more item after the last, so that it is found, recalled and erased in the same way.
+    """
+    entries = [(each.item.id, digest(each.item), each.item.text, each.salt) for each in candidate.disclosures]
+    if title := candidate.title:
+        entries.append((TITLE_ID, digest(title.text), title.text, title.salt))
     rows = [
-        (
-            bond,
-            each.position,
-            each.item.id,
-            bytes.fromhex(digest(each.item)),
-            fingerprint_bytes(each.item.text),
-            each.salt,
-        )
-        for each in candidate.disclosures
+        (bond, position, item_id, bytes.fromhex(item_digest), fingerprint_bytes(text), salt)
+        for position, (item_id, item_digest, text, salt) in enumerate(entries)
     ]
     await transaction.run("INSERT INTO candidates VALUES (?, ?)", bond, data)
-    await transaction.run(
-        "INSERT INTO texts VALUES (?, ?)", bond, "\n".join(_searchable(item.text) for item in candidate.items)
-    )
+    await transaction.run("INSERT INTO texts VALUES (?, ?)", bond, "\n".join(_searchable(each[2]) for each in entries))
     await transaction.run_each("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
 
 
-async def candidate_of(transaction: Transaction, bond: int) -> Candidate:
-    row = await transaction.row("SELECT candidate FROM candidates WHERE bond = ?", bond)
+async def candidate_of(transaction: Transaction, bond: StoredBond) -> Candidate:
+    row = await transaction.row("SELECT candidate FROM candidates WHERE bond = ?", bond.text_number)
     if row is None:
         raise Refused(
             Reason.TEXT_ERASED, "the bond has ended or held a recalled text, and the reviewer has erased its text"
         )
-    return transaction.decode(row[0], Candidate)
+    return replace(transaction.decode(row[0], Candidate), manifest=bond.manifest.signed)
+
+
+async def openings(transaction: Transaction, bond: int) -> list[tuple[int, str, str]]:
+    """Return each item's position, digest and salt. A title is not an item here."""
+    return await transaction.rows(
+        "SELECT position, lower(hex(digest)), salt FROM items WHERE bond = ?1"
+        " AND position < (SELECT item_count FROM bonds WHERE number = ?1) ORDER BY position",
+        bond,
+    )
 
 
 async def erase(transaction: Transaction, bond: int) -> None:
     await transaction.erase("DELETE FROM candidates WHERE bond = ?", bond)
     await transaction.erase("DELETE FROM texts WHERE bond = ?", bond)
+    await transaction.erase("UPDATE editions SET title = NULL WHERE bond = ?", bond)
     await transaction.run(
         "UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE number = ?", bond
     )
@@ -83,7 +97,7 @@ async def find(transaction: Transaction, text: str) -> list[TextMatch]:
     most = limits.FOUND_MAX + 1
     places = await _places_with(transaction, wanted, most)
     rows = await transaction.rows(
-        "SELECT bonds.id, items.id, digest FROM items JOIN bonds ON number = bond WHERE (bond, position) IN ("
+        f"SELECT {_LATEST_ID}, items.id, digest FROM items JOIN bonds ON number = bond WHERE (bond, position) IN ("
         " SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?1)"
         f" UNION SELECT bond, position FROM items WHERE {_SAME_TEXT.format('?2')}) ORDER BY bond, position LIMIT ?3",
         *(json_list(places), fingerprint_bytes(text), most),
@@ -161,6 +175,13 @@ async def mark_declined(transaction: Transaction, bond: int, positions: Collecti
     )
 
 
+async def unmark_declined(transaction: Transaction, bond: int, positions: Collection[int]) -> None:
+    """A renewal that was reviewed again can release an item that its edition's first bond did not."""
+    await transaction.run_each(
+        "UPDATE items SET declined = 0 WHERE bond = ? AND position = ?", [(bond, each) for each in positions]
+    )
+
+
 async def texts_after(transaction: Transaction, after: int) -> dict[int, list[str]]:
     """Return the normalized item texts of the next few bonds, by bond number."""
     rows = await transaction.scan(
@@ -190,11 +211,40 @@ async def recalled_among(transaction: Transaction, fingerprints: Sequence[str]) 
 
 async def siblings(transaction: Transaction, bond: int, service: str | None, *, now: int) -> list[str]:
     return await transaction.column(
-        f"SELECT DISTINCT bonds.id FROM items own CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')}"
+        f"SELECT DISTINCT {_LATEST_ID} FROM items own CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')}"
         " CROSS JOIN bonds ON number = items.bond WHERE own.bond = ?1 AND number != ?1 AND outcome = 'decided'"
         " AND ends_at > ?2 AND IFNULL(service = ?3, 1) LIMIT ?4",
         *(bond, now, service, limits.PAGE_SIZE),
     )
+
+
+async def renamed_edition(transaction: Transaction, bond: int) -> int | None:
+    """Return the service's approved edition that has most of this bond's items, if one has more than half."""
+    row = await transaction.row(
+        "SELECT items.bond, COUNT(DISTINCT own.position) shared FROM items own"
+        f" CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')} AND items.digest = own.digest"
+        " CROSS JOIN documents ON approved = items.bond CROSS JOIN bonds ON bonds.number = own.bond"
+        " WHERE own.bond = ? AND (documents.service, documents.policy_id) = (bonds.service, bonds.policy_id)"
+        " GROUP BY 1 HAVING 2 * shared > MAX(item_count) ORDER BY 2 DESC, 1 DESC LIMIT 1",
+        bond,
+    )
+    return row[0] if row else None
+
+
+async def ids_by_text(
+    transaction: Transaction, bonds: Iterable[int], fingerprints: Iterable[str]
+) -> dict[str, list[str]]:
+    """Return, by fingerprint, the ids that a text has in the last of these bonds that holds it."""
+    wanted, found = set(fingerprints), dict[str, list[str]]()
+    for bond in bonds:
+        ids = defaultdict[str, list[str]](list)
+        for text, item_id in await transaction.rows(
+            "SELECT lower(hex(fingerprint)), id FROM items WHERE bond = ? ORDER BY position", bond
+        ):
+            if text in wanted:
+                ids[text].append(item_id)
+        found |= ids
+    return found
 
 
 async def salts(transaction: Transaction, bond: int) -> list[str]:

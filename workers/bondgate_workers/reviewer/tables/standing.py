@@ -1,17 +1,20 @@
 """Store standing approvals, find those that cover a later bond, and withdraw them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from bondgate_contracts.base import limits
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.queries import StandingApproval
 from bondgate_contracts.bonds.quorum import Link, Precedent, standing_id
 from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.reviewer.tables.items import openings
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 # A standing approval covers the bonds that are queued after it: those whose number is above `after`.
@@ -25,15 +28,35 @@ CREATE TABLE rests (bond_id TEXT NOT NULL, standing TEXT NOT NULL, PRIMARY KEY (
 """
 
 # `policy_version` is the count from `Worker.policy_versions` at the time of the approval.
-V2: Final = "ALTER TABLE standing ADD policy_version INTEGER NOT NULL DEFAULT 0;"
+# A document's approvals are found through the table `answers`, and cover no other bond.
+# From `warn_at` on it ends soon. `warned` is set once the operator has been told.
+V2: Final = """
+ALTER TABLE standing ADD policy_version INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE standing ADD of_document INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE standing ADD warn_at INTEGER NOT NULL DEFAULT 0;
+UPDATE standing SET warn_at = not_after - 3600;
+ALTER TABLE standing ADD warned INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX plain_approvals ON standing (number) WHERE NOT of_document;
+CREATE INDEX approvals_by_end ON standing (not_after);
+CREATE INDEX unwarned ON standing (warn_at) WHERE NOT warned;
+CREATE INDEX reliance_on_approval ON rests (standing);
+"""
+# The editions that are renewed under the approval `s`.
+_COVERED: Final = (
+    "FROM answers CROSS JOIN editions ON editions.bond = answers.edition AND ended IS NULL"
+    " CROSS JOIN documents ON approved = editions.bond WHERE answers.standing = s.id"
+)
+_IN_USE: Final = (
+    f"IIF(of_document, EXISTS (SELECT 1 {_COVERED}), EXISTS (SELECT 1 FROM rests WHERE rests.standing = s.id))"
+)
 
 
-async def add(transaction: Transaction, origin: int, given: Verified[Approval], policy_version: int) -> str:
+async def add(transaction: Transaction, origin: StoredBond, given: Verified[Approval], policy_version: int) -> str:
     approval, name = given.message, standing_id(given.signed)
     await transaction.run(
-        "INSERT OR IGNORE INTO standing SELECT NULL, ?, ?, MAX(number), ?, ?, ?, ?, ?, ? FROM bonds",
-        *(name, origin, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
-        *(given.signed.encode(), policy_version),
+        "INSERT OR IGNORE INTO standing SELECT NULL, ?, ?, MAX(number), ?, ?, ?, ?, ?, ?, ?, ?, 0 FROM bonds",
+        *(name, origin.number, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
+        *(given.signed.encode(), policy_version, origin.edition is not None, approval.warn_at),
     )
     return name
 
@@ -44,18 +67,18 @@ async def precedents(
     """Return each operator's newest standing vote on each of the bond's items, and those items' digests."""
     rows = await transaction.rows(
         "SELECT origin, operator, approval, manifest FROM standing CROSS JOIN bonds ON bonds.number = origin"
-        " WHERE after < ? AND service = ? AND policy_digest = ? AND policy_version = ? AND not_after > ?"
-        " ORDER BY standing.number DESC",
+        " WHERE NOT of_document AND after < ? AND service = ? AND policy_digest = ? AND policy_version = ?"
+        " AND +not_after > ? ORDER BY standing.number DESC",
         *(bond, service, policy_digest, policy_version, now),
     )
     if not rows:
         return [], {}
-    digests = {position: item for position, item, _ in await _items(transaction, bond)}
+    digests = {position: item for position, item, _ in await openings(transaction, bond)}
     found, covered = list[Precedent](), set[tuple[str, int]]()
     for origin, operator, data, manifest in rows:
         signed = transaction.decode(data, Signed)
         abstains = set(transaction.decode(signed.payload, Approval).abstains)
-        seen = {item: (at, salt) for at, item, salt in await _items(transaction, origin) if at not in abstains}
+        seen = {item: (at, salt) for at, item, salt in await openings(transaction, origin) if at not in abstains}
         links = [
             Link(at, *seen[item]) for at, item in digests.items() if item in seen and (operator, at) not in covered
         ]
@@ -70,14 +93,56 @@ async def record_reliance(transaction: Transaction, bond_id: str, relied_on: Ite
         await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", bond_id, precedent.id)
 
 
-async def end(transaction: Transaction, revoked: str) -> list[str]:
-    """Delete the standing approvals that a revocation ends. Return those that the revoked bond relied on."""
+async def end(transaction: Transaction, revoked: Iterable[str]) -> list[tuple[str, str]]:
+    """Delete the standing approvals that revocations end. Return each that a revoked bond relied on, and the bond."""
+    targets, listed = json_list(revoked), "(SELECT value FROM json_each(?1))"
     await transaction.run(
-        "DELETE FROM standing WHERE id = ?1 OR origin = (SELECT number FROM bonds WHERE id = ?1)", revoked
+        f"DELETE FROM standing WHERE id IN {listed} OR origin IN (SELECT number FROM bonds WHERE id IN {listed})",
+        targets,
     )
-    return await transaction.column(
-        "DELETE FROM standing WHERE id IN (SELECT standing FROM rests WHERE bond_id = ?) RETURNING id", revoked
+    relied_on = await transaction.rows(
+        f"SELECT id, MIN(bond_id) FROM rests CROSS JOIN standing ON id = standing WHERE bond_id IN {listed}"
+        " GROUP BY id",
+        targets,
     )
+    await transaction.run(f"DELETE FROM standing WHERE id IN {listed}", json_list(row[0] for row in relied_on))
+    return relied_on
+
+
+async def take_lapsing(transaction: Transaction, *, now: int) -> list[tuple[str, str | None, int, int]]:
+    """Return, once, the approvals in use that end soon: by operator and collection, how many and the first end.
+
+    A collection's approvals are given within minutes of each other, so those due within a quarter of the time that is
+    left are reported together with the first.
+    """
+    if not await transaction.row(f"SELECT 1 FROM standing s WHERE NOT warned AND warn_at <= ? AND {_IN_USE}", now):
+        return []
+    due = f"NOT warned AND warn_at <= ?1 + (not_after - ?1) / 4 AND not_after > ?1 AND {_IN_USE}"
+    groups = await transaction.rows(
+        f"SELECT operator, (SELECT editions.collection {_COVERED}), COUNT(*), MIN(not_after)"
+        f" FROM standing s WHERE {due} GROUP BY 1, 2",
+        now,
+    )
+    await transaction.run(f"UPDATE standing AS s SET warned = 1 WHERE {due}", now)
+    return groups
+
+
+async def signed_approval(transaction: Transaction, approval_id: str) -> Signed:
+    if not (row := await transaction.row("SELECT approval FROM standing WHERE id = ?", approval_id)):
+        raise Refused(Reason.NOT_FOUND, "that standing approval has ended")
+    return transaction.decode(row[0], Signed)
+
+
+async def hand_over(transaction: Transaction, origin: int, operator: str, successor: str) -> bool:
+    """Replace an operator's approval on a bond, also for the bonds that rest on it. Return False if there is none."""
+    dropped = await transaction.column(
+        "DELETE FROM standing WHERE origin = ? AND operator = ? RETURNING id", origin, operator
+    )
+    await transaction.run(
+        "INSERT OR IGNORE INTO rests SELECT bond_id, ? FROM rests WHERE standing IN (SELECT value FROM json_each(?))",
+        *(successor, json_list(dropped)),
+    )
+    return bool(dropped)
 
 
 async def drop_ended(transaction: Transaction, *, now: int) -> None:
@@ -99,39 +164,22 @@ async def bonds_resting_on(transaction: Transaction, standing_ids: Iterable[str]
     return [row[0] for row in rows]
 
 
-async def item_ids(
-    transaction: Transaction, service: str, policy_id: str, fingerprints: Iterable[str], *, now: int
-) -> dict[str, list[str]]:
-    """Return, by fingerprint, the ids that a text has in the service's newest bond with a standing approval for it."""
-    wanted, found = set(fingerprints), dict[str, list[str]]()
-    origins = await transaction.column(
+async def plain_origins(transaction: Transaction, service: str, policy_id: str, *, now: int) -> list[int]:
+    """Return the service's untitled bonds that have a standing approval, oldest first."""
+    return await transaction.column(
         "SELECT DISTINCT origin FROM standing CROSS JOIN bonds ON bonds.number = origin"
-        " WHERE service = ? AND policy_id = ? AND not_after > ? ORDER BY origin",
-        service,
-        policy_id,
-        now,
+        " WHERE NOT of_document AND service = ? AND policy_id = ? AND +not_after > ? ORDER BY origin",
+        *(service, policy_id, now),
     )
-    for origin in origins:
-        ids = defaultdict[str, list[str]](list)
-        for fingerprint, item_id in await transaction.rows(
-            "SELECT lower(hex(fingerprint)), id FROM items WHERE bond = ? ORDER BY position", origin
-        ):
-            if fingerprint in wanted:
-                ids[fingerprint].append(item_id)
-        found |= ids
-    return found
 
 
 async def listed(transaction: Transaction, service: str | None, after: int, *, now: int) -> Page[StandingApproval]:
     rows = await transaction.rows(
-        "SELECT s.number, s.id, bonds.id, service, policy_id, operator, s.item_count, not_after"
-        " FROM standing s CROSS JOIN bonds ON bonds.number = origin"
-        " WHERE s.number > ? AND not_after > ? AND IFNULL(service = ?, 1) ORDER BY 1 LIMIT ?",
+        "SELECT s.number, s.id, bonds.id, bonds.service, bonds.policy_id, operator, s.item_count, not_after,"
+        f" given.title, given.collection, (warned OR warn_at <= ?2) AND {_IN_USE}"
+        " FROM standing s CROSS JOIN bonds ON bonds.number = s.origin LEFT JOIN editions given ON given.bond = edition"
+        " WHERE s.number > ?1 AND +not_after > ?2 AND IFNULL(bonds.service = ?3, 1) ORDER BY 1 LIMIT ?4",
         *(after, now, service, limits.PAGE_SIZE),
     )
-    in_force = [StandingApproval(*row[1:]) for row in rows]
+    in_force = [replace(StandingApproval(*row[1:-1]), ends_soon=bool(row[-1])) for row in rows]
     return Page.of(in_force, [row[0] for row in rows], after)
-
-
-async def _items(transaction: Transaction, bond: int) -> list[tuple[int, str, str]]:
-    return await transaction.rows("SELECT position, lower(hex(digest)), salt FROM items WHERE bond = ?", bond)

@@ -1,0 +1,155 @@
+"""Go through the review queue in a terminal: actions, then single bonds, then each collection as one piece of work."""
+
+import asyncio
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Sequence
+from concurrent.futures import Future
+from threading import Thread
+
+import typer
+
+from bondgate.calls.actions import PendingAction
+from bondgate.calls.operator import Review, ReviewItem
+from bondgate.gate import Gate
+from bondgate_apps.cli.views.documents import show_answers, show_earlier_text, warn_of_lapses
+from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action, show_heading, show_item
+from bondgate_apps.shared.clean_items import is_clean
+from bondgate_apps.shared.editions import describe_changes, reviews_of
+from bondgate_apps.shared.grants import longest_grant
+from bondgate_apps.shared.terminal import echo, echo_err, echo_quoted, echo_table
+from bondgate_apps.shared.times import local_time
+from bondgate_contracts.base.errors import Refused
+from bondgate_contracts.base.plurals import count
+from bondgate_contracts.bonds.queries import PendingBond
+
+
+async def review_queue(gate: Gate, stand_for: float | None) -> None:
+    await warn_of_lapses(gate)
+    actions, by_collection = await pending_actions_or_warn(gate), defaultdict[str | None, list[PendingBond]](list)
+    for bond in await gate.pending_bonds():
+        by_collection[bond.collection].append(bond)
+    for action in actions:
+        await _or_say_why(_answer_action(gate, action, stand_for))
+    for bond in by_collection.pop(None, []):
+        await _or_say_why(_answer_one_by_one(gate, [bond], stand_for))
+    for name, waiting in by_collection.items():
+        await _or_say_why(_answer_collection(gate, str(name), waiting, stand_for))
+    echo("That was all that waits for you.")
+
+
+async def _or_say_why(answering: Awaitable[None]) -> None:
+    try:
+        await answering
+    except Refused as refusal:
+        echo_err(f"Not done: {refusal}.")
+
+
+async def _answer_one_by_one(gate: Gate, waiting: Sequence[PendingBond], stand_for: float | None) -> None:
+    for bond in waiting:
+        for shown in await reviews_of(gate, [bond]):
+            await _or_say_why(_answer_bond(gate, shown, stand_for))
+
+
+async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBond], stand_for: float | None) -> None:
+    """Show every change, and ask once. Only an item that a detector has flagged gets a question of its own."""
+    reviews, ticked = await reviews_of(gate, waiting), dict[str, list[str]]()
+    if not reviews:
+        return
+    for shown in reviews:
+        echo()
+        show_heading(shown)
+        ids = [item.id for item in shown.items if item.standing is None and await _show_and_tick(shown, item)]
+        is_title_fit = not shown.title_reasons and (
+            not shown.title_findings or await _is_yes("  Keep the title?", default=False)
+        )
+        if is_title_fit and (ids or any(item.standing == "approved" for item in shown.items)):
+            ticked[shown.bond_id] = ids
+    echo()
+    echo_table(
+        ("title", "changes", "ticked"),
+        (
+            (r.title, describe_changes(r), len(ticked[r.bond_id]) if r.bond_id in ticked else "left waiting")
+            for r in reviews
+        ),
+    )
+    _say_how_long(reviews[0], stand_for)
+    question = f"The collection {name}: approve {count(len(ticked), 'document')} as shown, go through each, or skip?"
+    match await _choose(question, ("approve", "each", "skip"), "skip"):
+        case "approve":
+            show_answers(await gate.approve_each(ticked, stand_for=stand_for), "approved")
+        case "each":
+            await _answer_one_by_one(gate, waiting, stand_for)
+
+
+async def _show_and_tick(shown: Review, item: ReviewItem) -> bool:
+    show_item(item)
+    show_earlier_text(shown, item)
+    return is_clean(item, shown) or (not item.reasons and await _is_yes("  Tick it?", default=False))
+
+
+def _say_how_long(shown: Review, stand_for: float | None) -> None:
+    if shown.title and (seconds := shown.max_standing_seconds if stand_for is None else stand_for):
+        echo(f"An approval lets the unchanged text be renewed until {local_time(int(time.time() + seconds))}.")
+
+
+async def _is_yes(question: str, *, default: bool) -> bool:
+    return await _choose(question, ("yes", "no"), "yes" if default else "no") == "yes"
+
+
+async def _answer_action(gate: Gate, waiting: PendingAction, stand_for: float | None) -> None:
+    echo()
+    show_action(waiting)
+    grant_for = min(stand_for or 0, longest_grant(waiting)) or None
+    if grant_for:
+        echo(f"An approval also allows repeats for {grant_for:g} s, with any arguments that the rule matches.")
+    elif stand_for:
+        echo("There can be no grant for it, so an approval counts once.")
+    match await _choose("Approve, reject or skip?", ("approve", "reject", "skip"), "skip"):
+        case "approve":
+            echo(f"Approved {await gate.approve_action(waiting.request_id, grant_for=grant_for)}.", "green")
+        case "reject":
+            echo(f"Rejected {await gate.reject_action(waiting.request_id, await _read_line('Reason:'))}.")
+
+
+async def _answer_bond(gate: Gate, shown: Review, stand_for: float | None) -> None:
+    echo()
+    show_heading(shown)
+    earlier, ticked = {} if shown.title else await gate.earlier_items(shown.bond_id), []
+    for item in (each for each in shown.items if each.standing is None):
+        show_item(item)
+        show_earlier_text(shown, item)
+        if (before := earlier.get(item.id)) and before.text != item.text:
+            echo(f"  Earlier, in {before.bond_id}:")
+            echo_quoted(before.text)
+        if await _is_yes("  Tick it?", default=is_clean(item, shown)):
+            ticked.append(item.id)
+    _say_how_long(shown, stand_for)
+    covered = any(item.standing == "approved" for item in shown.items)
+    choices = ("approve", "reject", "skip") if ticked or covered else ("reject", "skip")
+    match await _choose(f"{count(len(ticked), 'item')} ticked. What now?", choices, "skip"):
+        case "approve":
+            await gate.approve(shown.bond_id, ticked, stand_for=stand_for)
+            echo(f"Approved {count(len(ticked), 'item')} of {shown.bond_id}.", "green")
+        case "reject":
+            echo(f"Rejected {await gate.reject(shown.bond_id, await _read_line('Reason:'))}.")
+
+
+async def _choose(question: str, choices: Sequence[str], default: str) -> str:
+    offered = "/".join(each.upper() if each == default else each for each in choices)
+    while True:
+        typed = (await _read_line(f"{question} [{offered}]")).lower() or default
+        if chosen := next((each for each in choices if each.startswith(typed)), None):
+            return chosen
+
+
+async def _read_line(question: str) -> str:
+    """Read a line in a daemon thread, so that the bus connection stays alive and Ctrl-C exits at once."""
+    typer.echo(f"{question} ", nl=False)
+    answer: Future[str] = Future()
+    answer.set_running_or_notify_cancel()
+    Thread(target=lambda: answer.set_result(sys.stdin.readline()), daemon=True).start()
+    if not (line := await asyncio.wrap_future(answer)):
+        raise typer.Abort
+    return line.strip()

@@ -1,0 +1,123 @@
+"""Fetch a candidate for an operator, verify it, and draft the approval that the operator signs."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from bondgate.calls.caller import Caller, bond_prefix
+from bondgate.calls.editions import past_signers
+from bondgate.text.suggestions import did_you_mean
+from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.bonds.approvals import Approval
+from bondgate_contracts.bonds.candidate import Manifest, commitment, verify_candidate
+from bondgate_contracts.bonds.policy import Policy
+from bondgate_contracts.bonds.queries import GetCandidate, HeldCandidate
+from bondgate_contracts.bonds.quorum import Vote, standing_vote
+from bondgate_contracts.identity.signatures import Verified, unverified
+from bondgate_contracts.identity.trust import Role
+
+Chosen = Iterable[str] | Literal["all"]
+
+
+@dataclass(frozen=True)
+class Fetched:
+    held: HeldCandidate
+    manifest: Manifest
+    earlier: Vote | None
+    """For a document: this operator's own last answer, verified, as it applies to this bond's items."""
+
+    @property
+    def settled(self) -> dict[int, Literal["approved", "declined"]]:
+        """The positions that this operator need not look at again."""
+        repeated: dict[int, Literal["approved", "declined"]] = {}
+        if self.earlier and self.held.progress.pending:
+            repeated |= dict.fromkeys(self.earlier.approved, "approved")
+            repeated |= dict.fromkeys(self.earlier.declined, "declined")
+        return repeated | self.held.settled
+
+
+async def fetch(caller: Caller, bond: str) -> Fetched:
+    """Fetch a candidate, and recompute its commitments and bond id from the text rather than trust the reviewer."""
+    prefix = bond_prefix(bond)
+    held = await caller._ask(Role.REVIEWER, GetCandidate(prefix))
+    candidate, earlier = held.candidate, None
+    manifest = verify_candidate(candidate, past_signers(caller.home) if candidate.title else caller.home.trust())
+    if not candidate.about.startswith(prefix):
+        raise Refused(Reason.INVALID_CANDIDATE, "the reviewer answered with another bond")
+    if candidate.title and held.edition and (answer := held.edition.earlier_answer):
+        digests = {each.position: digest(each.item) for each in candidate.disclosures}
+        with suppress(Refused):  # As after a change of the policy. Every item is then shown again.
+            policy, signers = caller.home.policy(manifest.policy_id), past_signers(caller.home)
+            earlier = standing_vote(answer.precedent, Verified(manifest, candidate.manifest), digests, policy, signers)
+    return Fetched(held, manifest, earlier if earlier and earlier.operator == caller.name else None)
+
+
+def chosen_positions(fetched: Fetched, item_ids: Chosen, operator: str) -> set[int]:
+    held, settled = fetched.held, fetched.settled
+    position_of = {each.item.id: each.position for each in held.candidate.disclosures}
+    if item_ids == "all":
+        unsettled = set(position_of.values()).difference(settled)
+        if not unsettled and not (held.edition and operator not in held.progress.approved_by):
+            raise Refused(
+                Reason.ALREADY_DECIDED, "you have answered for every item; the bond waits for other operators"
+            )
+        return unsettled
+    chosen = {item_ids} if isinstance(item_ids, str) else set(item_ids)
+    if not chosen and "approved" not in settled.values():
+        raise Refused(Reason.INVALID_INPUT, "name at least one item; to approve none, reject the bond")
+    if unknown := sorted(chosen - position_of.keys()):
+        raise Refused(
+            Reason.INVALID_INPUT, f"the bond has no item {unknown[0]}; {did_you_mean(unknown[0], position_of)}"
+        )
+    return {position_of[item_id] for item_id in chosen}
+
+
+def draft_approval(
+    fetched: Fetched,
+    chosen: set[int],
+    abstains: Iterable[int],
+    operator: str,
+    policy: Policy,
+    stand_for: float | None,
+    *,
+    now: int,
+) -> Approval:
+    """Approve `chosen`, and decline what is neither chosen nor in `abstains`.
+
+    For a document it also repeats the operator's earlier answer for the unchanged items, so that one approval from each
+    operator is enough after any number of edits. That approval stands for as long as the policy allows, by default.
+    """
+    repeated_yes, repeated_no = (
+        (fetched.earlier.approved, fetched.earlier.declined) if fetched.earlier else (set(), set())
+    )
+    approved = chosen | repeated_yes
+    if fetched.manifest.edition:
+        stand_for = (policy.review_rules.max_standing_seconds if stand_for is None else stand_for) or None
+    return Approval(
+        by=operator,
+        manifest_digest=fetched.held.candidate.manifest.digest,
+        at=now,
+        policy_digest=policy.digest,
+        approved=sorted(approved),
+        abstains=sorted(set(abstains) - approved - repeated_no),
+        not_after=None if stand_for is None else now + math.ceil(stand_for),
+    )
+
+
+def is_as_approved(fetched: Fetched) -> bool:
+    """Whether the bond has the title and the order of items that this operator approved, and nothing new."""
+    held, vote = fetched.held, fetched.earlier
+    if not (vote and vote.precedent and held.edition and held.edition.earlier_answer and held.candidate.title):
+        return False
+    origin, places = unverified(vote.precedent.manifest, Manifest), [link.origin for link in vote.precedent.links]
+    title = commitment(held.edition.earlier_answer.title_salt, held.candidate.title.text)
+    return (
+        held.edition.is_unchanged
+        and bool(vote.approved or not vote.approval.message.approved)
+        and origin.edition is not None
+        and origin.edition.title == title
+        and places == sorted(places)
+    )

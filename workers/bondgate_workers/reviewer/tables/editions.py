@@ -1,0 +1,215 @@
+"""Documents and their editions."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+import msgspec
+
+from bondgate_contracts.base import limits
+from bondgate_contracts.base.encoding import Record
+from bondgate_contracts.bonds.documents import CurrentEdition, Document, ListDocuments, SubmittedEdition
+from bondgate_contracts.bonds.editions import Filing, document_key
+from bondgate_contracts.identity.trust import Trust
+from bondgate_contracts.wire.requests import Page
+from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.storage.transaction import Transaction, json_list
+
+# An edition is named by the number of its first bond. `documents.approved` is the newest that has left review.
+# `base` is the edition that it was reviewed against, and `parent` is the same if it descends from that one.
+# `latest` and `waiting` are its newest decided bond and its newest renewal that needed review.
+# `recalled` says that it was revoked for holding, or descending from, a recalled text, and not for its own sake.
+V2: Final = """
+CREATE TABLE documents (
+    number INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, service TEXT NOT NULL, policy_id TEXT NOT NULL,
+    newest INTEGER NOT NULL, approved INTEGER UNIQUE
+);
+CREATE TABLE editions (
+    bond INTEGER PRIMARY KEY, document TEXT NOT NULL, serial INTEGER NOT NULL, title TEXT, collection TEXT,
+    source TEXT NOT NULL, base INTEGER, parent INTEGER, ended TEXT, recalled INTEGER NOT NULL DEFAULT 0,
+    latest TEXT, waiting TEXT, released_at INTEGER, terms BLOB
+);
+CREATE INDEX editions_of_document ON editions (document, serial);
+CREATE INDEX children_of_edition ON editions (parent);
+CREATE INDEX pending_of_edition ON bonds (edition) WHERE outcome IS NULL AND edition IS NOT NULL;
+"""
+# A restore may have lost a revocation, so its documents are reviewed in full again.
+ON_NEW_EPOCH: Final = ("UPDATE editions SET ended = IFNULL(ended, 'retired')", "DELETE FROM answers")
+_LISTED: Final = "(SELECT value FROM json_each(?1))"
+
+
+class Terms(Record, frozen=True):
+    """What an edition's newest bond depends on. If the policy changes or a key ends, so does that bond."""
+
+    policy_digest: str
+    policy_version: int
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class StoredEdition:
+    number: int
+    bond_id: str
+    document: str
+    serial: int
+    """The edition's own number, from its manifest."""
+    ended: str | None
+    recalled: bool
+    waiting: str | None
+    base: int | None
+    """Until it has left review, this is the document's approved edition, which can change."""
+    is_current: bool
+
+
+async def add(transaction: Transaction, bond: StoredBond, title: str, filing: Filing, renamed: int | None) -> None:
+    manifest = bond.manifest.message
+    key, serial = document_key(manifest.by, manifest.policy_id, title), manifest.edition and manifest.edition.number
+    await transaction.run(
+        "INSERT INTO editions (bond, document, serial, title, collection, source, base) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(bond.number, key, serial, title, filing.collection, filing.source, renamed),
+    )
+    await transaction.run(
+        "INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4, NULL) ON CONFLICT (key) DO UPDATE SET newest = ?4"
+        " WHERE ?5 > (SELECT serial FROM editions WHERE bond = newest)",
+        *(key, manifest.by, manifest.policy_id, bond.number, serial),
+    )
+
+
+async def get(transaction: Transaction, edition: int) -> StoredEdition:
+    return StoredEdition(
+        *await transaction.row(
+            "SELECT bond, id, document, serial, ended, recalled, waiting,"
+            " IIF(latest IS NULL, IFNULL(approved, base), base), approved IS bond"
+            " FROM editions JOIN bonds ON bonds.number = bond JOIN documents ON key = document WHERE bond = ?",
+            edition,
+        )
+    )
+
+
+async def newest_serial(transaction: Transaction, key: str, *, approved: bool) -> int:
+    """Return the number of the document's newest edition, or of its approved one. It is -1 if there is none."""
+    row = await transaction.row(
+        "SELECT serial FROM documents JOIN editions ON bond = IIF(?, approved, newest) WHERE key = ?", approved, key
+    )
+    return row[0] if row else -1
+
+
+async def approved(transaction: Transaction, key: str) -> list[int]:
+    """Return the document's approved edition, if it has one."""
+    return await transaction.column("SELECT approved FROM documents WHERE key = ? AND approved IS NOT NULL", key)
+
+
+async def pending_before(transaction: Transaction, edition: StoredEdition) -> list[tuple[str, int, bool]]:
+    """Return each pending bond of the document's older editions: its id, its edition, and if it is a renewal."""
+    return await transaction.rows(
+        "SELECT id, edition, bonds.number != edition FROM editions CROSS JOIN bonds ON edition = bond"
+        " WHERE document = ? AND serial <= ? AND bond != ? AND outcome IS NULL AND edition IS NOT NULL",
+        *(edition.document, edition.serial, edition.number),
+    )
+
+
+async def approve(transaction: Transaction, edition: StoredEdition, parent: int | None) -> None:
+    await transaction.run(
+        "UPDATE editions SET base = ?, parent = ? WHERE bond = ?", edition.base, parent, edition.number
+    )
+    await transaction.run("UPDATE documents SET approved = ? WHERE key = ?", edition.number, edition.document)
+
+
+async def note_release(transaction: Transaction, bond: StoredBond, terms: Terms, *, now: int) -> None:
+    await transaction.run(
+        "UPDATE editions SET latest = ?, released_at = ?, terms = ? WHERE bond = ?",
+        *(bond.bond_id, now, msgspec.json.encode(terms), bond.edition),
+    )
+
+
+async def note_waiting(transaction: Transaction, renewal: StoredBond) -> None:
+    await transaction.run("UPDATE editions SET waiting = ? WHERE bond = ?", renewal.bond_id, renewal.edition)
+
+
+async def end(transaction: Transaction, bond_ids: Iterable[str], how: str) -> bool:
+    """End the editions that these bonds belong to, and return whether there were any. Only a retirement is replaced."""
+    return bool(
+        await transaction.run(
+            f"UPDATE editions SET ended = ?2 WHERE bond IN (SELECT edition FROM bonds WHERE id IN {_LISTED})"
+            " AND IFNULL(ended, 'retired') = 'retired'",
+            *(json_list(bond_ids), how),
+        )
+    )
+
+
+async def pending_of_ended(transaction: Transaction) -> list[str]:
+    return await transaction.column(
+        "SELECT id FROM bonds CROSS JOIN editions ON bond = edition"
+        " WHERE outcome IS NULL AND edition IS NOT NULL AND ended IS NOT NULL"
+    )
+
+
+async def mark_recalled(transaction: Transaction, bond_ids: Iterable[str]) -> None:
+    """Note that a recall of a text is about to revoke these bonds' editions, and those that descend from them."""
+    await transaction.run(
+        "UPDATE editions SET recalled = 1 WHERE ended IS NOT 'revoked' AND bond IN ("
+        f"WITH RECURSIVE below (edition) AS (SELECT edition FROM bonds WHERE id IN {_LISTED}"
+        " UNION SELECT bond FROM below JOIN editions ON parent = edition) SELECT edition FROM below)",
+        json_list(bond_ids),
+    )
+
+
+async def titles(transaction: Transaction, bond_ids: Iterable[str], service: str | None) -> dict[str, str]:
+    return dict(
+        await transaction.rows(
+            f"SELECT id, title FROM bonds JOIN editions ON bond = edition WHERE id IN {_LISTED}"
+            " AND title IS NOT NULL AND IFNULL(service = ?2, 1)",
+            *(json_list(bond_ids), service),
+        )
+    )
+
+
+async def listed(
+    transaction: Transaction,
+    service: str | None,
+    query: ListDocuments,
+    policies: Mapping[str, int],
+    trust: Trust,
+    *,
+    now: int,
+) -> Page[Document]:
+    """`policies` has the version of each policy in force, by its digest."""
+    rows = await transaction.rows(
+        "SELECT d.number, key, IFNULL(new.title, old.title), d.service, d.policy_id, new.collection,"
+        " submitted.id, new.serial, new.source, submitted.review_by, submitted.outcome, new.ended,"
+        " first.id, old.source, old.latest, old.released_at, old.terms, renewal.id"
+        " FROM documents d CROSS JOIN editions new ON new.bond = newest"
+        " CROSS JOIN bonds submitted ON submitted.number = newest"
+        " LEFT JOIN editions old ON old.bond = approved AND old.ended IS NULL"
+        " AND EXISTS (SELECT 1 FROM candidates WHERE bond = approved) LEFT JOIN bonds first ON first.number = old.bond"
+        " LEFT JOIN bonds renewal ON renewal.id = old.waiting AND renewal.outcome IS NULL AND renewal.review_by >= ?1"
+        f" WHERE d.number > ?2 AND IFNULL(d.service = ?3, 1) AND {'key = ?4' if query.key else '?4 IS NULL'}"
+        " ORDER BY d.number LIMIT ?5",
+        *(now, query.after, service, query.key, limits.PAGE_SIZE),
+    )
+
+    def still_hold(stored: bytes) -> bool:
+        terms = transaction.decode(stored, Terms)
+        return policies.get(terms.policy_digest) == terms.policy_version and trust.has_keys(terms.keys)
+
+    documents = [_document(row[1:], still_hold, now) for row in rows]
+    return Page.of(documents, [row[0] for row in rows], query.after)
+
+
+def _document(row: Any, still_hold: Callable[[bytes], bool], now: int) -> Document:
+    key, title, service, policy_id, collection = row[:5]
+    return Document(
+        key, title, service, policy_id, collection, _submitted(row[5:11], now), _current(row[11:], still_hold)
+    )
+
+
+def _submitted(row: Any, now: int) -> SubmittedEdition:
+    bond_id, serial, source, review_by, outcome, ended = row
+    waits = outcome is None and now <= review_by
+    state: Any = ended or ("approved" if outcome == "decided" else "waiting" if waits else "unanswered")
+    return SubmittedEdition(bond_id, serial, source, state, review_by)
+
+
+def _current(row: Any, still_hold: Callable[[bytes], bool]) -> CurrentEdition | None:
+    bond_id, source, latest, released_at, terms, waiting = row
+    return bond_id and CurrentEdition(bond_id, source, latest, released_at if still_hold(terms) else 0, waiting)

@@ -1,0 +1,111 @@
+"""Gather the approvals that apply to a bond: its own, and the standing approvals of earlier bonds and editions."""
+
+from collections.abc import Sequence
+
+from bondgate_contracts.base import limits
+from bondgate_contracts.bonds.approvals import Approval
+from bondgate_contracts.bonds.policy import Policy
+from bondgate_contracts.bonds.queries import EarlierAnswer, EditionContext
+from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Tally, tally
+from bondgate_contracts.identity.signatures import Verified, unverified
+from bondgate_workers.reviewer.tables import answers, editions, items, standing
+from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.runtime.worker import Worker
+from bondgate_workers.storage.transaction import Transaction
+
+Openings = Sequence[tuple[int, str, str]]
+
+
+async def count_votes(worker: Worker, transaction: Transaction, bond: StoredBond, policy: Policy) -> Tally:
+    version, now = worker.policy_versions().get(policy.digest, 0), worker.now()
+    if bond.edition:
+        precedents, digests = await _document_precedents(transaction, bond, (policy.digest, version), now)
+    else:
+        service = bond.manifest.message.by
+        precedents, digests = await standing.precedents(
+            transaction, bond.number, service, policy.digest, version, now=now
+        )
+    grounds = Grounds(bond.approvals, precedents)
+    return tally(bond.manifest, grounds, digests, policy, worker.trust(), worker.revocations.log.targets)
+
+
+async def add_standing(worker: Worker, transaction: Transaction, bond: StoredBond, given: Verified[Approval]) -> str:
+    version = worker.policy_versions().get(given.message.policy_digest, 0)
+    approval_id = await standing.add(transaction, bond, given, version)
+    if bond.edition:
+        await answers.put(transaction, bond, given.message.by, given.signed)
+    return approval_id
+
+
+async def edition_context(worker: Worker, transaction: Transaction, bond: StoredBond, operator: str) -> EditionContext:
+    """Say what a document's bond is reviewed against, and what this operator answered before."""
+    edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
+    own = await items.openings(transaction, bond.text_number)
+    for answered in filter(None, (edition, base)):
+        given = await answers.of_edition(transaction, answered.number, now=worker.now())
+        if answer := next((each for each in given if each.operator == operator), None):
+            is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
+            earlier = await _earlier_answer(transaction, answer, own, answered) if is_sound else None
+            break
+    else:
+        earlier = None
+    is_unchanged = bool(edition.is_current) or (
+        base is not None and await _is_unchanged(transaction, edition, own, base)
+    )
+    return EditionContext(base.bond_id if base else None, is_unchanged, earlier)
+
+
+async def base_of(transaction: Transaction, bond: StoredBond) -> editions.StoredEdition | None:
+    """Return the edition whose approvals a bond starts from. For a renewal that is its own."""
+    edition = await editions.get(transaction, bond.text_number)
+    if bond.number != edition.number:
+        return edition
+    return await editions.get(transaction, edition.base) if edition.base else None
+
+
+async def shares_items(transaction: Transaction, bond: StoredBond, base: editions.StoredEdition) -> bool:
+    own = await items.openings(transaction, bond.text_number)
+    return bool(_links(own, await items.openings(transaction, base.number)))
+
+
+async def _document_precedents(
+    transaction: Transaction, bond: StoredBond, policy: tuple[str, int], now: int
+) -> tuple[list[Precedent], dict[int, str]]:
+    """Only the base's approvals count, so that no paragraph is approved by way of an unrelated document."""
+    base, own = await base_of(transaction, bond), await items.openings(transaction, bond.text_number)
+    found = []
+    if base and base.ended not in ("revoked", "rejected"):
+        for answer in await answers.of_edition(transaction, base.number, now=now):
+            if answer.in_force_under == policy and answer.manifest != bond.manifest.signed:
+                links = _links(own, await items.openings(transaction, answer.text_number))
+                found += [Precedent(answer.manifest, answer.approval, links)] if links else []
+    return found[: limits.PRECEDENTS_MAX], {position: digest for position, digest, _ in own}
+
+
+async def _earlier_answer(
+    transaction: Transaction, answer: answers.Answer, own: Openings, edition: editions.StoredEdition
+) -> EarlierAnswer | None:
+    """Of an edition that was revoked for its own sake, only the declines are repeated."""
+    earlier = await items.openings(transaction, answer.text_number)
+    links = _links(own, earlier)
+    if edition.ended == "rejected" or (edition.ended == "revoked" and not edition.recalled):
+        declined = unverified(answer.approval, Approval).declined(len(earlier))
+        links = [link for link in links if link.origin in declined]
+    title_salt = (await items.salts(transaction, answer.text_number))[-1]
+    return EarlierAnswer(Precedent(answer.manifest, answer.approval, links), title_salt) if links else None
+
+
+async def _is_unchanged(
+    transaction: Transaction, edition: editions.StoredEdition, own: Openings, base: editions.StoredEdition
+) -> bool:
+    async def unrecalled(number: int, openings: Openings) -> list[str]:
+        recalled = set(await items.recalled_in(transaction, number))
+        return [digest for position, digest, _ in openings if position not in recalled]
+
+    before = await unrecalled(base.number, await items.openings(transaction, base.number))
+    return edition.document == base.document and await unrecalled(edition.number, own) == before
+
+
+def _links(own: Openings, earlier: Openings) -> list[Link]:
+    seen = {digest: (position, salt) for position, digest, salt in earlier}
+    return [Link(position, *seen[digest]) for position, digest, _ in own if digest in seen]
