@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from bondgate.calls.actions import ActionCalls, PendingAction
 from bondgate.calls.audit import AuditCalls
+from bondgate.calls.collections import CollectionCalls
 from bondgate.calls.gateway import GatewayCalls
 from bondgate.calls.health import HealthCalls
 from bondgate.calls.operator import OperatorCalls
@@ -13,6 +14,7 @@ from bondgate.calls.overview import OverviewCalls
 from bondgate.calls.recall import RecallCalls
 from bondgate.calls.service import ServiceCalls
 from bondgate.calls.status import StatusCalls
+from bondgate.calls.sync import SyncCalls
 from bondgate.home import Home
 from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.trust import Role
@@ -20,7 +22,9 @@ from bondgate_contracts.identity.trust import Role
 
 class Gate(
     ServiceCalls,
+    SyncCalls,
     OperatorCalls,
+    CollectionCalls,
     GatewayCalls,
     StatusCalls,
     RecallCalls,

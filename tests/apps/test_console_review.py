@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 from playwright.async_api import expect
 
-from bondgate_apps.cli.commands import review as review_command
+from bondgate_apps.cli import review_queue
 from bondgate_apps.shared.cautions import cautions
 from bondgate_apps.shared.times import time_left
 from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
@@ -68,8 +68,8 @@ async def test_g1_the_terminal_review_shows_a_bond_again_and_takes_no_blank_reas
             await withdraw(people, standing, bond)
         return line
 
-    with patch.object(review_command, "_read_line", read_line):
-        await review_command._review_bond(people.operator, bond, None)
+    with patch.object(review_queue, "_read_line", read_line):
+        await review_queue._review_bond(people.operator, bond, None)
     status = await people.service.wait(bond)
     assert (status.state, status.reason, list(typed)) == ("rejected", "Stale", [])
 

@@ -75,3 +75,6 @@ ConsoleOption = Annotated[
     str | None, typer.Option("--console", metavar="NAME", help="The hosted console, where there is more than one.")
 ]
 PassphraseOption = Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")]
+CollectionOption = Annotated[
+    str | None, typer.Option("--collection", metavar="NAME", help="A synced folder's documents.")
+]

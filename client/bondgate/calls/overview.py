@@ -3,7 +3,7 @@
 from functools import partial
 
 from bondgate.bus.retry import with_fallback
-from bondgate.calls.caller import Caller
+from bondgate.calls.caller import Caller, versioned_rows
 from bondgate.calls.status import get_status
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.bonds.queries import ListPending
@@ -19,7 +19,10 @@ class OverviewCalls(Caller):
             return [row async for row in self._rows(Role.REVIEWER, ListQueue)]
 
         async def without_details() -> list[QueueEntry]:
-            return [QueueEntry(row, "", row.item_count, [], 0) async for row in self._rows(Role.REVIEWER, ListPending)]
+            return [
+                QueueEntry(row, "", row.item_count, [], 0)
+                for row in await versioned_rows(self, Role.REVIEWER, ListPending)
+            ]
 
         return await with_fallback(entries(), without_details)
 

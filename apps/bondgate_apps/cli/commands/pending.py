@@ -8,6 +8,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
+from bondgate_apps.cli.views.documents import warn_of_lapses
 from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action_with_next_step
 from bondgate_apps.shared.optional import OptionalResult, optional_result
 from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
@@ -28,6 +29,7 @@ async def pending(home_path: HomeOption = None, name: AsOption = None, as_json: 
         waiting: list[PendingBond | PendingAction] = [*await gate.pending_bonds()]
         if gate.role is Role.OPERATOR:
             waiting += await pending_actions_or_warn(gate)
+            await warn_of_lapses(gate)
         requests = [each.request_id for each in waiting if isinstance(each, PendingAction) and not as_json]
         sessions = await asyncio.gather(*(optional_result(gate.session_since(each)) for each in requests))
     present(waiting, as_json, lambda _: _show_pending(waiting, sessions))
@@ -37,10 +39,18 @@ def _show_pending(waiting: list[PendingBond | PendingAction], sessions: list[Opt
     if not waiting:
         echo("Nothing waits for review.")
     if bonds := [each for each in waiting if isinstance(each, PendingBond)]:
+        has_titles = any(each.title for each in bonds)
         echo_table(
-            ("bond", "service", "policy", "items", "review by"),
+            ("bond", "service", "policy", "items", "review by", *["title"] * has_titles),
             (
-                (each.bond_id, each.service, each.policy_id, each.item_count, local_time(each.review_by))
+                (
+                    each.bond_id,
+                    each.service,
+                    each.policy_id,
+                    each.item_count,
+                    local_time(each.review_by),
+                    *[each.title] * has_titles,
+                )
                 for each in bonds
             ),
         )

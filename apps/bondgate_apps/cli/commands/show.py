@@ -6,6 +6,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, BondOrRequestArgument, HomeOption, JsonOption
 from bondgate_apps.cli.output import print_json
+from bondgate_apps.cli.views.documents import show_earlier_text
 from bondgate_apps.cli.views.reviews import show_action_with_next_step, show_heading, show_item
 from bondgate_apps.shared.optional import optional_result
 from bondgate_apps.shared.review_view import ReviewView
@@ -36,13 +37,16 @@ def _show_review(view: ReviewView) -> None:
     for each in view.items:
         if each.item.standing is None:
             show_item(each, view)
+            show_earlier_text(view.review, each.item)
     _suggest_next_step(view.review)
 
 
 def _suggest_next_step(review: Review) -> None:
     # Suggest the full id: a prefix could match a bond submitted since, and sign something that was not shown.
     bond = review.bond_id
-    if review.pending and all(item.reasons for item in review.items):
+    if review.pending and review.title_reasons:
+        echo_next_step(f"reject {bond} --reason TEXT    (the policy refuses the title)")
+    elif review.pending and all(item.reasons for item in review.items):
         echo_next_step(f"reject {bond} --reason TEXT    (the policy drops every item)")
     elif review.pending and any(item.standing for item in review.items):
         # If a standing approval ends meanwhile, this would otherwise decline an item that was not shown here.
