@@ -202,7 +202,12 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
             with fails("not_permitted", "a console cannot use"):
                 asker_of(request, kind, trusting(keys))
     reading = ("Get", "List", "Find", "Check", "Await", "Confirm", "Preview", "Verify")
-    assert {name for name in relayed if not name.startswith(reading)} == {"Approve", "Reject", "AnswerAction"}
+    assert {name for name in relayed if not name.startswith(reading)} == {
+        "Approve",
+        "Reject",
+        "AnswerAction",
+        "RenewApproval",
+    }
     assert {each.__name__ for each in QUERIES if Role.CONSOLE in each.askers} == {"GetHealth", "GetVersion"}
     for change in ({"by": "service-1"}, {"on_behalf_of": keys["operator-1"].key_id}):
         with fails("not_permitted", "only a console asks for another"):

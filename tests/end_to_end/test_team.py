@@ -18,6 +18,7 @@ from bondgate_contracts.actions.queries import AnswerAction, GetWaiting
 from bondgate_contracts.audit.evidence import verify_evidence
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.approvals import Approval, Rejection
+from bondgate_contracts.bonds.documents import RenewApproval
 from bondgate_contracts.bonds.orders import Order, Recall, target_commitment
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.queries import Approve, GetCandidate, ListPending, Reject
@@ -307,6 +308,24 @@ async def test_the_reviewer_takes_no_wrong_assertion_and_a_replayed_one_changes_
         with fails("already_decided"):
             await gate._ask(Role.REVIEWER, Approve(bond, again))
     assert [each.event.fact.kind for each in await gate.audit_log(bond)].count("approved") == 1
+
+
+async def test_a_replayed_renewal_does_not_bring_back_the_approval_that_a_later_one_replaced(people, steward):
+    gate, bond = steward(), await people.submit(policy_id="solo")
+    approval = await approval_of(gate, bond)
+    first, second, third = (gate.key.sign(replace(approval, not_after=approval.at + each)) for each in (900, 800, 700))
+    await gate._ask(Role.REVIEWER, Approve(bond, first))
+    await people.reaches(bond, "live")
+    await gate._ask(Role.REVIEWER, RenewApproval(bond, second))
+    newest = await gate._ask(Role.REVIEWER, RenewApproval(bond, third))
+    for earlier in (first, second, respelled(second)):
+        with fails("already_decided", "given before"):
+            await gate._ask(Role.REVIEWER, RenewApproval(bond, earlier))
+    assert await gate._ask(Role.REVIEWER, RenewApproval(bond, respelled(third))) == newest
+    assert [each.id for each in await gate.standing_approvals() if each.bond_id == bond] == [newest.standing_approval]
+    await gate.revoke(bond, reason=(last := word()))
+    await eventually(lambda: _is_recorded(people, 0, last))
+    assert [each.event.fact.kind for each in await gate.audit_log(bond)].count("approved") == 3
 
 
 async def test_a_replayed_recall_changes_nothing(people, console, steward):

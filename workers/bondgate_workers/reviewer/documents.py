@@ -112,11 +112,15 @@ class DocumentHandlers:
             if approval.not_after is None or bond.outcome != "decided":
                 raise Refused(Reason.INVALID_REVIEW, "a renewed approval needs an end, and a bond that has left review")
             Tally([], 0, policy.review_rules).adding(given).require_timely(worker.now())
+            approval_id = standing_id(query.approval)
+            progress = ReviewProgress(bond.bond_id, False, [approval.by], policy.review_rules.quorum, approval_id)
             if bond.edition:
                 await _require_current(transaction, bond)
-            elif not await standing.hand_over(transaction, bond.number, approval.by, standing_id(query.approval)):
+            if await standing.is_repeat(transaction, approval_id):
+                return progress
+            if not bond.edition and not await standing.hand_over(transaction, bond.number, approval.by, approval_id):
                 raise Refused(Reason.NOT_FOUND, f"{approval.by} has no standing approval in force on this bond")
-            approval_id = await add_standing(worker, transaction, bond, given)
+            await add_standing(worker, transaction, bond, given)
             approved = events.Approved(approval.by, len(approval.approved), query.approval, approval.not_after)
             transaction.record(bond.bond_id, approved)
             if waiting := await self._waiting_renewal(transaction, bond) if bond.edition else None:
@@ -126,7 +130,7 @@ class DocumentHandlers:
         if waiting:
             self.note_change()
             await self._releases.send_held(waiting.bond_id)
-        return ReviewProgress(bond.bond_id, False, [approval.by], policy.review_rules.quorum, approval_id)
+        return progress
 
     async def _waiting_renewal(self, transaction: Transaction, bond: StoredBond) -> StoredBond | None:
         waiting = (await editions.get(transaction, bond.text_number)).waiting

@@ -30,6 +30,7 @@ CREATE TABLE rests (bond_id TEXT NOT NULL, standing TEXT NOT NULL, PRIMARY KEY (
 # `policy_version` is the count from `Worker.policy_versions` at the time of the approval.
 # A document's approvals are found through the table `answers`, and cover no other bond.
 # From `warn_at` on it ends soon. `warned` is set once the operator has been told.
+# `given_lately` has every approval that is recent enough to be taken, even a replaced one, so that none is taken twice.
 V2: Final = """
 ALTER TABLE standing ADD policy_version INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE standing ADD of_document INTEGER NOT NULL DEFAULT 0;
@@ -40,6 +41,7 @@ CREATE INDEX plain_approvals ON standing (number) WHERE NOT of_document;
 CREATE INDEX approvals_by_end ON standing (not_after);
 CREATE INDEX unwarned ON standing (warn_at) WHERE NOT warned;
 CREATE INDEX reliance_on_approval ON rests (standing);
+CREATE TABLE given_lately (id TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
 """
 # The editions that are renewed under the approval `s`.
 _COVERED: Final = (
@@ -58,7 +60,17 @@ async def add(transaction: Transaction, origin: StoredBond, given: Verified[Appr
         *(name, origin.number, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
         *(given.signed.encode(), policy_version, origin.edition is not None, approval.warn_at),
     )
+    await transaction.run("INSERT OR IGNORE INTO given_lately VALUES (?, ?)", name, approval.at)
     return name
+
+
+async def is_repeat(transaction: Transaction, approval_id: str) -> bool:
+    """Return whether this approval is stored already. Refuse one that was, and has been replaced or withdrawn."""
+    if await transaction.row("SELECT 1 FROM standing WHERE id = ?", approval_id):
+        return True
+    if await transaction.row("SELECT 1 FROM given_lately WHERE id = ?", approval_id):
+        raise Refused(Reason.ALREADY_DECIDED, "that approval was given before, and has been replaced or has ended")
+    return False
 
 
 async def precedents(
@@ -147,6 +159,7 @@ async def hand_over(transaction: Transaction, origin: int, operator: str, succes
 
 async def drop_ended(transaction: Transaction, *, now: int) -> None:
     await transaction.run("DELETE FROM standing WHERE not_after <= ?", now)
+    await transaction.run("DELETE FROM given_lately WHERE at < ?", now - limits.SIGNING_DELAY_SECONDS_MAX)
 
 
 async def drop_outdated(transaction: Transaction, policy_versions: Mapping[str, int]) -> None:
