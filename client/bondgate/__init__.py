@@ -1,6 +1,7 @@
 """Bondgate's Python library. `connect` opens a `Gate` as one participant of a home."""
 
 from bondgate.calls.actions import PendingAction
+from bondgate.calls.amendments import Amendment
 from bondgate.calls.audit import TrailReport
 from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
@@ -31,6 +32,7 @@ from bondgate_contracts.identity.trust import Right
 __all__ = [
     "Action",
     "ActionPolicy",
+    "Amendment",
     "AnsweredDocument",
     "Answers",
     "AuthorizationBlock",

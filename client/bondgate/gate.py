@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from bondgate.calls.actions import ActionCalls, PendingAction
+from bondgate.calls.amendments import AmendmentCalls
 from bondgate.calls.audit import AuditCalls
 from bondgate.calls.collections import CollectionCalls
 from bondgate.calls.gateway import GatewayCalls
@@ -24,6 +25,7 @@ class Gate(
     ServiceCalls,
     SyncCalls,
     OperatorCalls,
+    AmendmentCalls,
     CollectionCalls,
     GatewayCalls,
     StatusCalls,

@@ -11,6 +11,7 @@ from bondgate_contracts.actions.queries import ExecutorConsent
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile
 from bondgate_contracts.audit.trail import Checkpoint
+from bondgate_contracts.bonds.amendments import AmendmentVeto
 from bondgate_contracts.bonds.approvals import Approval, Rejection
 from bondgate_contracts.bonds.candidate import Candidate, Manifest
 from bondgate_contracts.bonds.capsule import Capsule, Envelope
@@ -29,7 +30,7 @@ _MESSAGES: Final[list[type[Message]]] = [
     *(Manifest, Candidate, Approval, Rejection, Reviewed),
     *(Clearance, Delivery, Revocation, LogStatus, ActionAnswer),
     *(Request, Reply, Event, Checkpoint),
-    *(Order, Recall, Veto, ExecutorConsent, RelayedRevocation, LinkInvitation),
+    *(Order, Recall, Veto, ExecutorConsent, RelayedRevocation, LinkInvitation, AmendmentVeto),
 ]
 PUBLISHED: Final[dict[str, type]] = {
     "capsule": Capsule,

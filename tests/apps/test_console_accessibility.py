@@ -3,13 +3,15 @@
 Each view is saved as a screenshot in the test's temporary folder, for a person to look at.
 """
 
+from playwright.async_api import expect
+
 from bondgate_apps.console.app import PAGES
 from support.accessibility import Inspector
 from support.console_tabs import button
 from support.samples import fails, item, made_up_token, word
 
 
-async def test_every_page(people, action_policy, tab, tmp_path):
+async def test_every_page(people, action_policy, collection, tab, tmp_path):
     pages, pier = Inspector(tab, tmp_path), word(6)
     fact = await people.submit(item("pier", f"The {pier} pier is closed until Monday."), item("fares"))
     standing = (await people.operator.approve(fact, ["pier"], stand_for=900)).standing_approval
@@ -30,8 +32,22 @@ async def test_every_page(people, action_policy, tab, tmp_path):
         await people.gateway.authorize("restart", policy_id=policy_id, approved_by="x", arguments={"host": word(90)})
     [request] = [each.request_id for each in await people.operator.pending_actions() if each.policy_id == policy_id]
 
+    await collection.sync(**{"piers.md": "# Piers\n\nNorth opens at six.\n\nSouth is shut.", "fares.md": "Two coins."})
+    await people.operator.approve_collection(collection.name)
+    await collection.sync(**{"piers.md": "# Piers\n\nNorth opens at seven.", "dogs.md": "Dogs <b>ride</b> free."})
+
     await pages.visit("", "queue", "Queue")
     await pages.visit(f"bonds/{bond}", "bond", "Bond")
+    await pages.visit(f"bonds/{bond}/comment?item=contact", "comment", "Comment on item #2")
+    await tab.get_by_label("Your comment").fill("Is this address still in use?")
+    await button(tab, "Keep this comment").click()
+    await tab.wait_for_url("**#item-contact")
+    await pages.visit(f"bonds/{bond}/edit?item=key", "edit", "Change item #3")
+    await tab.get_by_role("link", name="Cancel").click()
+    await button(tab.locator("#item-key"), "Black out sk-").click()
+    await expect(tab.locator(".amended")).to_be_attached()
+    await pages.check("draft", "Bond")
+    await pages.visit(f"collection?name={collection.name}", "collection", "Collection")
     await pages.visit(f"bonds/{fact}", "finished", "Bond")
     await pages.visit(f"bonds/{plan}/timeline", "timeline", "Bond")
     await pages.visit(f"actions/{request}", "action", "Action")
@@ -39,7 +55,7 @@ async def test_every_page(people, action_policy, tab, tmp_path):
     await pages.visit("health", "health", "Health")
     await pages.visit("bonds/0000", "failure", "That cannot be done")
     await pages.visit("standing", "standing", "Standing approvals")
-    await tab.locator(f"[value={standing}]").click()
+    await tab.locator(f"button[value={standing}]").click()
     await pages.check("withdrawn", "withdrawn")
     await tab.visit("recall")
     await tab.locator("#text").fill(f"{pier} pier")

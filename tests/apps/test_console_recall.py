@@ -91,7 +91,7 @@ async def test_a_withdrawal_lists_the_live_bonds_that_rest_on_it_and_ends_them(p
     origin, approval, resting = await standing()
     await people.live(derived_from=[origin])
     await tab.visit("standing")
-    await tab.locator(f"[value={approval}]").click()
+    await tab.locator(f"button[value={approval}]").click()
     await expect(tab.locator("tbody a")).to_have_text([origin[:8], resting[:8]])
     await tab.get_by_label(f"End {origin[:8]}").uncheck()
     await tab.locator("#reason").fill("Out of date")
@@ -104,8 +104,9 @@ async def test_a_withdrawal_lists_the_live_bonds_that_rest_on_it_and_ends_them(p
     await button(tab, "Revoke ticked").click()
     await expect(tab.locator("h1")).to_have_text("Revoked 3 bonds")
 
-    _, approval, resting = await standing()
-    assert f"released them: {resting[:8]}" in live.cli("approvals", "withdraw", approval, "--as", "operator-1").ok.out
+    origin, approval, resting = await standing()
+    said = live.cli("approvals", "withdraw", approval, "--as", "operator-1").ok.out
+    assert f"Still live: {origin[:8]}, {resting[:8]}." in said
 
 
 async def test_g6_a_page_that_waits_for_a_part_recovers_by_itself(people, live, tab):

@@ -32,9 +32,11 @@ from bondgate_contracts.audit.status import status_of
 from bondgate_contracts.audit.trail import StoredRecord, TrailCheck, filing_of
 from bondgate_contracts.base.encoding import decode, validated
 from bondgate_contracts.base.errors import BondgateError, Reason
+from bondgate_contracts.bonds.amendments import AmendmentVeto
 from bondgate_contracts.bonds.approvals import Approval, Rejection
 from bondgate_contracts.bonds.candidate import Candidate, Manifest, Origin, propose, verify_candidate, verify_whole
 from bondgate_contracts.bonds.capsule import Envelope
+from bondgate_contracts.bonds.comments import Comments
 from bondgate_contracts.bonds.delivery import Clearance, admit, admit_bare, release
 from bondgate_contracts.bonds.items import Item, ReviewFile
 from bondgate_contracts.bonds.lineage import Provenance
@@ -208,7 +210,8 @@ _FIELDS = {
     "id": "std-" + "0" * 32,
     **{"for_purge": True, "drained": True, "origins": [BOND]},
     **{"invitation": sign(_APPROVAL), "operator": "operator-1"},
-    "approval_id": "std-" + "0" * 32,
+    **{"approval_id": "std-" + "0" * 32, "retired": [BOND], "given_for": BOND, "skip_renewed": True},
+    **{"candidate": CANDIDATE, "original": MANIFEST, "comments": Comments({"a": PRIVATE}, "0" * 32)},
     **dict.fromkeys(["after", "wait", "length", "size"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),
@@ -242,6 +245,7 @@ _BUS = {
     "ExecutorConsent": _message(ExecutorConsent("executor-1", "gateway-1", "0" * 64)),
     "Order": _message(_ORDER),
     "Recall": _message(*_RECALLS, then=lambda each: verify_order(each, TRUST)),
+    "AmendmentVeto": _message(AmendmentVeto("reviewer", MANIFEST)),
     "Veto": _message(Veto("reviewer", sign(_REJECTION))),
     "LogStatus": _message(_LOG.describe("revocation", after=0, now=NOW), then=_follow),
     "ActionAnswer": _message(

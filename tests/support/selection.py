@@ -26,6 +26,8 @@ LONGEST_FILES = [
     "test_tutorial.py",
     "test_failing_closed.py",
     "test_installed.py",
+    "test_console_accessibility.py",
+    "test_console_recall.py",
     "test_console.py",
     "test_hosted_console.py",
     "test_confinement.py",

@@ -38,6 +38,7 @@ PANELS: Final = {
         "pending",
         "show",
         "approve",
+        "amend",
         "reject",
         "console",
         "approvals list",

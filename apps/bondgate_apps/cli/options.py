@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final
 
 import typer
 
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Right, Role
 
 _SECONDS_IN: Final = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -78,3 +79,12 @@ PassphraseOption = Annotated[bool, typer.Option("--passphrase", help="For an ope
 CollectionOption = Annotated[
     str | None, typer.Option("--collection", metavar="NAME", help="A synced folder's documents.")
 ]
+
+
+def values_by_item(usage: str, options: list[str]) -> dict[str, str]:
+    """Parse a repeated option of the form ITEM_ID=VALUE. A refusal quotes none of it, since it may be item text."""
+    pairs = [option.partition("=") for option in options]
+    values = {item_id: value for item_id, _, value in pairs if re.fullmatch("[A-Za-z0-9-]{1,64}", item_id) and value}
+    if len(values) != len(options):
+        raise Refused(Reason.INVALID_INPUT, f"write {usage}, once for an item")
+    return values

@@ -13,13 +13,13 @@ import typer
 from bondgate.calls.actions import PendingAction
 from bondgate.calls.operator import Review
 from bondgate.gate import Gate
-from bondgate_apps.cli.views.documents import show_answers, show_earlier_text, warn_of_lapses
+from bondgate_apps.cli.views.documents import show_answers, warn_of_lapses
 from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action, show_heading, show_item
 from bondgate_apps.shared.editions import describe_changes, reviews_of
 from bondgate_apps.shared.grants import longest_grant
 from bondgate_apps.shared.optional import optional_result
 from bondgate_apps.shared.review_view import ItemView, ReviewView
-from bondgate_apps.shared.terminal import echo, echo_err, echo_quoted, echo_table
+from bondgate_apps.shared.terminal import echo, echo_err, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
@@ -30,7 +30,7 @@ from bondgate_contracts.bonds.text_match import normalize
 async def review_queue(gate: Gate, stand_for: float | None) -> None:
     await warn_of_lapses(gate)
     actions, by_collection = await pending_actions_or_warn(gate), defaultdict[str | None, list[PendingBond]](list)
-    for bond in (each.bond for each in await gate.queue() if each.open_items):
+    for bond in (each.bond for each in await gate.queue() if each.needs_answer):
         by_collection[bond.collection].append(bond)
     for action in actions:
         await _or_say_why(_answer_action(gate, action, stand_for))
@@ -75,7 +75,7 @@ async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBon
         show_heading(view := await ReviewView.of(gate, shown))
         ids = [each.item.id for each in view.items if each.item.standing is None and await _show_and_tick(view, each)]
         is_title_fit = not shown.title_reasons and (
-            not shown.title_findings or await _is_yes("  Keep the title?", default=False)
+            not view.title_marks or await _is_yes("  Keep the title?", default=False)
         )
         if is_title_fit and (ids or any(item.standing == "approved" for item in shown.items)):
             ticked[shown.bond_id] = ids
@@ -99,7 +99,6 @@ async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBon
 
 async def _show_and_tick(view: ReviewView, shown: ItemView) -> bool:
     show_item(shown, view)
-    show_earlier_text(view.review, shown.item)
     return shown.is_clean or (not shown.reasons and await _is_yes("  Tick it?", default=False))
 
 
@@ -132,16 +131,11 @@ async def _answer_action(gate: Gate, waiting: PendingAction, stand_for: float | 
 async def _answer_bond(gate: Gate, shown: Review, stand_for: float | None) -> None:
     echo()
     show_heading(view := await ReviewView.of(gate, shown))
-    earlier, ticked = {} if shown.title else await gate.earlier_items(shown.bond_id), []
+    ticked = []
     for each in (each for each in view.items if each.item.standing is None):
         show_item(each, view)
-        item = each.item
-        show_earlier_text(shown, item)
-        if (before := earlier.get(item.id)) and before.text != item.text:
-            echo(f"  Earlier, in {before.bond_id}:")
-            echo_quoted(before.text)
         if await _is_yes("  Tick it?", default=each.is_clean):
-            ticked.append(item.id)
+            ticked.append(each.item.id)
     _say_how_long(shown, stand_for)
     covered = any(item.standing == "approved" for item in shown.items)
     choices = ("approve", "reject", "skip") if ticked or covered else ("reject", "skip")

@@ -15,7 +15,18 @@ from bondgate.gate import Gate
 from bondgate_apps.console.access import Access
 from bondgate_apps.console.arrival import ArrivalMiddleware
 from bondgate_apps.console.page_context import PageContext, http_status
-from bondgate_apps.console.pages import actions, approvals, bonds, confirmations, health, queue, recall, review
+from bondgate_apps.console.pages import (
+    actions,
+    amendments,
+    approvals,
+    bonds,
+    collections,
+    confirmations,
+    health,
+    queue,
+    recall,
+    review,
+)
 from bondgate_apps.console.rendering import render
 from bondgate_apps.console.security import (
     Form,
@@ -35,6 +46,16 @@ PAGES: Final[dict[tuple[str, str], Page]] = {
     ("GET", "/bonds/{bond}"): review.bond,
     ("POST", "/approve"): review.approve,
     ("POST", "/reject"): review.reject,
+    ("GET", "/bonds/{bond}/edit"): amendments.edit_page,
+    ("GET", "/bonds/{bond}/comment"): amendments.comment_page,
+    ("POST", "/black-out"): amendments.black_out,
+    ("POST", "/black-out-words"): amendments.black_out_words,
+    ("POST", "/edit"): amendments.edit,
+    ("POST", "/comment"): amendments.comment,
+    ("POST", "/undo"): amendments.undo,
+    ("POST", "/amend"): amendments.amend,
+    ("GET", "/collection"): collections.collection,
+    ("POST", "/approve-collection"): collections.approve,
     ("GET", "/actions/{request}"): actions.action,
     ("POST", "/approve-action"): actions.approve,
     ("POST", "/reject-action"): actions.reject,
@@ -50,6 +71,7 @@ PAGES: Final[dict[tuple[str, str], Page]] = {
     ("POST", "/retire"): recall.retire,
     ("GET", "/confirmation"): confirmations.confirmation,
     ("GET", "/standing"): approvals.approvals,
+    ("POST", "/renew"): approvals.renew,
     ("POST", "/withdraw"): approvals.withdraw,
     ("GET", "/withdrawn"): approvals.withdrawn,
     ("POST", "/end-bonds"): approvals.end_bonds,

@@ -15,6 +15,7 @@ Order = Callable[[list[BondStatus]], list[BondStatus]]
 ORDERS: Final[dict[str, tuple[str, Order]]] = {
     "newest": ("Newest first", list),
     "oldest": ("Oldest first", lambda bonds: bonds[::-1]),
+    "title": ("By title", lambda bonds: sorted(bonds, key=lambda each: (not each.title, normalize(each.title or "")))),
     "state": ("By state", lambda bonds: sorted(bonds, key=lambda each: each.state)),
     "service": ("By proposer", lambda bonds: sorted(bonds, key=lambda each: each.service)),
     "policy": ("By policy", lambda bonds: sorted(bonds, key=lambda each: each.policy_id)),
@@ -54,4 +55,5 @@ class BondFilter:
 
 
 def _is_named(bond: BondStatus, wanted: str) -> bool:
-    return bond.bond_id.startswith(wanted) or any(wanted in normalize(each) for each in (bond.service, bond.policy_id))
+    names = (bond.title or "", bond.service, bond.policy_id)
+    return bond.bond_id.startswith(wanted) or any(wanted in normalize(each) for each in names)

@@ -7,7 +7,9 @@ from typing import Final
 import regex
 from markupsafe import Markup, escape
 
+from bondgate_apps.console.drafts import occurrences
 from bondgate_apps.shared.visible import INVISIBLE, visible
+from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
 from bondgate_contracts.bonds.items import Finding
 
 # A text with more runs of invisible characters than this has them spelled out without a box each.
@@ -25,6 +27,12 @@ def marked(text: str, findings: Sequence[Finding] = ()) -> Markup:
         kinds = ", ".join(f"{each.detector}: {each.kind}" for each in findings if each.start <= start < each.end)
         pieces.append(Markup('<mark title="{}">{}</mark>').format(visible(kinds), piece) if kinds else piece)
     return Markup().join(pieces)
+
+
+def highlighted(text: str, words: str) -> Markup:
+    """Mark a search's words. The reviewer decides what matches, and sees through more disguises than this does."""
+    spans = occurrences(text, words)[:FINDINGS_PER_ITEM_MAX]
+    return marked(text, [Finding("search", "match", *span) for span in spans])
 
 
 def _boxed(text: str) -> Markup:

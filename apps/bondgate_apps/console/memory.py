@@ -10,6 +10,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Final, TypeVar
 
+from bondgate_apps.console.drafts import Draft
 from bondgate_contracts.base.errors import Reason, Refused
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Submission:
 class PageMemory:
     def __init__(self) -> None:
         self._kept = OrderedDict[str, object]()
+        self._drafts = OrderedDict[str, Draft]()
         self._submissions = OrderedDict[str, Submission]()
 
     def keep(self, value: object) -> str:
@@ -41,6 +43,16 @@ class PageMemory:
             raise Refused(Reason.NOT_FOUND, "this page is no longer kept, or is from an earlier sign-in; start again")
         self._kept.move_to_end(token)
         return value
+
+    def draft(self, bond_id: str) -> Draft:
+        """Return the bond's draft to read. An empty one is not kept, so that reading bonds pushes no draft out."""
+        return self._drafts.get(bond_id) or Draft()
+
+    def draft_to_change(self, bond_id: str) -> Draft:
+        return _recently_used(self._drafts, bond_id, Draft())
+
+    def discard_draft(self, bond_id: str) -> None:
+        self._drafts.pop(bond_id, None)
 
     def submission(self, form_digest: str) -> Submission:
         return _recently_used(self._submissions, form_digest, Submission())

@@ -1,14 +1,13 @@
 """What a recall is aimed at, and the texts and bonds that it would reach."""
 
 import asyncio
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from bondgate import BondStatus, Confirmation, Exposure, Finding, Gate, ReviewItem
+from bondgate import BondStatus, Confirmation, Exposure, Gate
 from bondgate_apps.shared.optional import optional_result
-from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
+from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.phrases import Phrase
 
 BONDS_QUOTED_MAX: Final = 20
@@ -39,27 +38,22 @@ class Target:
         """Return the different texts in the first of these bonds that the recall would bar."""
         if self.field == "bond":
             return []
-        items = await items_in(gate, bond_ids[:BONDS_QUOTED_MAX])
+        texts = await texts_in(gate, bond_ids[:BONDS_QUOTED_MAX])
         if self.field == "digest":
-            return [each.text for each in items if each.digest == self.value][:1]
+            return [texts[self.value]] if self.value in texts else []
         phrase = Phrase.of(self.value)
-        return await asyncio.to_thread(lambda: list(filter(phrase.is_in, dict.fromkeys(each.text for each in items))))
+        return await asyncio.to_thread(lambda: list(filter(phrase.is_in, dict.fromkeys(texts.values()))))
 
 
-async def items_in(gate: Gate, bond_ids: Iterable[str]) -> list[ReviewItem]:
-    """Leave out the bonds whose text has been erased."""
-    reviews = await asyncio.gather(*(optional_result(gate.show(each)) for each in dict.fromkeys(bond_ids)))
-    return [item for each in reviews if each.value for item in each.value.items]
+async def texts_in(gate: Gate, bond_ids: Iterable[str]) -> dict[str, str]:
+    """Return the bonds' items and titles by their digests. A bond whose text has been erased gives none."""
+    found = await asyncio.gather(*(optional_result(gate.show(each)) for each in dict.fromkeys(bond_ids)))
+    reviews = [each.value for each in found if each.value]
+    titles = {digest(each.title): each.title for each in reviews if each.title}
+    return titles | {item.digest: item.text for each in reviews for item in each.items}
 
 
 async def statuses_in(gate: Gate, report: Exposure | None) -> dict[str, BondStatus]:
     bond_ids = report.bonds[:_STATUSES_MAX] if report else []
     found = await asyncio.gather(*(optional_result(gate.status(each)) for each in bond_ids))
     return {each.value.bond_id: each.value for each in found if each.value}
-
-
-def matches(text: str, wanted: str) -> list[Finding]:
-    """Where to highlight a search's words. The reviewer decides what matches, and sees through more disguises."""
-    pattern = re.compile(r"\s+".join(map(re.escape, wanted.split())), re.IGNORECASE)
-    found = zip(range(FINDINGS_PER_ITEM_MAX), pattern.finditer(text), strict=False)
-    return [Finding("search", "match", *each.span()) for _, each in found]

@@ -7,9 +7,9 @@ from typing import Final
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bondgate_apps.console.marking import marked
-from bondgate_apps.console.recall_targets import matches
+from bondgate_apps.console.marking import highlighted, marked
 from bondgate_apps.shared.drop_reasons import DROP_REASONS
+from bondgate_apps.shared.editions import describe_changes
 from bondgate_apps.shared.id_lists import IDS_SHOWN
 from bondgate_apps.shared.lineage_tree import lineage_trees
 from bondgate_apps.shared.rule_text import describe_rule
@@ -17,6 +17,7 @@ from bondgate_apps.shared.times import local_time, spoken_duration, time_left
 from bondgate_apps.shared.visible import visible
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
+from bondgate_contracts.bonds.editions import TITLE_ID
 
 
 def _make_visible(value: object) -> str:
@@ -32,14 +33,15 @@ _TEMPLATES: Final = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals["ids_shown"] = IDS_SHOWN
+_TEMPLATES.globals |= {"ids_shown": IDS_SHOWN, "title_id": TITLE_ID}
 _TEMPLATES.filters |= {
     "counted": count,
     "duration": spoken_duration,
     "rule_text": describe_rule,
     "indented_json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     "marked": marked,
-    "highlighted": lambda text, wanted: marked(text, matches(text, wanted) if wanted else ()),
+    "highlighted": highlighted,
+    "changes_in_words": describe_changes,
     "drop_reason": DROP_REASONS.get,
     "lineage_trees": lineage_trees,
     "sentence": lambda text: f"{text}{'' if str(text).endswith(('.', '?')) else '.'}",

@@ -35,6 +35,8 @@ def final_outcome(item: ItemStatus | None, bond: BondStatus | None) -> Outcome:
         return Outcome("outcome not known", "warn")
     if bond.state is State.REJECTED:
         return Outcome("rejected", "bad")
+    if bond.state is State.AMENDED:
+        return Outcome("replaced, never released", "plain")
     if item.reasons:
         return Outcome("declined" if item.reasons == ["not_reviewed"] else "dropped", "bad")
     if item.kept is None:
@@ -46,6 +48,8 @@ def describe_ending(bond: BondStatus) -> str:
     why = f": {bond.reason.rstrip('.')}." if bond.reason else "."
     if bond.code is Reason.REVIEW_EXPIRED and all(item.kept is None for item in bond.items):
         return "Its time for review ran out, so nothing was released. It can be submitted again."
+    if bond.state is State.AMENDED:
+        return "This bond was amended, and can never be released. A new bond has taken its place."
     if bond.state in (State.LIVE, State.RELEASING, State.PENDING):
         return "The review is over. Each item says whether it was released."
     return f"This bond {'has expired' if bond.state is State.EXPIRED else f'was {bond.state}'}{why}"

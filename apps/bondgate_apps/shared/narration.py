@@ -11,6 +11,7 @@ from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
+from bondgate_contracts.bonds.candidate import bond_id_of
 from bondgate_contracts.bonds.read_rules import bond_retired
 from bondgate_contracts.identity.signatures import unverified
 
@@ -39,6 +40,8 @@ def narrate(event: Event) -> str:
             return f"{fact.operator} approved {count(fact.item_count, 'item')}{standing}"
         case events.Rejected():
             return f"{fact.operator} rejected the bond: {fact.reason}"
+        case events.Amended():
+            return f"{fact.operator} amended it, and {bond_id_of(fact.amendment)} takes its place"
         case events.Decided() if fact.rests_on:
             return f"{by} passed the bond on, under standing approvals of {', '.join(fact.rests_on)}"
         case events.Decided():

@@ -1,10 +1,12 @@
 """Gather all that an operator should know of a bond. The console and the terminal both present this."""
 
 import asyncio
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from bondgate.calls.operator import Review, ReviewItem
 from bondgate.gate import Gate
@@ -12,9 +14,10 @@ from bondgate_apps.shared.cautions import cautions
 from bondgate_apps.shared.item_outcomes import Outcome, describe_ending, expected_outcome, final_outcome
 from bondgate_apps.shared.optional import OptionalResult, optional_result
 from bondgate_contracts.audit.status import BondStatus
-from bondgate_contracts.bonds.items import Finding
+from bondgate_contracts.bonds.items import Finding, Item
 from bondgate_contracts.bonds.review_queries import EarlierRefusal, ReviewRecord
 
+T = TypeVar("T")
 _STATUS_SECONDS: Final = 5
 _REFUSALS_EXPLAINED_MAX: Final = 5
 
@@ -23,6 +26,15 @@ class ItemAnswer(NamedTuple):
     operator: str
     approves: bool
     is_standing: bool
+
+
+class ItemChange(NamedTuple):
+    """How an item stands to what was last approved."""
+
+    kind: Literal["added", "changed", "unchanged"]
+    earlier: Item | None
+    """The item that a changed one replaces."""
+    has_moved: bool
 
 
 @dataclass(frozen=True)
@@ -36,41 +48,84 @@ class ItemView:
     outcome: Outcome
     answers: list[ItemAnswer]
     refusal: EarlierRefusal | None
-    is_clean: bool
-    """Whether it may be ticked by default or in bulk: it was checked, and nothing and nobody has objected to it."""
+    change: ItemChange | None
+    original_text: str | None
+    """What it said before an operator amended it."""
+    comment: str | None
 
     @property
     def needs_a_look(self) -> bool:
         return bool(self.marks or self.reasons or self.refusal or not all(each.approves for each in self.answers))
 
+    @property
+    def is_clean(self) -> bool:
+        """Whether it may be ticked by default or in bulk: it was checked, and nothing and nobody has objected to it."""
+        return self.outcome.tone == "good" and not self.item.standing
+
+    @property
+    def differs(self) -> bool:
+        change = self.change
+        return self.original_text is not None or bool(change and (change.kind != "unchanged" or change.has_moved))
+
 
 @dataclass(frozen=True)
 class ReviewView:
     review: Review
+    """Its `changes` are filled in for a pending bond with no title too."""
     record: OptionalResult[ReviewRecord]
     status: OptionalResult[BondStatus]
     """Only looked up once the review is over."""
-    rejection_reasons: dict[str, str]
+    changes_error: str | None
+    original_texts: OptionalResult[dict[str, str]]
+    """For an amendment: the earlier texts of the items that it changed, by their ids in it."""
+    rejection_reasons: dict[str, str] = field(default_factory=dict)
     """By the id of an earlier bond among `refusals`."""
+    drafted: dict[str, str] = field(default_factory=dict)
+    """The stored texts of the items for which `review` has an operator's unsent change instead."""
 
     @classmethod
     async def of(cls, gate: Gate, review: Review) -> "ReviewView":
-        record, status = await optional_result(gate.review_record(review.bond_id)), OptionalResult[BondStatus](None)
-        if not review.pending:
-            status = await optional_result(gate.status(review.bond_id), _STATUS_SECONDS)
-        refusals = record.value.refusals if record.value and review.pending else []
-        rejected = [each.bond_id for each in refusals if each.outcome == "rejected"][:_REFUSALS_EXPLAINED_MAX]
+        record, status, changes, original_texts = await asyncio.gather(
+            optional_result(gate.review_record(review.bond_id)),
+            _if_wanted(None if review.pending else gate.status(review.bond_id), _STATUS_SECONDS),
+            _if_wanted(gate.changes(review.bond_id) if review.pending and not review.title else None),
+            _if_wanted(_original_texts(gate, review, review.amends) if review.amends else None),
+        )
+        view = cls(
+            replace(review, changes=review.changes or changes.value), record, status, changes.error, original_texts
+        )
+        rejected = [each.bond_id for each in view.refusals if each.outcome == "rejected"][:_REFUSALS_EXPLAINED_MAX]
         earlier = await asyncio.gather(*(optional_result(gate.status(each), _STATUS_SECONDS) for each in rejected))
-        return cls(review, record, status, {e.value.bond_id: e.value.reason or "" for e in earlier if e.value})
+        view.rejection_reasons.update({each.value.bond_id: each.value.reason or "" for each in earlier if each.value})
+        return view
 
-    @property
+    @cached_property
     def refusals(self) -> list[EarlierRefusal]:
-        return self.record.value.refusals if self.record.value and self.review.pending else []
+        """The rejection of an edit says nothing against the items that were approved before and are unchanged."""
+        if not (self.record.value and self.review.pending):
+            return []
+        unchanged = {item_id for item_id, change in self._changes.items() if change.kind == "unchanged"}
+        refusals = (
+            replace(each, item_ids=[i for i in each.item_ids if each.outcome != "rejected" or i not in unchanged])
+            for each in self.record.value.refusals
+        )
+        return [each for each in refusals if each.item_ids]
 
     @property
     def ending(self) -> str:
         """Say how a finished review has ended."""
         return describe_ending(self.status.value) if self.status.value else "The review is over."
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether the whole bond may be ticked in bulk."""
+        is_checked = not (self.review.preview_error or self.record.error or self.review.sources_error)
+        is_title_clean = not (self.title_marks or self.review.title_reasons)
+        return is_checked and is_title_clean and all(each.is_clean or each.item.standing for each in self.items)
+
+    @cached_property
+    def title_marks(self) -> list[Finding]:
+        return [*self.review.title_findings, *cautions(self.review.title or "", self.review.title_findings)]
 
     @cached_property
     def items(self) -> list[ItemView]:
@@ -79,23 +134,54 @@ class ReviewView:
     def _items(self) -> Iterator[ItemView]:
         review, status, answers = self.review, self.status.value, self._answers()
         recorded = {each.id: each for each in status.items} if status else {}
-        refusals = {item_id: each for each in self.refusals for item_id in each.item_ids}
+        originals = (self.original_texts.value or {}) | self.drafted
+        # A text that has only lost invisible characters still counts as the same one, and so as turned down.
+        refusals = {item_id: each for each in self.refusals for item_id in each.item_ids if item_id not in originals}
         for number, item in enumerate(review.items, 1):
             marks, refusal = [*item.findings, *cautions(item.text, item.findings)], refusals.get(item.id)
-            is_flagged = bool(marks or refusal or not all(each.approves for each in answers[item.id]))
+            is_flagged, final = (
+                bool(marks or refusal or not all(a.approves for a in answers[item.id])),
+                recorded.get(item.id),
+            )
             if review.pending:
                 reasons, is_checked = item.reasons, not review.preview_error
                 outcome = expected_outcome(is_checked=is_checked, is_dropped=bool(reasons), is_flagged=is_flagged)
             else:
-                reasons = recorded[item.id].reasons if item.id in recorded else []
-                outcome = final_outcome(recorded.get(item.id), status)
-            is_clean = review.pending and outcome.tone == "good" and not item.standing
-            yield ItemView(number, item, marks, reasons, outcome, answers[item.id], refusal, is_clean)
+                reasons, outcome = final.reasons if final else [], final_outcome(final, status)
+            yield ItemView(
+                *(number, item, marks, reasons, outcome, answers[item.id], refusal, self._changes.get(item.id)),
+                original_text=originals.get(item.id),
+                comment=final.comment if final else None,
+            )
 
     def _answers(self) -> dict[str, list[ItemAnswer]]:
         found: dict[str, list[ItemAnswer]] = {item.id: [] for item in self.review.items}
         for answer in self.record.value.answers if self.record.value else ():
             for approves, item_ids in ((True, answer.approved), (False, answer.declined)):
-                for item_id in found.keys() & item_ids:
+                for item_id in (found.keys() & item_ids) - self.drafted.keys():
                     found[item_id].append(ItemAnswer(answer.operator, approves, bool(answer.given_for)))
         return found
+
+    @cached_property
+    def _changes(self) -> dict[str, ItemChange]:
+        if not (changes := self.review.changes and self.review.changes.items):
+            return {}
+        added, moved = set(changes.added), set(changes.moved)
+        return {
+            item.id: ItemChange(
+                "added" if item.id in added else "changed" if item.id in changes.changed else "unchanged",
+                changes.changed.get(item.id),
+                item.id in moved,
+            )
+            for item in self.review.items
+            if item.id not in self.drafted
+        }
+
+
+async def _if_wanted(call: Awaitable[T] | None, seconds: float | None = None) -> OptionalResult[T]:
+    return await optional_result(call, seconds) if call else OptionalResult(None)
+
+
+async def _original_texts(gate: Gate, amendment: Review, original: str) -> dict[str, str]:
+    pairs = zip(amendment.items, (await gate.show(original)).items, strict=False)
+    return {new.id: old.text for new, old in pairs if new.text != old.text}

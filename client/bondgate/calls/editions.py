@@ -42,7 +42,7 @@ async def renew_edition(service: Caller, latest: str) -> ReviewProgress:
         raise Refused(Reason.INVALID_CANDIDATE, "the look-up was answered with another bond")
     manifest = verify(signed, Manifest, past_signers(service.home))
     number = max(int(time.time() * 1000), manifest.renews.number + 1 if manifest.renews else 0)
-    renewal = service._identity.sign(replace(manifest, renews=Renewal(edition, number)))
+    renewal = service._identity.sign(replace(manifest, by=service.name, renews=Renewal(edition, number)))
     return await service._ask(Role.REVIEWER, Renew(renewal))
 
 

@@ -1,20 +1,27 @@
 """An operator's review calls: show a candidate, and sign an answer to exactly what was shown."""
 
+import asyncio
+import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Final, Literal
+
+from msgspec import UNSET
 
 from bondgate.calls.answers import Chosen, Fetched, chosen_positions, draft_approval, fetch
 from bondgate.calls.caller import Caller, versioned_rows
 from bondgate.calls.status import PREVIEW_SECONDS, preview_items, preview_title, with_recalls
-from bondgate.text.changes import ItemChanges, compare_items
+from bondgate.text.changes import ItemChanges, compare_items, likeliest_predecessor
+from bondgate.text.redaction import require_known
 from bondgate.text.similarity import EarlierItem, match_earlier_items
 from bondgate_contracts.base.encoding import Record, digest, validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.base.limits import NOTE_CHARS_MAX
 from bondgate_contracts.bonds.approvals import Approval, Rejection
+from bondgate_contracts.bonds.comments import Comments
 from bondgate_contracts.bonds.editions import TITLE_ID
-from bondgate_contracts.bonds.items import Finding, Verdict
+from bondgate_contracts.bonds.items import Finding, Item, Verdict
 from bondgate_contracts.bonds.lineage import GetSources
 from bondgate_contracts.bonds.queries import (
     Approve,
@@ -27,7 +34,9 @@ from bondgate_contracts.bonds.queries import (
     ReviewProgress,
     StandingApproval,
 )
+from bondgate_contracts.bonds.review_queries import ListApprovedBefore
 from bondgate_contracts.bonds.revocation import Revocation
+from bondgate_contracts.bonds.text_match import normalize
 from bondgate_contracts.identity.trust import Right, Role
 
 _CHANGED: Final = (
@@ -84,6 +93,9 @@ class Review(Record, frozen=True):
     collection: str | None = None
     changes: Changes | None = None
     """None unless an earlier edition of the document was approved."""
+    amends: str | None = None
+    author: str | None = None
+    """The operator who wrote it, if it is an amendment."""
     version: str = ""
     """Changes with the policy, and with which items are settled. `approve` takes it as `as_shown`."""
 
@@ -110,7 +122,7 @@ class OperatorCalls(Caller):
                 sources_error = str(error)
         return Review(
             bond_id=held.candidate.about,
-            service=manifest.by,
+            service=manifest.service,
             policy_id=manifest.policy_id,
             note=held.candidate.note,
             pending=progress.pending,
@@ -133,8 +145,29 @@ class OperatorCalls(Caller):
             to=manifest.to,
             collection=held.candidate.filing.collection if held.candidate.filing else None,
             changes=await self._changes(fetched),
+            amends=manifest.amends.bond_id if manifest.amends and not manifest.renews else None,
+            author=manifest.by if manifest.by != manifest.service else None,
             version=fetched.version(policy),
         )
+
+    async def changes(self, bond: str) -> Changes | None:
+        """How a bond differs from what was last approved, or None if nothing like it was.
+
+        A bond with no title is compared with the service's newest approved bond that has much the same items.
+        """
+        fetched = await fetch(self, bond)
+        if fetched.held.edition:
+            return await self._changes(fetched)
+        candidate, earlier = fetched.held.candidate, list[tuple[Fetched, list[Item]]]()
+        for each in await self._ask(Role.REVIEWER, ListApprovedBefore(candidate.about)):
+            with suppress(Refused):  # Its text may have been erased since.
+                before = await fetch(self, each.bond_id)
+                earlier.append((before, [i for i in before.held.candidate.items if i.id not in each.declined]))
+        found = await asyncio.to_thread(likeliest_predecessor, [items for _, items in earlier], candidate.items)
+        if found is None:
+            return None
+        base = earlier[found[0]][0]
+        return Changes(base.held.candidate.about, None, base.manifest.to, found[1])
 
     async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
         """Return, by item id, the same service's earlier item with that id, or else the most similar one."""
@@ -169,12 +202,18 @@ class OperatorCalls(Caller):
     async def standing_approvals(self) -> list[StandingApproval]:
         return await versioned_rows(self, Role.REVIEWER, ListStanding)
 
-    async def reject(self, bond: str, reason: str) -> str:
-        """End a pending bond, and revoke it, so that no stolen key can release it later. Returns its id."""
+    async def reject(self, bond: str, reason: str, *, comments: Mapping[str, str] | None = None) -> str:
+        """End a pending bond, and revoke it, so that no stolen key can release it later. Returns its id.
+
+        `comments`, by item id, are for the bond's service. Unlike the reason they may quote text: the trail gets none.
+        """
         self._require_role(Role.OPERATOR)
         candidate = (await fetch(self, bond)).held.candidate
-        rejection = validated(Rejection(self.name, candidate.manifest.digest, int(time.time()), reason), Rejection)
-        await self._ask(Role.REVIEWER, Reject(candidate.about, await self._sign(rejection)))
+        said = _checked_comments(comments, candidate.items) if comments else UNSET
+        commitment = said.commitment if said else UNSET
+        rejection = Rejection(self.name, candidate.manifest.digest, int(time.time()), reason, commitment)
+        signed = await self._sign(validated(rejection, Rejection))
+        await self._ask(Role.REVIEWER, Reject(candidate.about, signed, said))
         with suppress(Unavailable):
             await self._ask(Role.REVOCATION, AwaitRevocation([candidate.about]))
             return candidate.about
@@ -197,6 +236,17 @@ class OperatorCalls(Caller):
         candidate = earlier.held.candidate
         title = candidate.title.text if candidate.title else None
         return Changes(base, title, earlier.manifest.to, compare_items(candidate.items, fetched.held.candidate.items))
+
+
+def _checked_comments(comments: Mapping[str, str], items: Sequence[Item]) -> Comments:
+    by_item = validated(dict(comments), dict[str, str])
+    require_known(by_item, [item.id for item in items])
+    for item_id, text in by_item.items():
+        if not normalize(text):
+            raise Refused(Reason.INVALID_INPUT, f"the comment on {item_id} is empty")
+        if len(text) > NOTE_CHARS_MAX:
+            raise Refused(Reason.TOO_LARGE, f"the comment on {item_id} is over {NOTE_CHARS_MAX:,} characters")
+    return Comments(by_item, secrets.token_hex(16))
 
 
 def answer_for(

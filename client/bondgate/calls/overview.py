@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from bondgate.bus.retry import with_fallback
+from bondgate.bus.retry import map_concurrently, with_fallback
 from bondgate.calls.caller import Caller, versioned_rows
 from bondgate.calls.status import get_status
 from bondgate_contracts.audit.status import BondStatus, State
@@ -13,14 +13,14 @@ from bondgate_contracts.identity.trust import Role
 
 class OverviewCalls(Caller):
     async def queue(self) -> list[QueueEntry]:
-        """The pending bonds, each with its note and the number of items that need this operator's answer."""
+        """The pending bonds, each with its note and whether it needs this operator's answer."""
 
         async def entries() -> list[QueueEntry]:
             return [row async for row in self._rows(Role.REVIEWER, ListQueue)]
 
         async def without_details() -> list[QueueEntry]:
             return [
-                QueueEntry(row, "", row.item_count, [], 0)
+                QueueEntry(row, "", True, row.item_count, [], 0)
                 for row in await versioned_rows(self, Role.REVIEWER, ListPending)
             ]
 
@@ -30,8 +30,11 @@ class OverviewCalls(Caller):
         """Each operator's answer so far, and the items whose text was turned down before. It takes a whole id."""
         return await self._ask(Role.REVIEWER, GetReviewRecord(bond_id))
 
-    async def resting_on(self, approval_id: str) -> list[BondStatus]:
-        """The bonds that a standing approval released, and that are live or about to be. It takes a whole id."""
-        bond_ids = [row async for row in self._rows(Role.REVIEWER, partial(ListResting, approval_id))]
-        statuses = [await get_status(self, each) for each in bond_ids]
+    async def resting_on(self, approval_id: str, *, given_for: str | None = None) -> list[BondStatus]:
+        """The bonds that a standing approval released, and that are live or about to be. It takes whole ids.
+
+        With `given_for`, the approval's own bond, that one is included, or for a document its newest renewal.
+        """
+        bond_ids = [row async for row in self._rows(Role.REVIEWER, partial(ListResting, approval_id, given_for))]
+        statuses = await map_concurrently(partial(get_status, self), bond_ids)
         return [each for each in statuses if each.state in (State.LIVE, State.RELEASING)]

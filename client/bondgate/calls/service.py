@@ -67,6 +67,8 @@ class ServiceCalls(Caller):
             title, content = checked_title(title), [checked, recipients, note, idempotency_key]
             document, source = await self._document(policy, title, idempotency_key), digest(content)
             if document and idempotency_key and document.newest.source == source:
+                if document.newest.amends:
+                    return document.newest.amends
                 number = document.newest.number
             elif (current := _unchanged(document, source)) and not derivation.has_sources:
                 return (await renew_edition(self, current.latest)).bond_id
@@ -86,10 +88,14 @@ class ServiceCalls(Caller):
         """
         self._require_role(Role.SERVICE)
         until, patience = time.time() + seconds, Deadline(max(seconds, _RELEASE_SECONDS))
-        candidate = (
-            await _patiently(partial(self._ask, Role.REVIEWER, GetCandidate(bond_prefix(bond))), patience)
-        ).candidate
-        status = _require_live(await wait_until_settled(self, bond, patience.left))
+
+        async def candidate_of(prefix: str) -> Candidate:
+            return (await _patiently(partial(self._ask, Role.REVIEWER, GetCandidate(prefix)), patience)).candidate
+
+        candidate = await candidate_of(bond_prefix(bond))
+        status = _require_live(await wait_until_settled(self, bond, patience.left, follow=True))
+        if status.bond_id != candidate.about:  # Operators have amended it, and only their text is renewed.
+            candidate = await candidate_of(status.bond_id)
         yield status
         # Renewals rest on standing approvals. Those may be an older bond's, which lacks this bond's sources.
         sources = [status.bond_id] if status.sources else []

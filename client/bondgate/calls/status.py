@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Final
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from bondgate.bus.connection import ANSWER_SECONDS
@@ -16,6 +17,7 @@ from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Unavailable
 from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX, PAGE_SIZE
+from bondgate_contracts.bonds.comments import GetComments
 from bondgate_contracts.bonds.documents import GetTitles
 from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.items import Item, Verdict
@@ -52,23 +54,39 @@ class StatusCalls(Caller):
         return await preview_items(self, items, policy_id)
 
     async def status(self, bond: str) -> BondStatus:
-        return (await self._with_titles([await get_status(self, bond)]))[0]
+        return await self._with_text(await get_status(self, bond))
 
-    async def wait(self, bond: str, timeout: float = 60) -> BondStatus:
-        """Return the status once it is neither pending nor releasing. Raise `Unavailable` at the deadline."""
+    async def wait(self, bond: str, timeout: float = 60, *, follow: bool = False) -> BondStatus:
+        """Return the status once it is neither pending nor releasing. Raise `Unavailable` at the deadline.
+
+        With `follow`, wait for the amendment of a bond that operators amend.
+        """
         try:
-            return (await self._with_titles([await wait_until_settled(self, bond, timeout)]))[0]
+            return await self._with_text(await wait_until_settled(self, bond, timeout, follow=follow))
         except NotSettled as late:
-            raise NotSettled((await self._with_titles([late.status]))[0]) from None
+            raise NotSettled(await self._with_text(late.status)) from None
 
-    async def statuses(self, state: State | None = None) -> list[BondStatus]:
-        """Oldest first. A service gets its own bonds only."""
-        return await self._with_titles(await versioned_rows(self, Role.AUDITOR, partial(ListStatuses, state)))
+    async def statuses(self, state: State | None = None, *, skip_renewed: bool = False) -> list[BondStatus]:
+        """Oldest first. A service gets its own bonds only. `skip_renewed` gives an edition as its newest renewal."""
+
+        def page(after: int, version: int | UnsetType) -> ListStatuses:
+            return ListStatuses(state, after, version, True if skip_renewed and version else UNSET)
+
+        return await self._with_titles(await versioned_rows(self, Role.AUDITOR, page))
 
     async def audit_log(self, bond: str | None = None, *, after: int = 0) -> list[TrailRecord]:
         """Return the records with an index greater than `after`, of one bond or of all."""
         prefix = None if bond is None else bond_prefix(bond)
         return [row async for row in self._rows(Role.AUDITOR, lambda cursor: GetTrail(prefix, max(cursor, after)))]
+
+    async def _with_text(self, status: BondStatus) -> BondStatus:
+        """Add the title and the comments, which the trail does not hold."""
+        comments = dict[str, str]()
+        if status.has_comments:
+            with suppress(Unavailable):
+                comments = await self._ask(Role.REVIEWER, GetComments(status.bond_id), PREVIEW_SECONDS)
+        items = [replace(each, comment=comments.get(each.id)) for each in status.items] if comments else status.items
+        return (await self._with_titles([replace(status, items=items)]))[0]
 
     async def _with_titles(self, statuses: list[BondStatus]) -> list[BondStatus]:
         """Titles are text, so only the reviewer has them. A status is worth having even while it is away."""
@@ -86,7 +104,7 @@ async def get_status(caller: Caller, bond: str, wait: float = 0) -> BondStatus:
     return await with_fallback(ask(GetStatus(prefix, wait, PROTOCOL_VERSION)), lambda: ask(GetStatus(prefix, wait)))
 
 
-async def wait_until_settled(caller: Caller, bond: str, timeout: float) -> BondStatus:
+async def wait_until_settled(caller: Caller, bond: str, timeout: float, *, follow: bool = False) -> BondStatus:
     deadline = Deadline(timeout)
 
     async def long_poll() -> BondStatus:
@@ -97,6 +115,8 @@ async def wait_until_settled(caller: Caller, bond: str, timeout: float) -> BondS
     )
     if not status.is_settled:
         raise NotSettled(status)
+    if follow and status.amended_by:
+        return await wait_until_settled(caller, status.amended_by, deadline.left, follow=True)
     return status
 
 

@@ -20,7 +20,7 @@ class SyncedDocument(Record, frozen=True):
     """None in a dry run, for what would be submitted."""
     change: Change
     state: EditionState
-    """`waiting` while it needs a review. A `rejected` file is not submitted again until it changes."""
+    """`waiting` while it needs a review. A `rejected` or `amended` file is not submitted again until it changes."""
 
 
 class SkippedFile(Record, frozen=True):
@@ -43,6 +43,8 @@ def as_synced(title: str, source: str, document: Document | None) -> SyncedDocum
     newest, current = document.newest, document.current
     if newest.source == source and newest.state in ("waiting", "rejected"):
         return SyncedDocument(title, newest.bond_id, "unchanged", newest.state)
+    if newest.source == source and newest.amends and newest.state in ("unanswered", "revoked"):
+        return SyncedDocument(title, newest.bond_id, "unchanged", "amended")
     if current and current.source == source:
         return SyncedDocument(
             title, current.waiting or current.latest, "unchanged", "waiting" if current.waiting else "approved"

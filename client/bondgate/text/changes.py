@@ -38,6 +38,19 @@ def compare_items(earlier: Sequence[Item], later: Sequence[Item]) -> ItemChanges
     return ItemChanges(added, changed, [item_id for item_id in new_order if item_id not in in_place], removed)
 
 
+def likeliest_predecessor(earlier: Sequence[Sequence[Item]], later: Sequence[Item]) -> tuple[int, ItemChanges] | None:
+    """Return the index of the first list that shares half of the longer one's items, or else of the shorter one's."""
+    fallback = None
+    for index, items in enumerate(earlier):
+        changes = compare_items(items, later)
+        shared = len(later) - len(changes.added)
+        if shared and 2 * shared >= max(len(items), len(later)):
+            return index, changes
+        if shared and 2 * shared >= min(len(items), len(later)):
+            fallback = fallback or (index, changes)
+    return fallback
+
+
 def _pair(new: Sequence[Item], gone: Sequence[Item]) -> dict[str, Item]:
     """Match by the text under the headings, which all the items of a section share. Each item is matched once."""
     left = {item.id: item for item in gone}

@@ -63,6 +63,15 @@ class Rejected(Fact, frozen=True, tag="rejected"):
     rejection: Signed
 
 
+class Amended(Fact, frozen=True, tag="amended"):
+    """An operator replaced the pending bond with the amendment that has this manifest."""
+
+    reporters = frozenset({Role.REVIEWER})
+
+    operator: Name
+    amendment: Signed
+
+
 class Decided(Fact, frozen=True, tag="decided"):
     """Review is complete, and the bond has gone to the policy filter."""
 
@@ -341,6 +350,7 @@ AnyFact = (
     | Queued
     | Approved
     | Rejected
+    | Amended
     | Decided
     | Lapsing
     | Receipt

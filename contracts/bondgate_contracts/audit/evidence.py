@@ -212,6 +212,9 @@ def _matches_embedded_message(event: Event, trust: Trust) -> bool:
             answer: Answer = verify(fact.approval, Approval, trust)
         case events.Rejected():
             answer = verify(fact.rejection, Rejection, trust)
+        case events.Amended():
+            amendment = verify(fact.amendment, Manifest, trust)
+            return (amendment.by, amendment.amends and amendment.amends.bond_id) == (fact.operator, event.bond_id)
         case events.Revoked() if fact.revocation.payload_type == Order.payload_type():
             order = verify(fact.revocation, Order, trust)
             return (order.by, order.action) == (fact.revoker, "revoke") and order.bond_id in (None, event.bond_id)

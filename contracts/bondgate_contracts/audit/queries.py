@@ -28,6 +28,8 @@ class ListStatuses(Query[Page[BondStatus]], frozen=True):
     state: State | None
     after: Count
     version: Count | UnsetType = UNSET
+    skip_renewed: bool | UnsetType = UNSET
+    """Leave out a document's bonds that a renewal has followed."""
 
 
 class TrailRecord(Record, frozen=True):

@@ -15,15 +15,18 @@ from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason
-from bondgate_contracts.bonds.candidate import Origin, edition_id_of
+from bondgate_contracts.bonds.approvals import Rejection
+from bondgate_contracts.bonds.candidate import Manifest, Origin, bond_id_of, edition_id_of
 from bondgate_contracts.bonds.read_rules import POLICY_CHANGED
 from bondgate_contracts.bonds.revocation import is_bond
+from bondgate_contracts.identity.signatures import unverified
 from bondgate_contracts.identity.trust import KEY_ENDED, Role, Trust
 
 
 class State(StrEnum):
     PENDING = auto()
     REJECTED = auto()
+    AMENDED = auto()
     RELEASING = auto()
     DENIED = auto()
     LIVE = auto()
@@ -39,6 +42,8 @@ class ItemStatus(Record, frozen=True):
     kept: bool | None
     """None until the filter has run."""
     reasons: list[str]
+    comment: str | None = None
+    """What the operator who rejected the bond said of this item. The client gets it from the reviewer."""
 
 
 class BondStatus(Record, frozen=True):
@@ -61,12 +66,19 @@ class BondStatus(Record, frozen=True):
     """For a document: the first bond of its edition. The others are renewals."""
     title: str | None = None
     """The trail holds no title, so the client gets this from the reviewer."""
+    amends: str | None = None
+    amended_by: str | None = None
+    """The bond that an operator wrote in place of this one."""
+    has_comments: bool = False
+    """Whether its rejection came with comments. No item has one while the reviewer is away, or once they are erased."""
+    submitted_at: int | None = None
 
     @property
     def is_settled(self) -> bool:
         return self.state not in (State.PENDING, State.RELEASING)
 
 
+_FIRST_FIELDS: Final = BondStatus.__struct_fields__[: BondStatus.__struct_fields__.index("sources")]
 _ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
 STAGES: Final = (Role.REVIEWER, Role.OPERATOR, Role.POLICY_FILTER, Role.SIGNER, Role.RECEIVER)
 
@@ -85,6 +97,8 @@ class _Progress:
     keys: set[str] = field(default_factory=set)
     blockers: dict[str, events.Waiting | events.Denied] = field(default_factory=dict)
     rejected: events.Rejected | None = None
+    amended: events.Amended | None = None
+    submitted_at: int | None = None
     revoked: str | None = None
     revoked_at: int = 0
     revoked_with: str | None = None
@@ -97,6 +111,7 @@ class _Progress:
     def apply(self, event: Event) -> None:
         if isinstance(event.fact, events.Queued | events.Imported):
             self.accepted_at = self.accepted_at or event.at
+        self.submitted_at = self.submitted_at or event.at
         self.sources += events.sources_in(event.fact)
         match fact := event.fact:
             case events.Submitted() if self.stage is Role.REVIEWER:
@@ -129,6 +144,8 @@ class _Progress:
                 self.blockers[event.by] = fact
             case events.Rejected():
                 self.rejected = fact
+            case events.Amended():
+                self.amended = fact
             case events.Revoked():
                 self.revoked, self.revoked_at = fact.reason or f"revoked by {fact.revoker}", event.at
             case events.Cascaded():
@@ -210,22 +227,25 @@ def status_of(
         sources=list(dict.fromkeys(progress.sources)),
         revoked_with=progress.revoked_with,
         edition=edition_id_of(origin.manifest) if origin.manifest else None,
+        amends=amends.bond_id if (amends := origin.manifest and unverified(origin.manifest, Manifest).amends) else None,
+        amended_by=bond_id_of(progress.amended.amendment) if progress.amended else None,
+        has_comments=bool(progress.rejected and unverified(progress.rejected.rejection, Rejection).comments),
+        submitted_at=progress.submitted_at,
     )
 
 
 def in_first_version(status: BondStatus) -> dict[str, object]:
     """Return a status as release 0.1.0 can read it: it refuses fields, states and codes that it does not know."""
-    state = State.EXPIRED if status.state is State.RETIRED else status.state
+    state = {State.RETIRED: State.EXPIRED, State.AMENDED: State.REJECTED}.get(status.state, status.state)
     ended = State.EXPIRED if state is State.EXPIRED else State.REVOKED
     new_states = (State.RETIRED, State.UNCONFIRMED)
     fields = msgspec.structs.asdict(status) | {
         "state": state,
+        "items": [{"id": each.id, "kept": each.kept, "reasons": each.reasons} for each in status.items],
         "code": Reason.EXPIRED if status.code is Reason.RETIRED else status.code,
         "receivers": {name: ended if each in new_states else each for name, each in status.receivers.items()},
     }
-    return {
-        name: value for name, value in fields.items() if name not in ("sources", "revoked_with", "edition", "title")
-    }
+    return {name: fields[name] for name in _FIRST_FIELDS}
 
 
 def _rejected_or_revoked(progress: _Progress) -> _Outcome | None:
@@ -234,6 +254,8 @@ def _rejected_or_revoked(progress: _Progress) -> _Outcome | None:
         return _Outcome(State.REJECTED, reason=rejected.reason)
     if progress.revoked:
         return _Outcome(State.REVOKED, Reason.REVOKED, progress.revoked)
+    if amended := progress.amended:
+        return _Outcome(State.AMENDED, reason=f"{amended.operator} amended it, as {bond_id_of(amended.amendment)}")
     if progress.retired:
         return _Outcome(State.RETIRED, Reason.RETIRED, progress.retired)
     return None

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Digest, Seconds
@@ -52,6 +52,8 @@ class Rejection(Answer, frozen=True):
     kind = "rejection"
 
     reason: Note
+    comments: Digest | UnsetType = UNSET
+    """A commitment to the operator's comments on the items."""
 
 
 def require_answer_matches(answer: Answer, manifest: Signed, policy: Policy) -> None:

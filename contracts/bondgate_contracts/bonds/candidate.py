@@ -18,16 +18,24 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.editions import Edition, Filing, Recipients, Renewal, Title, TitleText
 from bondgate_contracts.bonds.items import ITEM_COUNT, Item
 from bondgate_contracts.identity.signatures import Identity, Message, Signed, StreamMessage, unverified, verify
-from bondgate_contracts.identity.trust import Role, Trust
+from bondgate_contracts.identity.trust import Name, Participant, Right, Role, Trust
 from bondgate_contracts.wire import subjects
 
 Position = Annotated[int, Meta(ge=0, lt=limits.ITEMS_MAX)]
 Note = Annotated[str, Meta(max_length=limits.NOTE_CHARS_MAX)]
 
 
+class Amends(Record, frozen=True):
+    """Names the bond that an operator has amended, and that bond's service, to which the amendment belongs too."""
+
+    bond_id: BondId
+    service: Name
+
+
 class Manifest(Message, frozen=True, omit_defaults=True):
     kind = "manifest"
-    signers = frozenset({Role.SERVICE})
+    signers = frozenset({Role.SERVICE, Role.OPERATOR})
+    right = Right.REVIEW
     malformed = Reason.INVALID_CANDIDATE
 
     policy_id: Slug
@@ -37,13 +45,27 @@ class Manifest(Message, frozen=True, omit_defaults=True):
     """The only agents that may list, find or read the bond."""
     edition: Edition | None = None
     renews: Renewal | None = None
+    amends: Amends | None = None
 
     def __post_init__(self) -> None:
         if self.renews and not self.edition:
             raise ValueError("only an edition of a document is renewed")
 
+    @property
+    def service(self) -> str:
+        """The service that the bond belongs to. That is its signer, unless an operator wrote it."""
+        return self.amends.service if self.amends else self.by
+
+    def require_right_of(self, signer: Participant) -> None:
+        """An operator signs only amendments. A service signs one only to renew it, and only its own."""
+        super().require_right_of(signer)
+        is_amendment = self.amends is not None and self.renews is None
+        if is_amendment != (signer.role is Role.OPERATOR) or not (is_amendment or self.by == self.service):
+            raise Refused(Reason.NOT_PERMITTED, f"{signer.name} has no role that may sign this manifest")
+
     def is_same_edition(self, other: "Manifest") -> bool:
-        return self.edition is not None and replace(self, renews=None) == replace(other, renews=None)
+        one, another = (replace(each, by=each.service, renews=None) for each in (self, other))
+        return self.edition is not None and one == another
 
 
 class Disclosure(Record, frozen=True):
@@ -172,7 +194,7 @@ def require_title(manifest: Manifest, title: Title | UnsetType, reason: Reason) 
 
 
 def verify_whole(bond: BondMessage, trust: Trust) -> Manifest:
-    """Verify that a service signed the manifest, and that the message discloses all of its items, in order."""
+    """Verify the manifest's signature, and that the message discloses all of its items, in order."""
     manifest = verify(bond.manifest, Manifest, trust)
     if [each.position for each in bond.disclosures] != list(range(len(manifest.items))):
         raise Refused(Reason.INVALID_CANDIDATE, "the items are not all those of the manifest, in its order")
@@ -184,8 +206,8 @@ def verify_whole(bond: BondMessage, trust: Trust) -> Manifest:
 def verify_candidate(candidate: Candidate, trust: Trust) -> Manifest:
     """Verify the manifest, items, sender and note. The reviewer runs this, and so does the operator's tool."""
     manifest = verify_whole(candidate, trust)
-    if manifest.by != candidate.by:
-        raise Refused(Reason.NOT_PERMITTED, f"{candidate.by} submitted a manifest of {manifest.by}")
+    if manifest.service != candidate.by:
+        raise Refused(Reason.NOT_PERMITTED, f"{candidate.by} submitted a manifest of {manifest.service}")
     if manifest.note != commitment(candidate.note_salt, candidate.note):
         raise Refused(Reason.INVALID_CANDIDATE, "the note is not the one in the manifest")
     return manifest

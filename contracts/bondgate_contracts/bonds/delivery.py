@@ -172,7 +172,10 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
 def _placement(manifest: Manifest, bond_id: str, title: Title | UnsetType) -> Placement | None:
     if not (manifest.edition and title):
         return None
-    key, renewal = document_key(manifest.by, manifest.policy_id, title.text), manifest.renews or Renewal(bond_id, 0)
+    key, renewal = (
+        document_key(manifest.service, manifest.policy_id, title.text),
+        manifest.renews or Renewal(bond_id, 0),
+    )
     return Placement(key, title.text, renewal.of, manifest.edition.number, renewal.number)
 
 

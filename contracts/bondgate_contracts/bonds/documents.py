@@ -13,7 +13,7 @@ from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.identity.trust import OPERATORS, Name, Role
 from bondgate_contracts.wire.requests import Page, Query
 
-EditionState = Literal["waiting", "unanswered", "approved", "rejected", "revoked", "retired"]
+EditionState = Literal["waiting", "unanswered", "approved", "rejected", "amended", "revoked", "retired"]
 
 
 class SubmittedEdition(Record, frozen=True):
@@ -22,6 +22,8 @@ class SubmittedEdition(Record, frozen=True):
     source: Digest
     state: EditionState
     review_by: Seconds
+    amends: BondId | None = None
+    """Set if operators wrote it. Its `source` is then that of the edition which they amended."""
 
 
 class CurrentEdition(Record, frozen=True):

@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, UnsetType
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds, Slug, Token, matching
 from bondgate_contracts.bonds.candidate import Candidate, Origin, Position
+from bondgate_contracts.bonds.comments import Comments
 from bondgate_contracts.bonds.editions import CollectionName, TitleText
 from bondgate_contracts.bonds.items import ITEM_COUNT, Item, ItemId, Kind, StateItem, Text, Verdict
 from bondgate_contracts.bonds.quorum import Precedent
@@ -99,6 +100,7 @@ class Reject(Query[None], frozen=True):
 
     bond_id: BondId
     rejection: Signed
+    comments: Comments | UnsetType = UNSET
 
 
 class StandingApproval(Record, frozen=True):
@@ -162,6 +164,8 @@ class AwaitRevocation(Query[Count], frozen=True):
     allows_revoked_key = True
 
     targets: list[Target]
+    retired: list[BondId] | UnsetType = UNSET
+    """Bonds that must be in the log too, whether retired or revoked."""
 
 
 # A receiver

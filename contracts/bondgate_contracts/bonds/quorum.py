@@ -266,7 +266,7 @@ def standing_vote(
 def _may_stand_for(origin: Manifest, later: Manifest) -> bool:
     """An approval does not reach further agents. One given for a document does not cover an excerpt with no title."""
     return (
-        (origin.by, origin.policy_id) == (later.by, later.policy_id)
+        (origin.service, origin.policy_id) == (later.service, later.policy_id)
         and includes(origin.to, later.to)
         and (origin.edition is None or later.edition is not None)
     )

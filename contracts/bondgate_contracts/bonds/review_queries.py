@@ -9,15 +9,20 @@ from bondgate_contracts.bonds.revocation import STANDING_ID
 from bondgate_contracts.identity.trust import OPERATORS, Name
 from bondgate_contracts.wire.requests import Page, Query
 
+RefusalKind = Literal["rejected", "declined", "amended", "revoked"]
+
 
 class QueueEntry(Record, frozen=True):
     bond: PendingBond
     note: str
+    needs_answer: bool
     open_items: Count
-    """How many items need the asker's answer. None do if the asker may not answer this bond."""
+    """How many items need the asker's answer. An edition can need one with none, as after a removal."""
     approved_by: list[Name]
     quorum: Count
     """0 if it is not known."""
+    author: Name | None = None
+    """The operator who wrote it, if it is an amendment."""
 
 
 class ListQueue(Query[Page[QueueEntry]], frozen=True):
@@ -35,10 +40,10 @@ class OperatorAnswer(Record, frozen=True):
 
 
 class EarlierRefusal(Record, frozen=True):
-    """The last time that this service proposed the texts of these items, operators turned them down."""
+    """The last time that this service proposed the texts of these items, operators turned them down or revoked them."""
 
     bond_id: BondId
-    outcome: Literal["rejected", "declined"]
+    outcome: RefusalKind
     item_ids: list[ItemId]
 
 
@@ -52,10 +57,22 @@ class GetReviewRecord(Query[ReviewRecord], frozen=True):
     bond_id: BondId
 
 
+class ApprovedBond(Record, frozen=True):
+    bond_id: BondId
+    declined: list[ItemId]
+
+
+class ListApprovedBefore(Query[list[ApprovedBond]], frozen=True):
+    """List a few of the service's earlier, approved bonds that this one may be an edit of, the likeliest first."""
+
+    bond_id: BondId
+
+
 class ListResting(Query[Page[BondId]], frozen=True):
-    """List the bonds that a standing approval has released, and whose lease may not have ended."""
+    """List the bonds that a standing approval has released, or was given for, and whose lease may not have ended."""
 
     askers = OPERATORS
 
     approval_id: Annotated[str, matching(STANDING_ID)]
+    given_for: BondId | None
     after: Count

@@ -114,7 +114,7 @@ def require_operator_or_owner(name: str, bond_id: str | None, manifest: Signed |
     """Anyone but an operator must show, with the bond's manifest, that the bond is their own."""
     if trust.participants[name].role is Role.OPERATOR:
         return
-    if not manifest or bond_id_of(manifest) != bond_id or verify(manifest, Manifest, trust).by != name:
+    if not manifest or bond_id_of(manifest) != bond_id or verify(manifest, Manifest, trust).service != name:
         raise Refused(Reason.NOT_PERMITTED, "a service may revoke only a bond that it submitted")
 
 

@@ -46,6 +46,8 @@ def _sentence(event: Event) -> str | None:
             return f"{fact.operator} recalled {count(len(fact.item_ids), 'item')} of the bond {event.bond_id}."
         case events.Rejected():
             return f"{fact.operator} rejected the bond {event.bond_id}."
+        case events.Amended():
+            return f"{fact.operator} amended the bond {event.bond_id}."
         case events.Cascaded():
             return f"The bond {event.bond_id} was revoked with {fact.ancestor}, from which it descends."
         case events.CascadedBatch():

@@ -105,6 +105,8 @@ class Auditor(StreamWorker[Event]):
                 return
             if introduced:
                 await bonds.add(transaction, introduced)
+            if isinstance(event.fact, events.Decided) and event.fact.rests_on:
+                await bonds.mark_renewed_by(transaction, str(event.bond_id))
             if sources := events.sources_in(event.fact):
                 await bonds.add_edges(transaction, sources, str(event.bond_id))
         self._webhook.notify(event)
@@ -135,7 +137,9 @@ class Auditor(StreamWorker[Event]):
     async def list_statuses(self, query: ListStatuses, asker: Participant) -> Page[object]:
         await self.catch_up()
         async with self.store.transaction() as transaction:
-            rows = await bonds.page(transaction, visible_service(asker), query.after, ROWS_PER_PAGE)
+            rows = await bonds.page(
+                transaction, visible_service(asker), query.after, ROWS_PER_PAGE, skip_renewed=bool(query.skip_renewed)
+            )
         wanted, sources = list[object](), 0
         for number, bond_id in rows.items():
             if query.state in (None, (status := await self._status(bond_id)).state):
@@ -242,5 +246,5 @@ def introduced_by(event: Event, history: Trust) -> Origin | None:
     if not isinstance(fact, events.Imported) and bond_id == bond_id_of(fact.manifest):
         manifest = verify(fact.manifest, Manifest, history)
         if isinstance(fact, events.Queued) or event.by == manifest.by:
-            return Origin(bond_id, manifest.by, manifest.policy_id, fact.manifest)
+            return Origin(bond_id, manifest.service, manifest.policy_id, fact.manifest)
     raise Refused(Reason.NOT_PERMITTED, "the event introduces a bond that is not its own")

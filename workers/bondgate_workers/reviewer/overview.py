@@ -1,28 +1,34 @@
 """Tell an operator what waits for them, and what other operators have said."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from typing import Any, Final
 
 from bondgate_contracts.base.errors import Refused
 from bondgate_contracts.bonds.queries import PendingBond
-from bondgate_contracts.bonds.quorum import Vote
+from bondgate_contracts.bonds.quorum import EDITION, Vote
 from bondgate_contracts.bonds.review_queries import (
+    ApprovedBond,
     EarlierRefusal,
     GetReviewRecord,
+    ListApprovedBefore,
     ListQueue,
     ListResting,
     OperatorAnswer,
     QueueEntry,
+    RefusalKind,
     ReviewRecord,
 )
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables import bonds, overview
+from bondgate_workers.reviewer.tables.overview import LastAnswer
 from bondgate_workers.reviewer.votes import count_votes
 from bondgate_workers.runtime.bond_lookup import BondLookup
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
+
+_COMPARED_MAX: Final = 5
 
 
 class OverviewHandlers:
@@ -30,7 +36,12 @@ class OverviewHandlers:
         self._worker, self._lookup = worker, lookup
 
     def handlers(self) -> Handlers:
-        return {ListQueue: self.list_queue, GetReviewRecord: self.get_review_record, ListResting: self.list_resting}
+        return {
+            ListQueue: self.list_queue,
+            GetReviewRecord: self.get_review_record,
+            ListResting: self.list_resting,
+            ListApprovedBefore: self.list_approved_before,
+        }
 
     async def list_queue(self, query: ListQueue, operator: Participant) -> Page[QueueEntry]:
         await self._worker.catch_up()
@@ -44,16 +55,20 @@ class OverviewHandlers:
             bond = await bonds.get(transaction, bond_id)
             counted = await count_votes(self._worker, transaction, bond, self._worker.policy(bond.policy_id))
             item_ids = await overview.item_ids(transaction, bond.text_number)
-            refused = await overview.refused_before(transaction, bond.number, bond.manifest.message.by, bond.policy_id)
-        refusals = [
-            EarlierRefusal(earlier, "rejected" if how == "rejected" else "declined", [row[2] for row in rows])
-            for (earlier, how), rows in groupby(refused, key=lambda row: row[:2])
-        ]
+            last_answers = await overview.last_answers(transaction, bond)
+        refusals = _refusals(last_answers, self._worker.revocations.log.targets)
         return ReviewRecord(bond.review_by, [_answer_of(vote, item_ids) for vote in counted.votes], refusals)
+
+    async def list_approved_before(self, query: ListApprovedBefore, asker: Participant) -> list[ApprovedBond]:
+        bond_id, revoked = await self._lookup.resolve(asker, query.bond_id), self._worker.revocations.log.targets
+        async with self._worker.store.transaction() as transaction:
+            rows = await overview.approved_before(transaction, await bonds.get(transaction, bond_id))
+            likeliest = [row for row in rows if row[0] not in revoked][:_COMPARED_MAX]
+            return [ApprovedBond(each, transaction.decode(ids.encode(), list[str])) for each, ids in likeliest]
 
     async def list_resting(self, query: ListResting, _operator: Participant) -> Page[str]:
         async with self._worker.store.transaction() as transaction:
-            return await overview.resting_on(transaction, query.approval_id, query.after, now=self._worker.now())
+            return await overview.resting_on(transaction, query, now=self._worker.now())
 
     async def _entry(self, pending: PendingBond, operator: Participant) -> QueueEntry:
         """Each entry has its own transaction, so that a long queue does not hold up approvals."""
@@ -63,11 +78,30 @@ class OverviewHandlers:
             try:
                 policy = self._worker.policy(bond.policy_id)
             except Refused:  # Its policy has been removed, so nobody can answer it.
-                return QueueEntry(pending, note, 0, [], 0)
+                return QueueEntry(pending, note, False, 0, [], 0)
             counted = await count_votes(self._worker, transaction, bond, policy)
         may_answer = operator.has_right(Right.REVIEW) and counted.rules.admits(operator.name)
-        open_items = len(counted.open_to(operator.name)) if may_answer else 0
-        return QueueEntry(pending, note, open_items, counted.operators, counted.rules.quorum)
+        unanswered, manifest = counted.open_to(operator.name) if may_answer else set(), bond.manifest.message
+        return QueueEntry(
+            *(pending, note, bool(unanswered), len(unanswered - {EDITION}), counted.operators, counted.rules.quorum),
+            author=manifest.by if manifest.by != manifest.service else None,
+        )
+
+
+def _refusals(last_answers: Iterable[LastAnswer], revoked: Container[str]) -> list[EarlierRefusal]:
+    grouped = defaultdict[tuple[str, RefusalKind], list[str]](list)
+    for each in last_answers:
+        if kind := _refusal_kind(each, revoked):
+            grouped[each.bond_id, kind].append(each.item_id)
+    return [EarlierRefusal(bond_id, kind, item_ids) for (bond_id, kind), item_ids in grouped.items()]
+
+
+def _refusal_kind(answer: LastAnswer, revoked: Container[str]) -> RefusalKind | None:
+    if answer.outcome == "rejected":
+        return "rejected"
+    if answer.declined:
+        return "amended" if answer.outcome == "amended" else "declined"
+    return "revoked" if answer.bond_id in revoked else None
 
 
 def _answer_of(vote: Vote, item_ids: Sequence[str]) -> OperatorAnswer:

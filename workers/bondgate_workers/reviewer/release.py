@@ -36,7 +36,7 @@ class Releases:
         record_queued(transaction, bond, candidate, needs_review=bool(counted.undecided))
         if counted.undecided:
             most = worker.home.settings.pending_bonds_max
-            await bonds.require_below_pending_limit(transaction, bond.manifest.message.by, most, now=worker.now())
+            await bonds.require_below_pending_limit(transaction, bond.manifest.message.service, most, now=worker.now())
         else:
             await self.decide(transaction, bond, counted, policy)
         return counted

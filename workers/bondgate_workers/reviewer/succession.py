@@ -23,7 +23,7 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
         raise Refused(Reason.INVALID_CANDIDATE, "an edition needs its title and filing, and a renewal carries no text")
     if len(candidate.items) in await items.recalled_in(transaction, bond.number):
         raise Refused(Reason.REVOKED, "the title holds a recalled text")
-    key = document_key(manifest.by, manifest.policy_id, title.text)
+    key = document_key(manifest.service, manifest.policy_id, title.text)
     is_first = await editions.newest_serial(transaction, key, approved=True) < 0
     to_beat = await editions.newest_serial(transaction, key, approved=filing.collection is None)
     renamed = await items.renamed_edition(transaction, bond.number) if is_first else None

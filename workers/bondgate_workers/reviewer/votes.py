@@ -21,7 +21,7 @@ async def count_votes(worker: Worker, transaction: Transaction, bond: StoredBond
     if bond.edition:
         precedents, digests = await _document_precedents(transaction, bond, (policy.digest, version), now)
     else:
-        service = bond.manifest.message.by
+        service = bond.manifest.message.service
         precedents, digests = await standing.precedents(
             transaction, bond.number, service, policy.digest, version, now=now
         )

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
-from bondgate_contracts.bonds.approvals import Rejection, require_answer_matches, verify_approval
+from bondgate_contracts.bonds.approvals import verify_approval
 from bondgate_contracts.bonds.candidate import Candidate, Origin, verify_candidate
 from bondgate_contracts.bonds.editions import document_key
 from bondgate_contracts.bonds.policy import require_acceptable
@@ -21,21 +21,19 @@ from bondgate_contracts.bonds.queries import (
     HeldCandidate,
     ListPending,
     ListStanding,
-    Reject,
     ReviewProgress,
 )
-from bondgate_contracts.bonds.revocation import Entry, Revocation, Veto
-from bondgate_contracts.identity.signatures import Verified, verify
+from bondgate_contracts.bonds.revocation import Entry, Revocation
+from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.requests import without_fields
-from bondgate_workers.reviewer import succession
 from bondgate_workers.reviewer.documents import DocumentHandlers
+from bondgate_workers.reviewer.intake import Intake
 from bondgate_workers.reviewer.overview import OverviewHandlers
-from bondgate_workers.reviewer.phrases import bar_new_items
 from bondgate_workers.reviewer.recall import RecallHandlers
-from bondgate_workers.reviewer.release import Releases, recalled_items, record_queued
+from bondgate_workers.reviewer.refusals import RefusalHandlers
+from bondgate_workers.reviewer.release import Releases, recalled_items
 from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, editions, items, standing
-from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.votes import add_standing, base_of, count_votes, edition_context
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
@@ -53,12 +51,14 @@ class Reviewer(StreamWorker[Candidate]):
         self._lookup = BondLookup(self)
         self._releases = Releases(self)
         self._documents = DocumentHandlers(self, self._releases)
+        self._intake = Intake(self, self._releases, self._documents.note_change)
         self._recalls = RecallHandlers(self, self._lookup)
 
     def handlers(self) -> Handlers:
         return {
             **self._recalls.handlers(),
             **self._documents.handlers(),
+            **RefusalHandlers(self, self._lookup, self._intake).handlers(),
             **OverviewHandlers(self, self._lookup).handlers(),
             ListPending: self.list_pending,
             ListStanding: self.list_standing,
@@ -68,33 +68,17 @@ class Reviewer(StreamWorker[Candidate]):
             GetEarlier: self.get_earlier,
             ConfirmRevocations: self.confirm,
             Approve: self.approve,
-            Reject: self.reject,
         }
 
     async def handle(self, received: Verified[Candidate]) -> None:
-        candidate, bond_id = received.message, received.message.about
+        candidate = received.message
         manifest = Verified(verify_candidate(candidate, self.trust()), candidate.manifest)
-        policy = self.policy(manifest.message.policy_id)
-        require_acceptable(candidate.items, policy)
+        if manifest.message.amends:
+            raise Refused(Reason.NOT_PERMITTED, "only its operator may submit an amendment")
+        require_acceptable(candidate.items, self.policy(manifest.message.policy_id))
         async with self.store.transaction() as transaction:
-            bond = await bonds.add(transaction, bond_id, manifest, self.now() + policy.review_rules.window_seconds)
-            if bond is None:
-                return
-            await items.add(transaction, bond.number, candidate, received.signed.payload)
-            await bar_new_items(transaction, bond.number, candidate.texts)
-            is_late = bool(bond.edition) and not await succession.file_edition(
-                transaction, bond, candidate, now=self.now()
-            )
-            log = self.revocations.log
-            if ended := "revoked" if bond_id in log.targets else "retired" if bond_id in log.retired else None:
-                record_queued(transaction, bond, candidate, needs_review=False)
-                await self._end_on_arrival(transaction, bond, ended)
-            elif is_late:
-                record_queued(transaction, bond, candidate, needs_review=False)
-                await succession.supersede(transaction, bond_id, now=self.now())
-            else:
-                await self._releases.queue(transaction, bond, candidate, policy)
-        await self._after_commit(bond)
+            bond = await self._intake.add(transaction, candidate, manifest, received.signed.payload)
+        await self._intake.after_commit(bond)
 
     async def approve(self, query: Approve, _asker: Participant) -> ReviewProgress:
         async with self.store.transaction() as transaction:
@@ -115,23 +99,11 @@ class Reviewer(StreamWorker[Candidate]):
             transaction.record(bond.bond_id, approved)
             if not counted.undecided:
                 await self._releases.decide(transaction, bond, counted, policy)
-        await self._after_commit(bond)
+        await self._intake.after_commit(bond)
         await self.flush_outbox()
         return ReviewProgress(
             bond.bond_id, bool(counted.undecided), counted.operators, counted.rules.quorum, standing_id
         )
-
-    async def reject(self, query: Reject, _asker: Participant) -> None:
-        rejection = verify(query.rejection, Rejection, self.trust())
-        async with self.store.transaction() as transaction:
-            bond = await bonds.get(transaction, query.bond_id)
-            bond.require_pending(self.now())
-            require_answer_matches(rejection, bond.manifest.signed, self.policy(bond.policy_id))
-            await self._end(transaction, [bond.bond_id], "rejected")
-            await standing.end(transaction, [bond.bond_id])
-            transaction.record(bond.bond_id, events.Rejected(rejection.by, rejection.reason, query.rejection))
-            transaction.send(Veto(self.name, query.rejection))
-        await self.flush_outbox()
 
     async def list_pending(self, query: ListPending, asker: Participant) -> object:
         await self.catch_up()
@@ -158,7 +130,7 @@ class Reviewer(StreamWorker[Candidate]):
         bond_id = await self._lookup.resolve(asker, query.bond)
         async with self.store.transaction() as transaction:
             manifest = (await bonds.get(transaction, bond_id)).manifest
-        return Origin(bond_id, manifest.message.by, manifest.message.policy_id, manifest.signed)
+        return Origin(bond_id, manifest.message.service, manifest.message.policy_id, manifest.signed)
 
     async def get_candidate(self, query: GetCandidate, asker: Participant) -> HeldCandidate:
         bond_id = await self._lookup.resolve(asker, query.bond)
@@ -186,8 +158,8 @@ class Reviewer(StreamWorker[Candidate]):
 
     async def on_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         revoked = [entry.target for entry in entries if not entry.retired]
-        await self._end(transaction, [entry.target for entry in entries if entry.retired], "retired")
-        await self._end(transaction, revoked, "revoked")
+        await self._intake.end(transaction, [entry.target for entry in entries if entry.retired], "retired")
+        await self._intake.end(transaction, revoked, "revoked")
         await answers.withdraw(transaction, revoked)
         for relied_on, bond_id in await standing.end(transaction, revoked):
             transaction.send(Revocation(self.name, relied_on, f"the bond {bond_id} rested on it, and is revoked"))
@@ -210,23 +182,3 @@ class Reviewer(StreamWorker[Candidate]):
     async def require_ready(self) -> None:
         await super().require_ready()
         self.policies()
-
-    async def _end_on_arrival(self, transaction: Transaction, bond: StoredBond, how: str) -> None:
-        await self._end(transaction, [bond.bond_id], how)
-        if asker := await bonds.purged_by(transaction, bond.bond_id):
-            await items.erase(transaction, bond.number)
-            transaction.record(bond.bond_id, events.Purged(asker))
-
-    async def _end(self, transaction: Transaction, bond_ids: list[str], how: str) -> None:
-        """An edition ends with any of its bonds, and then no renewal of it is left waiting."""
-        await bonds.end(transaction, bond_ids, how, now=self.now())
-        if await editions.end(transaction, bond_ids, how):
-            self._documents.note_change()
-            for renewal in await editions.pending_of_ended(transaction):
-                await bonds.end(transaction, [renewal], how, now=self.now())
-                transaction.record(renewal, events.Denied(Reason.RETIRED, f"its edition was {how}"))
-
-    async def _after_commit(self, bond: StoredBond) -> None:
-        if bond.edition:
-            self._documents.note_change()
-        await self._releases.send_held(bond.bond_id)

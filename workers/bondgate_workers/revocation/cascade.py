@@ -37,10 +37,11 @@ class LogChange:
         for target in new:
             await self._revoke_descendants(target, ancestor=target)
 
-    def retire(self, bond_id: str, fact: events.Retired) -> None:
+    def retire(self, bond_id: str, fact: events.Retired | None) -> None:
         if not self.is_revoked(bond_id) and bond_id not in self._log.retired:
             self.entries.append(Entry(self._next_number(), bond_id, retired=True))
-            self.transaction.record(bond_id, fact)
+            if fact:
+                self.transaction.record(bond_id, fact)
 
     async def add_edges(self, bond_id: str, provenance: Provenance) -> str | None:
         """Add a bond's sources. If one is already revoked, revoke the bond too, and return that source."""

@@ -2,9 +2,10 @@
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.errors import Unavailable
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
+from bondgate_contracts.bonds.amendments import AmendmentVeto, RegisterAmendment, amended_bond
 from bondgate_contracts.bonds.approvals import Rejection
-from bondgate_contracts.bonds.candidate import bond_id_from, bond_id_of
+from bondgate_contracts.bonds.candidate import Manifest, bond_id_from, bond_id_of, edition_id_of
 from bondgate_contracts.bonds.lineage import (
     GetDescendants,
     GetSources,
@@ -15,6 +16,7 @@ from bondgate_contracts.bonds.lineage import (
 from bondgate_contracts.bonds.orders import AwaitOrder, Recall
 from bondgate_contracts.bonds.queries import AwaitRevocation, GetRevocations
 from bondgate_contracts.bonds.revocation import (
+    KEY_PREFIX,
     LogStatus,
     RelayedRevocation,
     Revocation,
@@ -25,7 +27,7 @@ from bondgate_contracts.bonds.revocation import (
 from bondgate_contracts.identity.signatures import Signed, StreamMessage, Verified, receive_one_of, verify
 from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.revocation import tables
-from bondgate_workers.revocation.cascade import LogWriter
+from bondgate_workers.revocation.cascade import LogChange, LogWriter
 from bondgate_workers.revocation.orders import Orders
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -48,12 +50,13 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             AwaitOrder: self._orders.await_order,
             RegisterSources: self.register_sources,
             RegisterOrigins: self.register_origins,
+            RegisterAmendment: self.register_amendment,
             GetSources: self.get_sources,
             GetDescendants: self.get_descendants,
         }
 
     def receive(self, data: bytes) -> Verified[StreamMessage]:
-        return receive_one_of(data, [Revocation, RelayedRevocation, Recall, Veto], self.senders())
+        return receive_one_of(data, [Revocation, RelayedRevocation, Recall, Veto, AmendmentVeto], self.senders())
 
     async def handle(self, received: Verified[StreamMessage]) -> None:
         match message := received.message:
@@ -67,6 +70,10 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                 rejection = verify(message.rejection, Rejection, self.trust())
                 async with self._writer.change() as change:  # The trail already has the reviewer's `rejected`.
                     await change.revoke({bond_id_from(rejection.manifest_digest): None})
+            case AmendmentVeto():
+                original = amended_bond(verify(message.manifest, Manifest, self.home.listed().history))
+                async with self._writer.change() as change:  # The trail already has the reviewer's `amended`.
+                    change.retire(original, None)
 
     async def _revoke(self, revocation: Revocation, signed: Signed) -> None:
         require_may_revoke(revocation, self.trust())
@@ -88,9 +95,12 @@ class RevocationWorker(StreamWorker[StreamMessage]):
 
     async def await_revocation(self, query: AwaitRevocation, _asker: Participant) -> int:
         log = self.revocations.log
-        if not await self.store.changes.until(
-            lambda: log.targets.issuperset(query.targets), limits.LONG_POLL_SECONDS_MAX
-        ):
+
+        def has_all() -> bool:
+            ended = (each in log.retired or each in log.targets for each in query.retired or ())
+            return log.targets.issuperset(query.targets) and all(ended)
+
+        if not await self.store.changes.until(has_all, limits.LONG_POLL_SECONDS_MAX):
             await self.require_ready()
             raise Unavailable(self.name, f"{self.name} has not taken it yet; see `bondgate audit log`")
         await self.flush_outbox()
@@ -100,14 +110,21 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         bond_id = bond_id_of(query.manifest)
         require_operator_or_owner(service.name, bond_id, query.manifest, self.trust())
         async with self._writer.change() as change:
-            known = set(await tables.sources(change.transaction, bond_id))
-            new = [source for source in query.provenance.sources if source not in known]
-            Provenance.of([*known, *new], ())  # The limit is for all registrations of one bond together.
             agent, session = (name and events.name_or_placeholder(name) for name in (query.agent, query.session))
-            for start in range(0, len(new), limits.SOURCES_PER_EVENT):
-                some = new[start : start + limits.SOURCES_PER_EVENT]
-                change.transaction.record(bond_id, events.Derived(some, service.name, agent, session))
-            revoked = await change.add_edges(bond_id, query.provenance)
+            revoked = await _derive(change, bond_id, query.provenance, service.name, agent, session)
+        await self.flush_outbox()
+        return revoked
+
+    async def register_amendment(self, query: RegisterAmendment, _reviewer: Participant) -> str | None:
+        """Most of an amendment is its service's text, so it also ends with the key that signed the original."""
+        manifest, original = verify(query.manifest, Manifest, self.trust()), bond_id_of(query.original)
+        if amended_bond(manifest) != original:
+            raise Refused(Reason.INVALID_CANDIDATE, "the amendment is of another bond")
+        async with self._writer.change() as change:
+            inherited = await tables.sources(change.transaction, original)
+            sources = [*inherited, edition_id_of(query.original) or original, original]
+            provenance = Provenance.of(sources, [KEY_PREFIX + query.original.key_id])
+            revoked = await _derive(change, bond_id_of(query.manifest), provenance, manifest.by)
         await self.flush_outbox()
         return revoked
 
@@ -129,3 +146,21 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         require_operator_or_owner(asker.name, query.bond_id, query.manifest, self.trust())
         async with self.store.transaction() as transaction:
             return await tables.descendants(transaction, [query.bond_id])
+
+
+async def _derive(
+    change: LogChange,
+    bond_id: str,
+    provenance: Provenance,
+    proposer: str,
+    agent: str | None = None,
+    session: str | None = None,
+) -> str | None:
+    """Add a bond's edges, and record the new ones. Return a source that is already revoked, if any."""
+    known = set(await tables.sources(change.transaction, bond_id))
+    new = [source for source in provenance.sources if source not in known]
+    Provenance.of([*known, *new], ())  # The limit is for all registrations of one bond together.
+    for start in range(0, len(new), limits.SOURCES_PER_EVENT):
+        some = new[start : start + limits.SOURCES_PER_EVENT]
+        change.transaction.record(bond_id, events.Derived(some, proposer, agent, session))
+    return await change.add_edges(bond_id, provenance)

@@ -75,8 +75,10 @@ async def withdraw(
     async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
         listed = await optional_result(gate.standing_approvals(), _LOOKUP_SECONDS)
         done = await gate.withdraw(approval)
-        withdrawn = [each.id for each in listed.value or () if each.id.startswith(approval.strip().lower())]
-        resting = [await optional_result(gate.resting_on(each)) for each in withdrawn if not as_json]
+        withdrawn = [each for each in listed.value or () if each.id.startswith(approval.strip().lower())]
+        resting = [
+            await optional_result(gate.resting_on(each.id, given_for=each.bond_id)) for each in withdrawn if not as_json
+        ]
     if not as_json:
         echo("Withdrawn. From now on, what it covered waits for an operator.", bold=True)
     present(done, as_json, show_receivers)
@@ -89,9 +91,7 @@ def _show_resting(resting: OptionalResult[list[BondStatus]]) -> None:
     if resting.error:
         echo_err(f"Which live bonds rest on it is not known: {resting.error}.")
     elif resting.value:
-        echo(
-            f"Still live, since it released them: {', '.join(short(each.bond_id) for each in resting.value)}.", "yellow"
-        )
+        echo(f"Still live: {', '.join(short(each.bond_id) for each in resting.value)}.", "yellow")
         echo_next_step("retire BOND    (if it is only out of date)", "revoke BOND    (if it is wrong)")
 
 

@@ -6,7 +6,6 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, BondOrRequestArgument, HomeOption, JsonOption
 from bondgate_apps.cli.output import print_json
-from bondgate_apps.cli.views.documents import show_earlier_text
 from bondgate_apps.cli.views.reviews import show_action_with_next_step, show_heading, show_item
 from bondgate_apps.shared.optional import optional_result
 from bondgate_apps.shared.review_view import ReviewView
@@ -37,7 +36,6 @@ def _show_review(view: ReviewView) -> None:
     for each in view.items:
         if each.item.standing is None:
             show_item(each, view)
-            show_earlier_text(view.review, each.item)
     _suggest_next_step(view.review)
 
 

@@ -17,14 +17,20 @@ from bondgate_apps.cli.output import present, print_json
 from bondgate_apps.cli.progress import WaitProgress
 from bondgate_apps.cli.views.lineage import show_sources
 from bondgate_apps.cli.views.verdicts import explain_drop_reasons
-from bondgate_apps.shared.terminal import echo, echo_next_step
+from bondgate_apps.shared.terminal import echo, echo_next_step, echo_quoted
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.identity.trust import Role
 
-_COLOUR: Final = {State.LIVE: "green", State.PENDING: "yellow", State.RELEASING: "yellow", State.RETIRED: "yellow"}
+_COLOUR: Final = {
+    State.LIVE: "green",
+    State.PENDING: "yellow",
+    State.RELEASING: "yellow",
+    State.RETIRED: "yellow",
+    State.AMENDED: "yellow",
+}
 
 
 @async_command
@@ -69,6 +75,8 @@ def _show_status(found: BondStatus) -> None:
         echo(f"  {why}")
     if found.revoked_with:
         echo(f"  It was revoked with its ancestor {found.revoked_with}.")
+    if found.amends:
+        echo(f"  It is an operator's amendment of {found.amends}.")
     show_sources(found.sources, "  ")
     if found.expires_at and found.state in (State.LIVE, State.EXPIRED):
         echo(f"  Its lease {'ends' if found.expires_at > time.time() else 'ended'} at {local_time(found.expires_at)}.")
@@ -84,9 +92,21 @@ def _show_status(found: BondStatus) -> None:
     for item in found.items:
         if item.reasons:
             echo(f"  Dropped {item.id}: {explain_drop_reasons(item.reasons)}")
-    if found.state is State.LIVE:
+    _show_comments(found)
+    if found.amended_by:
+        echo_next_step(f"status {short(found.amended_by)} --wait 10")
+    elif found.state is State.LIVE:
         echo_next_step(f"read {short(found.bond_id)}", "mcp --print-config")
     elif found.revoked_with:
         echo_next_step(f"exposure {short(found.revoked_with)}")
     elif found.waiting_on:
         echo_next_step(f"show {short(found.bond_id)}" if found.waiting_on == Role.OPERATOR else "health")
+
+
+def _show_comments(found: BondStatus) -> None:
+    commented = [item for item in found.items if item.comment]
+    for item in commented:
+        echo(f"  Comment on {item.id}:")
+        echo_quoted(str(item.comment))
+    if found.has_comments and not commented:
+        echo("  It was returned with comments, but the reviewer is away or has erased them.", "yellow")

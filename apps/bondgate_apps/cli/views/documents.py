@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from bondgate.calls.collections import Answers
-from bondgate.calls.operator import Review, ReviewItem
+from bondgate.calls.operator import Review
 from bondgate.gate import Gate
 from bondgate.text.changes import ItemChanges
 from bondgate_apps.cli.views.verdicts import show_findings
@@ -32,7 +32,8 @@ def show_document(review: Review) -> None:
         echo(f"Only for the agents: {', '.join(review.to)}.")
     if not (changes := review.changes):
         return
-    echo(f"Against the approved edition {changes.earlier_bond_id}: {describe_changes(review)}.", bold=True)
+    noun = "edition" if review.title else "bond"
+    echo(f"Against the approved {noun} {changes.earlier_bond_id}: {describe_changes(review)}.", bold=True)
     if changes.items:
         _show_unlisted_changes(review, changes.items)
 
@@ -48,12 +49,6 @@ def _show_unlisted_changes(review: Review, changes: ItemChanges) -> None:
             place = f"item {index + 1} of {len(review.items)}"
             echo(f"{what}: {item.id}, which was {item.standing} before, is now {place}", "yellow")
             echo_quoted(item.text)
-
-
-def show_earlier_text(review: Review, item: ReviewItem) -> None:
-    if review.changes and review.changes.items and (earlier := review.changes.items.changed.get(item.id)):
-        echo(f"  It replaces this {earlier.kind}:")
-        echo_quoted(earlier.text)
 
 
 def show_answers(answers: Answers, verb: str) -> None:

@@ -72,6 +72,10 @@ def show_heading(view: ReviewView) -> None:
         echo(f"Approved by: {', '.join(review.approved_by) or 'no one'} (the quorum is {review.quorum}).")
     else:
         echo(view.ending, bold=True)
+    if review.amends:
+        echo(f"{review.author} wrote it as an amendment of {review.amends}.")
+    if view.status.value and view.status.value.amended_by:
+        echo(f"Its amendment is {view.status.value.amended_by}.")
     show_document(review)
     show_sources(review.sources)
     if review.sources_error:
@@ -90,6 +94,8 @@ def _show_warnings(view: ReviewView) -> None:
     for missing, error in (
         ("There is no preview of what the policy will drop", view.review.preview_error),
         ("Other operators' answers and earlier rejections are not known", view.record.error),
+        ("It cannot be compared with what was last approved", view.changes_error),
+        ("What the amendment changed cannot be shown", view.original_texts.error),
         ("What became of its items is not known", view.status.error),
     ):
         if error:
@@ -109,6 +115,23 @@ def show_item(shown: ItemView, view: ReviewView) -> None:
     elif shown.reasons:
         echo(f"  The policy drops it: {explain_drop_reasons(shown.reasons)}", "red")
     show_findings(item.text, shown.marks)
+    if view.review.pending and shown.marks:
+        echo("    To black out: " + " ".join(f"--redact {item.id}:{each.start}-{each.end}" for each in shown.marks))
+    _show_history(shown)
+
+
+def _show_history(shown: ItemView) -> None:
+    if shown.original_text is not None:
+        echo("  Before the amendment, it said:")
+        echo_quoted(shown.original_text)
+    if shown.change and (earlier := shown.change.earlier):
+        echo(f"  It replaces this {earlier.kind}, topic {earlier.topic}, labels {', '.join(earlier.labels)}:")
+        echo_quoted(earlier.text)
+    elif shown.change and shown.change.kind == "added":
+        echo("  It is new.")
+    if shown.comment:
+        echo("  It was returned with this comment:")
+        echo_quoted(shown.comment)
     if shown.refusal:
         echo(f"  This text was {shown.refusal.outcome} in {short(shown.refusal.bond_id)}.", "yellow")
     for answer in shown.answers:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from bondgate import BondStatus, Confirmation, Gate, State
+from bondgate import Confirmation
 from bondgate.bus.retry import gather_refusals_first
+from bondgate_apps.console.approval_groups import approval_groups
 from bondgate_apps.console.double_clicks import once
+from bondgate_apps.console.durations import chosen_seconds
 from bondgate_apps.console.page_context import OPTIONAL_CALL_SECONDS, PageContext
+from bondgate_apps.console.pages.collections import describe_answers
 from bondgate_apps.console.pages.confirmations import Ending, confirmed_by_now, redirect_to_confirmation
 from bondgate_apps.shared.optional import optional_result
 from bondgate_contracts.base.errors import Reason, Refused
@@ -28,7 +31,18 @@ async def approvals(context: PageContext) -> Response:
     standing, grants = await asyncio.gather(
         optional_result(context.gate.standing_approvals()), optional_result(context.gate.grants())
     )
-    return await context.render("standing.html", approvals=standing, grants=grants)
+    groups = approval_groups(context.gate, standing.value or ())
+    return await context.render("standing.html", groups=groups, approvals_error=standing.error, grants=grants)
+
+
+@once
+async def renew(context: PageContext) -> Response:
+    gate, stand_for = context.gate, chosen_seconds(context.field("stand_for"))
+    if "collection" in context.form:
+        answers = await gate.renew_approvals(collection=context.form["collection"], stand_for=stand_for)
+    else:
+        answers = await gate.renew_approvals(context.full_id("approval"), stand_for=stand_for)
+    return context.redirect("/standing", describe_answers(answers, "renewed", "approval"))
 
 
 @once
@@ -43,7 +57,8 @@ async def withdraw(context: PageContext) -> Response:
 async def withdrawn(context: PageContext) -> Response:
     withdrawal = context.session.memory.kept(context.query("of"), Withdrawal)
     done, live = await asyncio.gather(
-        confirmed_by_now(context.gate, withdrawal.done), optional_result(_still_served(context.gate, withdrawal))
+        confirmed_by_now(context.gate, withdrawal.done),
+        optional_result(context.gate.resting_on(withdrawal.approval_id, given_for=withdrawal.given_for)),
     )
     return await context.render("withdrawn.html", done=done, live=live, given_for=withdrawal.given_for)
 
@@ -76,9 +91,3 @@ def _combined(results: Sequence[Confirmation]) -> Confirmation:
         stopped_by=max(each.stopped_by for each in results),
         outdated=sorted({name for each in results for name in each.outdated}),
     )
-
-
-async def _still_served(gate: Gate, withdrawal: Withdrawal) -> list[BondStatus]:
-    own = [await gate.status(withdrawal.given_for)] if withdrawal.given_for else []
-    resting = await gate.resting_on(withdrawal.approval_id)
-    return [*(each for each in own if each.state in (State.LIVE, State.RELEASING)), *resting]

@@ -22,7 +22,7 @@ async def bonds(context: PageContext) -> Response:
     token, query = context.query("search"), context.request.query_params
     chosen = BondFilter.of(query, context.session.memory.kept(token, str) if token else "")
     statuses, holders = await asyncio.gather(
-        context.gate.statuses(), optional_result(_holding(context.gate, chosen.search))
+        context.gate.statuses(skip_renewed=True), optional_result(_holding(context.gate, chosen.search))
     )
     return await context.render(
         "bonds.html",

@@ -15,7 +15,7 @@ from bondgate_apps.console.double_clicks import once
 from bondgate_apps.console.page_context import OPTIONAL_CALL_SECONDS, PageContext, http_status
 from bondgate_apps.console.pages.confirmations import Ending, redirect_to_confirmation
 from bondgate_apps.console.paging import Paged
-from bondgate_apps.console.recall_targets import BONDS_QUOTED_MAX, Target, items_in, statuses_in
+from bondgate_apps.console.recall_targets import BONDS_QUOTED_MAX, Target, statuses_in, texts_in
 from bondgate_apps.shared.optional import optional_result
 from bondgate_contracts.base.errors import BondgateError, Refused
 from bondgate_contracts.bonds.phrases import Phrase
@@ -35,7 +35,7 @@ async def start(context: PageContext) -> Response:
     for each in reversed(found):
         holders[each.digest].append(each)
     paged = Paged.of(list(holders.values()), _TEXTS_PER_PAGE, context.request.query_params)
-    texts = {item.digest: item.text for item in await items_in(context.gate, (each[0].bond_id for each in paged.rows))}
+    texts = await texts_in(context.gate, (each[0].bond_id for each in paged.rows))
     return await context.render("recall.html", text=text, error=None, found=found, paged=paged, texts=texts)
 
 

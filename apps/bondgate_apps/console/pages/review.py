@@ -1,20 +1,24 @@
 """Pages to view, approve and reject a bond."""
 
 import asyncio
-from collections.abc import Mapping
+import dataclasses
+from typing import cast
 
+from msgspec.structs import replace
 from starlette.responses import Response
 
-from bondgate import EarlierItem, Review
-from bondgate_apps.console.differences import Change, differences
+from bondgate import Gate, Item, Verdict
+from bondgate_apps.console.comparisons import compare
 from bondgate_apps.console.double_clicks import once
+from bondgate_apps.console.drafts import Draft
 from bondgate_apps.console.durations import chosen_seconds, durations_up_to
 from bondgate_apps.console.page_context import PageContext, http_status
 from bondgate_apps.shared.optional import optional_result
 from bondgate_apps.shared.review_view import ReviewView
-from bondgate_contracts.base.errors import BondgateError
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
+from bondgate_contracts.bonds.items import Kind
 
 
 async def bond(context: PageContext) -> Response:
@@ -25,6 +29,8 @@ async def bond(context: PageContext) -> Response:
 async def approve(context: PageContext) -> Response:
     bond_id = context.full_id("bond")
     try:
+        if context.session.memory.draft(bond_id).texts:
+            raise Refused(Reason.REVIEW_CHANGED, "you have unsent changes; submit or discard them before you approve")
         progress = await context.gate.approve(
             bond_id,
             context.form.getlist("item"),
@@ -45,36 +51,54 @@ async def approve(context: PageContext) -> Response:
 @once
 async def reject(context: PageContext) -> Response:
     bond_id = context.full_id("bond")
+    draft = context.session.memory.draft(bond_id)
     try:
-        await context.gate.reject(bond_id, context.reason())
+        draft.require_version(context.field("draft"))
+        await context.gate.reject(bond_id, context.reason(), comments=draft.comments)
     except BondgateError as error:
         return await bond_page(context, bond_id, error)
-    return context.redirect_to_queue(f"You rejected {short(bond_id)}.")
+    context.session.memory.discard_draft(bond_id)
+    with_comments = f", and returned it with {count(len(draft.comments), 'comment')}" if draft.comments else ""
+    return context.redirect_to_queue(f"You rejected {short(bond_id)}{with_comments}.")
 
 
 async def bond_page(context: PageContext, typed: str, error: BondgateError | None = None) -> Response:
     """Render a bond for review. After a failed answer, keep what the operator has ticked and typed."""
-    gate = context.gate
+    gate, memory = context.gate, context.session.memory
     review = await gate.show(typed)
-    view, earlier = await asyncio.gather(
-        ReviewView.of(gate, review), optional_result(gate.earlier_items(review.bond_id))
-    )
+    if not review.pending:
+        memory.discard_draft(review.bond_id)
+    draft, view = memory.draft(review.bond_id), await ReviewView.of(gate, review)
+    if draft.texts:
+        view = await _as_drafted(gate, view, draft)
     return await context.render(
         "bond.html",
         http_status(error) if error else 200,
         view=view,
-        review=review,
+        review=view.review,
         error=error,
-        earlier=earlier,
-        changes=await asyncio.to_thread(_changes, review, earlier.value or {}),
+        draft=draft,
+        leftovers=await asyncio.to_thread(draft.leftovers, review),
+        differences=await asyncio.to_thread(lambda: compare(view.items)),
         is_listed=gate.home.policy(review.policy_id).review_rules.admits(gate.name),
-        ticked=set(context.form.getlist("item")),
+        ticked=set(context.form.getlist("item")) if context.form else draft.ticked,
         reason=context.field("reason"),
         durations=durations_up_to(review.max_standing_seconds),
     )
 
 
-def _changes(review: Review, earlier: Mapping[str, EarlierItem]) -> dict[str, list[Change]]:
-    changed = [item for item in review.items if item.id in earlier and earlier[item.id].text != item.text]
-    found = differences((earlier[item.id].text, item.text) for item in changed)
-    return {item.id: changes for item, changes in zip(changed, found, strict=True)}
+async def _as_drafted(gate: Gate, view: ReviewView, draft: Draft) -> ReviewView:
+    """Show the changed texts with the policy's verdict on them, and with nothing that was said of the old ones."""
+    review, old = view.review, {item.id: item for item in view.review.items if item.id in draft.texts}
+    changed = [Item(i.id, cast(Kind, i.kind), i.topic, i.labels, draft.texts[i.id]) for i in old.values()]
+    preview = await optional_result(gate.preview(changed, policy_id=review.policy_id))
+    verdicts = preview.value or [Verdict(item.id, [], []) for item in changed]
+    new = {
+        each.id: replace(
+            old[each.id], text=draft.texts[each.id], reasons=each.reasons, findings=each.findings, standing=None
+        )
+        for each in verdicts
+    }
+    items = [new.get(item.id, item) for item in review.items]
+    drafted = replace(review, items=items, preview_error=review.preview_error or preview.error)
+    return dataclasses.replace(view, review=drafted, drafted={item_id: item.text for item_id, item in old.items()})

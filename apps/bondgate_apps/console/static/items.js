@@ -1,25 +1,26 @@
-// A bond's items: ticks, which outlast Back and reload, and the filter.
+// A bond's items, or a collection's documents: ticks, which outlast Back and reload, and the filter.
 
 import { currentRow, nextFinding, rows } from "./rows.js";
 
 const byId = (id) => document.getElementById(id);
-const boxes = [...document.querySelectorAll("input[name=item]")];
+const boxes = [...document.querySelectorAll("input[type=checkbox][name=item]")];
 const items = [...document.querySelectorAll("article.item")];
-// Only item ids are stored, and only until the tab is closed.
-const storageKey = `ticks ${byId("approval")?.elements.bond.value}`;
+// Only ids are stored, and only until the tab is closed.
+const storageKey = `ticks ${byId("approval")?.dataset.ticks}`;
 
 function tally() {
-  if (!byId("tally")) return;
   const ticked = boxes.filter((box) => box.checked);
+  if (boxes.length) sessionStorage.setItem(storageKey, JSON.stringify(ticked.map((box) => box.value)));
+  if (!byId("tally")) return;
   const hidden = boxes.filter((box) => box.closest("article").hidden).length;
   const filtered = hidden ? `, with ${hidden} hidden by the filter` : "";
-  byId("tally").value = `${ticked.length} ticked, ${boxes.length - ticked.length} declined${filtered}`;
-  sessionStorage.setItem(storageKey, JSON.stringify(ticked.map((box) => box.value)));
+  const unticked = `${boxes.length - ticked.length} ${byId("tally").dataset.unticked}`;
+  byId("tally").value = `${ticked.length} ticked, ${unticked}${filtered}`;
 }
 
 function restoreTicks() {
-  const ticked = new Set(JSON.parse(sessionStorage.getItem(storageKey)));
-  for (const box of boxes) box.checked ||= ticked.has(box.value);
+  const ticked = JSON.parse(sessionStorage.getItem(storageKey));
+  if (ticked) for (const box of boxes) box.checked = ticked.includes(box.value);
 }
 
 // The server says which items are clean. One that the filter hides is never ticked.
@@ -50,8 +51,10 @@ const GROUPS = {
 function filter() {
   const wanted = byId("contains").value.trim().toLowerCase();
   const contains = (item) =>
-    wanted === `#${item.dataset.number}` || item.querySelector(".text").textContent.toLowerCase().includes(wanted);
+    wanted === `#${item.dataset.number}` ||
+    [...item.querySelectorAll(".title, .text")].some((each) => each.textContent.toLowerCase().includes(wanted));
   for (const item of items) item.hidden = !(GROUPS[byId("show").value](item) && contains(item));
+  for (const item of items) if (!item.hidden && wanted) item.closest("details")?.setAttribute("open", "");
   const shown = items.filter((item) => !item.hidden).length;
   byId("shown").textContent = shown < items.length ? `Showing ${shown} of ${items.length}` : "";
   tally();

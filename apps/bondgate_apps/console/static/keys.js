@@ -1,9 +1,11 @@
 // Keyboard shortcuts. No single key signs anything: `s` and `r` only move the focus.
 
 import { findNext, tickClean, toggleCurrent, untickAll } from "./items.js";
-import { move } from "./rows.js";
+import { currentRow, move } from "./rows.js";
+import { blackOutSelection } from "./selection.js";
 
 const focusOn = (selector) => () => document.querySelector(selector)?.focus();
+const follow = (key) => () => currentRow()?.querySelector(`[data-key=${key}]`)?.click();
 
 const KEYS = new Map([
   ["j", () => move(1)],
@@ -12,6 +14,9 @@ const KEYS = new Map([
   ["x", toggleCurrent],
   ["a", tickClean],
   ["n", untickAll],
+  ["b", blackOutSelection],
+  ["e", follow("e")],
+  ["c", follow("c")],
   ["s", focusOn("#approve")],
   ["r", focusOn("#reason")],
   ["/", focusOn("input[type=search], #text")],

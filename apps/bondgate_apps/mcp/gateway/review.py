@@ -93,6 +93,9 @@ class Reviews:
         for_workers = Deadline(_WORKERS_SECONDS)
         while True:
             status = await self._status(bond, min(deadline.left, PROGRESS_SECONDS) or RETRY_SECONDS)
+            if status and status.amended_by:
+                bond = status.amended_by
+                continue
             if status and (status.state in (State.EXPIRED, State.RETIRED) or status.code is Reason.REVIEW_EXPIRED):
                 return None
             if status and status.is_settled and status.state is not State.LIVE:

@@ -8,5 +8,5 @@ from bondgate_workers.storage.database import SHARED_V2, Schema
 SCHEMA: Final = Schema(
     records.SCHEMA + tree.SCHEMA + bonds.SCHEMA,
     progress="SELECT IFNULL(MAX(position), 0) FROM events",
-    migrations=[SHARED_V2 + records.V2],
+    migrations=[SHARED_V2 + records.V2 + bonds.V2],
 )

@@ -5,7 +5,7 @@ from typing import Final
 
 import msgspec
 
-from bondgate_contracts.bonds.candidate import Origin
+from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.storage.transaction import Transaction, json_list
@@ -17,13 +17,29 @@ CREATE TABLE bonds (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service
 CREATE TABLE rests (origin TEXT NOT NULL, bond_id TEXT NOT NULL, UNIQUE (origin, bond_id));
 """
 
+# `renewed` is set once a later bond of the same edition of a document has left review.
+V2: Final = """
+ALTER TABLE bonds ADD edition TEXT;
+ALTER TABLE bonds ADD renewed INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX unrenewed ON bonds (edition) WHERE NOT renewed AND edition IS NOT NULL;
+"""
+
 
 async def add(transaction: Transaction, origin: Origin) -> None:
     await transaction.run(
-        "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?)",
+        "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?, ?, 0)",
         origin.bond_id,
         origin.service,
         msgspec.json.encode(origin),
+        origin.manifest and edition_id_of(origin.manifest),
+    )
+
+
+async def mark_renewed_by(transaction: Transaction, bond_id: str) -> None:
+    await transaction.run(
+        "UPDATE bonds SET renewed = 1 WHERE NOT renewed AND edition = (SELECT edition FROM bonds WHERE id = ?1)"
+        " AND number < (SELECT number FROM bonds WHERE id = ?1)",
+        bond_id,
     )
 
 
@@ -32,14 +48,15 @@ async def origin_of(transaction: Transaction, bond_id: str) -> Origin:
     return transaction.decode(data, Origin)
 
 
-async def page(transaction: Transaction, service: str | None, after: int, size: int) -> dict[int, str]:
+async def page(
+    transaction: Transaction, service: str | None, after: int, size: int, *, skip_renewed: bool
+) -> dict[int, str]:
     """Return the ids of the next bonds by their numbers. A `service` of None means any."""
     return dict(
         await transaction.rows(
-            "SELECT number, id FROM bonds WHERE number > ? AND IFNULL(service = ?, 1) ORDER BY number LIMIT ?",
-            after,
-            service,
-            size,
+            "SELECT number, id FROM bonds WHERE number > ? AND IFNULL(service = ?, 1) AND NOT (renewed AND ?)"
+            " ORDER BY number LIMIT ?",
+            *(after, service, skip_renewed, size),
         )
     )
 

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from bondgate_workers.reviewer.tables import answers, bonds, editions, held, items, phrases, standing
+from bondgate_workers.reviewer.tables import answers, bonds, comments, editions, held, items, phrases, standing
 from bondgate_workers.storage.database import SHARED_V2, Schema
 
 SCHEMA: Final = Schema(
@@ -13,5 +13,7 @@ SCHEMA: Final = Schema(
         "DELETE FROM held",
         *editions.ON_NEW_EPOCH,
     ),
-    migrations=[SHARED_V2 + bonds.V2 + held.V2 + editions.V2 + answers.V2 + items.V2 + phrases.V2 + standing.V2],
+    migrations=[
+        SHARED_V2 + bonds.V2 + held.V2 + editions.V2 + answers.V2 + items.V2 + comments.V2 + phrases.V2 + standing.V2
+    ],
 )

@@ -71,7 +71,7 @@ async def add(
     added = await transaction.row(
         "INSERT OR IGNORE INTO bonds (id, service, policy_id, item_count, review_by, ends_at, manifest)"
         " VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6) RETURNING number",
-        *(bond_id, about.by, about.policy_id, len(about.items), review_by, manifest.signed.encode()),
+        *(bond_id, about.service, about.policy_id, len(about.items), review_by, manifest.signed.encode()),
     )
     if not added:
         return None
@@ -144,7 +144,7 @@ async def earlier(transaction: Transaction, bond: StoredBond) -> list[str]:
         "SELECT id FROM (SELECT id, number FROM bonds WHERE number < ?1 AND service = ?2 AND NOT erased"
         " ORDER BY number DESC LIMIT 200) ORDER BY (SELECT COUNT(*) FROM items WHERE bond = number"
         " AND items.id IN (SELECT id FROM items WHERE bond = ?1)) DESC, number DESC LIMIT 5",
-        *(bond.number, bond.manifest.message.by),
+        *(bond.number, bond.manifest.message.service),
     )
 
 

@@ -27,7 +27,7 @@ CREATE TABLE documents (
 CREATE TABLE editions (
     bond INTEGER PRIMARY KEY, document TEXT NOT NULL, serial INTEGER NOT NULL, title TEXT, collection TEXT,
     source TEXT NOT NULL, base INTEGER, parent INTEGER, ended TEXT, recalled INTEGER NOT NULL DEFAULT 0,
-    latest TEXT, waiting TEXT, released_at INTEGER, terms BLOB
+    latest TEXT, waiting TEXT, released_at INTEGER, terms BLOB, amends TEXT
 );
 CREATE INDEX editions_of_document ON editions (document, serial);
 CREATE INDEX children_of_edition ON editions (parent);
@@ -63,15 +63,20 @@ class StoredEdition:
 
 async def add(transaction: Transaction, bond: StoredBond, title: str, filing: Filing, renamed: int | None) -> None:
     manifest = bond.manifest.message
-    key, serial = document_key(manifest.by, manifest.policy_id, title), manifest.edition and manifest.edition.number
+    key, serial = (
+        document_key(manifest.service, manifest.policy_id, title),
+        manifest.edition and manifest.edition.number,
+    )
     await transaction.run(
-        "INSERT INTO editions (bond, document, serial, title, collection, source, base) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO editions (bond, document, serial, title, collection, source, base, amends)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         *(bond.number, key, serial, title, filing.collection, filing.source, renamed),
+        manifest.amends and manifest.amends.bond_id,
     )
     await transaction.run(
         "INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4, NULL) ON CONFLICT (key) DO UPDATE SET newest = ?4"
         " WHERE ?5 > (SELECT serial FROM editions WHERE bond = newest)",
-        *(key, manifest.by, manifest.policy_id, bond.number, serial),
+        *(key, manifest.service, manifest.policy_id, bond.number, serial),
     )
 
 
@@ -176,7 +181,7 @@ async def listed(
     """`policies` has the version of each policy in force, by its digest."""
     rows = await transaction.rows(
         "SELECT d.number, key, IFNULL(new.title, old.title), d.service, d.policy_id, new.collection,"
-        " submitted.id, new.serial, new.source, submitted.review_by, submitted.outcome, new.ended,"
+        " submitted.id, new.serial, new.source, submitted.review_by, submitted.outcome, new.ended, new.amends,"
         " first.id, old.source, old.latest, old.released_at, old.terms, renewal.id"
         " FROM documents d CROSS JOIN editions new ON new.bond = newest"
         " CROSS JOIN bonds submitted ON submitted.number = newest"
@@ -199,15 +204,15 @@ async def listed(
 def _document(row: Any, still_hold: Callable[[bytes], bool], now: int) -> Document:
     key, title, service, policy_id, collection = row[:5]
     return Document(
-        key, title, service, policy_id, collection, _submitted(row[5:11], now), _current(row[11:], still_hold)
+        key, title, service, policy_id, collection, _submitted(row[5:12], now), _current(row[12:], still_hold)
     )
 
 
 def _submitted(row: Any, now: int) -> SubmittedEdition:
-    bond_id, serial, source, review_by, outcome, ended = row
+    bond_id, serial, source, review_by, outcome, ended, amends = row
     waits = outcome is None and now <= review_by
     state: Any = ended or ("approved" if outcome == "decided" else "waiting" if waits else "unanswered")
-    return SubmittedEdition(bond_id, serial, source, state, review_by)
+    return SubmittedEdition(bond_id, serial, source, state, review_by, amends)
 
 
 def _current(row: Any, still_hold: Callable[[bytes], bool]) -> CurrentEdition | None:

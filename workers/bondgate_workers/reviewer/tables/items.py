@@ -13,6 +13,7 @@ from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_emphasis
+from bondgate_workers.reviewer.tables import comments
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction, json_list
 
@@ -73,6 +74,7 @@ async def openings(transaction: Transaction, bond: int) -> list[tuple[int, str, 
 
 async def erase(transaction: Transaction, bond: int) -> None:
     await transaction.erase("DELETE FROM candidates WHERE bond = ?", bond)
+    await comments.erase(transaction, bond)
     await transaction.erase("DELETE FROM texts WHERE bond = ?", bond)
     await transaction.erase("UPDATE editions SET title = NULL WHERE bond = ?", bond)
     await transaction.run(
@@ -86,6 +88,7 @@ async def erase_recalled(transaction: Transaction, bond: int) -> bool:
     recalled, lines = set(await recalled_in(transaction, bond)), row[0].split("\n") if row else []
     kept = ["" if position in recalled else line for position, line in enumerate(lines)]
     await transaction.erase("DELETE FROM candidates WHERE bond = ?", bond)
+    await comments.erase(transaction, bond)
     await transaction.erase("UPDATE texts SET folded = ? WHERE bond = ?", "\n".join(kept), bond)
     return kept != lines
 

@@ -1,7 +1,11 @@
 """Read-only views across the reviewer's tables, for operators."""
 
+from typing import NamedTuple
+
 from bondgate_contracts.base import limits
+from bondgate_contracts.bonds.review_queries import ListResting
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -16,27 +20,56 @@ async def item_ids(transaction: Transaction, bond: int) -> list[str]:
     return await transaction.column("SELECT id FROM items WHERE bond = ? ORDER BY position", bond)
 
 
-async def refused_before(
-    transaction: Transaction, bond: int, service: str, policy_id: str
-) -> list[tuple[str, str, str]]:
-    """Return (earlier bond, how, item id) for each item whose text was turned down when it was last answered."""
-    return await transaction.scan(
-        "SELECT bonds.id, IIF(outcome = 'rejected', 'rejected', 'declined'), own.id FROM items own"
+class LastAnswer(NamedTuple):
+    """The bond in which operators last answered for the text of an item."""
+
+    item_id: str
+    bond_id: str
+    outcome: str | None
+    declined: bool
+
+
+async def last_answers(transaction: Transaction, bond: StoredBond) -> list[LastAnswer]:
+    """Look among the same service's earlier bonds under the same policy. The newest bond comes first."""
+    rows = await transaction.scan(
+        "SELECT own.id, bonds.id, outcome, last.declined FROM items own"
         " CROSS JOIN items last ON (last.bond, last.position) = ("
         "  SELECT bond, position FROM items CROSS JOIN bonds ON number = bond"
         "  WHERE substr(fingerprint, 1, 6) = substr(own.fingerprint, 1, 6) AND fingerprint = own.fingerprint"
         "  AND bond < ?1 AND service = ?2 AND policy_id = ?3 AND (outcome IN ('decided', 'rejected') OR declined)"
         "  ORDER BY bond DESC LIMIT 1"
         " ) CROSS JOIN bonds ON number = last.bond"
-        " WHERE own.bond = ?1 AND (outcome = 'rejected' OR last.declined) ORDER BY number DESC, own.position",
-        *(bond, service, policy_id),
+        " WHERE own.bond = ?4 AND own.position < ?5 ORDER BY number DESC, own.position",
+        *(bond.number, bond.manifest.message.service, bond.policy_id),
+        *(bond.text_number, len(bond.manifest.message.items)),
+    )
+    return [LastAnswer(*row) for row in rows]
+
+
+async def approved_before(transaction: Transaction, bond: StoredBond) -> list[tuple[str, str]]:
+    """Return recent approved bonds with no title, each with its declined ids as a JSON list.
+
+    Those that share half of this bond's items come first, then those that share any, and the newest first among them.
+    """
+    return await transaction.scan(
+        "SELECT id, (SELECT json_group_array(id) FROM items WHERE bond = number AND declined) FROM ("
+        " SELECT id, number, (SELECT COUNT(*) FROM items WHERE bond = number AND ("
+        "  items.id IN (SELECT id FROM items WHERE bond = ?1)"
+        "  OR fingerprint IN (SELECT fingerprint FROM items WHERE bond = ?1))) shared"
+        " FROM bonds WHERE number < ?1 AND service = ?2 AND policy_id = ?3 AND outcome = 'decided' AND NOT erased"
+        " AND edition IS NULL ORDER BY number DESC LIMIT 200"
+        ") ORDER BY 2 * shared >= ?4 DESC, shared > 0 DESC, number DESC",
+        *(bond.number, bond.manifest.message.service, bond.policy_id, len(bond.manifest.message.items)),
     )
 
 
-async def resting_on(transaction: Transaction, standing_id: str, after: int, *, now: int) -> Page[str]:
+async def resting_on(transaction: Transaction, query: ListResting, *, now: int) -> Page[str]:
+    """Of a document's edition, return the newest bond that has left review."""
     rows = await transaction.scan(
-        "SELECT number, id FROM rests CROSS JOIN bonds ON id = bond_id"
-        " WHERE standing = ? AND number > ? AND ends_at > ? ORDER BY number LIMIT ?",
-        *(standing_id, after, now, limits.PAGE_SIZE),
+        "SELECT first.number, IFNULL(latest, first.id) FROM bonds first LEFT JOIN editions ON bond = first.number"
+        " WHERE first.number IN (SELECT IFNULL(edition, number) FROM bonds WHERE id = ?2"
+        " OR id IN (SELECT bond_id FROM rests WHERE standing = ?1))"
+        " AND first.number > ?3 AND first.ends_at > ?4 ORDER BY 1 LIMIT ?5",
+        *(query.approval_id, query.given_for, query.after, now, limits.PAGE_SIZE),
     )
-    return Page.of([row[1] for row in rows], [row[0] for row in rows], after)
+    return Page.of([row[1] for row in rows], [row[0] for row in rows], query.after)
