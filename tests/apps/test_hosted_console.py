@@ -4,6 +4,7 @@ import asyncio
 import html
 import json
 import re
+import shutil
 import ssl
 import time
 from contextlib import aclosing
@@ -28,11 +29,11 @@ from bondgate_deploy.homes.participants import add_participant
 from support import browser
 from support.accessibility import Inspector
 from support.commands import cli
-from support.console_tabs import button, notice
+from support.console_tabs import button, notice, select_text
 from support.deployment import Deployment
 from support.passkeys import PRESENT, Authenticator
 from support.programs import free_port
-from support.samples import fails, item, word
+from support.samples import fails, item, unwrapped, word
 from support.team import Team
 
 
@@ -110,6 +111,59 @@ async def recorded(page):
     await expect(notice(page)).to_contain_text("is recorded")
 
 
+async def test_g1_two_stewards_with_only_a_browser_go_from_enrolment_through_a_redaction_to_a_read(
+    live, people, steward, tmp_path
+):
+    first, second, name = await steward("--may", "review"), await steward("--may", "review"), word().title()
+    original = await people.submit(item("note", f"Ask {name} about the north pier."), policy_id="pair")
+    await first.get_by_role("link", name=original[:8]).click()
+    await select_text(first.locator("#item-note .text"), name)
+    await button(first, "Black out the selection").click()
+    before = await touches(first)
+    await button(first, "Submit the amended version").click()
+    await expect(notice(first)).to_contain_text("It is not approved yet")
+    assert await touches(first) == before + 1
+    bond = (await people.service.status(original)).amended_by
+    await second.get_by_role("link", name=bond[:8]).click()
+    for page in (first, second):
+        assert (await people.operator.show(bond)).pending
+        await page.locator("[name=item]").check()
+        await button(page, "Approve ticked").click()
+        await recorded(page)
+
+    await people.reaches(bond, "live")
+    async with live.mcp() as model:
+        read = await model.call_tool("context_read", {"bond_id": bond})
+    assert not read.is_error, read.structured_content
+    served = read.structured_content["state"]
+    assert [each["text"] for each in served] == ["Ask [redacted] about the north pier."]
+    evidence, trust, released = tmp_path / "evidence.json", tmp_path / "trust.yaml", tmp_path / "items.json"
+    live.cli("audit", "export", bond, "--out", evidence).ok
+    shutil.copy(live.home.trust_file, trust)
+    released.write_text(json.dumps([served[0] | {"labels": ["technical"]}]))
+    offline = ("--trust", trust, "--item-file", released, "--home", tmp_path / "no-home", "--json")
+    verdict = cli("audit", "verify", evidence, *offline).ok.json
+    assert verdict["verified"] and verdict["items"][0]["approved_by"] == sorted([first.name, second.name])
+    assert name.encode() not in unwrapped(evidence.read_bytes())
+    assert not live.store_holds("receiver-1", name) and not live.store_holds("auditor", name)
+
+
+async def test_a_collection_is_approved_and_renewed_with_one_touch_each(people, steward, collection):
+    page = await steward()
+    bonds = await collection.sync(**{f"{number}.md": f"Pier {word()}." for number in range(5)})
+    await page.goto(f"/collection?name={collection.name}")
+    await button(page, "Tick all clean").click()
+    before = await touches(page)
+    await button(page, "Approve ticked").click()
+    await expect(notice(page)).to_have_text("You approved 5 documents.")
+    for each in bonds.values():
+        await people.reaches(each.bond_id, "live")
+    await page.goto("/standing")
+    await button(page.get_by_role("row").filter(has_text=collection.name), "Renew for").click()
+    await expect(notice(page)).to_have_text("You renewed 5 approvals.")
+    assert await touches(page) == before + 2
+
+
 async def test_a_link_from_elsewhere_leads_through_sign_in_to_its_page(live, people, steward):
     page, bond = await steward(), await people.submit(policy_id="solo")
 
@@ -134,9 +188,9 @@ async def test_each_decision_on_a_page_takes_one_touch(people, steward, action_p
     first, rejected = await people.submit(text, policy_id="solo"), await people.submit(policy_id="solo")
     recalled = await people.live(item(text=words), policy_id="solo")
 
-    async def once(name, then):
+    async def once(name, then, within=page):
         before = await touches(page)
-        await button(page, name).click()
+        await button(within, name).click()
         await expect(page.locator("main")).to_contain_text(then)
         assert await touches(page) == before + 1
 
@@ -146,7 +200,7 @@ async def test_each_decision_on_a_page_takes_one_touch(people, steward, action_p
     await once("Approve ticked", "Your standing approval")
     await people.reaches(renewal := await people.submit(text, policy_id="solo"), "live")
     await page.goto("/standing")
-    await once("Withdraw", "The standing approval is withdrawn")
+    await once("Withdraw", "The standing approval is withdrawn", page.get_by_role("row").filter(has_text=first[:8]))
     await page.locator("[name=reason]").fill("Out of date.")
     await once("Retire ticked", "receiver-1")
     await page.goto(f"/bonds/{rejected}")
@@ -404,6 +458,15 @@ async def test_a_sign_in_needs_a_fresh_verified_assertion_for_this_origin(live, 
     visitor.clock.ahead = limits.SIGN_IN_SECONDS
     says(await other.post("/sign-in", data=late), 401, "too old, or used already")
     assert not other.cookies
+
+
+async def test_someone_who_may_only_read_is_offered_no_decision_and_cannot_post_one(live, people, new_visitor):
+    visitor, bond = new_visitor(), await people.submit(text := item(), policy_id="solo")
+    live.list_passkey(visitor.key, word(), [Right.READ])
+    await visitor.sign_in()
+    says(page := await visitor.get(f"/bonds/{bond}"), 200, text.text)
+    assert re.findall(r'action="/(approve|reject|amend)"', page.text) == []
+    says(await visitor.start_rejection(bond), 400, "this takes the right review")
 
 
 async def test_a_session_ends_after_twelve_hours_and_takes_its_open_decision_with_it(people, member):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 import time
 from contextlib import aclosing
 
@@ -17,6 +18,7 @@ from bondgate_contracts.actions.approvals import ActionAnswer
 from bondgate_contracts.actions.queries import AnswerAction, GetWaiting
 from bondgate_contracts.audit.evidence import verify_evidence
 from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.bonds.amendments import Amend, draft_amendment
 from bondgate_contracts.bonds.approvals import Approval, Rejection
 from bondgate_contracts.bonds.documents import RenewApproval
 from bondgate_contracts.bonds.orders import Order, Recall, target_commitment
@@ -326,6 +328,23 @@ async def test_a_replayed_renewal_does_not_bring_back_the_approval_that_a_later_
     await gate.revoke(bond, reason=(last := word()))
     await eventually(lambda: _is_recorded(people, 0, last))
     assert [each.event.fact.kind for each in await gate.audit_log(bond)].count("approved") == 3
+
+
+async def test_an_amendment_needs_the_right_review_and_its_replay_changes_nothing(live, people, steward):
+    gate, original = steward(), await people.submit(item("a", f"Ask {word()}."), policy_id="solo")
+    held = (await gate._ask(Role.REVIEWER, GetCandidate(original))).candidate
+    for name, key in (
+        ("may-recall", live.home.identity("may-recall")),
+        ("console-1", live.console_home.identity("console-1")),
+    ):
+        manifest, unsigned = draft_amendment(held, [item("a", "Ask.")], name, lambda: secrets.token_hex(16))
+        with fails("not_permitted", "right review|no role"):
+            await gate._ask(Role.REVIEWER, Amend(replace(unsigned, manifest=key.sign(manifest))))
+    bond = (await gate.amend(original, redact={"a": [(4, 16)]})).bond_id
+    amendment = (await gate._ask(Role.REVIEWER, GetCandidate(bond))).candidate
+    with fails("already_decided"):
+        await gate._ask(Role.REVIEWER, Amend(replace(amendment, manifest=respelled(amendment.manifest))))
+    assert (await gate.show(bond)).pending and gate.key.touches == 1
 
 
 async def test_a_replayed_recall_changes_nothing(people, console, steward):
