@@ -237,3 +237,56 @@ async def test_a_plain_standing_approval_is_renewed_by_its_id_and_only_by_its_op
     assert (old in ids, new["standing_approval"] in ids) == (False, True)
     again = await people.service.wait(await people.submit(*items))
     assert (again.state, [each.kept for each in again.items]) == ("live", [True, False])
+
+
+async def waiting_renewal(library, *items, approved="all"):
+    """Release an edition, withdraw its approval, and return its first bond and a renewal that waits for review."""
+    people, first = library.people, await library.submit(*items)
+    given = await people.operator.approve(first, approved)
+    await people.reaches(first, "live")
+    await library.withdraw(given.standing_approval)
+    renewal = await renew_edition(people.service, first)
+    assert renewal.pending
+    return first, renewal.bond_id
+
+
+async def test_g10_an_item_that_only_a_renewal_released_is_recalled(library, people, act):
+    _, renewal = await waiting_renewal(library, item("a"), late := item("late"), approved=["a"])
+    await people.operator.approve(renewal, "all")
+    await people.reaches(renewal, "live")
+    assert late.text in await library.texts(session=(session := word()))
+    await people.operator.revoke_text(late.text)
+    with fails("session_tainted"):
+        await act(session)
+
+
+async def test_g10_revoking_a_renewal_that_waits_revokes_its_edition(library, people, live, act):
+    _, renewal = await waiting_renewal(library, text := item())
+    await library.texts(session=(session := word()))
+    await people.operator.revoke(renewal, purge=True)
+    with fails("session_tainted"):
+        await act(session)
+    assert not live.store_holds("reviewer", text.text)
+    assert renewal not in [each.bond_id for each in await people.operator.pending_bonds()]
+
+
+async def test_g10_a_renewal_that_is_revoked_by_force_takes_its_edition_along(library, people):
+    first = await library.live(item())
+    assert first in (await people.operator.revoke(await renewed(people, first), force=True)).bonds
+
+
+async def test_a_session_that_read_many_renewals_has_one_source(library, people):
+    bond, session = (first := await library.live(item())), word()
+    for _ in range(2):
+        await people.gateway.read(bond := await renewed(people, bond), session=session)
+    derived = await people.live(session=session)
+    assert (await people.service.status(derived)).sources == [first]
+    assert derived in (await people.operator.revoke(bond)).bonds
+
+
+async def test_an_edition_from_the_far_future_keeps_no_later_one_out(library, people, live, inject):
+    forge = Forge(live.home.identity, live.home.policy(library.policy_id), title=library.title, number=2**53 - 1)
+    end = await people.trail_end()
+    await inject(forge.candidate)
+    assert (await people.event(end, "denied", bond_id=forge.bond_id)).fact.code == "invalid_candidate"
+    await library.live(item())

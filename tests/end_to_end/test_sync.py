@@ -14,7 +14,7 @@ from bondgate_deploy.homes.participants import add_participant
 from bondgate_deploy.processes import control
 from support.deployment import eventually
 from support.documents import OPERATOR
-from support.samples import fails, made_up_token, word
+from support.samples import fails, item, made_up_token, word
 
 
 def changes(documents):
@@ -235,12 +235,7 @@ async def test_renewing_does_not_undo_a_documents_own_revocation_or_a_withdrawal
         await people["operator-2"].revoke(answered.bond_id)
         await library.has_ended(title)
     else:
-        await people["operator-2"].withdraw(answered.standing_approval)
-
-        async def is_withdrawn():
-            return all(each.title != title for each in await people.operator.standing_approvals())
-
-        await eventually(is_withdrawn)
+        await library.withdraw(answered.standing_approval)
         await renew_edition(people.service, answered.bond_id)
     waiting = (await library.sync())["a.md"]
     renewed = await people.operator.renew_approvals(collection=library.collection)
@@ -254,8 +249,8 @@ async def test_keeping_needs_a_policy_with_standing_approvals(library_under):
         await library_under({"max_standing_seconds": 0}).sync(keep=True)
 
 
-@pytest.mark.parametrize("role", [Role.SERVICE, Role.OPERATOR])
-async def test_after_a_key_is_rotated_one_answer_brings_a_collection_back(library, people, live, role):
+@pytest.mark.parametrize(("role", "is_stolen"), [(Role.SERVICE, False), (Role.OPERATOR, False), (Role.SERVICE, True)])
+async def test_after_a_key_has_ended_one_answer_brings_a_collection_back(library, people, live, role, is_stolen):
     add_participant(live.home, role, name := f"rotated-{word(6)}")
     await control.wait_until_applied(live.home, name)
     service = people[name] if role is Role.SERVICE else people.service
@@ -268,15 +263,88 @@ async def test_after_a_key_is_rotated_one_answer_brings_a_collection_back(librar
     try:
         await sync()
         await people.reaches((await operator.approve_collection(library.collection)).documents[0].bond_id, "live")
-        live.cli("key", "rotate", name, "--overlap", "0").ok
+        old_key = live.home.identity(name).key_id
+        live.cli("key", "rotate", name, "--overlap", "1h" if is_stolen else "0").ok
         await control.wait_until_applied(live.home, name)
+        if is_stolen:
+            await people.operator.revoke_key(old_key)
+            await library.has_ended(title)
+        await eventually(lambda: old_key not in control.run_state(live.home).keys)
         again = await sync()
         assert (again.change, again.state) == ("unchanged", "waiting")
-        await operator.renew_approvals(collection=library.collection)
+        assert len(await library.unsettled(again.bond_id, operator.name)) == is_stolen
+        await (
+            operator.approve_collection(library.collection)
+            if is_stolen
+            else operator.renew_approvals(collection=library.collection)
+        )
         await people.reaches(again.bond_id, "live")
         library.write("a.md", text, "Take the bridge.")
         assert len(await library.unsettled((await sync()).bond_id, operator.name)) == 1
         assert await library.texts(title) == [text]
     finally:
+        last_key = live.home.identity(name).key_id
         live.cli("remove", name).ok
+        await eventually(lambda: last_key not in control.run_state(live.home).keys)
         await live.ready()
+
+
+async def test_an_operator_renews_their_own_items_but_not_an_edit_that_another_approved(library, people):
+    rule, warning = f"The {word()} pier is open.", f"Never {word()} at night."
+    library.write("a.md", rule, warning)
+    await library.sync()
+    await library.approve()
+    library.write("a.md", rule)
+    edit = (await library.sync())["a.md"].bond_id
+    given = await people["operator-2"].approve(edit, "all")
+    await people.reaches(edit, "live")
+    assert len((await people.operator.renew_approvals(collection=library.collection)).documents) == 1
+    assert not (await renew_edition(people.service, edit)).pending
+
+    await library.withdraw(given.standing_approval)
+    waiting = await renew_edition(people.service, edit)
+    await people.operator.renew_approvals(collection=library.collection)
+    assert (await people.operator.show(waiting.bond_id)).pending
+
+
+async def test_a_deleted_file_is_retired_although_its_last_edit_never_reached_a_receiver(library, people):
+    title = library.write("a.md", f"The {word()} pier is open.")
+    library.write("b.md", "Take the bridge.")
+    first = (await library.sync())["a.md"].bond_id
+    await library.approve()
+    library.write("a.md", f"The token is {made_up_token()}")
+    await people.operator.approve(edit := (await library.sync())["a.md"].bond_id, "all")
+    await people.reaches(edit, "denied")
+    (library.folder / title).unlink()
+    await library.sync()
+    await people.reaches(first, "retired")
+
+
+async def test_a_recall_in_a_copy_leaves_the_original_alone(library, people):
+    shared = [f"The {word()} pier is open." for _ in range(3)]
+    library.write("a.md", *shared)
+    original = (await library.sync())["a.md"].bond_id
+    await library.approve()
+    copy = library.write("b.md", *shared, wrong := f"The {word()} ferry is late.")
+    await library.sync()
+    await library.approve()
+    await people.operator.revoke_text(wrong)
+    await library.has_ended(copy)
+    assert not (await renew_edition(people.service, original)).pending
+
+
+async def test_a_rejected_submission_does_not_take_a_document_out_of_its_collection(library, people):
+    title = library.write("a.md", "Take the bridge.")
+    await library.sync()
+    await library.approve()
+    await people.operator.reject(await library.submit(item(), title=title), "No.")
+    assert [each.title for each in await people.service.documents(library.collection)] == [title]
+
+
+async def test_a_synced_file_is_proven_against_its_evidence(library, live, tmp_path):
+    title = library.write("a.md", "# Ferries", "## Piers", "The north one is open.", "The south one is closed.")
+    await library.sync()
+    (document,) = (await library.approve()).documents
+    live.cli("audit", "export", document.bond_id, "--out", tmp_path / "evidence", *OPERATOR).ok
+    proofs = live.json("audit", "verify", tmp_path / "evidence", "--item-file", library.folder / title).ok.json["items"]
+    assert [each["approved_by"] for each in proofs] == [["operator-1"]] * 2

@@ -48,11 +48,18 @@ class Library:
             assert (await self.people.service.wait(each.bond_id, 30)).state == "live"
         return answers
 
+    async def withdraw(self, approval_id):
+        async def is_gone():
+            return all(each.id != approval_id for each in await self.people.operator.standing_approvals())
+
+        await self.people.operator.withdraw(approval_id)
+        await eventually(is_gone)
+
     async def has_ended(self, title):
         """Wait until the reviewer knows that a document's approved edition has ended."""
 
         async def look():
-            return not any(each.title == title and each.current for each in await self.people.service.documents())
+            return not any(each.title == title and each.current for each in await self.people.operator.documents())
 
         await eventually(look)
 

@@ -107,17 +107,25 @@ def draft_approval(
     )
 
 
+def is_renewable(fetched: Fetched) -> bool:
+    """Whether this operator has an answer to repeat, and the bond is no edit that waits for review."""
+    vote, edition = fetched.earlier, fetched.held.edition
+    return bool(vote and edition and edition.is_unchanged and (vote.approved or not vote.approval.message.approved))
+
+
 def is_as_approved(fetched: Fetched) -> bool:
-    """Whether the bond has the title and the order of items that this operator approved, and nothing new."""
+    """Whether this operator approved the bond's title and its order of items, and not only some of those items."""
     held, vote = fetched.held, fetched.earlier
-    if not (vote and vote.precedent and held.edition and held.edition.earlier_answer and held.candidate.title):
+    if not (
+        vote and vote.precedent and held.edition and (answer := held.edition.earlier_answer) and held.candidate.title
+    ):
         return False
     origin, places = unverified(vote.precedent.manifest, Manifest), [link.origin for link in vote.precedent.links]
-    title = commitment(held.edition.earlier_answer.title_salt, held.candidate.title.text)
     return (
-        held.edition.is_unchanged
-        and bool(vote.approved or not vote.approval.message.approved)
+        answer.is_unchanged
+        and not vote.approval.message.items_only
         and origin.edition is not None
-        and origin.edition.title == title
+        and origin.edition.title == commitment(answer.title_salt, held.candidate.title.text)
         and places == sorted(places)
+        and len(places) == len(held.candidate.items)
     )

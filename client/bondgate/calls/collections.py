@@ -10,7 +10,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from bondgate.bus.retry import map_concurrently
-from bondgate.calls.answers import Chosen, Fetched, draft_approval, fetch, is_as_approved
+from bondgate.calls.answers import Chosen, Fetched, draft_approval, fetch, is_as_approved, is_renewable
 from bondgate.calls.caller import Caller, checked_collection, versioned_rows
 from bondgate.calls.editions import list_documents
 from bondgate.calls.operator import answer_for
@@ -127,13 +127,14 @@ class CollectionCalls(Caller):
             fetched = await fetch(self, bond_id)
             if current and current.waiting and self.name in fetched.held.progress.approved_by:
                 fetched = await fetch(self, current.latest)
-            if not is_as_approved(fetched):
+            if not is_renewable(fetched):
                 raise Refused(Reason.NOT_COVERED, _NEEDS_REVIEW)
         except Refused as refusal:
             return SkippedDocument(document.title, bond_id, refusal.reason, str(refusal))
         held, policy = fetched.held, self.home.policy(document.policy_id)
         everything = range(len(held.candidate.items))
         approval = draft_approval(fetched, set(), everything, self.name, policy, stand_for, now=int(time.time()))
+        approval = replace(approval, items_only=not is_as_approved(fetched))
         return _Draft(
             document.title, held.candidate.about, approval, Approve if held.progress.pending else RenewApproval
         )

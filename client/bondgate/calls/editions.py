@@ -10,7 +10,7 @@ from bondgate.calls.caller import Caller
 from bondgate.home import Home
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Manifest, bond_id_of, edition_id_of
-from bondgate_contracts.bonds.documents import Document, ListDocuments, Renew
+from bondgate_contracts.bonds.documents import Document, ListDocuments, ListReplaced, Renew
 from bondgate_contracts.bonds.editions import Renewal, document_key
 from bondgate_contracts.bonds.orders import AwaitOrder, Order, Recall
 from bondgate_contracts.bonds.queries import ConfirmRevocations, GetOrigin, ReviewProgress
@@ -44,6 +44,11 @@ async def renew_edition(service: Caller, latest: str) -> ReviewProgress:
     number = max(int(time.time() * 1000), manifest.renews.number + 1 if manifest.renews else 0)
     renewal = service._identity.sign(replace(manifest, renews=Renewal(edition, number)))
     return await service._ask(Role.REVIEWER, Renew(renewal))
+
+
+async def retire_document(service: Caller, document: Document, reason: str) -> None:
+    for edition in [*await service._ask(Role.REVIEWER, ListReplaced(document.key)), *document.active_editions]:
+        await retire_edition(service, edition, reason)
 
 
 async def retire_edition(service: Caller, edition: str, reason: str) -> None:

@@ -17,7 +17,7 @@ from typing import Final
 from bondgate.bus.retry import Deadline, map_concurrently, retry
 from bondgate.calls import sync_plan
 from bondgate.calls.caller import Caller, checked_title
-from bondgate.calls.editions import list_documents, next_number, renew_edition, retire_edition
+from bondgate.calls.editions import list_documents, next_number, renew_edition, retire_document, retire_edition
 from bondgate.calls.item_ids import with_private_ids
 from bondgate.calls.service import send_candidate
 from bondgate.calls.status import preview_title
@@ -169,7 +169,7 @@ class FolderSync:
         candidate = propose(
             self._service._identity, this.policy.policy_id, items, "", secrets.token_hex(16), None, edition
         )
-        await retry(partial(send_candidate, self._service, candidate), Deadline(_BACKLOG_SECONDS).pauses(), _is_full)
+        await retry(partial(send_candidate, self._service, candidate), Deadline(_BACKLOG_SECONDS).pauses(), _is_backlog)
         this.submitted.add(candidate.about)
         return SyncedDocument(part.title, candidate.about, change, "waiting")
 
@@ -186,8 +186,8 @@ class FolderSync:
         return [item for position, item in enumerate(part.items) if position not in recalled]
 
     async def _remove(self, this: _Round, document: Document) -> None:
-        for bond_id in () if this.dry_run else document.active_editions:
-            await retire_edition(self._service, bond_id, "its file is gone")
+        if not this.dry_run:
+            await retire_document(self._service, document, "its file is gone")
         this.synced.append(
             SyncedDocument(
                 str(document.title),
@@ -209,11 +209,8 @@ class FolderSync:
             )
 
     async def _all_documents(self) -> list[Document]:
-        def is_catching_up(error: Exception) -> bool:
-            return isinstance(error, Unavailable) and "catching up" in str(error)
-
         listed = partial(list_documents, self._service, drained=True)
-        return await retry(listed, Deadline(_BACKLOG_SECONDS).pauses(), is_catching_up)
+        return await retry(listed, Deadline(_BACKLOG_SECONDS).pauses(), _is_backlog)
 
     def _document(self, this: _Round, title: str) -> Document | None:
         return this.documents.get(document_key(self._service.name, this.policy.policy_id, title))
@@ -241,5 +238,5 @@ class FolderSync:
             os.close(descriptor)
 
 
-def _is_full(error: Exception) -> bool:
-    return isinstance(error, Unavailable) and error.reason is Reason.STREAM_FULL
+def _is_backlog(error: Exception) -> bool:
+    return isinstance(error, Unavailable) and error.reason in (Reason.STREAM_FULL, Reason.TIMEOUT)

@@ -75,7 +75,7 @@ class RecallCalls(Caller):
         self._require_role(Role.OPERATOR, Role.SERVICE)
         bond_id, manifest = bond_prefix(bond), None
         if not (force and len(bond_id) == BOND_ID_LENGTH and self.role is Role.OPERATOR):
-            origin = await self._origin_of(bond_id)
+            origin = await self._first_of_edition(bond_id)
             bond_id, manifest = origin.bond_id, origin.manifest
         if purge:
             return await self._order("revoke", reason, bond_id=bond_id, manifest=manifest, purge=True)
@@ -94,9 +94,7 @@ class RecallCalls(Caller):
     async def retire(self, bond: str, *, reason: str = "") -> Confirmation:
         """Stop serving an outdated bond. Nobody is tainted, and its descendants and standing approvals stay."""
         self._require_role(Role.OPERATOR, Role.SERVICE)
-        origin = await self._origin_of(bond_prefix(bond))
-        if (edition := origin.manifest and edition_id_of(origin.manifest)) and edition != origin.bond_id:
-            origin = await self._origin_of(edition)  # That ends every renewal, even one that is on its way.
+        origin = await self._first_of_edition(bond_prefix(bond))
         done = await self._order("retire", reason, bond_id=origin.bond_id, manifest=origin.manifest)
         names = [*done.unconfirmed, Role.AUTHORIZER.value]
         answers = await asyncio.gather(*(is_outdated(self, name) for name in names))
@@ -207,6 +205,12 @@ class RecallCalls(Caller):
             for bond_id in dict.fromkeys(bonds):
                 statuses[bond_id] = await get_status(self, bond_id)
         return statuses
+
+    async def _first_of_edition(self, prefix: str) -> Origin:
+        """For a renewal, return its edition's first bond. Ending that ends every renewal, even one still on its way."""
+        origin = await self._origin_of(prefix)
+        edition = origin.manifest and edition_id_of(origin.manifest)
+        return await self._origin_of(edition) if edition and edition != origin.bond_id else origin
 
     async def _origin_of(self, prefix: str) -> Origin:
         """Look the bond up at the reviewer, else at the auditor, so that one outage does not delay a revocation."""

@@ -140,6 +140,13 @@ def read_parts(source: InputFile, policy: Policy, defaults: Defaults, form: Form
     return parts
 
 
+def read_titled_items(source: InputFile, defaults: Defaults) -> list[Item]:
+    """Return the items of a titled document without a policy, so as if it allowed the longest items."""
+    if _format_of(source) is not Format.MARKDOWN:
+        return read_items(source, None, defaults)
+    return _items_of(_passages_in(source, split_titled_markdown, None, limits.DOCUMENT_ITEMS_MAX), source, defaults)
+
+
 def part_title(title: str, number: int) -> str:
     """Return the title of a document's part. Parts count from 1, and the first keeps the document's title."""
     return title if number == 1 else f"{title} (part {number})"

@@ -36,6 +36,8 @@ class Approval(Answer, frozen=True, omit_defaults=True):
     approved: Positions
     abstains: Positions = []
     not_after: Seconds | None = None
+    items_only: bool = False
+    """For an edition of a document: it says nothing of the title, or of which items there are in which order."""
 
     @property
     def warn_at(self) -> int:

@@ -74,6 +74,12 @@ class GetDocumentsVersion(Query[Count], frozen=True):
     """Get a number that changes whenever a document does, other than by a renewal that needed no review."""
 
 
+class ListReplaced(Query[list[BondId]], frozen=True):
+    """List a document's earlier editions whose lease may still run. A receiver that refused a newer one serves them."""
+
+    key: Digest
+
+
 class GetTitles(Query[dict[BondId, TitleText]], frozen=True):
     bonds: Annotated[list[BondId], Meta(max_length=limits.PAGE_SIZE)]
 

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Token, digest, matching
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Label
 
 _NO_CONTROL_CODES: Final = r"[^\x00-\x1f\x7f-\x9f]"
@@ -48,6 +49,12 @@ class Filing(Record, frozen=True):
 def document_key(service: str, policy_id: str, title: str) -> str:
     """Identify a document. Its editions are one service's bonds with one title under one policy."""
     return digest([service, policy_id, title])
+
+
+def require_plausible_number(number: int, *, now: int) -> None:
+    """Numbers are times in milliseconds. One far ahead would keep every later edition out."""
+    if number > (now + limits.EDITION_AHEAD_SECONDS_MAX) * 1000:
+        raise Refused(Reason.INVALID_CANDIDATE, "its number is a time more than a day ahead; compare the clocks")
 
 
 def includes(recipients: list[str] | None, others: list[str] | None) -> bool:

@@ -62,6 +62,8 @@ class EarlierAnswer(Record, frozen=True):
     precedent: Precedent
     title_salt: Token
     """Opens the title in the precedent's manifest."""
+    is_unchanged: bool
+    """Whether the bond differs from the edition that this answer was given for by recalled items at most."""
 
 
 class EditionContext(Record, frozen=True):

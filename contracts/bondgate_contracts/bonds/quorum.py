@@ -104,12 +104,13 @@ class Vote:
     declined: set[int]
     precedent: Precedent | None = None
     covers_edition: bool = True
-    """False for a standing approval that was given for another edition."""
+    """False for an approval of items only, and for a standing one that was given for another edition."""
 
     @classmethod
     def direct(cls, approval: Verified[Approval], size: int) -> "Vote":
         """The vote of an approval given for this bond itself, which has `size` items."""
-        return cls(approval, set(approval.message.approved), approval.message.declined(size))
+        given = approval.message
+        return cls(approval, set(given.approved), given.declined(size), covers_edition=not given.items_only)
 
     @property
     def operator(self) -> str:
@@ -259,7 +260,9 @@ def standing_vote(
         {link.position for link in precedent.links if link.origin in approved},
         {link.position for link in precedent.links if link.origin in declined},
         precedent,
-        later.is_same_edition(origin) and edition_id_of(precedent.manifest) == edition_id_of(manifest.signed),
+        covers_edition=not approval.items_only
+        and later.is_same_edition(origin)
+        and edition_id_of(precedent.manifest) == edition_id_of(manifest.signed),
     )
 
 

@@ -3,7 +3,7 @@
 import time
 
 from bondgate_contracts.audit import events
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.approvals import verify_approval
 from bondgate_contracts.bonds.candidate import Candidate, Manifest, bond_id_of
 from bondgate_contracts.bonds.documents import (
@@ -12,9 +12,11 @@ from bondgate_contracts.bonds.documents import (
     GetStandingApproval,
     GetTitles,
     ListDocuments,
+    ListReplaced,
     Renew,
     RenewApproval,
 )
+from bondgate_contracts.bonds.editions import require_plausible_number
 from bondgate_contracts.bonds.policy import require_acceptable
 from bondgate_contracts.bonds.queries import ReviewProgress
 from bondgate_contracts.bonds.quorum import Tally, standing_id
@@ -22,8 +24,9 @@ from bondgate_contracts.identity.signatures import Signed, Verified, verify
 from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.release import Releases
-from bondgate_workers.reviewer.tables import bonds, editions, items, standing
+from bondgate_workers.reviewer.tables import bonds, document_list, editions, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.reviewer.tables.document_list import InForce
 from bondgate_workers.reviewer.votes import add_standing, count_votes
 from bondgate_workers.runtime.bond_lookup import visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -40,6 +43,7 @@ class DocumentHandlers:
         return {
             ListDocuments: self.list_documents,
             GetDocumentsVersion: self.get_version,
+            ListReplaced: self.list_replaced,
             GetTitles: self.get_titles,
             Renew: self.renew,
             GetStandingApproval: self.get_standing_approval,
@@ -55,10 +59,19 @@ class DocumentHandlers:
     async def list_documents(self, query: ListDocuments, asker: Participant) -> Page[Document]:
         worker = self._worker
         if query.drained:
-            await worker.require_drained()
+            try:
+                await worker.require_drained()
+            except Unavailable as error:
+                raise Unavailable(error.waiting_on, str(error), Reason.TIMEOUT) from None
         async with worker.store.transaction() as transaction:
-            service, policies = visible_service(asker), worker.policy_versions()
-            return await editions.listed(transaction, service, query, policies, worker.trust(), now=worker.now())
+            in_force = InForce(worker.policy_versions(), worker.trust(), worker.revocations.log.keys, worker.now())
+            return await document_list.page(transaction, visible_service(asker), query, in_force)
+
+    async def list_replaced(self, query: ListReplaced, asker: Participant) -> list[str]:
+        async with self._worker.store.transaction() as transaction:
+            return await editions.replaced_lately(
+                transaction, query.key, visible_service(asker), now=self._worker.now()
+            )
 
     async def get_titles(self, query: GetTitles, asker: Participant) -> dict[str, str]:
         await self._worker.catch_up()
@@ -71,6 +84,7 @@ class DocumentHandlers:
         manifest = verify(query.manifest, Manifest, worker.trust())
         if manifest.by != service.name or manifest.renews is None:
             raise Refused(Reason.NOT_PERMITTED, "a service may renew only an edition that it submitted")
+        require_plausible_number(manifest.renews.number, now=worker.now())
         policy = worker.policy(manifest.policy_id)
         worker.revocations.require_current()
         async with worker.store.transaction() as transaction:

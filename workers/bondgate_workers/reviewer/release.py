@@ -56,11 +56,12 @@ class Releases:
             ]
             terms = editions.Terms(policy.digest, version, sorted({each.key_id for each in signed}))
             await editions.note_release(transaction, bond, terms, now=now)
-        if renewal is None:  # Revoking a renewal revokes its edition's first bond, which has these records.
+        else:  # A document's approvals end with its edition, and need no such record.
             await standing.record_reliance(transaction, bond.bond_id, grounds.precedents)
-            await items.mark_declined(transaction, bond.number, counted.declined)
-        elif bond.approvals:
+        if renewal:
             await items.unmark_declined(transaction, bond.text_number, counted.approved)
+        else:
+            await items.mark_declined(transaction, bond.number, counted.declined)
         transaction.record(bond.bond_id, events.Decided(counted.sign_by, sorted(origins)))
         if origins:
             edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None)

@@ -4,7 +4,7 @@ from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Candidate
-from bondgate_contracts.bonds.editions import document_key
+from bondgate_contracts.bonds.editions import document_key, require_plausible_number
 from bondgate_contracts.bonds.quorum import Grounds
 from bondgate_contracts.bonds.read_rules import bond_superseded
 from bondgate_workers.reviewer.tables import answers, bonds, editions, items
@@ -19,8 +19,9 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
     A collection's folder has only one state, so there a new edition ends the review of the one before.
     """
     title, filing, manifest = candidate.title, candidate.filing, bond.manifest.message
-    if not (title and filing) or manifest.renews:
+    if not (title and filing and manifest.edition) or manifest.renews:
         raise Refused(Reason.INVALID_CANDIDATE, "an edition needs its title and filing, and a renewal carries no text")
+    require_plausible_number(manifest.edition.number, now=now)
     if len(candidate.items) in await items.recalled_in(transaction, bond.number):
         raise Refused(Reason.REVOKED, "the title holds a recalled text")
     key = document_key(manifest.by, manifest.policy_id, title.text)

@@ -40,18 +40,15 @@ async def add_standing(worker: Worker, transaction: Transaction, bond: StoredBon
 async def edition_context(worker: Worker, transaction: Transaction, bond: StoredBond, operator: str) -> EditionContext:
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
-    own = await items.openings(transaction, bond.text_number)
     for answered in filter(None, (edition, base)):
         given = await answers.of_edition(transaction, answered.number, now=worker.now())
         if answer := next((each for each in given if each.operator == operator), None):
             is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
-            earlier = await _earlier_answer(transaction, answer, own, answered) if is_sound else None
+            earlier = await _earlier_answer(transaction, answer, edition, answered) if is_sound else None
             break
     else:
         earlier = None
-    is_unchanged = bool(edition.is_current) or (
-        base is not None and await _is_unchanged(transaction, edition, own, base)
-    )
+    is_unchanged = bool(edition.is_current) or (base is not None and await _is_unchanged(transaction, edition, base))
     return EditionContext(base.bond_id if base else None, is_unchanged, earlier)
 
 
@@ -83,27 +80,31 @@ async def _document_precedents(
 
 
 async def _earlier_answer(
-    transaction: Transaction, answer: answers.Answer, own: Openings, edition: editions.StoredEdition
+    transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition, answered: editions.StoredEdition
 ) -> EarlierAnswer | None:
-    """Of an edition that was revoked for its own sake, only the declines are repeated."""
+    """If the `answered` edition was rejected, or revoked for its own sake, only the declines are repeated."""
     earlier = await items.openings(transaction, answer.text_number)
-    links = _links(own, earlier)
-    if edition.ended == "rejected" or (edition.ended == "revoked" and not edition.recalled):
+    links = _links(await items.openings(transaction, edition.number), earlier)
+    if answered.ended == "rejected" or (answered.ended == "revoked" and not answered.recalled):
         declined = unverified(answer.approval, Approval).declined(len(earlier))
         links = [link for link in links if link.origin in declined]
+    if not links:
+        return None
     title_salt = (await items.salts(transaction, answer.text_number))[-1]
-    return EarlierAnswer(Precedent(answer.manifest, answer.approval, links), title_salt) if links else None
+    is_unchanged = await _is_unchanged(transaction, edition, await editions.get(transaction, answer.text_number))
+    return EarlierAnswer(Precedent(answer.manifest, answer.approval, links), title_salt, is_unchanged)
 
 
-async def _is_unchanged(
-    transaction: Transaction, edition: editions.StoredEdition, own: Openings, base: editions.StoredEdition
-) -> bool:
-    async def unrecalled(number: int, openings: Openings) -> list[str]:
-        recalled = set(await items.recalled_in(transaction, number))
-        return [digest for position, digest, _ in openings if position not in recalled]
+async def _is_unchanged(transaction: Transaction, one: editions.StoredEdition, other: editions.StoredEdition) -> bool:
+    async def unrecalled(edition: int) -> list[str]:
+        recalled = set(await items.recalled_in(transaction, edition))
+        return [
+            digest for position, digest, _ in await items.openings(transaction, edition) if position not in recalled
+        ]
 
-    before = await unrecalled(base.number, await items.openings(transaction, base.number))
-    return edition.document == base.document and await unrecalled(edition.number, own) == before
+    if one.number == other.number:
+        return True
+    return one.document == other.document and await unrecalled(one.number) == await unrecalled(other.number)
 
 
 def _links(own: Openings, earlier: Openings) -> list[Link]:

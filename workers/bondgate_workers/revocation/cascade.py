@@ -55,6 +55,12 @@ class LogChange:
             await self._revoke_descendants(bond_id, ancestor=revoked)
         return revoked
 
+    async def tie_to_edition(self, renewal: str, edition: str) -> None:
+        """A renewal has its edition's text, so revoking it revokes the edition. No other edge goes up."""
+        await tables.add_edges(self.transaction, [renewal], edition, listed=False)
+        if self.is_revoked(renewal):
+            await self._revoke_descendants(renewal, ancestor=renewal)
+
     async def _revoke_descendants(self, target: str, *, ancestor: str) -> None:
         new = [each for each in await tables.descendants(self.transaction, [target]) if not self.is_revoked(each)]
         for bond_id in new:

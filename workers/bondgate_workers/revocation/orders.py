@@ -9,7 +9,7 @@ from typing import Final
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX
+from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX, REPORTED_BONDS_MAX
 from bondgate_contracts.bonds.orders import (
     AwaitOrder,
     BarText,
@@ -74,7 +74,7 @@ class Orders:
             raise Unavailable(worker.name, f"{worker.name} has not taken it yet; see `bondgate audit log`")
         failure, length = stored.failure or self._obstacles.get(digest), await self._writer.length()
         await worker.flush_outbox()
-        return OrderProgress(stored.bonds, length, stored.recall is None, failure)
+        return OrderProgress(stored.bonds and stored.bonds[:REPORTED_BONDS_MAX], length, stored.recall is None, failure)
 
     def cancel(self) -> None:
         for task in self._running.values():

@@ -111,8 +111,8 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             if set(query.origins) <= set(await tables.sources(change.transaction, query.bond_id)):
                 return
             revoked = await change.add_edges(query.bond_id, Provenance(query.origins, []))
-            if query.renews and not (revoked or change.is_revoked(query.bond_id)):
-                await tables.add_edges(change.transaction, [query.bond_id], query.renews, listed=False)
+            if query.renews and not revoked:
+                await change.tie_to_edition(query.bond_id, query.renews)
 
     async def get_sources(self, query: GetSources, asker: Participant) -> list[str]:
         bond_id = bond_id_of(query.manifest)
@@ -123,4 +123,4 @@ class RevocationWorker(StreamWorker[StreamMessage]):
     async def get_descendants(self, query: GetDescendants, asker: Participant) -> list[str]:
         require_operator_or_owner(asker.name, query.bond_id, query.manifest, self.trust())
         async with self.store.transaction() as transaction:
-            return await tables.descendants(transaction, [query.bond_id])
+            return (await tables.descendants(transaction, [query.bond_id]))[: limits.REPORTED_BONDS_MAX]

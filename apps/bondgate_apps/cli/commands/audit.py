@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from bondgate.home import Home
-from bondgate.text.documents import Defaults, items_in, open_document, read_items
+from bondgate.text.documents import Defaults, items_in, open_document, read_items, read_titled_items
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import REFUSED
 from bondgate_apps.cli.files import text_or_stdin
@@ -129,15 +129,15 @@ async def verify(
 
 def _proofs_for(item_file: Path, evidence: VerifiedEvidence) -> list[ItemProof]:
     defaults = Defaults("fact", "general", ["technical"])
-    items = _read_item_file(item_file, defaults)
+    items = _read_item_file(item_file, defaults, is_titled=any(each.edition for each in evidence.manifests.values()))
     return [evidence.proof_of(each, any_derived_id=each.id in defaults.derived_ids) for each in items]
 
 
-def _read_item_file(path: Path, defaults: Defaults) -> list[Item]:
+def _read_item_file(path: Path, defaults: Defaults, *, is_titled: bool) -> list[Item]:
     """Read items in any format that `submit` takes (with the starter policy's defaults), or from `show --json`."""
     source = open_document(path, Reason.INVALID_INPUT)
     if path.suffix.lower() != ".json":
-        return read_items(source, None, defaults)
+        return read_titled_items(source, defaults) if is_titled else read_items(source, None, defaults)
     value: Any = source.json()
     entries = value.get("items", [value]) if isinstance(value, dict) else value
     if isinstance(entries, list) and all(isinstance(each, dict) for each in entries):

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from bondgate.calls.caller import checked_title
-from bondgate.calls.editions import find_document, retire_edition
+from bondgate.calls.editions import find_document, retire_document
 from bondgate.calls.item_ids import with_private_ids
 from bondgate.calls.lineage import Derivation
 from bondgate.calls.status import preview_title
@@ -159,8 +159,8 @@ async def _retire_further_parts(gate: Gate, title: str, parts: int, policy: Poli
     """A document that has shrunk leaves parts behind."""
     try:
         while document := await find_document(gate, policy.policy_id, part_title(title, parts := parts + 1)):
-            for edition in document.active_editions:
-                await retire_edition(gate, edition, "its document now has fewer parts")
+            if document.is_active:
+                await retire_document(gate, document, "its document now has fewer parts")
     except Unavailable as error:
         echo_err(f"Warning: if the document had more parts before, they are not retired: {error}.")
 

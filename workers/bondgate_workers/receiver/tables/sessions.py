@@ -28,11 +28,14 @@ async def has_read(transaction: Transaction, session: str, agent: str) -> bool:
 
 
 async def provenance(transaction: Transaction, session: str) -> Provenance:
-    """Return the bonds that a session has read, with the keys and earlier bonds that those rest on."""
+    """Return the bonds that a session has read, with the keys and earlier bonds that those rest on.
+
+    An edition of a document counts once, by its first bond, however many of its renewals were read.
+    """
     read = await transaction.scan(
-        "SELECT bond_id, keys FROM reads JOIN bonds ON id = bond_id WHERE session = ? ORDER BY reads.rowid LIMIT ?",
+        "SELECT IFNULL(edition, bond_id), keys FROM reads JOIN bonds ON id = bond_id WHERE session = ?"
+        " GROUP BY 1, 2 ORDER BY MIN(reads.rowid)",
         session,
-        limits.SOURCES_MAX + 1,
     )
     origins = await transaction.scan(
         "SELECT DISTINCT origin FROM reads JOIN rests USING (bond_id) WHERE session = ?", session

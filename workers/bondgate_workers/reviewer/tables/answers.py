@@ -78,11 +78,8 @@ async def drop_edition(transaction: Transaction, edition: int) -> None:
 
 
 async def withdraw(transaction: Transaction, standing_ids: Iterable[str]) -> None:
-    """Forget withdrawn approvals. One that goes because its edition was revoked is kept, for the next review."""
     await transaction.run(
-        "DELETE FROM answers WHERE standing IN (SELECT value FROM json_each(?))"
-        " AND (SELECT ended FROM editions WHERE bond = edition) IS NOT 'revoked'",
-        json_list(standing_ids),
+        "DELETE FROM answers WHERE standing IN (SELECT value FROM json_each(?))", json_list(standing_ids)
     )
 
 

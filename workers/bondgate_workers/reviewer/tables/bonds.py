@@ -31,6 +31,7 @@ CREATE INDEX approvals_of_bond ON approvals (bond);
 V2: Final = """
 CREATE TABLE purged_early (id TEXT PRIMARY KEY, asker TEXT NOT NULL) WITHOUT ROWID;
 ALTER TABLE bonds ADD edition INTEGER;
+CREATE INDEX texts_of_service ON bonds (service, number) WHERE NOT erased;
 """
 
 

@@ -1,17 +1,13 @@
 """Documents and their editions."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 
-from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.bonds.documents import CurrentEdition, Document, ListDocuments, SubmittedEdition
 from bondgate_contracts.bonds.editions import Filing, document_key
-from bondgate_contracts.identity.trust import Trust
-from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction, json_list
 
@@ -164,52 +160,10 @@ async def titles(transaction: Transaction, bond_ids: Iterable[str], service: str
     )
 
 
-async def listed(
-    transaction: Transaction,
-    service: str | None,
-    query: ListDocuments,
-    policies: Mapping[str, int],
-    trust: Trust,
-    *,
-    now: int,
-) -> Page[Document]:
-    """`policies` has the version of each policy in force, by its digest."""
-    rows = await transaction.rows(
-        "SELECT d.number, key, IFNULL(new.title, old.title), d.service, d.policy_id, new.collection,"
-        " submitted.id, new.serial, new.source, submitted.review_by, submitted.outcome, new.ended,"
-        " first.id, old.source, old.latest, old.released_at, old.terms, renewal.id"
-        " FROM documents d CROSS JOIN editions new ON new.bond = newest"
-        " CROSS JOIN bonds submitted ON submitted.number = newest"
-        " LEFT JOIN editions old ON old.bond = approved AND old.ended IS NULL"
-        " AND EXISTS (SELECT 1 FROM candidates WHERE bond = approved) LEFT JOIN bonds first ON first.number = old.bond"
-        " LEFT JOIN bonds renewal ON renewal.id = old.waiting AND renewal.outcome IS NULL AND renewal.review_by >= ?1"
-        f" WHERE d.number > ?2 AND IFNULL(d.service = ?3, 1) AND {'key = ?4' if query.key else '?4 IS NULL'}"
-        " ORDER BY d.number LIMIT ?5",
-        *(now, query.after, service, query.key, limits.PAGE_SIZE),
+async def replaced_lately(transaction: Transaction, key: str, service: str | None, *, now: int) -> list[str]:
+    return await transaction.column(
+        "SELECT id FROM editions CROSS JOIN bonds ON bonds.number = bond CROSS JOIN documents ON key = document"
+        " WHERE document = ? AND bond != approved AND latest IS NOT NULL AND ended IS NULL AND ends_at > ?"
+        " AND IFNULL(bonds.service = ?, 1)",
+        *(key, now, service),
     )
-
-    def still_hold(stored: bytes) -> bool:
-        terms = transaction.decode(stored, Terms)
-        return policies.get(terms.policy_digest) == terms.policy_version and trust.has_keys(terms.keys)
-
-    documents = [_document(row[1:], still_hold, now) for row in rows]
-    return Page.of(documents, [row[0] for row in rows], query.after)
-
-
-def _document(row: Any, still_hold: Callable[[bytes], bool], now: int) -> Document:
-    key, title, service, policy_id, collection = row[:5]
-    return Document(
-        key, title, service, policy_id, collection, _submitted(row[5:11], now), _current(row[11:], still_hold)
-    )
-
-
-def _submitted(row: Any, now: int) -> SubmittedEdition:
-    bond_id, serial, source, review_by, outcome, ended = row
-    waits = outcome is None and now <= review_by
-    state: Any = ended or ("approved" if outcome == "decided" else "waiting" if waits else "unanswered")
-    return SubmittedEdition(bond_id, serial, source, state, review_by)
-
-
-def _current(row: Any, still_hold: Callable[[bytes], bool]) -> CurrentEdition | None:
-    bond_id, source, latest, released_at, terms, waiting = row
-    return bond_id and CurrentEdition(bond_id, source, latest, released_at if still_hold(terms) else 0, waiting)

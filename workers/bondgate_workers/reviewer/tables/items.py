@@ -178,7 +178,8 @@ async def mark_declined(transaction: Transaction, bond: int, positions: Collecti
 async def unmark_declined(transaction: Transaction, bond: int, positions: Collection[int]) -> None:
     """A renewal that was reviewed again can release an item that its edition's first bond did not."""
     await transaction.run_each(
-        "UPDATE items SET declined = 0 WHERE bond = ? AND position = ?", [(bond, each) for each in positions]
+        "UPDATE items SET declined = 0 WHERE bond = ? AND position = ? AND declined",
+        [(bond, each) for each in positions],
     )
 
 
