@@ -144,7 +144,7 @@ async def test_a_finished_bond_says_what_became_of_each_item(people, live, tab):
 
 
 async def test_a_review_window_that_ends_behind_an_open_page(people, live, policy_added, tab):
-    policy_added(policy_id := word(), review={"window_seconds": 8})
+    policy_added(policy_id := word(), review={"window_seconds": 15})
     bond = await people.submit(policy_id=policy_id)
     await tab.visit(f"bonds/{bond}")
     await tab.locator("[name=item]").check()
@@ -300,4 +300,8 @@ async def test_a_page_offers_only_what_its_operator_may_do(people, live, action_
             "recall": {"Withdraw", "Revoke now", "Retire"},
         }[right]
     )
+    if right != "review":
+        assert (await page.visit(f"bonds/{waiting}/edit?item=a")).status == 400
+        with fails("not_permitted", "the right review"):
+            await people[name].amend(waiting, edit={"a": "Mine."})
     live.cli("remove", name).ok

@@ -78,3 +78,20 @@ async def test_a_pending_result_can_be_read_once_it_is_approved(wiki, people):
         read = await host.call_tool("context_read", {"bond_id": bond})
         assert [each["text"] for each in read.structured_content["state"]] == [text]
         assert (await host.call_tool("wiki__page")).content[0].text == text
+
+
+async def test_the_model_gets_a_result_as_an_operator_has_amended_it(wiki, people):
+    name, progress = word(), []
+
+    async def on_progress(_progress, _total, message):
+        progress.append(message)
+
+    async with await wiki(f"Ask {name}.", REVIEW, "--propose-as", "service-1") as host:
+        await host.list_tools()
+        call = asyncio.create_task(host.call_tool("wiki__page", progress_callback=on_progress))
+        shown = await people.operator.show((await eventually(lambda: progress))[0].split()[-1])
+        amendment = await people.operator.amend(shown.bond_id, redact={shown.items[0].id: [(4, 4 + len(name))]})
+        await people.operator.approve(amendment.bond_id, "all")
+        result = await call
+    assert (result.is_error, result.content[0].text) == (False, "Ask [redacted].")
+    assert name not in result.model_dump_json()

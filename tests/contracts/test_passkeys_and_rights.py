@@ -205,6 +205,7 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
     assert {name for name in relayed if not name.startswith(reading)} == {
         "Approve",
         "Reject",
+        "Amend",
         "AnswerAction",
         "RenewApproval",
     }

@@ -161,6 +161,20 @@ async def test_a_file_whose_edition_was_amended_is_renewed_as_amended_and_not_su
     assert (await collection.sync(**{"desk.md": "Ask the desk."}))["desk.md"].change == "edited"
 
 
+async def test_a_renewal_that_waits_for_review_is_amended_into_a_new_edition(people, policy_added):
+    policy_added(policy_id := word(), review={"max_standing_seconds": 900})
+    first = await people.submit(item("a"), kept := item("b"), policy_id=policy_id, title=word())
+    await people.operator.approve(first, "all", stand_for=0)
+    await people.reaches(first, "live")
+    assert (renewal := await renew_edition(people.service, first)).pending
+    bond = (await people.operator.amend(renewal.bond_id, edit={"a": "Shorter."})).bond_id
+    await people.operator.approve(bond, "all")
+    await people.reaches(first, "retired")
+    await people.reaches(later := (await renew_edition(people.service, bond)).bond_id, "live")
+    assert [each.text for each in (await people.gateway.read(later)).items] == ["Shorter.", kept.text]
+    assert {bond, later} <= set((await people.operator.revoke(first)).bonds)
+
+
 async def test_an_amendment_may_change_nothing_but_texts(people, live):
     original = await people.submit(sent := item(labels=["technical", "private"]), to=["bot"], policy_id="vendor")
     candidate = (await fetch(people.operator, original)).held.candidate

@@ -4,6 +4,7 @@ Each worker publishes its event before it passes the bond on, so the trail has a
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Final
@@ -14,7 +15,7 @@ from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import Reason
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.approvals import Rejection
 from bondgate_contracts.bonds.candidate import Manifest, Origin, bond_id_of, edition_id_of
 from bondgate_contracts.bonds.read_rules import POLICY_CHANGED
@@ -229,7 +230,7 @@ def status_of(
         edition=edition_id_of(origin.manifest) if origin.manifest else None,
         amends=amends.bond_id if (amends := origin.manifest and unverified(origin.manifest, Manifest).amends) else None,
         amended_by=bond_id_of(progress.amended.amendment) if progress.amended else None,
-        has_comments=bool(progress.rejected and unverified(progress.rejected.rejection, Rejection).comments),
+        has_comments=_has_comments(progress.rejected),
         submitted_at=progress.submitted_at,
     )
 
@@ -246,6 +247,13 @@ def in_first_version(status: BondStatus) -> dict[str, object]:
         "receivers": {name: ended if each in new_states else each for name, each in status.receivers.items()},
     }
     return {name: fields[name] for name in _FIRST_FIELDS}
+
+
+def _has_comments(rejected: events.Rejected | None) -> bool:
+    """The auditor has not checked the rejection inside the event, and a status must not fail on a bad one."""
+    with suppress(Refused):
+        return bool(rejected and unverified(rejected.rejection, Rejection).comments)
+    return False
 
 
 def _rejected_or_revoked(progress: _Progress) -> _Outcome | None:

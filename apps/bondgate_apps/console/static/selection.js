@@ -30,11 +30,19 @@ function selectedPlace() {
   return places.length === 1 ? places[0] : null;
 }
 
+function placeOffer() {
+  if (offer.hidden || getSelection().isCollapsed) return;
+  const box = getSelection().getRangeAt(0).getBoundingClientRect();
+  offer.style.setProperty("--x", `${box.left + box.width / 2}px`);
+  offer.style.setProperty("--y", `${box.bottom}px`);
+}
+
 function showOffer() {
   const place = selectedPlace();
   clearTimeout(hiding);
   if (place) Object.assign(offer, { value: place, hidden: false });
   else hiding = setTimeout(() => (offer.hidden = true), LINGER_MS);
+  placeOffer();
 }
 
 export function blackOutSelection() {
@@ -43,5 +51,6 @@ export function blackOutSelection() {
 
 if (offer) {
   document.addEventListener("selectionchange", showOffer);
+  document.addEventListener("scroll", placeOffer);
   offer.addEventListener("mousedown", (event) => event.preventDefault());
 }
