@@ -208,7 +208,6 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
         "Amend",
         "AnswerAction",
         "RenewApproval",
-        "Amend",
     }
     assert {each.__name__ for each in QUERIES if Role.CONSOLE in each.askers} == {"GetHealth", "GetVersion"}
     for change in ({"by": "service-1"}, {"on_behalf_of": keys["operator-1"].key_id}):

@@ -166,7 +166,8 @@ async def test_a_renewal_that_waits_for_review_is_amended_into_a_new_edition(peo
     first = await people.submit(item("a"), kept := item("b"), policy_id=policy_id, title=word())
     await people.operator.approve(first, "all", stand_for=0)
     await people.reaches(first, "live")
-    assert (renewal := await renew_edition(people.service, first)).pending
+    renewal = await renew_edition(people.service, first)
+    assert renewal.pending
     bond = (await people.operator.amend(renewal.bond_id, edit={"a": "Shorter."})).bond_id
     await people.operator.approve(bond, "all")
     await people.reaches(first, "retired")

@@ -44,12 +44,12 @@ async def page(
 
 def _document(transaction: Transaction, row: Any, in_force: InForce) -> Document:
     key, title, service, policy_id, collection = row[:5]
-    newest, current = _submitted(row[5:12], in_force), _current(transaction, row[12:], in_force)
+    newest, current = _submitted(row[5:13], in_force), _current(transaction, row[13:], in_force)
     return Document(key, title, service, policy_id, collection, newest, current)
 
 
 def _submitted(row: Any, in_force: InForce) -> SubmittedEdition:
-    bond_id, serial, source, review_by, outcome, ended, key_id = row
+    bond_id, serial, source, review_by, outcome, ended, amends, key_id = row
     state: Any = "approved" if outcome == "decided" else "unanswered"
     if key_id in in_force.revoked_keys:
         state = "revoked"
