@@ -115,6 +115,51 @@ def test_another_word_is_not_found(text, query):
     assert index.search(query, 5, None) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("Old logs are removed.", "deleting"),
+        ("Restart the database.", "DB"),
+        ("It was written twice.", "write"),
+        ("Its behavior is odd.", "behaviour"),
+        ("Disable the alarm.", "turn off"),
+    ],
+)
+def test_a_word_is_found_by_its_synonym(text, query):
+    assert index_of(doc=["Nothing here.", text]).search(query, 5, None) == [("doc", 1)]
+
+
+def test_a_synonym_of_a_synonym_is_not_found():
+    index = index_of(doc=["Uninstall it.", "Remove it."])
+    assert index.search("remove", 5, None) == [("doc", 1), ("doc", 0)]
+    assert index.search("erase", 5, None) == [("doc", 1)]
+
+
+def test_a_word_comes_before_its_synonym_even_if_that_is_rarer():
+    index = index_of(a=["Erase it."], b=[f"Delete berth {number}." for number in range(5)])
+    assert [key for key, _ in index.search("delete", 10, None)] == [*"bbbbba"]
+
+
+def test_a_synonym_ranks_an_item_that_another_word_found():
+    index = index_of(a=["Paint the ferry."], b=["Erase the ferry."])
+    assert index.search("delete ferry", 5, None) == [("b", 0), ("a", 0)]
+
+
+def test_many_synonyms_of_one_word_count_for_less_than_a_second_word():
+    index = index_of(a=["Delete, remove, erase, purge, discard, wipe, destroy."], b=["Delete the ferry."])
+    assert index.search("delete ferry", 1, None) == [("b", 0)]
+
+
+def test_synonyms_do_not_push_the_word_out_of_the_shortlist():
+    long = "Delete " + "slowly " * 100
+    index = index_of(a=[f"Erase {number}." for number in range(2 * SHORTLIST_ROWS)], b=[long])
+    assert ("b", 0) in index.search("delete", SHORTLIST_ROWS, None)
+
+
+def test_a_synonym_finds_only_the_documents_in_among():
+    assert index_of(a=["Erase it."], b=["Wipe it."]).search("delete", 5, {"b"}) == [("b", 0)]
+
+
 def test_the_title_finds_and_ranks_items():
     index = index_of()
     index.add("a", "runbooks/redis.md", items("Restart the server now."))

@@ -1,7 +1,7 @@
 """The index behind `context_search`, in memory only: FTS5 finds a shortlist of items, and `Ranking` orders it."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, KeysView, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, KeysView, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count, groupby
 from typing import Final
@@ -9,6 +9,7 @@ from typing import Final
 from bondgate_contracts.bonds.items import StateItem
 from bondgate_workers.receiver.search_ranking import Candidate, Ranking
 from bondgate_workers.receiver.search_rows import Role, rows_of
+from bondgate_workers.receiver.search_synonyms import synonyms_of
 from bondgate_workers.receiver.search_terms import query_terms
 from bondgate_workers.storage.full_text import FullTextTable, Row, all_of, any_of, both, in_title_or_headings
 
@@ -17,6 +18,8 @@ SCORED_ROWS_MAX: Final = 500
 # A search goes on to commoner terms until it has scored this many, since a question's rarest word may be incidental.
 SCORED_ROWS_MIN: Final = 200
 QUERY_TERMS_MAX: Final = 32
+# FTS5 weighs a synonym like any other term, so only this many, the rarest, add to its scores.
+SCORED_SYNONYMS_MAX: Final = 4
 # This many rows with FTS5's best scores go on to `Ranking`.
 SHORTLIST_ROWS: Final = 40
 # A row id is a document's number followed by this many bits for the item's position.
@@ -24,6 +27,9 @@ _POSITION_BITS: Final = 20
 _POSITION_MASK: Final = (1 << _POSITION_BITS) - 1
 # Compacting rewrites the whole table, so it waits until there is one removed row for this many live ones.
 _LIVE_ROWS_PER_REMOVED: Final = 4
+
+# Its document's key, its position there, the hash of its text, and its row id.
+_Item = tuple[str, int, int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,42 +87,50 @@ class SearchIndex:
         """Return the key and position of the best items, of the documents in `among` if it is given."""
         terms = query_terms(query)
         rows_with = {term: self._rows_with[term] for term in (*terms.words, *terms.joined) if term in self._rows_with}
-        shortlist, copies = self._shortlist(self._rough_scores(rows_with, limit, among), max(limit, SHORTLIST_ROWS))
+        synonyms = synonyms_of(terms, self._rows_with)
+        rows_with_synonym = {term: self._rows_with[term] for term in synonyms}
+        shortlist, copies = self._shortlist(self._rough_order(rows_with, rows_with_synonym, limit, among), limit)
         candidates = [self._candidate(row_id, row) for row_id, row in self._table.rows(shortlist).items()]
-        scores = Ranking(terms, rows_with, self._live_rows).scores(candidates)
+        scores = Ranking(terms, synonyms, rows_with | rows_with_synonym, self._live_rows).scores(candidates)
         ranked = sorted((-score, each.key, each.position) for score, each in zip(scores, candidates, strict=True))
         return [*((key, position) for _, key, position in ranked), *copies][:limit]
 
-    def _rough_scores(self, rows_with: Mapping[str, int], limit: int, among: Container[str] | None) -> dict[int, float]:
+    def _rough_order(
+        self, rows_with: Mapping[str, int], synonyms: Mapping[str, int], limit: int, among: Container[str] | None
+    ) -> Iterator[_Item]:
+        """Items by FTS5's score. Those that hold only synonyms come last, to fill the shortlist."""
         scores: dict[int, float] = {}
 
         def is_wanted(row_id: int) -> bool:
             return row_id not in scores and (among is None or self._documents[row_id >> _POSITION_BITS].key in among)
 
-        for step in _steps(rows_with, self._live_rows):
+        for step in _steps(rows_with, synonyms, self._live_rows):
             if len(scores) >= max(limit, SCORED_ROWS_MIN):
                 break
             for expression in step:
                 scores |= self._table.scores(expression, is_wanted, max(limit, SCORED_ROWS_MAX))
-        return scores
+        yield from self._in_order(scores)
+        if synonyms and len(scores) < max(limit, SHORTLIST_ROWS):
+            expression = any_of(_rarest(synonyms, QUERY_TERMS_MAX))
+            yield from self._in_order(self._table.scores(expression, is_wanted, max(limit, SCORED_ROWS_MAX)))
 
-    def _shortlist(self, scores: Mapping[int, float], size: int) -> tuple[list[int], list[tuple[str, int]]]:
+    def _shortlist(self, items: Iterable[_Item], limit: int) -> tuple[list[int], list[tuple[str, int]]]:
         """The best rows with different texts, and the copies among them, which would otherwise fill the list."""
         distinct: dict[int, int] = {}
         copies = []
-        for key, position, text_hash, row_id in self._in_order(scores):
-            if len(distinct) >= size:
+        for key, position, text_hash, row_id in items:
+            if len(distinct) >= max(limit, SHORTLIST_ROWS):
                 break
             if distinct.setdefault(text_hash, row_id) != row_id:
                 copies.append((key, position))
         return list(distinct.values()), copies
 
-    def _in_order(self, scores: Mapping[int, float]) -> Iterator[tuple[str, int, int, int]]:
+    def _in_order(self, scores: Mapping[int, float]) -> Iterator[_Item]:
         """Best first. Equal scores go by key and position, whatever the order in which documents were added."""
         for _, tied in groupby(sorted(scores, key=scores.__getitem__), scores.__getitem__):
             yield from sorted(map(self._item_at, tied))
 
-    def _item_at(self, row_id: int) -> tuple[str, int, int, int]:
+    def _item_at(self, row_id: int) -> _Item:
         document, position = self._documents[row_id >> _POSITION_BITS], row_id & _POSITION_MASK
         return document.key, position, document.text_hashes[position], row_id
 
@@ -125,22 +139,28 @@ class SearchIndex:
         return Candidate(document.key, position, row, document.roles[position])
 
 
-def _steps(rows_with: Mapping[str, int], live_rows: int) -> Iterator[list[str]]:
+def _steps(rows_with: Mapping[str, int], synonyms: Mapping[str, int], live_rows: int) -> Iterator[list[str]]:
     """Yield FTS5 expressions for ever more rows, the likeliest first. A search stops when it has enough.
 
-    A step scores the rows that hold one of the rarest remaining terms. The commoner terms add to those rows' scores,
-    but bring in no rows of their own. If no term is rare, rows that hold them all come first.
+    A step scores the rows that hold one of the rarest remaining terms. Commoner terms and synonyms add to those rows'
+    scores, but bring in no rows of their own. If no term is rare, rows that hold them all come first.
     """
-    terms = sorted(rows_with, key=lambda term: (rows_with[term], term))[:QUERY_TERMS_MAX]
+    terms = _rarest(rows_with, QUERY_TERMS_MAX)
+    # FTS5 reads all of a term's rows to weigh it, and a term that a quarter of the rows hold weighs little.
+    rows_max = max(SCORED_ROWS_MAX, live_rows // 4)
+    scored_synonyms = [term for term in _rarest(synonyms, SCORED_SYNONYMS_MAX) if synonyms[term] <= rows_max]
     if terms and rows_with[terms[0]] > SCORED_ROWS_MAX:
         yield [in_title_or_headings(all_of(terms)), all_of(terms)]
     while terms:
         totals = accumulate(rows_with[term] for term in terms)
         rare_count = max(1, sum(total <= SCORED_ROWS_MAX for total in totals))
         rare, terms = terms[:rare_count], terms[rare_count:]
-        # FTS5 reads all of a term's rows to weigh it, and a term that a quarter of the rows hold weighs little.
-        common = [term for term in terms if rows_with[term] <= max(SCORED_ROWS_MAX, live_rows // 4)]
+        common = [term for term in terms if rows_with[term] <= rows_max] + scored_synonyms
         yield [both(any_of(rare), any_of(common)), any_of(rare)] if common else [any_of(rare)]
+
+
+def _rarest(rows_with: Mapping[str, int], limit: int) -> list[str]:
+    return sorted(rows_with, key=lambda term: (rows_with[term], term))[:limit]
 
 
 def _terms_once_per_row(rows: Sequence[Row]) -> Iterator[str]:

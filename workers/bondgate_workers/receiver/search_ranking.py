@@ -20,6 +20,8 @@ _USUAL_BODY_TERMS: Final = 35
 # Below 1, because a question's rarest word is often incidental.
 _RARITY_POWER: Final = 0.6
 _JOINED_TERM_WEIGHT: Final = 0.5
+# What a synonym counts for, against 1 for the term itself. It counts for less if it is the commoner of the two.
+_SYNONYM_SHARE: Final = 0.25
 
 # What a term counts for in each place, against 1 in the item's own text.
 _IN_TITLE: Final = 2.0
@@ -49,15 +51,25 @@ class Candidate(NamedTuple):
 class _Body(NamedTuple):
     length: int
     matches: list[tuple[int, str]]
-    """The place of each query term in it."""
+    """The place of each query term or synonym in it."""
 
 
 class Ranking:
-    """The scores for one query. `rows_with` counts the rows that hold each of its terms, without unknown ones."""
+    """The scores for one query. A synonym counts as a fraction of an occurrence of the term that it stands for.
 
-    def __init__(self, query: Query, rows_with: Mapping[str, int], row_count: int) -> None:
+    `rows_with` counts the rows that hold each of the query's terms and synonyms, without unknown ones.
+    """
+
+    def __init__(self, query: Query, synonyms: Mapping[str, str], rows_with: Mapping[str, int], row_count: int) -> None:
         shares = dict.fromkeys(query.joined, _JOINED_TERM_WEIGHT) | dict.fromkeys(query.words, 1.0)
-        self._weights = {term: shares[term] * _rarity(count, row_count) for term, count in rows_with.items()}
+        rarities = {term: _rarity(count, row_count) for term, count in rows_with.items()}
+        self._meanings = {term: (term, 1.0) for term in shares if term in rarities}
+        """The query's term that each matching term stands for, and how much of an occurrence it is."""
+        # A term that no row holds is as rare as its rarest synonym.
+        for synonym in sorted(synonyms, key=rows_with.__getitem__):
+            rarity = rarities.setdefault(synonyms[synonym], rarities[synonym])
+            self._meanings[synonym] = synonyms[synonym], _SYNONYM_SHARE * min(1, rarities[synonym] / rarity)
+        self._weights = {term: share * rarities[term] for term, share in shares.items() if term in rarities}
         self._neighbours = {frozenset(pair) for pair in pairwise(query.words) if pair[0] != pair[1]}
 
     def scores(self, candidates: Sequence[Candidate]) -> list[float]:
@@ -76,7 +88,7 @@ class Ranking:
         ]
 
     def _body(self, row: Row) -> _Body:
-        terms, wanted = row.body.split(), self._weights
+        terms, wanted = row.body.split(), self._meanings
         return _Body(len(terms), [(place, term) for place, term in enumerate(terms) if term in wanted])
 
     def _score(self, candidate: Candidate, body: _Body, in_section: Sequence[str], of_document: float) -> float:
@@ -91,28 +103,34 @@ class Ranking:
             frequencies[term] += in_body
         columns = (row.title, row.heading, row.parents, row.lead_in)
         for column, weight in zip(columns, (_IN_TITLE, _IN_HEADING, _IN_PARENTS, _IN_LEAD_IN), strict=True):
-            for term in self._weights.keys() & column.split():
+            for term in self._meanings.keys() & column.split():
                 frequencies[term] += weight
         for term in in_section:
             frequencies[term] += _IN_SECTION
         return frequencies
 
     def _bm25(self, frequencies: Mapping[str, float], k1: float) -> float:
-        # `fsum` gives the same total in any order, so that equal items tie.
-        return math.fsum([self._weights[term] * count / (count + k1) for term, count in frequencies.items()])
+        counts: dict[str, float] = {}
+        # Sorting and `fsum` give the same total in any order, so that equal items tie.
+        for found in sorted(frequencies):
+            term, share = self._meanings[found]
+            counts[term] = counts.get(term, 0) + share * frequencies[found]
+        return math.fsum([self._weights[term] * count / (count + k1) for term, count in counts.items()])
 
     def _proximity(self, body: _Body) -> float:
         """The weight of the words that are neighbours in the query, and close together in the text."""
-        close = {
-            frozenset((first, second))
-            for (start, first), (end, second) in pairwise(body.matches)
-            if end - start <= _PROXIMITY_TERMS
-        }
-        return math.fsum([min(map(self._weights.__getitem__, pair)) for pair in close & self._neighbours])
+        close: dict[frozenset[str], float] = {}
+        for (start, first), (end, second) in pairwise(body.matches):
+            if end - start <= _PROXIMITY_TERMS:
+                (one, one_share), (other, other_share) = self._meanings[first], self._meanings[second]
+                if (pair := frozenset((one, other))) in self._neighbours:
+                    weight = min(one_share * self._weights[one], other_share * self._weights[other])
+                    close[pair] = max(close.get(pair, 0), weight)
+        return math.fsum(close.values())
 
     def _share_asked(self, heading: str) -> float:
         terms = heading.split()
-        return sum(map(self._weights.__contains__, terms)) / len(terms) if terms else 0
+        return sum([self._meanings[term][1] for term in terms if term in self._meanings]) / len(terms) if terms else 0
 
 
 def _rarity(rows_with_term: int, row_count: int) -> float:

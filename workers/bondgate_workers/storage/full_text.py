@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Final, NamedTuple
 
 # Terms arrive folded and stemmed, so the tokenizer only has to split them at spaces.
+# A query looks up each term in each segment, so `crisismerge` merges two segments of one level at once.
 _SCHEMA: Final = """
     PRAGMA temp_store = MEMORY;
     PRAGMA secure_delete = ON;
     CREATE VIRTUAL TABLE passages USING fts5(title, parents, heading, lead_in, body, tokenize = ascii);
+    INSERT INTO passages (passages, rank) VALUES ('crisismerge', 2);
 """
 # FTS5 fixes BM25's k1 at 1.2. Four times the weight acts as k1 = 0.3: holding a term counts for more than repeating
 # it, or than being short.
