@@ -254,7 +254,8 @@ async def test_g10_an_item_that_only_a_renewal_released_is_recalled(library, peo
     _, renewal = await waiting_renewal(library, item("a"), late := item("late"), approved=["a"])
     await people.operator.approve(renewal, "all")
     await people.reaches(renewal, "live")
-    assert late.text in await library.texts(session=(session := word()))
+    session = word()
+    assert late.text in await library.texts(session=session)
     await people.operator.revoke_text(late.text)
     with fails("session_tainted"):
         await act(session)
