@@ -6,15 +6,17 @@ import pytest
 from msgspec.structs import replace
 
 from bondgate.calls.editions import renew_edition
+from bondgate.calls.sync_plan import holds_title
 from bondgate_apps.cli import review_queue
 from bondgate_apps.cli.views.documents import show_lapses
+from bondgate_contracts.bonds.documents import CurrentEdition, Document, SubmittedEdition
 from bondgate_contracts.bonds.queries import StandingApproval
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.homes.participants import add_participant
 from bondgate_deploy.processes import control
 from support.deployment import eventually
 from support.documents import OPERATOR
-from support.samples import fails, item, made_up_token, word
+from support.samples import fails, item, made_up_token, word, write_policy
 
 
 def changes(documents):
@@ -150,6 +152,8 @@ async def test_a_long_file_becomes_parts_and_loses_them_when_it_shrinks(library_
     parts = await library.sync()
     await library.approve()
     assert [text for each in parts.values() for text in await library.texts(each.title)] == paragraphs
+    following = [(await library.people.gateway.read(title=each.title)).next_title for each in parts.values()]
+    assert following == [*(each.title for each in parts.values()), None][1:]
     submit = ("submit", library.folder / title, "--title", library.title, "--policy-id", library.policy_id)
     submitted = live.json(*submit).ok.json["parts"]
     assert len(submitted) == len(parts)
@@ -174,6 +178,7 @@ async def test_operators_are_told_before_a_collection_lapses_and_renew_it_with_o
         return (progress := await renew_edition(people.service, first.current.latest)).pending and progress.bond_id
 
     waiting = await eventually(renewal_waits)
+    assert f"approvals renew --collection {library.collection}" in live.cli("pending").ok.out
     with fails("not_covered"):
         await people["operator-2"].renew_approvals(collection=library.collection)
     live.cli("approvals", "renew", "--collection", library.collection, "--for", "1h", *OPERATOR).ok
@@ -225,14 +230,14 @@ async def test_after_a_recall_a_corrected_file_needs_review_of_the_correction_al
         await people.operator.renew_approvals(collection=library.collection)
 
 
-@pytest.mark.parametrize("how", ["revoke", "withdraw"])
-async def test_renewing_does_not_undo_a_documents_own_revocation_or_a_withdrawal(library, people, how):
+@pytest.mark.parametrize("how", ["revoke", "retire", "withdraw"])
+async def test_renewing_does_not_undo_a_documents_revocation_retirement_or_withdrawal(library, people, how):
     title = library.write("a.md", f"The {word()} pier is open.")
     library.write("b.md", f"The {word()} ferry is late.")
     await library.sync()
     answered = next(each for each in (await library.approve()).documents if each.title == title)
-    if how == "revoke":
-        await people["operator-2"].revoke(answered.bond_id)
+    if how != "withdraw":
+        await getattr(people["operator-2"], how)(answered.bond_id)
         await library.has_ended(title)
     else:
         await library.withdraw(answered.standing_approval)
@@ -240,7 +245,7 @@ async def test_renewing_does_not_undo_a_documents_own_revocation_or_a_withdrawal
     waiting = (await library.sync())["a.md"]
     renewed = await people.operator.renew_approvals(collection=library.collection)
     assert ([each.title for each in renewed.skipped], len(renewed.documents)) == ([title], 1)
-    assert len(await library.unsettled(waiting.bond_id)) == 1
+    assert len(await library.unsettled(waiting.bond_id)) == (how != "retire")
     await library.approve()
 
 
@@ -348,3 +353,24 @@ async def test_a_synced_file_is_proven_against_its_evidence(library, live, tmp_p
     live.cli("audit", "export", document.bond_id, "--out", tmp_path / "evidence", *OPERATOR).ok
     proofs = live.json("audit", "verify", tmp_path / "evidence", "--item-file", library.folder / title).ok.json["items"]
     assert [each["approved_by"] for each in proofs] == [["operator-1"]] * 2
+
+
+@pytest.mark.parametrize("operator", ["operator-1", "operator-2"])
+async def test_a_declined_item_stays_declined_through_a_change_of_policy(library, people, live, operator):
+    title = library.write("a.md", good := f"The {word()} pier is open.", f"The {word()} ferry is late.")
+    bond = (await library.sync())["a.md"].bond_id
+    await people.operator.approve(bond, (await library.unsettled(bond))[:1])
+    await people.reaches(bond, "live")
+    write_policy(live.home.policies_folder, library.policy_id, review={"max_standing_seconds": 1800})
+    assert (await library.sync())["a.md"].state == "waiting"
+    await library.all_live(await people[operator].approve_collection(library.collection))
+    assert await library.texts(title) == [good]
+
+
+def test_a_title_passes_to_another_collection_only_once_its_own_has_let_go():
+    newest = SubmittedEdition("0" * 36, 1, "0" * 64, "approved", 0)
+    document = Document(
+        "0" * 64, "a.md", "service-1", "starter", "old", newest, CurrentEdition("0" * 36, "0" * 64, "0" * 36, 100, None)
+    )
+    cases = [(document, False, 129), (document, False, 130), (replace(document, current=None), True, 130)]
+    assert [holds_title(each, 30, is_kept=is_kept, now=now) for each, is_kept, now in cases] == [True, False, True]

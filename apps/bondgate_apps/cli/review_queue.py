@@ -153,6 +153,7 @@ async def _choose(question: str, choices: Sequence[str], default: str) -> str:
         typed = (await _read_line(f"{question} [{offered}]")).lower() or default
         if chosen := next((each for each in choices if each.startswith(typed)), None):
             return chosen
+        echo(f"Type one of: {', '.join(choices)}.")
 
 
 async def _read_reason() -> str:

@@ -35,8 +35,15 @@ class Fetched:
         repeated: dict[int, Literal["approved", "declined"]] = {}
         if self.earlier and self.held.progress.pending:
             repeated |= dict.fromkeys(self.earlier.approved, "approved")
-            repeated |= dict.fromkeys(self.earlier.declined, "declined")
+        if self.held.progress.pending:
+            repeated |= dict.fromkeys(self.declined_before, "declined")
         return repeated | self.held.settled
+
+    @property
+    def declined_before(self) -> set[int]:
+        """The declines that this operator's answer repeats: their own, and others' whose approval has ended."""
+        others = set(self.held.edition.declined).difference(self.held.settled) if self.held.edition else set()
+        return others | (self.earlier.declined if self.earlier else set())
 
     def version(self, policy: Policy) -> str:
         """Identify what an approval would cover beside the items that its operator chooses."""
@@ -95,10 +102,8 @@ def draft_approval(
     For a document it also repeats the operator's earlier answer for the unchanged items, so that one approval from each
     operator is enough after any number of edits. That approval stands for as long as the policy allows, by default.
     """
-    repeated_yes, repeated_no = (
-        (fetched.earlier.approved, fetched.earlier.declined) if fetched.earlier else (set(), set())
-    )
-    approved = chosen | repeated_yes
+    repeated_no = fetched.declined_before
+    approved = chosen | (fetched.earlier.approved - repeated_no if fetched.earlier else set())
     if fetched.manifest.edition:
         stand_for = (policy.review_rules.max_standing_seconds if stand_for is None else stand_for) or None
     return Approval(

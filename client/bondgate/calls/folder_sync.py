@@ -22,7 +22,7 @@ from bondgate.calls.item_ids import with_private_ids
 from bondgate.calls.service import send_candidate
 from bondgate.calls.status import preview_title
 from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport, as_synced
-from bondgate.home.collections import Collection, run_file
+from bondgate.home.collections import Collection, find_collection, run_file
 from bondgate.home.edits import file_errors
 from bondgate.home.locks import acquire
 from bondgate.text.documents import Defaults, part_title, read_parts
@@ -148,7 +148,7 @@ class FolderSync:
         document = self._document(this, part.title)
         if synced := as_synced(part.title, part.source, document):
             if not this.dry_run and (abandoned := sync_plan.abandoned_edit(part.source, document)):
-                await retire_edition(self._service, abandoned, "the file is back to its approved edition")
+                await retire_edition(self._service, abandoned, "its collection's file holds the approved edition")
             return synced
         items = await self._without_recalled(this.policy, part)
         if not (document and document.waiting_edition):
@@ -217,7 +217,10 @@ class FolderSync:
 
     def _require_free_title(self, this: _Round, title: str) -> None:
         other = self._document(this, title)
-        if other and other.is_active and other.collection not in (None, self._collection.name):
+        if other is None or other.collection is None or other.collection == self._collection.name:
+            return
+        owner = find_collection(self._service.home, other.collection)
+        if sync_plan.holds_title(other, this.policy.lease_seconds, is_kept=bool(owner and owner.keep), now=time.time()):
             advice = "rename the file, or sync a folder that holds both, or use another service"
             raise Refused(
                 Reason.ALREADY_EXISTS, f"the collection {other.collection} has a document with this title; {advice}"

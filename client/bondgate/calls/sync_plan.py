@@ -80,6 +80,12 @@ def gone(documents: Iterable[Document], titles: Collection[str], kept_paths: Ite
     ]
 
 
+def holds_title(document: Document, lease_seconds: int, *, is_kept: bool, now: float) -> bool:
+    """Whether a document keeps its title from another collection. In a kept one it does even while its file is away."""
+    is_served = document.current is not None and now < document.current.released_at + lease_seconds
+    return is_kept or is_served or document.waiting_edition is not None
+
+
 def next_renewal(document: Document, lease_seconds: int) -> float:
     """Return when to renew. Never, while there is no approved edition or a renewal of it waits for review."""
     current = document.current

@@ -152,6 +152,11 @@ def part_title(title: str, number: int) -> str:
     return title if number == 1 else f"{title} (part {number})"
 
 
+def next_part_title(title: str) -> str:
+    whole = whole_title(title)
+    return part_title(whole, int(title.removeprefix(whole).strip(" (part)") or 1) + 1)
+
+
 def whole_title(part_title: str) -> str:
     return re.sub(r" \(part (?:[2-9]|[1-9][0-9]+)\)\Z", "", part_title)
 

@@ -40,6 +40,8 @@ class PendingBond(Record, frozen=True):
     review_by: Seconds
     title: TitleText | None = None
     collection: CollectionName | None = None
+    is_renewal: bool = False
+    """It renews a document whose standing approval has ended."""
 
 
 class ListPending(Query[Page[PendingBond]], frozen=True):
@@ -75,6 +77,8 @@ class EditionContext(Record, frozen=True):
     is_unchanged: bool
     """Whether it is the approved edition, or differs from that by recalled items at most."""
     earlier_answer: EarlierAnswer | None
+    declined: list[Position]
+    """What any operator declined before. That holds even once their approval has ended, unless they withdrew it."""
 
 
 class HeldCandidate(Record, frozen=True):
@@ -227,6 +231,8 @@ class Context(Record, frozen=True, omit_defaults=True):
     title: TitleText | None = None
     next_cursor: str | None = None
     """Set when `items` is one page, and more follow."""
+    next_title: TitleText | None = None
+    """Set on the last page of a long file's part: the title of the next part."""
 
 
 class Read(Query[Context], frozen=True):

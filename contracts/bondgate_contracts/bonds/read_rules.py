@@ -66,7 +66,7 @@ def page_of(context: Context, start: int, max_chars: int | None) -> Context:
     if start >= len(context.items):
         raise Refused(Reason.INVALID_INPUT, "the cursor is past the last item")
     rest = context.items[start:]
-    frame = replace(context, items=[], next_cursor=f"{context.bond_id}:{len(context.items)}")
+    frame = replace(context, items=[], next_cursor=f"{context.bond_id}:{len(context.items)}", next_title=context.title)
     end = start + (len(rest) if max_chars is None else count_fitting(rest, max_chars - json_chars(frame)))
     cursor = f"{context.bond_id}:{end}" if end < len(context.items) else None
     return replace(context, items=context.items[start:end], next_cursor=cursor)

@@ -4,7 +4,7 @@ version: axionorm/v0.1
 policy_id: starter
 audience: agents        # the receivers that get these bonds
 purpose: shared-context # one policy for each audience and purpose
-lease_seconds: 3600     # how long a bond can be read: 30 to 3600, with no renewal
+lease_seconds: 3600     # how long a bond can be read: 30 to 3600. A renewal is a new bond
 
 context:
   topics: [general]     # the first is the default for `bondgate submit`

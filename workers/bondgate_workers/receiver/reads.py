@@ -8,6 +8,7 @@ from functools import partial
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from bondgate.text.documents import next_part_title
 from bondgate.text.suggestions import unknown_bond
 from bondgate_contracts.actions.queries import CheckSession, SessionState
 from bondgate_contracts.audit import events
@@ -57,7 +58,7 @@ class Reads:
 
     async def read(self, query: Read, gateway: Participant) -> Context:
         """For clients of release 0.1.0, which would refuse a title."""
-        return replace(await self.read_page(ReadPage(query.session, query.bond), gateway), title=None)
+        return replace(await self.read_page(ReadPage(query.session, query.bond), gateway), title=None, next_title=None)
 
     async def read_page(self, query: ReadPage, gateway: Participant) -> Context:
         """G8: the read is committed before the reply is sent."""
@@ -78,6 +79,8 @@ class Reads:
                 raise Refused(Reason.INVALID_INPUT, "the bond, the title and the cursor are not all of one document")
             whole = context_of(admissible.capsule, admissible.policy, operator_evidence=is_pipeline_id(bond_id))
             page = page_of(replace(whole, title=admissible.title), start, query.max_chars)
+            if admissible.title and not page.next_cursor:
+                page = replace(page, next_title=await self._next_part(transaction, admissible.title, session.agent))
             given = [item.id for item in page.items] if len(page.items) < len(whole.items) else UNSET
             await sessions.record_read(
                 transaction, bond_id, events.Served(gateway.name, session.agent, session.id, given)
@@ -204,6 +207,12 @@ class Reads:
                 raise Refused(
                     Reason.AMBIGUOUS_ID, f"several documents have that title; name one of {', '.join(several[:10])}"
                 )
+
+    async def _next_part(self, transaction: Transaction, title: str, agent: str) -> str | None:
+        for bond_id in await documents.live_with_title(transaction, following := next_part_title(title)):
+            if await self._if_visible(transaction, bond_id, agent):
+                return following
+        return None
 
     async def _if_visible(self, transaction: Transaction, bond_id: str, agent: str) -> Admissible | None:
         with suppress(Refused):

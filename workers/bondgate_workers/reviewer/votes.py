@@ -40,16 +40,20 @@ async def add_standing(worker: Worker, transaction: Transaction, bond: StoredBon
 async def edition_context(worker: Worker, transaction: Transaction, bond: StoredBond, operator: str) -> EditionContext:
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
-    for answered in filter(None, (edition, base)):
-        given = await answers.of_edition(transaction, answered.number, now=worker.now())
-        if answer := next((each for each in given if each.operator == operator), None):
-            is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
-            earlier = await _earlier_answer(transaction, answer, edition, answered) if is_sound else None
-            break
-    else:
-        earlier = None
-    is_unchanged = bool(edition.is_current) or (base is not None and await _is_unchanged(transaction, edition, base))
-    return EditionContext(base.bond_id if base else None, is_unchanged, earlier)
+    earlier, declined = None, set[int]()
+    for answered in filter(None, (base, edition)):
+        for answer in await answers.of_edition(transaction, answered.number, now=worker.now()):
+            if answered is base:
+                declined |= await _declined_by(transaction, answer, edition)
+            if answer.operator == operator:
+                is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
+                earlier = (
+                    await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
+                )
+    is_unchanged = bool(edition.is_current) or (
+        base is not None and base.ended != "retired" and await _is_unchanged(transaction, edition, base)
+    )
+    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, sorted(declined))
 
 
 async def base_of(transaction: Transaction, bond: StoredBond) -> editions.StoredEdition | None:
@@ -79,15 +83,25 @@ async def _document_precedents(
     return found[: limits.PRECEDENTS_MAX], {position: digest for position, digest, _ in own}
 
 
-async def _earlier_answer(
-    transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition, answered: editions.StoredEdition
-) -> EarlierAnswer | None:
-    """If the `answered` edition was rejected, or revoked for its own sake, only the declines are repeated."""
+def _is_trusted(edition: editions.StoredEdition) -> bool:
+    """Approvals are not repeated from an edition that was rejected, or revoked for its own sake."""
+    return edition.ended != "rejected" and (edition.ended != "revoked" or bool(edition.recalled))
+
+
+async def _declined_by(transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition) -> set[int]:
     earlier = await items.openings(transaction, answer.text_number)
+    if not (declined := unverified(answer.approval, Approval).declined(len(earlier))):
+        return set()
     links = _links(await items.openings(transaction, edition.number), earlier)
-    if answered.ended == "rejected" or (answered.ended == "revoked" and not answered.recalled):
-        declined = unverified(answer.approval, Approval).declined(len(earlier))
-        links = [link for link in links if link.origin in declined]
+    return {link.position for link in links if link.origin in declined}
+
+
+async def _earlier_answer(
+    transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition
+) -> EarlierAnswer | None:
+    links = _links(
+        await items.openings(transaction, edition.number), await items.openings(transaction, answer.text_number)
+    )
     if not links:
         return None
     title_salt = (await items.salts(transaction, answer.text_number))[-1]

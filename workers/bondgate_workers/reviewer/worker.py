@@ -109,7 +109,7 @@ class Reviewer(StreamWorker[Candidate]):
         await self.catch_up()
         async with self.store.transaction() as transaction:
             page = await bonds.pending(transaction, visible_service(asker), query.after, now=self.now())
-        return page if query.version else without_fields(page, "title", "collection")
+        return page if query.version else without_fields(page, "title", "collection", "is_renewal")
 
     async def list_standing(self, query: ListStanding, asker: Participant) -> object:
         in_force = self.policy_versions()

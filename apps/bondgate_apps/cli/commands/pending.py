@@ -1,6 +1,7 @@
 """`bondgate pending`: list the bonds and actions that wait for an operator."""
 
 import asyncio
+import shlex
 from typing import cast
 
 from bondgate.calls.actions import PendingAction
@@ -11,7 +12,7 @@ from bondgate_apps.cli.output import present
 from bondgate_apps.cli.views.documents import warn_of_lapses
 from bondgate_apps.cli.views.reviews import pending_actions_or_warn, show_action_with_next_step
 from bondgate_apps.shared.optional import OptionalResult, optional_result
-from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
+from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.actions.queries import SessionSince
 from bondgate_contracts.base.ids import short
@@ -54,7 +55,11 @@ def _show_pending(waiting: list[PendingBond | PendingAction], sessions: list[Opt
                 for each in bonds
             ),
         )
-        echo_next_step(f"show {short(bonds[0].bond_id)}")
+        lapsed = sorted({each.collection for each in bonds if each.is_renewal and each.collection})
+        for name in lapsed:
+            echo_err(f"Warning: approvals in the collection {name} have ended, so its documents are not being renewed.")
+        renewals = (f"approvals renew --collection {shlex.quote(name)}" for name in lapsed)
+        echo_next_step(*renewals, f"show {short(bonds[0].bond_id)}")
     for each, since in zip(waiting[len(bonds) :], sessions, strict=True):
         echo()
         show_action_with_next_step(cast(PendingAction, each), since)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from bondgate.calls.caller import bond_prefix
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
@@ -33,6 +34,8 @@ async def retire(
     else:
         for bond_id in done.bonds:
             echo(f"Retired the bond {bond_id}.", bold=True)
+        if not any(each.startswith(bond_prefix(bond)) for each in done.bonds):
+            echo("That is the first bond of the edition that you named. All of its renewals have ended with it.")
         show_receivers(done)
         echo("Retiring stops no model session and no derived bond. `revoke` does, whether it comes before or after.")
         if siblings:

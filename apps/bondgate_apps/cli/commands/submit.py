@@ -181,7 +181,7 @@ def _show_source_count(derivation: Derivation) -> None:
 
 
 async def _keep_live(gate: Gate, bond_id: str, seconds: float) -> list[str]:
-    echo_err(f"Waiting for {bond_id} to go live. To be renewed it needs `bondgate approve --for DURATION`.")
+    echo_err(f"Waiting for {bond_id} to go live. To be renewed it needs a standing approval (`approve --for`).")
     bonds = []
     async for status in gate.keep_live(bond_id, seconds):
         bonds.append(status.bond_id)

@@ -82,7 +82,7 @@ def show_heading(view: ReviewView) -> None:
         echo(f"Its sources are NOT known, and it may have some: {review.sources_error}.", "red", bold=True)
     for outcome in ("approved", "declined"):
         if settled := [item.id for item in review.items if item.standing == outcome]:
-            which = count(len(settled), "item") if review.title else ", ".join(settled)
+            which = count(len(settled), "item") if review.title and outcome == "approved" else ", ".join(settled)
             echo(f"Already {outcome}, unchanged and not shown: {which}.")
     _show_warnings(view)
     if review.note:

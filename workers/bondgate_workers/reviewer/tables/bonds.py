@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final
 
+from msgspec.structs import replace
+
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Manifest
@@ -131,12 +133,17 @@ async def end(transaction: Transaction, bond_ids: Iterable[str], outcome: str, *
 
 async def pending(transaction: Transaction, service: str | None, after: int, *, now: int) -> Page[PendingBond]:
     rows = await transaction.rows(
-        "SELECT bonds.number, id, service, policy_id, item_count, review_by, title, collection"
+        "SELECT bonds.number, id, service, policy_id, item_count, review_by, title, collection,"
+        " IFNULL(edition != bonds.number, 0)"
         " FROM bonds LEFT JOIN editions ON editions.bond = edition WHERE outcome IS NULL"
         " AND bonds.number > ? AND review_by >= ? AND IFNULL(service = ?, 1) ORDER BY bonds.number LIMIT ?",
         *(after, now, service, limits.PAGE_SIZE),
     )
-    return Page.of([PendingBond("bond", *row[1:]) for row in rows], [row[0] for row in rows], after)
+    return Page.of(
+        [replace(PendingBond("bond", *row[1:-1]), is_renewal=bool(row[-1])) for row in rows],
+        [row[0] for row in rows],
+        after,
+    )
 
 
 async def earlier(transaction: Transaction, bond: StoredBond) -> list[str]:

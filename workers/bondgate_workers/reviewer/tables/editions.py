@@ -30,7 +30,7 @@ CREATE INDEX children_of_edition ON editions (parent);
 CREATE INDEX pending_of_edition ON bonds (edition) WHERE outcome IS NULL AND edition IS NOT NULL;
 """
 # A restore may have lost a revocation, so its documents are reviewed in full again.
-ON_NEW_EPOCH: Final = ("UPDATE editions SET ended = IFNULL(ended, 'retired')", "DELETE FROM answers")
+ON_NEW_EPOCH: Final = ("UPDATE editions SET ended = IIF(ended = 'rejected', ended, 'revoked'), recalled = 0",)
 _LISTED: Final = "(SELECT value FROM json_each(?1))"
 
 
