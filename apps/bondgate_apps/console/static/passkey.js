@@ -43,7 +43,12 @@ async function run() {
   }
 }
 
-form?.querySelector("button[type=button]").addEventListener("click", run);
-if (form && "atOnce" in form.dataset) run();
+if (form) {
+  const button = form.querySelector("button[type=button]");
+  button.addEventListener("click", run);
+  button.disabled = false; // Until now a press would have been lost.
+  button.focus();
+  if ("atOnce" in form.dataset) run();
+}
 // A page that Back brings out of the browser's cache has a used challenge.
 addEventListener("pageshow", (event) => event.persisted && form && location.reload());
