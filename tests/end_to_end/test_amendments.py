@@ -263,3 +263,64 @@ async def test_comments_count_only_as_the_operator_signed_them(people, live):
     for query in (Reject(bond, signed), Reject(bond, signed, replace(said, by_item={"a": "Longer"}))):
         with fails("invalid_review", "not those that the operator signed"):
             await people.operator._ask("reviewer", query)
+
+
+async def released_amendment(people, original, **changes):
+    bond = (await people.operator.amend(original, **changes)).bond_id
+    await people.operator.approve(bond, "all")
+    await people.reaches(bond, "live")
+    return bond
+
+
+@pytest.mark.parametrize("target", ["item", "sentence", "across the redaction"])
+async def test_g10_a_recall_of_a_partly_redacted_text_stops_the_amendments_readers(people, act, target):
+    name, tag, session = word(), word(), word()
+    original = await people.submit(sent := item(text=f"Wire the {tag} funds today, says {name}."))
+    bond = await released_amendment(people, original, redact={"a": [span_of(name, sent.text)]})
+    await people.gateway.read(bond, session=session)
+    if target == "item":
+        await people.operator.revoke_item((await people.operator.show(original)).items[0].digest)
+    else:
+        await people.operator.revoke_text(sent.text if target == "sentence" else f"says {name}")
+    with fails("session_tainted"):
+        await act(session)
+
+
+async def test_erasing_a_second_redaction_spares_the_amendment_each_time(people, live):
+    one, two = word(), word()
+    original = await people.submit(a := item("a", f"Ask {one} first."), b := item("b", f"Ask {two} later."))
+    first = (await people["operator-2"].amend(original, redact={"a": [span_of(one, a.text)]})).bond_id
+    bond = await released_amendment(people, first, redact={"b": [span_of(two, b.text)]})
+    for _ in range(2):
+        assert (await people.operator.revoke_text(two, purge=True)).bonds == []
+    assert not live.store_holds("reviewer", two)
+    assert len((await people.gateway.read(bond)).items) == 2
+
+
+async def test_purging_an_amendment_erases_its_original(people, live):
+    original = await people.submit(item("a", removed := word()), item("b", untouched := word()))
+    await people.operator.revoke(await released_amendment(people, original, edit={"a": "Other."}), purge=True)
+    assert [live.store_holds("reviewer", each) for each in (removed, untouched)] == [False, False]
+
+
+async def test_g2_a_redacted_name_does_not_survive_inside_an_id(people):
+    original = await people.submit(sent := item("AdaLovelace", f"Ask Ada Lovelace about {word()}."))
+    bond = await released_amendment(people, original, redact={sent.id: [span_of("Ada Lovelace", sent.text)]})
+    assert "lovelace" not in (await people.gateway.read(bond)).items[0].id.lower()
+
+
+async def test_an_amendment_depends_on_its_services_key(people, live):
+    bond = await released_amendment(people, await people.submit(), edit={"a": word()})
+    (admitted,) = (
+        each.event.fact for each in await people.operator.audit_log(bond) if each.event.fact.kind == "admitted"
+    )
+    assert live.home.identity("service-1").key_id in admitted.keys
+
+
+async def test_a_comment_that_holds_a_recalled_text_is_no_longer_given_out(people):
+    quoted, aside = f"send the {word()} keys", f"ask {word()} first"
+    bond = await people.submit(item("a", f"Please {quoted} now."), item("b"), item("c"))
+    await people.operator.reject(bond, "No", comments={"a": "Drop the keys.", "b": f"Do {aside}.", "c": "Fine."})
+    for phrase in (quoted, aside):
+        await people.operator.revoke_text(phrase)
+    assert [each.comment for each in (await people.service.status(bond)).items] == [None, None, "Fine."]

@@ -1,6 +1,7 @@
 """Rights, passkeys and the console's role, against real workers. A software passkey stands in for the browser."""
 
 import asyncio
+import json
 import re
 import secrets
 import time
@@ -431,3 +432,18 @@ async def test_g1_the_consoles_key_and_disk_approve_revoke_and_administer_nothin
     assert (await people.gateway.read(held, session=word())).items and (await victim.show(bond)).approved_by == []
     with fails("approval_pending"):
         await ask()
+
+
+@pytest.mark.parametrize("swapped", ["invitation", "origin"])
+async def test_the_consoles_disk_cannot_widen_or_move_an_enrolment(live, swapped):
+    name, admin = word(), ("--as", "operator-1")
+    file = live.console_home.state_folder / "enrolments" / "console-1" / f"{name}.json"
+    with live.hosted_console():
+        url = live.json("invite", "operator", name, "--link", *admin).ok.json["url"]
+        stored = json.loads(file.read_text())
+        if swapped == "invitation":
+            live.json("invite", "operator", name, "--link", "--may", "read", *admin).ok
+        key = Authenticator(url.partition("/enrol")[0] if swapped == "invitation" else "http://localhost:1")
+        file.write_text(json.dumps(stored | {"passkey": msgspec.to_builtins(key.passkey)}))
+        refused = live.json("add", "operator", name, "--passkey", key.key_id, *admin)
+    assert (refused.json["error"], "newest link" in refused.json["message"]) == ("invalid_message", True)

@@ -2,11 +2,14 @@
 
 import secrets
 import time
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from bondgate.calls.caller import Caller
+from bondgate.home.edits import file_errors
+from bondgate.home.private_files import replace_file
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import Record, sha256, validated
+from bondgate_contracts.base.encoding import Record, canonical, sha256, validated
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import verify
 from bondgate_contracts.identity.trust import Passkey, Right, Role
@@ -32,7 +35,10 @@ async def create_link(admin: Caller, console: str | None, operator: str, may: li
     invitation = validated(
         LinkInvitation(admin.name, operator, may, sha256(token.encode()), expires_at), LinkInvitation
     )
-    origin = await _ask_console(admin, console, OpenEnrolment(await admin._sign(invitation)))
+    signed = await admin._sign(invitation)
+    origin = await _ask_console(admin, console, OpenEnrolment(signed))
+    with file_errors(admin.home):
+        replace_file(_link_file(admin, operator), canonical([signed.digest, origin]))
     return Link(f"{origin}/enrol?token={token}", expires_at)
 
 
@@ -44,10 +50,20 @@ async def fetch_enrolled(admin: Caller, console: str | None, operator: str, code
         raise Refused(Reason.INVALID_MESSAGE, "the console answered with another operator's invitation")
     if enrolment.passkey is None:
         raise Refused(Reason.NOT_FOUND, f"{operator} has not used the link yet")
+    with file_errors(admin.home):
+        newest = path.read_bytes() if (path := _link_file(admin, operator)).exists() else None
+    if newest != canonical([enrolment.invitation.digest, enrolment.passkey.origin]):
+        cause = f"the passkey does not answer the newest link that this home made for {operator}"
+        raise Refused(Reason.INVALID_MESSAGE, f"{cause}; confirm it where the link was made, or invite them again")
     if enrolment.passkey.key_id != "".join(code.lower().replace("-", " ").split()):
         advice = "check it with them; if someone else used the link, invite them again"
         raise Refused(Reason.UNKNOWN_KEY, f"that is not the code of the passkey made for {operator}; {advice}")
     return Enrolled(enrolment.passkey, invitation.may)
+
+
+def _link_file(admin: Caller, operator: str) -> Path:
+    """Names the newest invitation and its origin, so that a console cannot answer with an older one that gave more."""
+    return admin.home.state_folder / "links" / f"{operator}.json"
 
 
 async def _ask_console(admin: Caller, name: str | None, query: Query[R]) -> R:

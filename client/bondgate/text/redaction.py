@@ -79,10 +79,13 @@ def with_texts(items: Sequence[Item], texts: Mapping[str, str], policy: Policy) 
     edited = [replace(item, text=texts.get(item.id, item.text)) for item in items]
     removed = _words(*(item.text for item in items)) - _words(*(item.text for item in edited))
 
+    def has_removed_word(name: str) -> bool:
+        return any(word in normalize(name) for word in removed)
+
     def without_removed(item: Item) -> Item:
-        tells = removed & _words(item.id) or (item.id in texts and _HASH.search(item.id))
+        tells = has_removed_word(item.id) or (item.id in texts and _HASH.search(item.id))
         labels = [
-            REDACTED_LABEL if removed & _words(each) and may_redact_label(each, policy) else each
+            REDACTED_LABEL if has_removed_word(each) and may_redact_label(each, policy) else each
             for each in item.labels
         ]
         return replace(item, id=f"i{secrets.token_hex(5)}" if tells else item.id, labels=labels)

@@ -165,8 +165,17 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
     signed = [evidence.manifest, *(each.manifest for each in precedents), *(v.approval.signed for v in counted.votes)]
     keys, oldest = {each.key_id for each in signed}, min(vote.approval.message.at for vote in counted.votes)
     manifest = unverified(evidence.manifest, Manifest)
+    if manifest.amends:
+        keys.add(_key_of_service(manifest.service, trust))
     document = _placement(manifest, capsule.bond_id, evidence.title)
     return Admissible(capsule, policy, items, keys, precedents, counted.standing_until, oldest, manifest.to, document)
+
+
+def _key_of_service(service: str, trust: Trust) -> str:
+    """An operator signs an amendment, but it ends with its service's key like any other bond of that service."""
+    if key := next((key for key, (owner, _) in trust.keys.items() if owner.name == service), None):
+        return key
+    raise Refused(Reason.BAD_EVIDENCE, f"it amends a bond of {service}, which has no key in force")
 
 
 def _placement(manifest: Manifest, bond_id: str, title: Title | UnsetType) -> Placement | None:

@@ -21,11 +21,13 @@ from bondgate_contracts.bonds.recall import (
 )
 from bondgate_contracts.bonds.text_match import fingerprint
 from bondgate_contracts.identity.trust import Participant
+from bondgate_workers.reviewer.amended_text import originals_of, with_removed_as_declined
 from bondgate_workers.reviewer.phrases import PhraseSearch, ids_by_bond, record_recalled
 from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, standing
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
+from bondgate_workers.storage.transaction import Transaction
 
 
 class RecallHandlers:
@@ -58,7 +60,10 @@ class RecallHandlers:
         found = await self._phrases.texts_with(query.target) if isinstance(query.target, Phrase) else None
         async with self._worker.store.transaction() as transaction:
             texts = {await items.fingerprint_of(transaction, str(query.target))} if found is None else found
-            return ids_by_bond(_to_revoke(await items.holders(transaction, texts), purge=query.purge))
+            holders = await items.holders(transaction, texts)
+            if isinstance(query.target, Phrase):
+                holders = await with_removed_as_declined(transaction, holders, query.target, remember=False)
+            return ids_by_bond(_to_revoke(holders, purge=query.purge))
 
     async def get_holders(self, query: GetHolders, operator: Participant) -> list[str]:
         return list(await self.find_holders(FindHolders(query.item), operator))
@@ -72,6 +77,8 @@ class RecallHandlers:
             texts = {await self._bar_item(str(recall.item), order.by)}
         async with self._worker.store.transaction() as transaction:
             holders = await items.holders(transaction, texts)
+            if recall.phrase:
+                holders = await with_removed_as_declined(transaction, holders, recall.phrase, remember=True)
             to_revoke = ids_by_bond(_to_revoke(holders, purge=order.purge))
             await editions.mark_recalled(transaction, to_revoke)
         await self._worker.flush_outbox()
@@ -142,10 +149,19 @@ class RecallHandlers:
                     await bonds.end(transaction, [bond_id], "revoked", now=worker.now())
                     await items.erase(transaction, number)
                     transaction.record(bond_id, events.Purged(asker))
+                    await _erase_originals(transaction, bond_id, asker)
                 elif service is None:
                     await bonds.purge_on_arrival(transaction, bond_id, asker)
         await worker.flush_outbox()
         await worker.store.clean_up()
+
+
+async def _erase_originals(transaction: Transaction, bond_id: str, asker: str) -> None:
+    """The bonds that an amendment replaced hold its text too."""
+    for original in await originals_of(transaction, await bonds.get(transaction, bond_id)):
+        if await bonds.number_if_holding_text(transaction, original.bond_id, None):
+            await items.erase(transaction, original.number)
+            transaction.record(original.bond_id, events.Purged(asker))
 
 
 def _to_revoke(holders: Iterable[items.Holder], *, purge: bool) -> list[items.Holder]:

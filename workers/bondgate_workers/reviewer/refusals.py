@@ -16,8 +16,9 @@ from bondgate_contracts.bonds.queries import Reject
 from bondgate_contracts.bonds.revocation import Veto
 from bondgate_contracts.identity.signatures import Verified, verify
 from bondgate_contracts.identity.trust import Participant, Role
+from bondgate_workers.reviewer.amended_text import note_removals
 from bondgate_workers.reviewer.intake import Intake
-from bondgate_workers.reviewer.tables import bonds, comments, items, standing
+from bondgate_workers.reviewer.tables import bonds, comments, items, phrases, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.votes import count_votes
 from bondgate_workers.runtime.bond_lookup import BondLookup
@@ -51,9 +52,15 @@ class RefusalHandlers:
         await worker.flush_outbox()
 
     async def get_comments(self, query: GetComments, asker: Participant) -> dict[str, str]:
+        """A comment may quote its item, and goes to a model. So a recall of the item, or of a phrase in it, ends it."""
         bond_id = await self._lookup.resolve(asker, query.bond_id)
         async with self._worker.store.transaction() as transaction:
-            return await comments.of_bond(transaction, await bonds.get(transaction, bond_id))
+            given = await comments.of_bond(transaction, bond := await bonds.get(transaction, bond_id))
+            barred = {position for position, _ in await phrases.barred_in(transaction, list(given.values()))}
+            recalled = await items.recalled_ids(transaction, bond.text_number)
+        return {
+            item_id: given[item_id] for n, item_id in enumerate(given) if n not in barred and item_id not in recalled
+        }
 
     async def amend(self, query: Amend, _asker: Participant) -> None:
         """The edges come first, so that there is no moment at which a recall would miss the amendment (G10)."""
@@ -66,8 +73,10 @@ class RefusalHandlers:
             raise Refused(Reason.REVOKED, f"it would derive from {revoked}, which is revoked")
         async with worker.store.transaction() as transaction:
             (original := await bonds.get(transaction, original.bond_id)).require_pending(worker.now())
-            await self._replace(transaction, original, changed, manifest)
+            await self._replace(transaction, original, manifest)
             bond = await self._intake.add(transaction, candidate, manifest, msgspec.json.encode(candidate))
+            if bond:
+                await note_removals(transaction, bond, candidate.texts, changed)
         await self._intake.after_commit(bond)
         await worker.flush_outbox()
 
@@ -83,14 +92,11 @@ class RefusalHandlers:
         require_acceptable(candidate.items, policy)
         return original, require_amends(candidate, await items.candidate_of(transaction, original), policy)
 
-    async def _replace(
-        self, transaction: Transaction, original: StoredBond, changed: list[int], amendment: Verified[Manifest]
-    ) -> None:
-        """The old texts count as declined, so that a recall of what was blacked out spares the amendment."""
+    async def _replace(self, transaction: Transaction, original: StoredBond, amendment: Verified[Manifest]) -> None:
         worker = self._worker
         if original.number == original.text_number:  # A renewal's texts have been released before.
             counted = await count_votes(worker, transaction, original, worker.policy(original.policy_id))
-            await items.mark_declined(transaction, original.number, {*changed, *counted.declined})
+            await items.mark_declined(transaction, original.number, counted.declined)
         await self._end(transaction, original, "amended")
         transaction.record(original.bond_id, events.Amended(amendment.message.by, amendment.signed))
         transaction.send(AmendmentVeto(worker.name, amendment.signed))

@@ -2,7 +2,17 @@
 
 from typing import Final
 
-from bondgate_workers.reviewer.tables import answers, bonds, comments, editions, held, items, phrases, standing
+from bondgate_workers.reviewer.tables import (
+    answers,
+    bonds,
+    comments,
+    editions,
+    held,
+    items,
+    phrases,
+    removals,
+    standing,
+)
 from bondgate_workers.storage.database import SHARED_V2, Schema
 
 SCHEMA: Final = Schema(
@@ -14,6 +24,15 @@ SCHEMA: Final = Schema(
         *editions.ON_NEW_EPOCH,
     ),
     migrations=[
-        SHARED_V2 + bonds.V2 + held.V2 + editions.V2 + answers.V2 + items.V2 + comments.V2 + phrases.V2 + standing.V2
+        SHARED_V2
+        + bonds.V2
+        + held.V2
+        + removals.V2
+        + editions.V2
+        + answers.V2
+        + items.V2
+        + comments.V2
+        + phrases.V2
+        + standing.V2
     ],
 )

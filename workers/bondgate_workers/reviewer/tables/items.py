@@ -13,7 +13,7 @@ from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_emphasis
-from bondgate_workers.reviewer.tables import comments
+from bondgate_workers.reviewer.tables import comments, removals
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction, json_list
 
@@ -76,6 +76,7 @@ async def erase(transaction: Transaction, bond: int) -> None:
     await transaction.erase("DELETE FROM candidates WHERE bond = ?", bond)
     await comments.erase(transaction, bond)
     await transaction.erase("DELETE FROM texts WHERE bond = ?", bond)
+    await removals.erase(transaction, bond)
     await transaction.erase("UPDATE editions SET title = NULL WHERE bond = ?", bond)
     await transaction.run(
         "UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE number = ?", bond
@@ -84,12 +85,12 @@ async def erase(transaction: Transaction, bond: int) -> None:
 
 async def erase_recalled(transaction: Transaction, bond: int) -> bool:
     """Erase a bond's recalled texts, but keep its others searchable. Return False if that was done before."""
-    row = await transaction.row("SELECT folded FROM texts WHERE bond = ?", bond)
-    recalled, lines = set(await recalled_in(transaction, bond)), row[0].split("\n") if row else []
+    recalled, lines = set(await recalled_in(transaction, bond)), await texts_of(transaction, bond)
     kept = ["" if position in recalled else line for position, line in enumerate(lines)]
     await transaction.erase("DELETE FROM candidates WHERE bond = ?", bond)
     await comments.erase(transaction, bond)
     await transaction.erase("UPDATE texts SET folded = ? WHERE bond = ?", "\n".join(kept), bond)
+    await removals.erase(transaction, bond, recalled)
     return kept != lines
 
 
@@ -148,6 +149,8 @@ class Holder(NamedTuple):
     declined: bool
     is_later: bool
     """Whether it was submitted after its text was barred, and so was dropped."""
+    place: tuple[int, int]
+    """The bond's number, and the item's position."""
 
 
 async def holders(transaction: Transaction, fingerprints: Iterable[bytes]) -> list[Holder]:
@@ -160,7 +163,7 @@ async def holders(transaction: Transaction, fingerprints: Iterable[bytes]) -> li
             f" FROM items JOIN bonds ON number = bond WHERE {_SAME_TEXT.format('?1')}",
             each,
         )
-    return [Holder(*row[2:]) for row in sorted(rows)]
+    return [Holder._make([*row[2:], row[:2]]) for row in sorted(rows)]
 
 
 async def bar(transaction: Transaction, fingerprint: bytes, *, first_bond: int | None = None) -> bool:
@@ -186,6 +189,12 @@ async def unmark_declined(transaction: Transaction, bond: int, positions: Collec
     )
 
 
+async def texts_of(transaction: Transaction, bond: int) -> list[str]:
+    """Return a bond's normalized texts, by position, or none once they are erased."""
+    row = await transaction.row("SELECT folded FROM texts WHERE bond = ?", bond)
+    return row[0].split("\n") if row else []
+
+
 async def texts_after(transaction: Transaction, after: int) -> dict[int, list[str]]:
     """Return the normalized item texts of the next few bonds, by bond number."""
     rows = await transaction.scan(
@@ -204,6 +213,10 @@ async def fingerprints_at(transaction: Transaction, places: Iterable[tuple[int, 
 
 async def recalled_in(transaction: Transaction, bond: int) -> list[int]:
     return await transaction.column("SELECT position FROM items JOIN recalled USING (fingerprint) WHERE bond = ?", bond)
+
+
+async def recalled_ids(transaction: Transaction, bond: int) -> list[str]:
+    return await transaction.column("SELECT id FROM items JOIN recalled USING (fingerprint) WHERE bond = ?", bond)
 
 
 async def recalled_among(transaction: Transaction, fingerprints: Sequence[str]) -> list[int]:

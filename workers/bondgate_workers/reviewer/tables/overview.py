@@ -1,6 +1,6 @@
 """Read-only views across the reviewer's tables, for operators."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.bonds.review_queries import ListResting
@@ -20,6 +20,12 @@ async def item_ids(transaction: Transaction, bond: int) -> list[str]:
     return await transaction.column("SELECT id FROM items WHERE bond = ? ORDER BY position", bond)
 
 
+# An item that an operator declined, or changed in an amendment.
+_TURNED_DOWN: Final = (
+    "({0}.declined OR EXISTS (SELECT 1 FROM removals r WHERE r.bond = {0}.bond AND r.position = {0}.position))"
+)
+
+
 class LastAnswer(NamedTuple):
     """The bond in which operators last answered for the text of an item."""
 
@@ -32,11 +38,12 @@ class LastAnswer(NamedTuple):
 async def last_answers(transaction: Transaction, bond: StoredBond) -> list[LastAnswer]:
     """Look among the same service's earlier bonds under the same policy. The newest bond comes first."""
     rows = await transaction.scan(
-        "SELECT own.id, bonds.id, outcome, last.declined FROM items own"
+        f"SELECT own.id, bonds.id, outcome, {_TURNED_DOWN.format('last')} FROM items own"
         " CROSS JOIN items last ON (last.bond, last.position) = ("
         "  SELECT bond, position FROM items CROSS JOIN bonds ON number = bond"
         "  WHERE substr(fingerprint, 1, 6) = substr(own.fingerprint, 1, 6) AND fingerprint = own.fingerprint"
-        "  AND bond < ?1 AND service = ?2 AND policy_id = ?3 AND (outcome IN ('decided', 'rejected') OR declined)"
+        "  AND bond < ?1 AND service = ?2 AND policy_id = ?3"
+        f"  AND (outcome IN ('decided', 'rejected') OR {_TURNED_DOWN.format('items')})"
         "  ORDER BY bond DESC LIMIT 1"
         " ) CROSS JOIN bonds ON number = last.bond"
         " WHERE own.bond = ?4 AND own.position < ?5 ORDER BY number DESC, own.position",
