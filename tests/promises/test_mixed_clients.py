@@ -65,6 +65,14 @@ async def test_the_old_command_line_shows_derived_retired_and_revoked_bonds(old,
     assert expected.items() <= listed.items()
 
 
+async def test_the_old_command_line_lists_and_reads_beside_documents(old_command, people):
+    document, waiting = await people.live(text := item(), title=word()), await people.submit(title=word())
+    assert waiting in [each["bond_id"] for each in old_command("pending").ok.json]
+    assert document in [each["bond_id"] for each in old_command("approvals", "list").ok.json]
+    assert old_command("status", document).ok.json["state"] == "live"
+    assert old_command("read", document).ok.json["items"][0]["text"] == text.text
+
+
 @pytest.mark.parametrize("holder", ["plain", "derived", "retired"])
 async def test_g10_the_old_command_line_recalls_and_erases_an_item(old_command, people, holder):
     source, wrong = await people.live(), item()
@@ -135,3 +143,15 @@ def test_g10_a_session_in_an_old_home_never_proposes_without_its_sources(old, ol
     else:
         assert (proposed.code, proposed.json.get("error")) == (3, "upgrade_required")
         assert "receiver-1" in proposed.out
+
+
+def test_documents_name_the_old_worker_that_must_be_upgraded(command, tmp_path):
+    (tmp_path / "a.md").write_text("The pier is open.")
+    for arguments, worker in (
+        (("sync", tmp_path), "reviewer"),
+        (("submit", tmp_path / "a.md", "--title", "Piers"), "reviewer"),
+        (("submit", tmp_path / "a.md", "--to", "planner"), "reviewer"),
+        (("search", "pier"), "receiver-1"),
+    ):
+        ran = command(*arguments)
+        assert (ran.failure, worker in ran.json["message"]) == ((3, "upgrade_required"), True)
