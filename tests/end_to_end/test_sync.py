@@ -275,6 +275,8 @@ async def test_after_a_key_has_ended_one_answer_brings_a_collection_back(library
             await people.operator.revoke_key(old_key)
             await library.has_ended(title)
         await eventually(lambda: old_key not in control.run_state(live.home).keys)
+        in_force = [each.title for each in await people.operator.standing_approvals()]
+        assert role is Role.SERVICE or title not in in_force
         again = await sync()
         assert (again.change, again.state) == ("unchanged", "waiting")
         assert len(await library.unsettled(again.bond_id, operator.name)) == is_stolen

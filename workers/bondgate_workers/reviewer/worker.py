@@ -115,6 +115,8 @@ class Reviewer(StreamWorker[Candidate]):
         in_force = self.policy_versions()
         async with self.store.transaction() as transaction:
             await standing.drop_outdated(transaction, in_force)
+            if not query.after and (ended := {*self.home.listed().history.keys} - {*self.trust().keys}):
+                await standing.drop_signed_by(transaction, ended)
             page = await standing.listed(transaction, visible_service(asker), query.after, now=self.now())
         return page if query.version else without_fields(page, "title", "collection", "ends_soon")
 

@@ -162,6 +162,15 @@ async def drop_ended(transaction: Transaction, *, now: int) -> None:
     await transaction.run("DELETE FROM given_lately WHERE at < ?", now - limits.SIGNING_DELAY_SECONDS_MAX)
 
 
+async def drop_signed_by(transaction: Transaction, ended_keys: Iterable[str]) -> None:
+    """Delete the standing approvals whose key has ended. They count for nothing, and must not look as if they did."""
+    await transaction.run(
+        "DELETE FROM standing WHERE json_extract(CAST(approval AS TEXT), '$.signatures[0].keyid')"
+        " IN (SELECT value FROM json_each(?))",
+        json_list(ended_keys),
+    )
+
+
 async def drop_outdated(transaction: Transaction, policy_versions: Mapping[str, int]) -> None:
     """Delete the standing approvals whose policy has changed, so that changing it back does not revive them."""
     await transaction.run(
