@@ -249,7 +249,7 @@ async def test_without_user_verification_nothing_is_signed_and_cancelling_keeps_
     await page.device("setUserVerified", isUserVerified=False)
     await approve(page, bond)
     await expect(page.get_by_role("alert")).to_contain_text("Your passkey was not used")
-    await expect(page.locator("#signs")).to_have_text(f"Approve 1 item of bond {bond[:8]}")
+    await expect(page.locator("#signs")).to_have_text(f"Approve 1 item of bond {bond[:8]}, and decline none")
     await button(page, "Cancel").click()
     await expect(page.get_by_role("alert").filter(has_text="you cancelled")).to_be_visible()
     await expect(page.locator("[name=item]")).to_be_checked()
@@ -323,9 +323,11 @@ class Visitor(httpx.AsyncClient):
     async def sign_in(self, **wrong):
         return await self.post("/sign-in", data=self.answer(await self.get("/"), **wrong))
 
+    async def start(self, path, **form):
+        return await self.post(path, data={"csrf": _fields(await self.get("/"))["csrf"], **form})
+
     async def start_rejection(self, bond):
-        form = {"csrf": _fields(await self.get("/"))["csrf"], "bond": bond, "reason": "No."}
-        return await self.post("/reject", data=form)
+        return await self.start("/reject", bond=bond, reason="No.")
 
 
 def _answer(page, key, **wrong):
@@ -375,6 +377,43 @@ async def member(live, new_visitor):
     live.list_passkey(visitor.key, word())
     says(await visitor.sign_in(), 200, "Sign out")
     return visitor
+
+
+async def test_the_confirmation_counts_declines_and_explains_a_standing_approval(people, member):
+    bond = await people.submit(item("a"), item("b"), item("c"), policy_id="solo")
+    page = await member.start("/approve", bond=bond, item=["a", "b"], stand_for="3600")
+    says(page, 200, f"Approve 2 items of bond {bond[:8]}, and decline 1. Until")
+    says(page, 200, "this answer stands: you are not asked about the same items again")
+
+
+async def test_the_confirmation_names_an_edition_and_sets_its_settled_items_apart(people, member, collection):
+    text = f"# North\n\nPier {word()}.\n\n# South\n\nPier {word()}.\n"
+    (first,) = (await collection.sync(**{"piers.md": text})).values()
+    page = await member.start("/approve", bond=first.bond_id, item=await _item_ids(people, first.bond_id))
+    says(await member.post(page.url, data=member.answer(page)), 200, "is recorded")
+    await people.reaches(first.bond_id, "live")
+    name = f"“{first.title}” (bond {first.bond_id[:8]})"
+    says(await member.start("/retire", bond=first.bond_id), 200, f"Retire {name}")
+    page = await member.start("/renew", collection=collection.name)
+    says(page, 200, f"Renew your approval of {name}: 2 items approved, 0 declined")
+    (second,) = (await collection.sync(**{"piers.md": f"{text}\n# West\n\nPier {word()}.\n"})).values()
+    name = f"“{second.title}” (bond {second.bond_id[:8]})"
+    decision = "approve 0 items and decline 1. No change to 2 items settled earlier"
+    says(await member.start("/approve", bond=second.bond_id), 200, f"Approve this edition of {name}: {decision}")
+    says(await member.start_rejection(second.bond_id), 200, f"Reject {name}")
+
+
+async def _item_ids(people, bond):
+    return [each.id for each in (await people.operator.show(bond)).items]
+
+
+async def test_the_confirmation_of_a_recall_quotes_its_text_and_counts_its_bonds(people, member):
+    words = f"{word()} {word()}"
+    bond = await people.live(item(text=f"See {words}."), policy_id="solo")
+    chosen = (await people.operator.show(bond)).items[0].digest
+    for target, quoted in (({"text": words}, f"phrase “{words}”"), ({"digest": chosen}, f"text “See {words}.”")):
+        page = await member.start("/revoke", reason="Wrong.", **target)
+        says(page, 200, f"holds the {quoted}, and what derives from it. That reaches 1 bond")
 
 
 async def test_a_link_works_once_and_its_passkey_counts_only_when_an_administrator_confirms_its_code(live, new_visitor):

@@ -1,7 +1,8 @@
 """The hosted console's Starlette app. It serves the local console's pages, each for the operator who is signed in."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -13,27 +14,26 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from bondgate.gate import Gate
-from bondgate.relay import RelayGate, Touch
+from bondgate.relay import RelayGate
 from bondgate_apps.console.app import PAGES, Page, respond
 from bondgate_apps.console.arrival import ArrivalMiddleware
 from bondgate_apps.console.hosted import ceremonies
-from bondgate_apps.console.hosted.decisions import Decision, Decisions
+from bondgate_apps.console.hosted.decisions import Ask, Decision, Decisions
 from bondgate_apps.console.hosted.enrolments import Enrolments
 from bondgate_apps.console.hosted.entrance import Entrance, no_touch
 from bondgate_apps.console.hosted.sessions import SignedIn
-from bondgate_apps.console.hosted.summaries import summary_of
+from bondgate_apps.console.hosted.summaries import summaries_of
 from bondgate_apps.console.page_context import PageContext
 from bondgate_apps.console.rendering import render
 from bondgate_apps.console.security import Form, RequestRejected, SecurityHeadersMiddleware, require_same_origin_form
 from bondgate_apps.shared.terminal import echo_err
 from bondgate_apps.shared.web import SameOriginMiddleware
 from bondgate_contracts.base.errors import BondgateError
-from bondgate_contracts.identity.signatures import PasskeyRequest
+from bondgate_contracts.identity.signatures import Message, PasskeyRequest, Signed
 from bondgate_contracts.identity.trust import relying_party
 
 Handler = Callable[[Request, Form, SignedIn], Awaitable[Response]]
 
-_SUMMARIES_SHOWN: Final = 20
 _SESSION_ENDED: Final = "Your session has ended, so that was not done. Sign in, and do it again."
 
 
@@ -77,12 +77,16 @@ class _Pages:
     async def run(self, page: Page, request: Request, form: Form, visitor: SignedIn) -> Response:
         """Run a page. If it stops for a signature, send the browser to the page that asks for the touch."""
 
-        async def handle(touch: Touch) -> Response:
-            gate = RelayGate(self._gate, visitor.passkey, touch)
-            return await respond(page, PageContext(gate, request, form, visitor.session, ""))
+        reading = PageContext(RelayGate(self._gate, visitor.passkey, no_touch), request, form, visitor.session, "")
+
+        async def handle(ask: Ask) -> Response:
+            async def touch(messages: Sequence[Message]) -> list[Signed]:
+                return await ask(messages, await summaries_of(reading, messages))
+
+            return await respond(page, replace(reading, gate=RelayGate(self._gate, visitor.passkey, touch)))
 
         if request.method != "POST":
-            return await handle(no_touch)
+            return await respond(page, reading)
         decision = Decision(visitor.session, handle)
         if isinstance(outcome := await decision.outcome(), Response):
             return outcome
@@ -102,18 +106,20 @@ class _Pages:
                 problem = "That answer does not count, so nothing is signed. Use the passkey that you signed in with."
         if isinstance(outcome := await decision.outcome(), Response):
             return outcome
-        return self._touch_page(outcome, request, visitor, problem)
+        return self._touch_page(outcome, decision.summaries, request, visitor, problem)
 
     async def sign_out(self, _request: Request, _form: Form, visitor: SignedIn) -> Response:
         return self._entrance.sign_out(visitor)
 
-    def _touch_page(self, asked: PasskeyRequest, request: Request, visitor: SignedIn, problem: str | None) -> Response:
+    def _touch_page(
+        self, asked: PasskeyRequest, summaries: Sequence[str], request: Request, visitor: SignedIn, problem: str | None
+    ) -> Response:
         passkey = self._gate.home.listed().history.passkeys[visitor.passkey]
         page = render(
             "hosted/confirm.html",
             operator=asked.messages[0].by,
-            summaries=[summary_of(each) for each in asked.messages[:_SUMMARIES_SHOWN]],
-            more=max(0, len(asked.messages) - _SUMMARIES_SHOWN),
+            summaries=summaries,
+            more=len(asked.messages) - len(summaries),
             options=ceremonies.request_options(self._origin, asked.challenge, passkey),
             path=request.url.path,
             csrf=visitor.session.csrf,

@@ -5,25 +5,28 @@ This is what lets one handler serve both consoles. It calls the gate, and never 
 
 import asyncio
 import secrets
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from starlette.responses import Response
 
-from bondgate.relay import Touch
 from bondgate_apps.console.access import Session
 from bondgate_apps.console.hosted.ceremonies import Answer
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import Message, PasskeyRequest, Signed
 
+Ask = Callable[[Sequence[Message], Sequence[str]], Awaitable[list[Signed]]]
+"""Asks for a touch on these messages, and shows these summaries of them."""
+
 
 class Decision:
     """One posted form. `handle` is given the function that asks for a touch."""
 
-    def __init__(self, session: Session, handle: Callable[[Touch], Coroutine[Any, Any, Response]]) -> None:
+    def __init__(self, session: Session, handle: Callable[[Ask], Coroutine[Any, Any, Response]]) -> None:
         self.id, self.session = secrets.token_urlsafe(16), session
         self.waiting_for: PasskeyRequest | None = None
+        self.summaries: Sequence[str] = ()
         self._answer: asyncio.Future[Answer | None] = asyncio.Future()
         self._one_at_a_time, self._has_paused = asyncio.Lock(), asyncio.Event()
         self._handler = asyncio.create_task(handle(self._touch))
@@ -42,10 +45,10 @@ class Decision:
         if not self._answer.done():
             self._answer.set_result(answer)
 
-    async def _touch(self, messages: Sequence[Message]) -> list[Signed]:
+    async def _touch(self, messages: Sequence[Message], summaries: Sequence[str] = ()) -> list[Signed]:
         async with self._one_at_a_time:
             self.waiting_for = request = PasskeyRequest(messages)
-            self._answer = asyncio.Future()
+            self._answer, self.summaries = asyncio.Future(), summaries
             self._has_paused.set()
             try:
                 answer = await asyncio.wait_for(self._answer, limits.TOUCH_SECONDS)
@@ -54,7 +57,7 @@ class Decision:
                     Reason.NOT_CONFIRMED, "your passkey was not used in time, so this is not signed"
                 ) from None
             finally:
-                self.waiting_for = None
+                self.waiting_for, self.summaries = None, ()  # They may quote a text that is now erased.
         if answer is None:
             raise Refused(Reason.NOT_CONFIRMED, "you cancelled, so this is not signed")
         return request.envelopes(answer.passkey.key_id, answer.signature, answer.assertion)

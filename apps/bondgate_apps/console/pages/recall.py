@@ -50,7 +50,7 @@ async def choose(context: PageContext) -> Response:
         except Refused as refusal:
             return await _search_page(context, "", refusal)
     else:
-        target = _target(context)
+        target = posted_target(context)
     return context.redirect(f"/exposure?of={context.session.memory.keep(target)}")
 
 
@@ -60,7 +60,7 @@ async def exposure(context: PageContext) -> Response:
 
 @once
 async def revoke(context: PageContext) -> Response:
-    gate, target, purge = context.gate, _target(context), "purge" in context.form
+    gate, target, purge = context.gate, posted_target(context), "purge" in context.form
     earlier = None
     if purge and target.field == "text":
         earlier = await optional_result(target.exposure(gate, purge=True), OPTIONAL_CALL_SECONDS)
@@ -80,7 +80,7 @@ async def retire(context: PageContext) -> Response:
     return redirect_to_confirmation(context, Ending("retired", done))
 
 
-def _target(context: PageContext) -> Target:
+def posted_target(context: PageContext) -> Target:
     if "text" in context.form:
         Phrase.of(context.field("text"))  # Refuse a text without words now, and not after the operator has confirmed.
         return Target("text", context.field("text"))
