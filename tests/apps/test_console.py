@@ -82,7 +82,7 @@ async def test_two_operators_release_a_bond_one_by_keyboard_alone(live, people, 
     bond = await people.submit(*items, policy_id="vendor", note=f"<img src=x> {OVERRIDE}")
 
     await first.get_by_role("link", name=bond[:8]).click()  # It came without a reload.
-    await expect(first.locator("#tally")).to_have_text("0 ticked, 6 declined")
+    await expect(first.locator("#tally")).to_have_text("0 ticked, 6 will be declined if you approve")
     assert await first.locator(".text").all_text_contents() == [visible(each.text) for each in items]
     assert await first.locator("#item-markup .text").inner_text() == items[1].text
     assert await first.locator(".text :not(mark, .unseen), main img, main script").count() == 0

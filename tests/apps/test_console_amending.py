@@ -45,7 +45,7 @@ async def test_two_stewards_black_out_a_name_and_a_finding_and_release_the_rest(
     assert name.lower() not in str(await first.evaluate("[{...sessionStorage}, {...localStorage}]")).lower()
     await button(first, "Submit the amended version").click()
     await expect(notice(first)).to_contain_text("It is not approved yet")
-    await expect(first.locator("#tally")).to_have_text("1 ticked, 3 declined")
+    await expect(first.locator("#tally")).to_have_text("1 ticked, 3 will be declined if you approve")
 
     bond = (await people.service.status(original)).amended_by
     await second.visit(f"bonds/{original}")
@@ -194,7 +194,7 @@ async def test_a_collection_is_one_piece_of_work(people, collection, tab):
     await expect(tab.locator(".title")).to_have_text(sorted(files))
     await button(tab, "Tick all clean").click()
     await tab.reload()
-    await expect(tab.locator("#tally")).to_have_text("2 ticked, 1 left waiting")
+    await expect(tab.locator("#tally")).to_have_text("2 ticked, 1 will go on waiting")
     await button(tab, "Approve ticked").click()
     await expect(notice(tab)).to_have_text("You approved 2 documents.")
     await expect(tab.locator(".title")).to_have_text(["odd.md"])

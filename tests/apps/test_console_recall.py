@@ -119,7 +119,7 @@ async def test_g6_a_page_that_waits_for_a_part_recovers_by_itself(people, live, 
         await expect(alert(tab, "No item has been checked")).to_be_visible(timeout=60_000)
         await tab.locator("[value=b]").check()
     await expect(tab.locator(".item .badge")).to_have_text(["policy allows it"] * 2)
-    await expect(tab.locator("#tally")).to_have_text("1 ticked, 1 declined")
+    await expect(tab.locator("#tally")).to_have_text("1 ticked, 1 will be declined if you approve")
 
 
 async def test_g6_a_hung_bus_is_named_and_no_worker_is_blamed(people, live, tab):

@@ -41,11 +41,11 @@ async def test_g1_a_page_is_shown_again_when_a_standing_approval_ends_behind_it(
     await tab.locator("[value=new]").check()
     await withdraw(people, standing, bond)
     await button(tab, "Approve ticked").click()
-    await expect(alert(tab, "nothing was signed")).to_contain_text("review_changed")
+    await expect(alert(tab, "nothing was signed")).to_contain_text("quote the code review_changed")
     assert (await people.operator.review_record(bond)).answers == []
     await expect(tab).to_have_url(f"{tab.base}bonds/{bond}")
     await tab.reload()
-    await expect(tab.locator("#tally")).to_have_text("1 ticked, 1 declined")
+    await expect(tab.locator("#tally")).to_have_text("1 ticked, 1 will be declined if you approve")
     await tab.locator("[value=old]").check()
     await button(tab, "Approve ticked").click()
     assert await kept(people, bond) == [True, True]
@@ -141,6 +141,8 @@ async def test_a_finished_bond_says_what_became_of_each_item(people, live, tab):
         await expect(tab.locator(".item .badge").first).to_have_text(label)
         await expect(tab.locator("#outcome")).to_contain_text(f"This bond was {label}")
         await expect(tab.locator("main .good")).to_have_count(0)
+    await tab.visit(f"bonds/{rejected}")
+    await expect(tab.locator("#outcome")).to_have_text("This bond was rejected by operator-1: Off topic.")
 
 
 async def test_a_review_window_that_ends_behind_an_open_page(people, live, policy_added, tab):
@@ -167,7 +169,7 @@ async def test_ticks_outlast_back_and_reload_and_stay_with_their_bond(people, ta
     await tab.visit(f"bonds/{other}")
     assert await ticked(tab) == []
     await tab.go_back()
-    await expect(tab.locator("#tally")).to_have_text("1 ticked, 1 declined")
+    await expect(tab.locator("#tally")).to_have_text("1 ticked, 1 will be declined if you approve")
 
 
 @pytest.mark.parametrize(("name", "said"), [("Approve ticked", "Its review is complete."), ("Reject", "You rejected")])
@@ -204,7 +206,9 @@ async def test_a_long_bond_has_numbers_a_filter_and_a_jump_to_the_next_finding(p
 
     await tab.get_by_label("Which items").select_option("flagged")
     await expect(tab.locator("article:visible .number")).to_have_text(["#120", "#250"])
-    await expect(tab.locator("#tally")).to_have_text("1 ticked, 299 declined, with 298 hidden by the filter")
+    await expect(tab.locator("#tally")).to_have_text(
+        "1 ticked, 299 will be declined if you approve, with 298 hidden by the filter"
+    )
     await tab.get_by_label("Which items").select_option("")
     for typed in ("#77", items[76].text.upper()):
         await tab.get_by_label("Show only").fill(typed)

@@ -21,7 +21,9 @@ from bondgate_apps.console.hosted.app import hosted_app
 from bondgate_apps.console.hosted.decisions import Decision
 from bondgate_apps.console.hosted.enrolments import Enrolments
 from bondgate_apps.console.hosted.sessions import Sessions
+from bondgate_apps.console.rendering import render
 from bondgate_contracts.base import limits
+from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.bonds.approvals import Rejection
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.config import certificates
@@ -386,10 +388,12 @@ async def test_the_confirmation_counts_declines_and_explains_a_standing_approval
     says(page, 200, "this answer stands: you are not asked about the same items again")
 
 
-async def test_the_confirmation_names_an_edition_and_sets_its_settled_items_apart(people, member, collection):
+async def test_the_confirmation_names_an_edition_and_sets_its_settled_items_apart(live, people, member, collection):
     text = f"# North\n\nPier {word()}.\n\n# South\n\nPier {word()}.\n"
     (first,) = (await collection.sync(**{"piers.md": text})).values()
+    live.update_console()
     page = await member.start("/approve", bond=first.bond_id, item=await _item_ids(people, first.bond_id))
+    says(page, 200, "approve 2 items and decline none")
     says(await member.post(page.url, data=member.answer(page)), 200, "is recorded")
     await people.reaches(first.bond_id, "live")
     name = f"“{first.title}” (bond {first.bond_id[:8]})"
@@ -414,6 +418,28 @@ async def test_the_confirmation_of_a_recall_quotes_its_text_and_counts_its_bonds
     for target, quoted in (({"text": words}, f"phrase “{words}”"), ({"digest": chosen}, f"text “See {words}.”")):
         page = await member.start("/revoke", reason="Wrong.", **target)
         says(page, 200, f"holds the {quoted}, and what derives from it. That reaches 1 bond")
+
+
+async def test_a_revoked_passkey_is_told_so_and_its_bonds_name_its_owner(live, people, member, new_visitor):
+    lost, name, bond = new_visitor(), word(), await people.submit(item("a"), policy_id="solo")
+    live.list_passkey(lost.key, name)
+    await lost.sign_in()
+    page = await lost.start("/approve", bond=bond, item="a")
+    says(await lost.post(page.url, data=lost.answer(page)), 200, "is recorded")
+    await people.reaches(bond, "live")
+    live.cli("revoke", "--key", lost.key.key_id, "--as", "operator-1").ok
+    live.update_console()
+    says(await lost.sign_in(), 401, "That passkey has been revoked")
+    await people.reaches(bond, "revoked")
+    for path in (f"/bonds/{bond}", f"/bonds/{bond}/timeline"):
+        says(await member.get(path), 200, f"the key of {name} (key-{lost.key.key_id}), which is revoked")
+
+
+def test_a_page_points_to_the_health_page_and_not_to_a_command():
+    error = Unavailable("reviewer", "reviewer does not answer; see `bondgate health`")
+    shared = {"base": "", "csrf": "", "operator": "steward", "notice": None, "may": {}, "is_posted": False}
+    page = render("failure.html", error=error, bond_id=None, **shared)
+    assert "reviewer does not answer; the Health page shows" in page and "bondgate health" not in page
 
 
 async def test_a_link_works_once_and_its_passkey_counts_only_when_an_administrator_confirms_its_code(live, new_visitor):

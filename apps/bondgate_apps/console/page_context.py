@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from starlette.requests import Request
@@ -11,6 +12,7 @@ from bondgate.gate import Gate
 from bondgate_apps.console.access import Session
 from bondgate_apps.console.rendering import render
 from bondgate_apps.console.security import Form
+from bondgate_apps.shared.key_owners import with_key_owners
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.base.ids import BOND_ID_LENGTH
 from bondgate_contracts.base.limits import NOTE_CHARS_MAX
@@ -66,6 +68,7 @@ class PageContext:
         values |= {
             "may": may | {"withdraw": may["review"] or may["recall"]},
             "is_posted": self.request.method == "POST",
+            "with_key_owners": partial(with_key_owners, self.gate.home.listed().history),
         }
         return HTMLResponse(await asyncio.to_thread(lambda: render(template, **shared, **values)), status_code)
 

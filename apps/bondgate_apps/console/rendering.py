@@ -44,6 +44,7 @@ _TEMPLATES.filters |= {
     "changes_in_words": describe_changes,
     "drop_reason": DROP_REASONS.get,
     "lineage_trees": lineage_trees,
+    "problem": lambda error: str(error).replace("see `bondgate health`", "the Health page shows what is running"),
     "sentence": lambda text: f"{text}{'' if str(text).endswith(('.', '?')) else '.'}",
     "short": short,
     "local_time": local_time,

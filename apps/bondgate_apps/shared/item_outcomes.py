@@ -44,10 +44,12 @@ def final_outcome(item: ItemStatus | None, bond: BondStatus | None) -> Outcome:
     return _OF_KEPT_ITEM.get(bond.state, _NEVER_RELEASED)
 
 
-def describe_ending(bond: BondStatus) -> str:
+def describe_ending(bond: BondStatus, rejected_by: str | None = None) -> str:
     why = f": {bond.reason.rstrip('.')}." if bond.reason else "."
     if bond.code is Reason.REVIEW_EXPIRED and all(item.kept is None for item in bond.items):
         return "Its time for review ran out, so nothing was released. It can be submitted again."
+    if rejected_by:
+        return f"This bond was rejected by {rejected_by}{why}"
     if bond.state is State.AMENDED:
         return "This bond was amended, and can never be released. A new bond has taken its place."
     if bond.state in (State.LIVE, State.RELEASING, State.PENDING):

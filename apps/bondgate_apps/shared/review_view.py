@@ -13,7 +13,8 @@ from bondgate.gate import Gate
 from bondgate_apps.shared.cautions import cautions
 from bondgate_apps.shared.item_outcomes import Outcome, describe_ending, expected_outcome, final_outcome
 from bondgate_apps.shared.optional import OptionalResult, optional_result
-from bondgate_contracts.audit.status import BondStatus
+from bondgate_contracts.audit.events import Rejected
+from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.bonds.items import Finding, Item
 from bondgate_contracts.bonds.review_queries import EarlierRefusal, ReviewRecord
 
@@ -82,6 +83,7 @@ class ReviewView:
     """By the id of an earlier bond among `refusals`."""
     drafted: dict[str, str] = field(default_factory=dict)
     """The stored texts of the items for which `review` has an operator's unsent change instead."""
+    rejected_by: str | None = None
 
     @classmethod
     async def of(cls, gate: Gate, review: Review) -> "ReviewView":
@@ -91,8 +93,14 @@ class ReviewView:
             _if_wanted(gate.changes(review.bond_id) if review.pending and not review.title else None),
             _if_wanted(_original_texts(gate, review, review.amends) if review.amends else None),
         )
+        rejected_by = await _rejected_by(gate, status.value)
         view = cls(
-            replace(review, changes=review.changes or changes.value), record, status, changes.error, original_texts
+            replace(review, changes=review.changes or changes.value),
+            record,
+            status,
+            changes.error,
+            original_texts,
+            rejected_by=rejected_by,
         )
         rejected = [each.bond_id for each in view.refusals if each.outcome == "rejected"][:_REFUSALS_EXPLAINED_MAX]
         earlier = await asyncio.gather(*(optional_result(gate.status(each), _STATUS_SECONDS) for each in rejected))
@@ -114,7 +122,7 @@ class ReviewView:
     @property
     def ending(self) -> str:
         """Say how a finished review has ended."""
-        return describe_ending(self.status.value) if self.status.value else "The review is over."
+        return describe_ending(self.status.value, self.rejected_by) if self.status.value else "The review is over."
 
     @property
     def is_clean(self) -> bool:
@@ -180,6 +188,13 @@ class ReviewView:
 
 async def _if_wanted(call: Awaitable[T] | None, seconds: float | None = None) -> OptionalResult[T]:
     return await optional_result(call, seconds) if call else OptionalResult(None)
+
+
+async def _rejected_by(gate: Gate, status: BondStatus | None) -> str | None:
+    if status is None or status.state is not State.REJECTED:
+        return None
+    trail = await optional_result(gate.audit_log(status.bond_id), _STATUS_SECONDS)
+    return next((each.event.fact.operator for each in trail.value or () if isinstance(each.event.fact, Rejected)), None)
 
 
 async def _original_texts(gate: Gate, amendment: Review, original: str) -> dict[str, str]:

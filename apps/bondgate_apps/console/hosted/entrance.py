@@ -21,6 +21,7 @@ from bondgate_contracts.identity.trust import Passkey, Right
 from bondgate_contracts.wire.enrolment import LinkInvitation
 
 _UNKNOWN_PASSKEY: Final = "That passkey does not count here. If it is new, an administrator has yet to confirm it."
+_ENDED_PASSKEY: Final = "That passkey has been revoked, or has ended. Ask your administrator for a new link."
 
 
 async def no_touch(_messages: Sequence[Message]) -> list[Signed]:
@@ -59,9 +60,11 @@ class Entrance:
     async def sign_in(self, request: Request) -> Response:
         form = await read_form(request)
         nonce, target = ceremonies.binary_field(form, "nonce"), "/" + form.get("target", "").removeprefix("/")
-        own = [each for each in self._gate.home.trust().passkeys.values() if each.origin == self._origin]
+        own = [each for each in self._gate.home.listed().history.passkeys.values() if each.origin == self._origin]
         if (answer := ceremonies.verified_answer(form, sign_in_challenge(nonce), own)) is None:
             return self.sign_in_page(target, _UNKNOWN_PASSKEY)
+        if answer.passkey.key_id not in self._gate.home.trust().passkeys:
+            return self.sign_in_page(target, _ENDED_PASSKEY)
         if not self._nonces.use(nonce, now=self._clock()):
             return self.sign_in_page(target, "That sign-in page was too old, or used already. Try again.")
         try:
