@@ -45,7 +45,7 @@ async def _summary(context: PageContext, message: Message) -> str:
         case ActionAnswer():
             request = REQUEST_PREFIX + message.request_digest[:8]
             verb = "Approve" if message.approves else "Reject"
-            return f"{verb} action {request}{_standing(message.not_after, 'call')}"
+            return f"{verb} action {request}{_standing(message.not_after or None, 'call')}"
         case Order() if message.bond_id:
             erase = ", and erase the text" if message.purge else ""
             return f"{message.action.capitalize()} {await _looked_up(context, message.bond_id)}{erase}"
