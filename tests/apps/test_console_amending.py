@@ -2,6 +2,7 @@
 
 import re
 import time
+from unittest.mock import AsyncMock, patch
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from playwright.async_api import expect
 
 from bondgate.calls.answers import draft_approval, fetch
 from bondgate.calls.editions import renew_edition
+from bondgate_apps.cli import review_queue
 from bondgate_apps.console.drafts import span_in
 from bondgate_apps.shared.visible import visible
 from bondgate_contracts.bonds.queries import Approve, AwaitRevocation, ConfirmRevocations
@@ -215,6 +217,36 @@ async def test_a_collection_is_one_piece_of_work(people, collection, tab):
     await tab.locator("select[name=policy]").select_option(collection.name)
     await button(tab, "Show").click()
     await expect(tab.locator("tbody a")).to_have_text(["fares.md"])
+
+
+async def test_a_rejected_removal_that_comes_again_says_so_and_is_not_ticked_in_bulk(people, live, collection, tab):
+    async def sync(text, **others):
+        return (await collection.sync(**{"d.md": text}, **others))["d.md"].bond_id
+
+    kept = f"North {word()}."
+    await people.operator.approve(approved := await sync(f"{kept}\n\nSouth is shut."), "all")
+    await people.reaches(approved, "live")
+    await people["operator-2"].reject(rejected := await sync(kept), "Keep the south")
+    await people.reaches(rejected, "rejected")
+    bond = await sync(f"{kept}\n\nBicycles ride free.", **{"other.md": f"{word()}."})
+
+    for path in (f"bonds/{bond}", f"collection?name={collection.name}"):
+        await tab.visit(path)
+        await expect(tab.locator(".rejected-before")).to_contain_text(
+            f"operator-2 rejected {rejected[:8]}: “Keep the south”"
+        )
+    await button(tab, "Tick all clean").click()
+    assert [each.startswith(bond) for each in await ticked(tab)] == [False]
+    assert "was rejected by operator-2: Keep the south" in live.cli("show", bond).ok.out
+
+    with patch.object(review_queue, "_read_line", AsyncMock(side_effect=["", "approve"])):
+        waiting = await people.operator.waiting_in(collection.name)
+        await review_queue._answer_collection(people.operator, collection.name, waiting, None)
+    assert [each.bond_id for each in await people.operator.waiting_in(collection.name)] == [bond]
+    listed = live.cli("approve", "--collection", collection.name, "--all", "--yes", "--as", "operator-1").ok.out
+    assert "an earlier edition was rejected" in listed
+    await people.reaches(bond, "live")
+    assert (await people.operator.review_record(await sync(f"{kept}\n\nNo dogs."))).rejected_editions == []
 
 
 async def test_approvals_that_end_soon_are_in_my_queue_and_are_renewed_or_withdrawn(people, collection, tab):

@@ -66,7 +66,7 @@ async def _review_bond(gate: Gate, bond_id: str, stand_for: float | None) -> Non
 
 
 async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBond], stand_for: float | None) -> None:
-    """Show every change, and ask once. Only an item that a detector has flagged gets a question of its own."""
+    """Show every change, and ask once. Only what needs a look gets a question of its own."""
     reviews, ticked = await reviews_of(gate, waiting), dict[str, list[str]]()
     if not reviews:
         return
@@ -77,7 +77,8 @@ async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBon
         is_title_fit = not shown.title_reasons and (
             not view.title_marks or await _is_yes("  Keep the title?", default=False)
         )
-        if is_title_fit and (ids or any(item.standing == "approved" for item in shown.items)):
+        has_items = ids or any(item.standing == "approved" for item in shown.items)
+        if is_title_fit and has_items and await _is_wanted_despite_rejection(view):
             ticked[shown.bond_id] = ids
     echo()
     echo_table(
@@ -95,6 +96,13 @@ async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBon
             show_answers(await gate.approve_each(ticked, stand_for=stand_for, as_shown=versions), "approved")
         case "each":
             await _answer_one_by_one(gate, waiting, stand_for)
+
+
+async def _is_wanted_despite_rejection(view: ReviewView) -> bool:
+    if not (view.rejected_editions or view.record.error):
+        return True
+    was = "was" if view.rejected_editions else "may have been"
+    return await _is_yes(f"  An earlier edition {was} rejected. Tick this one?", default=False)
 
 
 async def _show_and_tick(view: ReviewView, shown: ItemView) -> bool:

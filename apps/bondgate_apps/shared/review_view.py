@@ -81,6 +81,8 @@ class ReviewView:
     """For an amendment: the earlier texts of the items that it changed, by their ids in it."""
     rejection_reasons: dict[str, str] = field(default_factory=dict)
     """By the id of an earlier bond among `refusals`."""
+    rejected_editions: dict[str, Rejected | None] = field(default_factory=dict)
+    """The document's rejections since its approved edition, by bond id. None if the trail does not give one."""
     drafted: dict[str, str] = field(default_factory=dict)
     """The stored texts of the items for which `review` has an operator's unsent change instead."""
     rejected_by: str | None = None
@@ -102,8 +104,13 @@ class ReviewView:
             original_texts,
             rejected_by=rejected_by,
         )
-        rejected = [each.bond_id for each in view.refusals if each.outcome == "rejected"][:_REFUSALS_EXPLAINED_MAX]
-        earlier = await asyncio.gather(*(optional_result(gate.status(each), _STATUS_SECONDS) for each in rejected))
+        editions = record.value.rejected_editions if record.value and review.pending else []
+        rejections = await asyncio.gather(*(_rejection_of(gate, each) for each in editions))
+        view.rejected_editions.update(zip(editions, rejections, strict=True))
+        rejected = [e.bond_id for e in view.refusals if e.outcome == "rejected" and e.bond_id not in editions]
+        earlier = await asyncio.gather(
+            *(optional_result(gate.status(each), _STATUS_SECONDS) for each in rejected[:_REFUSALS_EXPLAINED_MAX])
+        )
         view.rejection_reasons.update({each.value.bond_id: each.value.reason or "" for each in earlier if each.value})
         return view
 
@@ -129,7 +136,8 @@ class ReviewView:
         """Whether the whole bond may be ticked in bulk."""
         is_checked = not (self.review.preview_error or self.record.error or self.review.sources_error)
         is_title_clean = not (self.title_marks or self.review.title_reasons)
-        return is_checked and is_title_clean and all(each.is_clean or each.item.standing for each in self.items)
+        are_items_clean = all(each.is_clean or each.item.standing for each in self.items)
+        return is_checked and is_title_clean and are_items_clean and not self.rejected_editions
 
     @cached_property
     def title_marks(self) -> list[Finding]:
@@ -193,8 +201,13 @@ async def _if_wanted(call: Awaitable[T] | None, seconds: float | None = None) ->
 async def _rejected_by(gate: Gate, status: BondStatus | None) -> str | None:
     if status is None or status.state is not State.REJECTED:
         return None
-    trail = await optional_result(gate.audit_log(status.bond_id), _STATUS_SECONDS)
-    return next((each.event.fact.operator for each in trail.value or () if isinstance(each.event.fact, Rejected)), None)
+    rejection = await _rejection_of(gate, status.bond_id)
+    return rejection.operator if rejection else None
+
+
+async def _rejection_of(gate: Gate, bond_id: str) -> Rejected | None:
+    trail = (await optional_result(gate.audit_log(bond_id), _STATUS_SECONDS)).value or []
+    return next((each.event.fact for each in trail if isinstance(each.event.fact, Rejected)), None)
 
 
 async def _original_texts(gate: Gate, amendment: Review, original: str) -> dict[str, str]:

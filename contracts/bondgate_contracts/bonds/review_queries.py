@@ -51,6 +51,8 @@ class ReviewRecord(Record, frozen=True):
     review_by: Seconds
     answers: list[OperatorAnswer]
     refusals: list[EarlierRefusal]
+    rejected_editions: list[BondId] = []
+    """The last few bonds of this document that were rejected since its approved edition, the newest first."""
 
 
 class GetReviewRecord(Query[ReviewRecord], frozen=True):

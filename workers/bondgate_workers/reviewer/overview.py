@@ -21,7 +21,7 @@ from bondgate_contracts.bonds.review_queries import (
 )
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
-from bondgate_workers.reviewer.tables import bonds, overview
+from bondgate_workers.reviewer.tables import bonds, editions, overview
 from bondgate_workers.reviewer.tables.overview import LastAnswer
 from bondgate_workers.reviewer.votes import count_votes
 from bondgate_workers.runtime.bond_lookup import BondLookup
@@ -56,8 +56,10 @@ class OverviewHandlers:
             counted = await count_votes(self._worker, transaction, bond, self._worker.policy(bond.policy_id))
             item_ids = await overview.item_ids(transaction, bond.text_number)
             last_answers = await overview.last_answers(transaction, bond)
+            edition = await editions.get(transaction, bond.number) if bond.edition == bond.number else None
+            rejected = await overview.rejected_editions(transaction, edition) if edition else []
         refusals = _refusals(last_answers, self._worker.revocations.log.targets)
-        return ReviewRecord(bond.review_by, [_answer_of(vote, item_ids) for vote in counted.votes], refusals)
+        return ReviewRecord(bond.review_by, [_answer_of(vote, item_ids) for vote in counted.votes], refusals, rejected)
 
     async def list_approved_before(self, query: ListApprovedBefore, asker: Participant) -> list[ApprovedBond]:
         bond_id, revoked = await self._lookup.resolve(asker, query.bond_id), self._worker.revocations.log.targets

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from bondgate.bus.retry import map_concurrently
 from bondgate.calls.actions import is_request
 from bondgate.calls.operator import Review
 from bondgate.gate import Gate
@@ -23,11 +24,13 @@ from bondgate_apps.cli.output import present
 from bondgate_apps.cli.views.documents import show_answers
 from bondgate_apps.cli.views.reviews import present_answer
 from bondgate_apps.shared.editions import describe_changes, reviews_of
+from bondgate_apps.shared.optional import optional_result
 from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.bonds.queries import ReviewProgress
+from bondgate_contracts.bonds.review_queries import ReviewRecord
 from bondgate_contracts.identity.trust import Role
 
 
@@ -90,9 +93,13 @@ async def _approve_collection(
     """Sign for the bonds and items that were listed, and for none that has come since."""
     reviews = await reviews_of(gate, await gate.waiting_in(collection))
     if reviews and not as_json:
+        records = await map_concurrently(lambda each: optional_result(gate.review_record(each.bond_id)), reviews)
         echo_table(
             ("bond", "title", "changes", "needs a look"),
-            ((r.bond_id, r.title, describe_changes(r), _cautions(r)) for r in reviews),
+            (
+                (r.bond_id, r.title, describe_changes(r), _cautions(r, record.value))
+                for r, record in zip(reviews, records, strict=True)
+            ),
         )
     if reviews:
         prompts.confirm(f"This approves all that waits in {count(len(reviews), 'document')}.", yes, as_json)
@@ -102,12 +109,13 @@ async def _approve_collection(
     raise typer.Exit(REFUSED if answers.skipped else 0)
 
 
-def _cautions(review: Review) -> str:
-    if review.preview_error:
-        return "there is no preview"
+def _cautions(review: Review, record: ReviewRecord | None) -> str:
     waiting = [item for item in review.items if item.standing is None]
     dropped, flagged = sum(bool(i.reasons) for i in waiting), sum(bool(i.findings and not i.reasons) for i in waiting)
     notes = {
+        "there is no preview": review.preview_error,
+        "earlier rejections are not known": record is None,
+        "an earlier edition was rejected": record and record.rejected_editions,
         f"{flagged} flagged": flagged,
         f"{dropped} dropped by the policy": dropped,
         "the title": review.title_findings or review.title_reasons,

@@ -100,6 +100,13 @@ def _show_warnings(view: ReviewView) -> None:
     ):
         if error:
             echo(f"{missing}: {error}.", "yellow")
+    for bond_id, rejection in view.rejected_editions.items():
+        how = (
+            f" by {rejection.operator}: {rejection.reason}"
+            if rejection
+            else ". Who did, and why, cannot be looked up now."
+        )
+        echo(f"The edition {short(bond_id)} of this document was rejected{how}", "yellow")
     for bond_id, reason in view.rejection_reasons.items():
         echo(f"Some of its text came in {short(bond_id)}, which was rejected: {reason}", "yellow")
 

@@ -6,6 +6,7 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.bonds.review_queries import ListResting
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables.bonds import StoredBond
+from bondgate_workers.reviewer.tables.editions import StoredEdition
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -51,6 +52,16 @@ async def last_answers(transaction: Transaction, bond: StoredBond) -> list[LastA
         *(bond.text_number, len(bond.manifest.message.items)),
     )
     return [LastAnswer(*row) for row in rows]
+
+
+async def rejected_editions(transaction: Transaction, edition: StoredEdition) -> list[str]:
+    """Look from the edition's base on, also under the title that it had then. Of a rejected renewal, give its id."""
+    return await transaction.column(
+        "SELECT IFNULL(waiting, id) FROM editions CROSS JOIN bonds ON number = bond"
+        " WHERE document IN (?1, (SELECT document FROM editions WHERE bond = ?2))"
+        " AND ended = 'rejected' AND bond >= IFNULL(?2, 0) AND bond != ?3 ORDER BY bond DESC LIMIT 5",
+        *(edition.document, edition.base, edition.number),
+    )
 
 
 async def approved_before(transaction: Transaction, bond: StoredBond) -> list[tuple[str, str]]:
