@@ -67,6 +67,21 @@ async def test_two_stewards_black_out_a_name_and_a_finding_and_release_the_rest(
     ]
 
 
+async def test_whoever_opens_an_amendment_is_told_what_can_still_be_read(people, live, tab):
+    first, last = word(5).title(), word(5).title()
+    texts = {"a": f"Call {first} {last} today.", "b": f"{first} {last} left.", "c": f"Ask {first}."}
+    original = await people.submit(*(item(*each) for each in texts.items()))
+    assert (
+        "can still be read in b, c." in live.cli("amend", original, "--redact", "a:5-16", "--as", "operator-2").ok.err
+    )
+    await people.reaches(original, "amended")
+    await tab.visit(f"bonds/{(bond := (await people.operator.status(original)).amended_by)}")
+    for words in (f"“{first} {last}” can still be read in #2 (b).", f"“{first}” can still be read in #3 (c)."):
+        await expect(tab.locator(".still-readable")).to_contain_text(words)
+    await expect(tab.locator("main")).not_to_contain_text("No model gets what is struck out")
+    assert re.findall("can still be read in (.+):", live.cli("show", bond).ok.out) == ["#2 (b)", "#3 (c)"]
+
+
 async def test_an_item_is_blacked_out_and_edited_by_keyboard_alone(people, tab):
     name, kept = word(), f"\n  Two\rlines </textarea> {word()}"
     original = await people.submit(item("a", f"Ask {name} now."), item("b", "Old."), item("c", kept))

@@ -3,7 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bondgate.text.redaction import MARKER, black_out, new_texts, still_holding, with_texts
+from bondgate.text.leftovers import leftovers, leftovers_of_amendment
+from bondgate.text.redaction import MARKER, black_out, new_texts, with_texts
 from bondgate_contracts.base.limits import ITEM_CHARS_MAX
 from support.samples import fails, item, policy
 
@@ -52,4 +53,16 @@ def test_ids_and_labels_that_tell_of_the_removed_text_are_replaced():
 
 def test_a_leftover_is_found_whatever_its_case_but_not_in_a_marker():
     texts = {"a": f"Ask {MARKER}.", "b": "Ask ADA\nLovelace."}
-    assert (still_holding("Ada Lovelace", texts), still_holding("red", texts)) == (["b"], [])
+    assert leftovers(["Ada Lovelace", "red"], texts) == {"Ada Lovelace": ["b"]}
+
+
+def test_a_name_in_the_removed_text_is_a_leftover_and_a_common_word_is_not():
+    texts = {"a": "Maria's desk.", "b": "The Mariana will sail. Tickets are sold on Monday."}
+    removed = ["Maria Gonzalez", "The Will", "Tickets for the late ferry go out on Monday."]
+    assert leftovers(removed, texts) == {"Maria": ["a"]}
+
+
+def test_what_an_amendment_removed_is_worked_out_from_its_texts():
+    originals = {"a": "Call ada king or 555-0100.", "b": "It was sent by Maria Gonzalez at nine."}
+    texts = {"a": f"Call {MARKER} or {MARKER}.", "b": "It was sent.", "c": "Dial 555-0100 at nine for Maria."}
+    assert leftovers_of_amendment(originals, texts) == {"555-0100": ["c"], "Maria": ["c"]}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from bondgate import Review
-from bondgate.text.redaction import MARKER, Span, black_out, require_fit, require_known, still_holding
+from bondgate.text.leftovers import leftovers
+from bondgate.text.redaction import MARKER, Span, black_out, require_fit, require_known
 from bondgate_apps.shared.visible import visible
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
@@ -65,10 +66,9 @@ class Draft:
         self.blacked_out = [each for each in self.blacked_out if each[0] != item_id]
 
     def leftovers(self, review: Review) -> dict[str, list[str]]:
-        """Return each blacked-out text that can still be read, with the ids of the items or title that hold it."""
+        """Return each blacked-out text or name that can still be read, with the ids of what holds it."""
         texts = self.all_texts(review) | ({TITLE_ID: review.title} if review.title else {})
-        removed = dict.fromkeys(text for _, text in self.blacked_out)
-        return {each: places for each in removed if (places := still_holding(each, texts))}
+        return leftovers((text for _, text in self.blacked_out), texts) if self.blacked_out else {}
 
 
 def occurrences(text: str, words: str) -> list[Span]:

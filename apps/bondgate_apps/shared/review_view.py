@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bondgate.calls.operator import Review, ReviewItem
 from bondgate.gate import Gate
+from bondgate.text.leftovers import leftovers_of_amendment
 from bondgate_apps.shared.cautions import cautions
 from bondgate_apps.shared.item_outcomes import Outcome, describe_ending, expected_outcome, final_outcome
 from bondgate_apps.shared.optional import OptionalResult, optional_result
@@ -137,7 +138,16 @@ class ReviewView:
         is_checked = not (self.review.preview_error or self.record.error or self.review.sources_error)
         is_title_clean = not (self.title_marks or self.review.title_reasons)
         are_items_clean = all(each.is_clean or each.item.standing for each in self.items)
-        return is_checked and is_title_clean and are_items_clean and not self.rejected_editions
+        return is_checked and is_title_clean and are_items_clean and not (self.rejected_editions or self.leftovers)
+
+    @cached_property
+    def leftovers(self) -> dict[str, list[str]]:
+        """What an amendment removed and can still be read, with where: an item's number and id, or the title."""
+        if not (originals := self.original_texts.value):
+            return {}
+        places = {item.id: f"#{number} ({item.id})" for number, item in enumerate(self.review.items, 1)}
+        texts = {places[item.id]: item.text for item in self.review.items} | {"the title": self.review.title or ""}
+        return leftovers_of_amendment({places[item_id]: text for item_id, text in originals.items()}, texts)
 
     @cached_property
     def title_marks(self) -> list[Finding]:

@@ -93,12 +93,5 @@ def with_texts(items: Sequence[Item], texts: Mapping[str, str], policy: Policy) 
     return [without_removed(item) for item in edited]
 
 
-def still_holding(removed: str, texts: Mapping[str, str]) -> list[str]:
-    """Return the keys of the texts in which something that was blacked out elsewhere can still be read."""
-    if not _WORD.search(wanted := normalize(removed)):
-        return []
-    return [key for key, text in texts.items() if wanted in normalize(text.replace(MARKER, "\0"))]
-
-
 def _words(*texts: str) -> set[str]:
     return {word for text in texts for word in _WORD.findall(normalize(text))}

@@ -10,7 +10,8 @@ import typer
 from bondgate.calls.amendments import Amendment
 from bondgate.calls.operator import Review
 from bondgate.text.documents import open_document
-from bondgate.text.redaction import Span, black_out, still_holding
+from bondgate.text.leftovers import leftovers, leftovers_of_amendment
+from bondgate.text.redaction import Span, black_out
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AsOption, BondArgument, HomeOption, JsonOption, values_by_item
@@ -68,7 +69,9 @@ def _show_amendment(done: Amendment) -> None:
 def _warn_of_leftovers(original: Review, spans: dict[str, list[Span]], edited: dict[str, str]) -> None:
     before = {item.id: item.text for item in original.items}
     after = before | edited | {item_id: black_out(before[item_id], each) for item_id, each in spans.items()}
+    originals = {item_id: text for item_id, text in before.items() if text != after[item_id]}
     after |= {"the title": original.title} if original.title else {}
     removed = {before[item_id][start:end] for item_id, each in spans.items() for start, end in each}
-    if places := sorted({place for each in removed for place in still_holding(each, after)}):
-        echo_err(f"Warning: text that you blacked out can still be read in {', '.join(places)}.")
+    found = [*leftovers(removed, after).values(), *leftovers_of_amendment(originals, after).values()]
+    if places := sorted({place for each in found for place in each}):
+        echo_err(f"Warning: text that you removed, or a name in it, can still be read in {', '.join(places)}.")

@@ -100,6 +100,9 @@ def _show_warnings(view: ReviewView) -> None:
     ):
         if error:
             echo(f"{missing}: {error}.", "yellow")
+    for words, places in view.leftovers.items():
+        echo(f"The amendment removed this, but it can still be read in {', '.join(places)}:", "yellow")
+        echo_quoted(words)
     for bond_id, rejection in view.rejected_editions.items():
         how = (
             f" by {rejection.operator}: {rejection.reason}"

@@ -1,0 +1,83 @@
+"""Find where text that was blacked out, or a name in it, can still be read."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Final
+
+from bondgate.text.redaction import MARKER
+from bondgate_contracts.bonds.text_match import normalize
+
+_WORD: Final = re.compile(r"[^\W_]{3,}")
+_LONGEST_NAME_WORDS: Final = 6
+_COMMON: Final = re.compile(
+    "the|this|that|these|those|there|then|they|their|she|her|his|its|our|you|your|and|but|not|for|from|with|all|any"
+    "|are|was|were|has|have|can|who|what|when|where|why|how|after|before|also|please|dear|ask|call|see|use|new|mrs"
+    "|today|(mon|tues|wednes|thurs|fri|satur|sun)day",
+    re.IGNORECASE,
+)
+
+
+def leftovers(removed: Iterable[str], texts: Mapping[str, str], names: Iterable[str] = ()) -> dict[str, list[str]]:
+    """Return each removed passage that can still be read, with the keys of the texts that hold it.
+
+    A name in a passage, or among `names`, counts too, where it is a whole, capitalized word.
+    """
+    shown = {key: text.replace(MARKER, "\0") for key, text in texts.items()}
+    plain = {key: normalize(text) for key, text in shown.items()}
+    capitalized = {key: _capitalized(text) for key, text in shown.items()}
+    found: dict[str, list[str]] = {}
+
+    def look_for_names(words: Iterable[str], reported: set[str]) -> None:
+        for name in words:
+            wanted = normalize(name)
+            if places := [key for key, held in capitalized.items() if wanted in held and key not in reported]:
+                found.setdefault(name, places)
+
+    for passage in dict.fromkeys(removed):
+        if _WORD.search(wanted := normalize(passage)):
+            if places := [key for key, text in plain.items() if wanted in text]:
+                found[passage] = places
+            look_for_names(_names(passage), set(places))
+    look_for_names(names, set())
+    return found
+
+
+def leftovers_of_amendment(originals: Mapping[str, str], texts: Mapping[str, str]) -> dict[str, list[str]]:
+    """Work out what was removed from the earlier texts. Of a reworded item, only the names that it lost count."""
+    removed, names = list[str](), list[str]()
+    for key, original in originals.items():
+        if (passages := _blacked_out(original, texts[key])) is not None:
+            removed += passages
+        else:
+            kept = _capitalized(texts[key])
+            names += [name for name in _names(original) if normalize(name) not in kept]
+    return leftovers(removed, texts, names)
+
+
+def _blacked_out(original: str, amended: str) -> list[str] | None:
+    """Return what the markers stand for, or None if anything else has changed."""
+    first, *rest = amended.split(MARKER)
+    if not rest or not original.startswith(first) or not original.endswith(rest[-1]):
+        return None
+    passages, start, end = list[str](), len(first), len(original) - len(rest[-1])
+    for kept in rest[:-1]:
+        if (at := original.find(kept, start + 1, end)) < 0:
+            return None
+        passages.append(original[start:at].strip())
+        start = at + len(kept)
+    return [*passages, original[start:end].strip()]
+
+
+def _names(passage: str) -> Iterator[str]:
+    """In a longer passage, a word that opens a sentence counts only if the next one is capitalized too."""
+    is_short = len(passage.split()) <= _LONGEST_NAME_WORDS
+    for sentence in re.split(r"[.!?:]\s|\n", passage):
+        words = re.findall(r"[^\W_]+", sentence)
+        has_opening_name = is_short or any(each[0].isupper() for each in words[1:2])
+        for word in words if has_opening_name else words[1:]:
+            if word[0].isupper() and _WORD.match(word) and not _COMMON.fullmatch(word):
+                yield word
+
+
+def _capitalized(text: str) -> set[str]:
+    return {normalize(word) for word in _WORD.findall(text) if word[0].isupper()}
