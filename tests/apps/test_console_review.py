@@ -280,6 +280,24 @@ async def test_an_action_shows_its_sessions_later_reads_and_its_taint(people, li
     assert "its session is tainted" in live.cli("pending").ok.out
 
 
+async def test_a_taint_does_not_hide_a_later_read(people, live, action_policy, tab):
+    policy_id = await action_policy(require_approval_by=["operator-1"])
+    first, later = await people.live(), await people.live()
+    await people.gateway.read(first)
+    with fails("approval_pending"):
+        await people.gateway.authorize("wipe", policy_id=policy_id, approved_by="x")
+    [request] = [each.request_id for each in await people.operator.pending_actions() if each.policy_id == policy_id]
+    await people.gateway.read(later)
+    await people.operator.revoke(first)
+    await tab.visit(f"actions/{request}")
+    await expect(tab.locator("#tainted")).to_contain_text(first)
+    await expect(tab.locator("#later")).to_contain_text(later[:8])
+    await expect(tab.locator("#later")).not_to_contain_text("ask again")
+    shown = live.cli("show", request).ok.out
+    assert "its session is tainted" in shown
+    assert f"also taken in {later}.\n" in shown
+
+
 @pytest.mark.parametrize("right", ["read", "review", "recall"])
 async def test_a_page_offers_only_what_its_operator_may_do(people, live, action_policy, tab_of, right):
     live.cli("add", "operator", name := f"only-{right}-{word(4)}", "--may", right).ok

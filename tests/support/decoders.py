@@ -208,7 +208,7 @@ _FIELDS = {
     **{"recall": sign(_RECALLS[0]), "target": _PHRASE, "texts": [PRIVATE]},
     **{"title": "Ferries", "cursor": f"{BOND}:1", "limit": 5, "max_chars": 100, "key": "0" * 64, "renews": BOND},
     "id": "std-" + "0" * 32,
-    **{"for_purge": True, "drained": True, "origins": [BOND]},
+    **{"for_purge": True, "drained": True, "even_if_tainted": True, "origins": [BOND]},
     **{"invitation": sign(_APPROVAL), "operator": "operator-1"},
     **{"approval_id": "std-" + "0" * 32, "retired": [BOND], "given_for": BOND, "skip_renewed": True},
     **{"candidate": CANDIDATE, "original": MANIFEST, "comments": Comments({"a": PRIVATE}, "0" * 32)},

@@ -208,3 +208,5 @@ class CheckSession(Query[SessionState], frozen=True):
 
     session: Label
     agent: Label | UnsetType = UNSET
+    even_if_tainted: bool | UnsetType = UNSET
+    """Only to tell an operator what it has read. No action is allowed on such an answer."""

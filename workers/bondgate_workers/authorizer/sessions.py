@@ -1,6 +1,8 @@
 """Ask each receiver that a model session has read from whether the session is tainted, and what it has read (G9)."""
 
+import asyncio
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Final
@@ -19,7 +21,7 @@ from bondgate_contracts.actions.queries import (
 )
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION, require_untainted
 from bondgate_contracts.identity.trust import Participant, Role
 from bondgate_workers.authorizer import tables
@@ -87,14 +89,30 @@ class Sessions:
         later_marks = [each for each in marks if each not in (request.marked_by or ())][: limits.PAGE_SIZE]
         gateway = worker.trust().participants.get(request.gateway)
         receivers = [str(gateway.receiver)] if gateway else []
+        tainted = None
         try:
             reads = await self.check(request.session, receivers, request.agent, request.policy_id)
             reads.require_unrevoked(worker.revocations.log.targets)
         except Refused as refusal:
             if refusal.reason is not Reason.SESSION_TAINTED:
                 raise
-            return SessionSince(str(refusal), [], later_marks)
-        return SessionSince(None, [each for each in reads.newest if each not in request.bonds_read], later_marks)
+            tainted, reads = str(refusal), await self._reads_of_tainted(request.session, receivers)
+        return SessionSince(tainted, [each for each in reads.newest if each not in request.bonds_read], later_marks)
+
+    async def _reads_of_tainted(self, session: str | None, receivers: Iterable[str]) -> SessionReads:
+        """Leave out a receiver that is away, removed or of release 0.1.0, so that it does not hide the taint."""
+        states: dict[str, SessionState] = {}
+        if session is None:
+            return SessionReads(states)
+        async with self._worker.store.transaction() as transaction:
+            names = dict.fromkeys([*receivers, *await tables.session_receivers(transaction, session)])
+
+        async def ask(name: str) -> None:
+            with suppress(BondgateError):
+                states[name] = await self._ask(name, CheckSession(session, even_if_tainted=True))
+
+        await asyncio.gather(*map(ask, names))
+        return SessionReads(states)
 
     async def check(self, session: str | None, receivers: Iterable[str], agent: str, policy_id: str) -> SessionReads:
         """Fail if any receiver does not answer, or if our revocation log is stale and could hide a revoked key."""

@@ -118,7 +118,8 @@ class Reads:
     async def check_session(self, query: CheckSession, _authorizer: Participant) -> SessionState:
         """G9: refuse a tainted session, and give no answer while the revocation status is stale."""
         async with self._serving() as transaction:
-            await self._require_untainted(transaction, query.session)
+            if not query.even_if_tainted:
+                await self._require_untainted(transaction, query.session)
             state = await sessions.session_state(transaction, query.session, self._worker.store.events)
             if query.agent is UNSET:
                 return state

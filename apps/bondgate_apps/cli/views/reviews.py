@@ -46,10 +46,12 @@ def show_action(waiting: PendingAction, since: OptionalResult[SessionSince]) -> 
 def _show_session_since(since: OptionalResult[SessionSince]) -> None:
     if since.value is None:
         echo(f"What its model session has read since it asked is not known: {since.error}.", "yellow")
-    elif since.value.tainted:
+        return
+    if since.value.tainted:
         echo(f"The action cannot run, because its session is tainted: {since.value.tainted}.", "red", bold=True)
-    elif later := [*since.value.later_reads, *since.value.later_marks]:
-        echo(f"Since it asked, it has also taken in {', '.join(later)}. It will have to ask again.", "yellow")
+    if later := [*since.value.later_reads, *since.value.later_marks]:
+        again = "" if since.value.tainted else " It will have to ask again."
+        echo(f"Since it asked, it has also taken in {', '.join(later)}.{again}", "yellow")
 
 
 def show_action_with_next_step(waiting: PendingAction, since: OptionalResult[SessionSince]) -> None:
