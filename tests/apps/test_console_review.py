@@ -222,10 +222,19 @@ async def test_a_blank_reason_is_refused(people, tab):
     await tab.visit(f"bonds/{bond}")
     await tab.locator("#reason").fill("  ")
     await expect(tab.locator("#reason:invalid")).to_be_visible()
+    await button(tab, "Reject").click()
+    assert "Give a reason" in await tab.locator("#reason").evaluate("field => field.validationMessage")
     await tab.locator("#reason").fill("\N{ZERO WIDTH SPACE}")
     await button(tab, "Reject").click()
     await expect(alert(tab, "give a reason")).to_be_visible()
     assert (await people.operator.show(bond)).pending
+
+
+@pytest.mark.parametrize(("reason", "warns"), [(" ", True), ("Stale", False)])
+async def test_the_command_line_takes_a_blank_reason_with_a_warning(people, live, reason, warns):
+    done = live.cli("reject", bond := await people.submit(), "--reason", reason, "--as", "operator-1").ok
+    assert ("Warning: the reason is blank" in done.err) == warns
+    await people.reaches(bond, "rejected")
 
 
 async def test_the_queue_keeps_what_needs_me_apart_from_what_waits_for_others(people, action_policy, tab_of):

@@ -9,7 +9,9 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AsOption, BondOrRequestArgument, HomeOption, JsonOption, values_by_item
 from bondgate_apps.cli.views.reviews import present_answer
+from bondgate_apps.shared.terminal import echo_err
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.bonds.text_match import normalize
 from bondgate_contracts.identity.trust import Role
 
 
@@ -41,3 +43,5 @@ async def reject(
             present_answer("request_id", await gate.reject_action(bond, reason), "rejected", as_json)
         else:
             present_answer("bond_id", await gate.reject(bond, reason, comments=comments), "rejected", as_json)
+    if not normalize(reason):
+        echo_err("Warning: the reason is blank, so the trail does not say why it was rejected.")
