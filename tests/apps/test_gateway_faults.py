@@ -141,7 +141,7 @@ async def test_tools_appear_when_the_home_returns(live, gateway):
     await stopped.__aenter__()
     async with raw_host(live, *options) as host:
         try:
-            assert set(await host.tools()) == {"context_list", "context_read"}
+            assert set(await host.tools()) == {"context_search", "context_list", "context_read"}
             assert code_of(await host.call("a__say")) == "unavailable"
         finally:
             await stopped.__aexit__(None, None, None)

@@ -14,7 +14,10 @@ async def test_a_model_reads_until_the_bond_is_revoked(people, live, mode):
     bond, other = await people.live(sent), await people.live()
     async with live.mcp("--agent", "planner", mode=mode) as model:
         assert {"context_list", "context_read"} <= {tool.name for tool in (await model.list_tools()).tools}
-        listed = (await model.call_tool("context_list", {})).structured_content["bonds"]
+        listed, page = [], {"next_cursor": "0"}
+        while cursor := page["next_cursor"]:
+            page = (await model.call_tool("context_list", {"cursor": cursor})).structured_content
+            listed += page["bonds"]
         (entry,) = [each for each in listed if each["bond_id"] == bond]
         assert (entry["purpose"], entry["item_count"]) == ("shared-context", 1)
         read = await model.call_tool("context_read", {"bond_id": bond})

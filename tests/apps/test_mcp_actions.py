@@ -33,7 +33,7 @@ async def test_the_six_tools(people, live, mode):
     async with live.mcp("--as", "operator-1", mode=mode) as admin, live.mcp("--agent", "bot", mode=mode) as model:
         looking = {"delegatic_verify", "delegatic_get_policy", "delegatic_list_policies"}
         assert await names(admin) == looking | {"delegatic_put_policy", "delegatic_delete_policy"}
-        assert await names(model) == looking | {"delegatic_authorize", "context_list", "context_read"}
+        assert await names(model) == looking | {"delegatic_authorize", "context_search", "context_list", "context_read"}
         fields = {"policy_id": policy_id, "allow_actions": ["edit"], "max_ttl_seconds": 60}
         forms = [fields, fields | {"allow_actions": '["edit"]'}, {"policy": fields}, {"policy": json.dumps(fields)}]
         for form in forms:
@@ -178,7 +178,13 @@ async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy,
         return "fix" in run("git", "branch", cwd=repository)
 
     async with guarded(live, "--guard", policy_id, "--", server) as model:
-        assert await names(model) == {"context_list", "context_read", "git_status", "git_create_branch"}
+        assert await names(model) == {
+            "context_search",
+            "context_list",
+            "context_read",
+            "git_status",
+            "git_create_branch",
+        }
         assert "nothing to commit" in (await model.call_tool("git_status", here)).content[0].text
         assert await call(model, "git_reset", **here) == "denied_by_policy"
         assert await call(model, "git_log", **here) == "not_in_allowlist"

@@ -245,7 +245,14 @@ async def test_g10_over_http_each_token_proposes_from_its_own_reads(people, live
     ) as url:
         async with over_http(url, tokens[0]) as first, over_http(url, tokens[1]) as second:
             offered = {tool.name for tool in (await first.list_tools()).tools}
-            assert offered == {"context_list", "context_read", "context_propose", "context_status", "restart"}
+            assert offered == {
+                "context_search",
+                "context_list",
+                "context_read",
+                "context_propose",
+                "context_status",
+                "restart",
+            }
             await call(first, "context_read", bond_id=bond)
             assert await sources_of(people, await propose(first)) == [bond]
             await people.operator.revoke(bond)

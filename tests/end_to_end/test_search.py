@@ -97,7 +97,7 @@ async def test_a_model_searches_and_pages_within_a_hosts_limit(library, people, 
         assert (len(whole["state"]), "next_cursor" in whole) == (8, False)
 
         await people.live(), await people.live()
-        limit = len(await people.gateway.bonds()) // 3
+        limit = min(200, len(await people.gateway.bonds()) // 3)
         listed = [each["title"] for page in await pages("context_list", limit=limit) for each in page["bonds"]]
         assert (listed.count(library.title), listed[-1]) == (1, None)
 
