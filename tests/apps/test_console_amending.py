@@ -79,6 +79,7 @@ async def test_whoever_opens_an_amendment_is_told_what_can_still_be_read(people,
     for words in (f"“{first} {last}” can still be read in #2 (b).", f"“{first}” can still be read in #3 (c)."):
         await expect(tab.locator(".still-readable")).to_contain_text(words)
     await expect(tab.locator("main")).not_to_contain_text("No model gets what is struck out")
+    await expect(tab.locator("input[data-clean]")).to_have_count(1)
     assert re.findall("can still be read in (.+):", live.cli("show", bond).ok.out) == ["#2 (b)", "#3 (c)"]
 
 

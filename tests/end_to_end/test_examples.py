@@ -91,7 +91,7 @@ async def test_an_openai_agent_is_allowed_one_call_and_refused_another(live, peo
     live.cli("action-policy", "put", EXAMPLES / "ops_policy.yaml", "--as", "operator-1").ok
     async with example("openai_guard.py", python_with(tmp_path, "openai")) as agent:
         tools, allowed, refused = await rest_of(agent)
-    assert tools == "Tools: context_list, context_read, restart_service, service_status"
+    assert tools == "Tools: context_list, context_read, context_search, restart_service, service_status"
     assert allowed == "checkout is slow"
     assert json.loads(refused)["error"] == "approval_pending"
     (request,) = [each for each in await people.operator.pending_actions() if each.agent == "responder"]

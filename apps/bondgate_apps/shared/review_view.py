@@ -145,7 +145,7 @@ class ReviewView:
         """What an amendment removed and can still be read, with where: an item's number and id, or the title."""
         if not (originals := self.original_texts.value):
             return {}
-        places = {item.id: f"#{number} ({item.id})" for number, item in enumerate(self.review.items, 1)}
+        places = {item.id: _place(number, item) for number, item in enumerate(self.review.items, 1)}
         texts = {places[item.id]: item.text for item in self.review.items} | {"the title": self.review.title or ""}
         return leftovers_of_amendment({places[item_id]: text for item_id, text in originals.items()}, texts)
 
@@ -163,10 +163,12 @@ class ReviewView:
         originals = (self.original_texts.value or {}) | self.drafted
         # A text that has only lost invisible characters still counts as the same one, and so as turned down.
         refusals = {item_id: each for each in self.refusals for item_id in each.item_ids if item_id not in originals}
+        with_leftovers = {place for places in self.leftovers.values() for place in places}
         for number, item in enumerate(review.items, 1):
             marks, refusal = [*item.findings, *cautions(item.text, item.findings)], refusals.get(item.id)
             is_flagged, final = (
-                bool(marks or refusal or not all(a.approves for a in answers[item.id])),
+                bool(marks or refusal or not all(a.approves for a in answers[item.id]))
+                or _place(number, item) in with_leftovers,
                 recorded.get(item.id),
             )
             if review.pending:
@@ -202,6 +204,10 @@ class ReviewView:
             for item in self.review.items
             if item.id not in self.drafted
         }
+
+
+def _place(number: int, item: ReviewItem) -> str:
+    return f"#{number} ({item.id})"
 
 
 async def _if_wanted(call: Awaitable[T] | None, seconds: float | None = None) -> OptionalResult[T]:
