@@ -1,13 +1,14 @@
 """Drawing lineage as a tree, and narrating a trail."""
 
+from collections import defaultdict
 from itertools import combinations, pairwise
 
 import pytest
 
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
-from bondgate_apps.console.page_context import OptionalResult
 from bondgate_apps.console.rendering import render
 from bondgate_apps.shared.narration import narrate_trail
+from bondgate_apps.shared.optional import OptionalResult
 from bondgate_apps.shared.tree_lines import tree_lines
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.queries import TrailRecord
@@ -49,8 +50,9 @@ def test_any_graph_is_drawn_in_bounded_space(edges):
     assert sorted(line.partition("Bond ")[2][:8] for line in lines if "Bond " in line) == report.bonds
     assert len(lines) <= 1.2 * len(report.bonds)
     assert max(map(len, lines)) <= 100
-    shared = {"base": "", "csrf": "", "operator": "", "notice": None}
-    page = render("exposure.html", field="bond", target=IDS[0], report=OptionalResult(report), **shared)
+    shared = {"base": "", "csrf": "", "operator": "", "notice": None, "is_posted": False, "may": defaultdict(bool)}
+    values = {"target": {"field": "bond", "value": IDS[0]}, "texts": [], "statuses": {}, "error": None}
+    page = render("exposure.html", report=OptionalResult(report), **values, **shared)
     assert page.count("<strong>Bond ") == len(report.bonds)
 
 

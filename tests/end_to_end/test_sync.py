@@ -168,9 +168,14 @@ async def test_operators_are_told_before_a_collection_lapses_and_renew_it_with_o
     titles = [library.write(f"{name}.md", f"The {word()} pier is open.") for name in "ab"]
     await library.sync()
     end = await people.trail_end()
-    await library.approve(stand_for=12)
-    warning = (await people.event(end, "lapsing")).fact
-    assert (warning.operator, warning.collection, warning.approvals) == ("operator-1", library.collection, 2)
+    await library.approve(stand_for=20)
+
+    async def were_both_reported():
+        facts = [each.event.fact for each in await people.operator.audit_log(after=end)]
+        warnings = [each for each in facts if each.kind == "lapsing" and each.collection == library.collection]
+        return [each.operator for each in warnings for _ in range(each.approvals)] == ["operator-1"] * 2
+
+    await eventually(were_both_reported)
 
     async def renewal_waits():
         first, _ = await people.service.documents(library.collection)
