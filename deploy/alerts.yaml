@@ -29,3 +29,15 @@ groups:
           (rate(bondgate_decision_seconds_bucket{kind=~"candidate|reviewed|clearance|delivery|Read"}[5m]))) > 1
         for: 10m
         annotations: {summary: "{{ $labels.worker }} takes over a second to decide"}
+      - alert: BondgateDiskLow
+        expr: bondgate_disk_free_bytes < bondgate_disk_warning_bytes
+        for: 5m
+        annotations: {summary: "The disk of {{ $labels.worker }} is nearly full"}
+      - alert: BondgateDiskFilling
+        expr: predict_linear(bondgate_disk_free_bytes[6h], 3 * 86400) < 0
+        for: 1h
+        annotations: {summary: "At this rate, the disk of {{ $labels.worker }} is full within three days"}
+      - alert: BondgateStreamFilling
+        expr: bondgate_stream_fill_ratio >= 0.8
+        for: 1m
+        annotations: {summary: "The stream {{ $labels.stream }} is nearly full"}

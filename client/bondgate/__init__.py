@@ -5,6 +5,7 @@ from bondgate.calls.amendments import Amendment
 from bondgate.calls.audit import TrailReport
 from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
+from bondgate.calls.health import Disk, HealthReport
 from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.recall import Confirmation, FoundItem
 from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
@@ -43,6 +44,7 @@ __all__ = [
     "Collection",
     "Confirmation",
     "Context",
+    "Disk",
     "Document",
     "EarlierItem",
     "Edge",
@@ -54,6 +56,7 @@ __all__ = [
     "FoundItem",
     "Gate",
     "Grant",
+    "HealthReport",
     "Hit",
     "Item",
     "ItemChanges",

@@ -20,6 +20,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from bondgate.home.disk import file_system, used_bytes
 from bondgate_apps.shared.web import Listener
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.trust import Role
@@ -57,6 +58,21 @@ class Metrics:
                 ("revocation_age_seconds", "The age of the newest revocation status."),
             )
         )
+        self._used, self._free, self._low = (
+            Gauge(f"bondgate_disk_{name}_bytes", about, ["worker"], registry=registry).labels(loop.worker.name)
+            for name, about in (
+                ("used", "The size of the files in the worker's home."),
+                ("free", "The free space beside its stores."),
+                ("warning", "The free space below which `health` warns."),
+            )
+        )
+        self._stream_bytes, self._stream_fill = (
+            Gauge(f"bondgate_stream_{name}", about, ["stream"], registry=registry)
+            for name, about in (
+                ("bytes", "The size of a stream. Only the auditor gives it."),
+                ("fill_ratio", "The fraction of its limit that a stream uses. Only the auditor gives it."),
+            )
+        )
 
     def observe(self, kind: str, outcome: str, seconds: float) -> None:
         self._decisions.labels(self._loop.worker.name, kind, outcome).inc()
@@ -72,11 +88,24 @@ class Metrics:
         self._backlog.set(backlog)
         self._outbox.set(len(worker.store.outbox))
         self._age.set(0 if worker.me.role is Role.REVOCATION else age)
+        await self._measure_space()
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
     async def ready(self, _request: Request) -> Response:
         own = await self._health()
         return JSONResponse({"ready": own.ready, "waiting_on": own.waiting_on}, 200 if own.ready else 503)
+
+    async def _measure_space(self) -> None:
+        worker = self._loop.worker
+        disk = file_system(worker.home)
+        self._used.set(await asyncio.to_thread(used_bytes, worker.home.path))
+        self._free.set(disk.free_bytes)
+        self._low.set(disk.warning_bytes)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PROBE_SECONDS):
+                for stream in (await worker.usage()).streams:
+                    self._stream_bytes.labels(stream.name).set(stream.used_bytes)
+                    self._stream_fill.labels(stream.name).set(stream.fill)
 
     async def _health(self) -> PartHealth:
         with suppress(TimeoutError):

@@ -44,6 +44,7 @@ _FULL: Final = {
     " and its share of bus_storage_bytes",
     10002: "the tenant has used its bus_storage_bytes",
     10023: "the server's disk is full",
+    10047: "the server cannot reserve bus_storage_bytes; lower that, or free some of its disk",
 }
 
 

@@ -1,21 +1,45 @@
 """Ask the bus and every worker whether they are ready."""
 
 import asyncio
+from itertools import chain
 from typing import Final
 
 import msgspec
 
 from bondgate.bus.login import BUS
 from bondgate.calls.caller import Caller
+from bondgate.home.disk import file_system, used_bytes
+from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Unavailable
 from bondgate_contracts.identity.trust import WORKERS, Role
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetVersion, PartHealth
 from bondgate_contracts.wire.requests import upgrade_required
+from bondgate_contracts.wire.usage import GetUsage, disk_warnings, stream_warnings
 
 HEALTH_SECONDS: Final = 2.5
 
 
+class Disk(Record, frozen=True):
+    """The size of this home's files, and the free space beside its stores."""
+
+    used_bytes: int
+    free_bytes: int
+
+
+class HealthReport(Record, frozen=True):
+    """`warnings` says what needs attention soon. They do not affect `ready`."""
+
+    ready: bool
+    parts: dict[str, PartHealth]
+    disk: Disk
+    warnings: list[str]
+
+
 class HealthCalls(Caller):
+    async def health_report(self) -> HealthReport:
+        """What `health()` gives, with this home's disk use and any warnings."""
+        return await report_on(self, await self.health())
+
     async def health(self) -> dict[str, PartHealth]:
         """The bus, each worker, and the policy engine of each worker that answers."""
         workers = [each.name for each in self.home.trust().having(*WORKERS)]
@@ -37,6 +61,28 @@ class HealthCalls(Caller):
             reason = f"{parts[worker].reason}. It runs an older release, which stops at a retired bond; upgrade it"
             parts[worker] = msgspec.structs.replace(parts[worker], reason=reason)
         return parts
+
+
+async def report_on(caller: Caller, parts: dict[str, PartHealth]) -> HealthReport:
+    disk, used = file_system(caller.home), await asyncio.to_thread(used_bytes, caller.home.path)
+    answering = [each.name for each in caller.home.trust().having(*WORKERS) if _answers(parts.get(each.name))]
+    of_workers = await asyncio.gather(*(_warnings_of(caller, each) for each in answering))
+    warnings = [*disk_warnings("this home", disk), *chain.from_iterable(of_workers)]
+    is_ready = all(part.ready for part in parts.values())
+    return HealthReport(is_ready, parts, Disk(used, disk.free_bytes), list(dict.fromkeys(warnings)))
+
+
+def _answers(part: PartHealth | None) -> bool:
+    return part is not None and part.pid is not None and part.waiting_on != BUS
+
+
+async def _warnings_of(caller: Caller, worker: str) -> list[str]:
+    try:
+        usage = await caller._ask(worker, GetUsage(), HEALTH_SECONDS)
+    except BondgateError:
+        return []
+    own_disk = disk_warnings(worker, usage.disk) if worker in caller.home.remote() else []
+    return [*own_disk, *stream_warnings(usage.streams), *usage.warnings]
 
 
 async def is_outdated(caller: Caller, worker: str) -> bool:

@@ -112,6 +112,8 @@ def _hub_imports(participant: Participant) -> dict[str, str]:
         services[f"$JS.ACK.{consumer}.>"] = f"$JS.ACK.{consumer}.>"
         for call in ("CONSUMER.MSG.NEXT", "CONSUMER.INFO"):
             services[f"$JS.API.{call}.{consumer}"] = f"{subjects.JETSTREAM_PREFIX}.{call}.{consumer}"
-        if participant.role in (Role.REVIEWER, Role.AUDITOR):  # They check it before calling a bond unknown.
-            services[f"$JS.API.STREAM.INFO.{stream.name}"] = f"{subjects.JETSTREAM_PREFIX}.STREAM.INFO.{stream.name}"
+    # Both check their own streams before calling a bond unknown. The auditor also reports how full every stream is.
+    inspected = {Role.REVIEWER: subjects.read_by(Role.REVIEWER), Role.AUDITOR: list(subjects.STREAMS)}
+    for stream in inspected.get(participant.role, []):
+        services[f"$JS.API.STREAM.INFO.{stream.name}"] = f"{subjects.JETSTREAM_PREFIX}.STREAM.INFO.{stream.name}"
     return services

@@ -12,6 +12,9 @@ from bondgate_deploy.bus.accounts import Json, Tenant
 from bondgate_deploy.programs.programs import DEPENDABLE_NATS, Version
 
 _SYNCS_EVERY_WRITE_SINCE: Final = (2, 10)
+# By default a server reserves each tenant's bound against three quarters of the free disk, and so would not start
+# again once the disk is fuller. Tenants that all have a bound need no further one.
+_NO_SERVER_LIMIT: Final = {"max_file_store": 2**50}
 
 
 @dataclass(frozen=True)
@@ -53,16 +56,24 @@ class Node:
     tls: Tls | None = None
     cluster: Cluster | None = None
 
-    def config(self, tenants: Sequence[Tenant], version: Version = DEPENDABLE_NATS) -> bytes:
-        """Return the configuration as JSON, which nats-server accepts. Its only secret is a cluster's password."""
+    def config(
+        self, tenants: Sequence[Tenant], version: Version = DEPENDABLE_NATS, replaces: bytes | None = None
+    ) -> bytes:
+        """Return the configuration as JSON, which nats-server accepts. Its only secret is a cluster's password.
+
+        A reload cannot change the server's storage limit, so that stays as in the configuration that this `replaces`.
+        """
         if len({each.settings.tenant for each in tenants}) < len(tenants):
             raise Refused(Reason.INVALID_HOME, "two of these homes have the same `tenant`")
         durable = {"sync_interval": "always"} if version >= _SYNCS_EVERY_WRITE_SINCE else {}
+        is_bounded = (
+            b"max_file_store" in replaces if replaces else all(each.settings.bus_storage_bytes for each in tenants)
+        )
         config: Json = {
             "server_name": self.name,
             "listen": self.listen,
             "max_payload": limits.BUS_PAYLOAD_BYTES,
-            "jetstream": {"store_dir": str(self.store)} | durable,
+            "jetstream": {"store_dir": str(self.store)} | durable | (_NO_SERVER_LIMIT if is_bounded else {}),
             "accounts": {name: account for tenant in tenants for name, account in tenant.accounts().items()},
         }
         if self.tls:

@@ -73,7 +73,8 @@ def render(
         change_settings(home, bus=urls, listen=listen, run_bus=False, **tls)
         nodes = _nodes(home, out, urls, listen, routes, store)
         for node in nodes:
-            replace_file(out / f"{node.name}.conf", node.config(tenants))
+            path = out / f"{node.name}.conf"
+            replace_file(path, node.config(tenants, replaces=path.read_bytes() if path.exists() else None))
         for other in others:
             if authority := home.settings.tls_ca:
                 copy_file(home.path / authority, other.path / certificates.BUS_CA_FILE)

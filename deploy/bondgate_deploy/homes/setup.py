@@ -11,6 +11,7 @@ from typing import Final
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home
+from bondgate.home.disk import file_system
 from bondgate.home.edits import file_errors
 from bondgate.home.keys import login_of, save_key
 from bondgate.home.private_files import write_private
@@ -31,6 +32,7 @@ bus: nats://127.0.0.1:{port}
 run_bus: true           # `bondgate up` runs nats-server itself
 tenant: {tenant}       # keeps this home apart from others on a shared bus
 admin_login: {admin_login}
+bus_storage_bytes: {bus_storage_bytes}  # the most that the bus's streams may hold on disk
 revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
 retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended
 hmac_key_file: keys/authorizer.hmac  # point it at an existing Delegatic key, to keep that one's tokens valid
@@ -61,7 +63,12 @@ def _populate(home: Home, policy_path: Path, policy: Policy) -> None:
     for folder in (home.policies_folder, home.keys_folder, home.state_folder):
         folder.mkdir(mode=0o700)
     save_key(home.key_file(ADMIN), admin := Identity(ADMIN, Ed25519PrivateKey.generate()))
-    settings = _SETTINGS.format(port=_free_port(), tenant=f"t{secrets.token_hex(4)}", admin_login=login_of(admin))
+    settings = _SETTINGS.format(
+        port=_free_port(),
+        tenant=f"t{secrets.token_hex(4)}",
+        admin_login=login_of(admin),
+        bus_storage_bytes=bus_storage_for(file_system(home).free_bytes),
+    )
     write_private(home.settings_file, settings.encode())
     write_private(home.trust_file, _TRUST.encode())
     install_policy(home, policy_path, policy)
@@ -75,6 +82,11 @@ def _populate(home: Home, policy_path: Path, policy: Policy) -> None:
     numbered = [f"operator-{n}" for n in range(1, policy.review_rules.quorum + 1)]
     for name in dict.fromkeys([*numbered, *(policy.review_rules.operators or ())]):
         enrol(home, Role.OPERATOR, name)
+
+
+def bus_storage_for(free_bytes: int) -> int:
+    """Give the streams a quarter of the free disk, in whole MiB. The least fits the largest candidate on a cluster."""
+    return min(max(free_bytes // 4 // 2**20, 512), 8192) * 2**20
 
 
 def _free_port() -> int:

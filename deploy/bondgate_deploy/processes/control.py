@@ -15,6 +15,7 @@ import msgspec
 
 from bondgate.bus.login import BUS
 from bondgate.bus.retry import Deadline, poll
+from bondgate.calls.health import HealthReport, report_on
 from bondgate.gate import Gate
 from bondgate.home import Home
 from bondgate.home.collections import collection_of_part, load_collections, run_file
@@ -66,10 +67,7 @@ def run_state(home: Home) -> RunState | None:
 
 async def health(home: Home, name: str | None = None) -> Parts:
     """Return each part's health report, filling in process ids and key errors for the parts that do not answer."""
-    asker = (
-        name or home.local(Role.SERVICE, Role.GATEWAY, Role.EXECUTOR, Role.OPERATOR, Role.CONSOLE, *sorted(WORKERS))[0]
-    )
-    async with aclosing(Gate(home, asker)) as gate:
+    async with aclosing(_any_gate(home, name)) as gate:
         parts = await gate.health()
     state = run_state(home)
     for part, report in parts.items():
@@ -80,6 +78,17 @@ async def health(home: Home, name: str | None = None) -> Parts:
             except Unavailable as error:
                 parts[part] = PartHealth(False, None, error.waiting_on, str(error))
     return parts | _publishers(home, state)
+
+
+async def health_report(home: Home, parts: Parts, name: str | None = None) -> HealthReport:
+    """Add disk use and warnings to the parts' health."""
+    async with aclosing(_any_gate(home, name)) as gate:
+        return await report_on(gate, parts)
+
+
+def _any_gate(home: Home, name: str | None) -> Gate:
+    roles = (Role.SERVICE, Role.GATEWAY, Role.EXECUTOR, Role.OPERATOR, Role.CONSOLE, *sorted(WORKERS))
+    return Gate(home, name or home.local(*roles)[0])
 
 
 def _publishers(home: Home, state: RunState | None) -> Parts:

@@ -5,6 +5,7 @@ from typing import Final
 from weakref import WeakValueDictionary
 
 import msgspec
+from msgspec.structs import replace
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.batches import Unbatcher
@@ -34,7 +35,9 @@ from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
 from bondgate_contracts.identity.signatures import Signed, Verified, verify
 from bondgate_contracts.identity.trust import Participant, Role, Trust
 from bondgate_contracts.wire.requests import Page
+from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.auditor.notices import Webhook
+from bondgate_workers.auditor.streams import stream_usage
 from bondgate_workers.auditor.tables import SCHEMA, bonds, records, tree
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
@@ -121,6 +124,14 @@ class Auditor(StreamWorker[Event]):
     async def tick(self) -> None:
         await super().tick()
         await self._grow_tree()
+
+    async def usage(self, *_: object) -> Usage:
+        usage = await super().usage()
+        try:
+            return replace(usage, streams=await stream_usage(self))
+        except Unavailable:
+            advice = "if the bus was configured by an older release, run `bondgate deploy render` again"
+            return replace(usage, warnings=[*usage.warnings, f"the streams cannot be measured; {advice}"])
 
     async def get_origin(self, query: GetOrigin, asker: Participant) -> Origin:
         bond_id = await self._lookup.resolve(asker, query.bond)

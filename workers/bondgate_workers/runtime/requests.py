@@ -13,6 +13,7 @@ from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetProgress, GetVersion, PartHealth
 from bondgate_contracts.wire.rate_limit import RateLimiter
 from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, asker_of
+from bondgate_contracts.wire.usage import GetUsage
 from bondgate_workers.runtime.worker import Handlers, Worker
 from bondgate_workers.storage import request_marks
 from bondgate_workers.support.logs import log_bug
@@ -32,6 +33,7 @@ class RequestHandler:
             **worker.handlers(),
             GetHealth: self.health,
             GetProgress: worker.progress,
+            GetUsage: worker.usage,
             GetVersion: _version,
         }
         self._marks: dict[str, int] = {}

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 from bondgate.bus.connection import Bus
+from bondgate.home.disk import file_system
 from bondgate_contracts.audit.events import Dropped
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
@@ -17,6 +18,7 @@ from bondgate_contracts.identity.trust import Participant, Trust
 from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.health import GetProgress, PartHealth, Progress
 from bondgate_contracts.wire.requests import Query
+from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.revocation_follower import RevocationFollower
 from bondgate_workers.storage.database import Database, Schema
@@ -69,6 +71,13 @@ class Worker:
 
     async def health(self) -> dict[str, PartHealth]:
         return {self.name: await part_health(self.require_ready, os.getpid())}
+
+    def warnings(self) -> list[str]:
+        """Say what needs a person's attention, although the worker is ready. `health` shows these."""
+        return []
+
+    async def usage(self, *_: object) -> Usage:
+        return Usage(file_system(self.home), [], self.warnings())
 
     async def aclose(self) -> None:
         await self.bus.aclose()

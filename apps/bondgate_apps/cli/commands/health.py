@@ -20,11 +20,11 @@ async def health(
     name: AsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show whether each part is ready, and what the others wait for.
+    """Show whether each part is ready, what the others wait for, disk use and warnings.
 
     Example: bondgate health --wait 30
     """
-    from bondgate_deploy.processes.control import not_ready, wait_for_health
+    from bondgate_deploy.processes.control import health_report, not_ready, wait_for_health
 
     waiting = WaitProgress(wait)
 
@@ -33,6 +33,6 @@ async def health(
             waiting.report(f"not ready yet: {', '.join(late)}")
         return not late
 
-    parts = await wait_for_health(Home(home_path), all_ready, wait, name)
-    present_health(parts, as_json)
+    parts = await wait_for_health(home := Home(home_path), all_ready, wait, name)
+    present_health(await health_report(home, parts, name), as_json)
     raise typer.Exit(UNAVAILABLE if not_ready(parts) else 0)

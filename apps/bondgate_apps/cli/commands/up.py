@@ -57,7 +57,7 @@ async def up(
         parts = await control.start_detached(home, command, left_out)
     failed = control.not_ready_here(home, parts, left_out)
     if as_json or failed:
-        present_health(parts, as_json)
+        present_health(await control.health_report(home, parts), as_json)
         if failed:
             echo_err(f"It keeps trying, and logs to {control.log_file(home)}. `bondgate down` stops it.")
     else:

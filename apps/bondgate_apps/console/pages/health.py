@@ -6,4 +6,5 @@ from bondgate_apps.console.page_context import PageContext
 
 
 async def health(context: PageContext) -> Response:
-    return await context.render("health.html", parts=await context.gate.health())
+    report = await context.gate.health_report()
+    return await context.render("health.html", parts=report.parts, warnings=report.warnings)
