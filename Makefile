@@ -6,7 +6,7 @@ SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
 JOBS ?= 2
 
-.PHONY: install demo test test-quick bench bench-gateway bench-documents bench-long bench-search chaos mutation lint format schemas constraints
+.PHONY: install demo test test-quick bench bench-gateway bench-overload bench-documents bench-long bench-search chaos mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
@@ -46,9 +46,13 @@ $(BENCH_INSTALLED): $(INSTALLED)
 bench: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.speed
 	$(SCRIPT) benchmarks.gateway
+	$(SCRIPT) benchmarks.overload
 
 bench-gateway: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.gateway
+
+bench-overload: $(INSTALLED)
+	$(SCRIPT) benchmarks.overload
 
 bench-documents: $(INSTALLED)
 	$(SCRIPT) benchmarks.documents

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from bondgate.bus.connection import ANSWER_SECONDS, Bus
+from bondgate.bus.connection import Bus
 from bondgate.calls.health import HEALTH_SECONDS
 from bondgate.gate import Gate
 from bondgate_contracts.base.encoding import validated
@@ -19,7 +19,7 @@ from bondgate_contracts.bonds.revocation import RelayedRevocation, Revocation
 from bondgate_contracts.identity.signatures import Message, Signed
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.health import GetVersion
-from bondgate_contracts.wire.requests import Query
+from bondgate_contracts.wire.requests import ANSWER_SECONDS, Query
 
 R = TypeVar("R")
 Touch = Callable[[Sequence[Message]], Awaitable[list[Signed]]]

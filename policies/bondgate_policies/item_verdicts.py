@@ -1,8 +1,7 @@
 """Evaluate a policy on a list of items: run the detectors, query OPA once, and return a verdict for each item."""
 
 import asyncio
-from collections.abc import Container, Sequence
-from typing import Final
+from collections.abc import Awaitable, Callable, Container, Sequence
 
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.items import Finding, Item, Verdict
@@ -18,8 +17,12 @@ from bondgate_policies.opa.custom_rules import reason_for
 from bondgate_policies.opa.rule_input import ItemFacts, PolicyFacts, representatives
 from bondgate_policies.opa.server import Opa
 
-# Below this much text, switching to a thread takes longer than running the detectors.
-_CHARS_WORTH_A_THREAD: Final = 50_000
+Pause = Callable[[], Awaitable[None]]
+"""Called between items, so that other tasks can run. In a thread, the detectors would compete with them for the GIL."""
+
+
+async def _yield_to_others() -> None:
+    await asyncio.sleep(0)
 
 
 async def evaluate_items(
@@ -31,12 +34,13 @@ async def evaluate_items(
     *,
     local_rules: Sequence[RuleFile] = (),
     bare: bool = False,
+    pause: Pause = _yield_to_others,
 ) -> list[Verdict]:
     """Return every reason to drop each item. `reviewed` has the approved positions; None means all of them."""
     require_acceptable(items, policy)
     modes, custom = policy.detect_rules(bare=bare), [*(policy.rego or ()), *local_rules]
     await opa.include(custom)
-    findings = await _detect_all(items, modes)
+    findings = await _detect_all(items, modes, pause)
     facts = [
         ItemFacts.of(item, findings[at], reviewed=reviewed is None or at in reviewed, recalled=at in recalled)
         for at, item in enumerate(items)
@@ -53,14 +57,20 @@ async def evaluate_items(
 
 
 async def recheck_items(
-    opa: Opa, policy: Policy, items: Sequence[Item], local_rules: Sequence[RuleFile] = (), *, bare: bool = False
+    opa: Opa,
+    policy: Policy,
+    items: Sequence[Item],
+    local_rules: Sequence[RuleFile] = (),
+    *,
+    bare: bool = False,
+    pause: Pause = _yield_to_others,
 ) -> list[Verdict]:
     """Evaluate the policy again at a receiver. Too many items, duplicate ids or excess size reject the capsule."""
     try:
         require_acceptable(items, policy)
     except Refused as refusal:
         raise Refused(Reason.POLICY_REJECTED, str(refusal)) from None
-    return await evaluate_items(opa, policy, items, local_rules=local_rules, bare=bare)
+    return await evaluate_items(opa, policy, items, local_rules=local_rules, bare=bare, pause=pause)
 
 
 def check_title(title: str, policy: Policy) -> None:
@@ -69,8 +79,10 @@ def check_title(title: str, policy: Policy) -> None:
         raise Refused(Reason.POLICY_REJECTED, f"the policy denies the title, for: {', '.join(denied)}")
 
 
-async def _detect_all(items: Sequence[Item], modes: DetectRules) -> list[list[Finding]]:
-    def run() -> list[list[Finding]]:
-        return [detect(item.text, modes) for item in items]
-
-    return await asyncio.to_thread(run) if sum(len(item.text) for item in items) > _CHARS_WORTH_A_THREAD else run()
+async def _detect_all(items: Sequence[Item], modes: DetectRules, pause: Pause) -> list[list[Finding]]:
+    findings: list[list[Finding]] = []
+    for item in items:
+        if findings:
+            await pause()
+        findings.append(detect(item.text, modes))
+    return findings

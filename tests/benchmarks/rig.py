@@ -16,6 +16,7 @@ from bondgate.calls.answers import fetch
 from bondgate.home import Home
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.queries import Approve, ListLive
+from bondgate_deploy.homes.setup import init_home
 from bondgate_deploy.processes import control
 from bondgate_deploy.programs import programs
 from support.commands import process
@@ -160,17 +161,23 @@ class Rig:
 
 
 @asynccontextmanager
-async def running_rig():
+async def running_rig(prepare=None):
+    """`prepare` may change the new home before it starts."""
     nats = programs.find(programs.NATS_SERVER, print)
     if nats.version < programs.DEPENDABLE_NATS:
         raise SystemExit("this nats-server cannot sync every write, so its figures would flatter")
     with tempfile.TemporaryDirectory(prefix="bondgate-bench-") as folder:
         home = Home(folder)
+        if prepare:
+            init_home(home)
+            prepare(home)
         try:
             process("up", "--detach", "--home", folder).ok
             async with aclosing(People(home)) as people:
                 (rig := Rig(home, people)).start()
-                yield rig
-                rig.stop()
+                try:
+                    yield rig
+                finally:
+                    rig.stop()
         finally:
             control.stop(home)

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import Final, TypeVar
 
+import msgspec
 import nats.errors
 import nats.js.errors
 from msgspec import UNSET, UnsetType
@@ -15,6 +16,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
+from bondgate.bus.large_requests import LargeRequests
 from bondgate.bus.login import BUS, LoginDropped, close_quietly, log_in
 from bondgate.bus.retry import Deadline, retry
 from bondgate.home import Home
@@ -24,11 +26,18 @@ from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity, StreamMessage, receive
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
-from bondgate_contracts.wire.requests import Query, Reply, Request, answer_in, require_understood
+from bondgate_contracts.wire.requests import (
+    ANSWER_SECONDS,
+    TIMEOUT_HEADER,
+    Query,
+    Reply,
+    Request,
+    answer_in,
+    require_understood,
+)
 
 R = TypeVar("R")
 
-ANSWER_SECONDS: Final = 8
 # A cluster takes up to 9 s to elect a leader.
 STORE_SECONDS: Final = 12
 _TRY_SECONDS: Final = 3
@@ -80,6 +89,7 @@ class Bus:
         self._calls: set[asyncio.Timeout] = set()
         self._connecting, self._is_closed = asyncio.Lock(), False
         self._failed_login: Unavailable | None = None
+        self._large_requests = LargeRequests()
         self._listeners: list[tuple[str, str, Callable[[Msg], Awaitable[None]]]] = []
 
     def listen(self, subject: str, callback: Callable[[Msg], Awaitable[None]], queue: str = "") -> None:
@@ -144,6 +154,10 @@ class Bus:
     async def ask(
         self, worker: str, query: Query[R], timeout: float = ANSWER_SECONDS, on_behalf_of: str | UnsetType = UNSET
     ) -> R:
+        async with self._large_requests.turn(worker, len(msgspec.json.encode(query))):
+            return await self._ask(worker, query, timeout, on_behalf_of)
+
+    async def _ask(self, worker: str, query: Query[R], timeout: float, on_behalf_of: str | UnsetType) -> R:
         """Send a signed request. After a lost connection, resend the same bytes once: a worker refuses a duplicate."""
         await self.connection()
         me, nonce = self._identity(), secrets.token_hex(16)
@@ -170,7 +184,9 @@ class Bus:
     async def _request(self, subject: str, request: bytes, timeout: float) -> bytes:
         client = await self.connection()
         async with self._while_connected():
-            return (await client.request(subject, request, timeout=timeout)).data
+            return (
+                await client.request(subject, request, timeout=timeout, headers={TIMEOUT_HEADER: str(timeout)})
+            ).data
 
     def _reply(self, data: bytes, worker: str) -> Reply:
         try:

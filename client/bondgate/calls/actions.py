@@ -7,7 +7,6 @@ from typing import Any, Literal, cast
 
 from msgspec import UNSET
 
-from bondgate.bus.connection import ANSWER_SECONDS
 from bondgate.bus.retry import Deadline, retry
 from bondgate.calls.caller import Caller
 from bondgate.delegatic.edges import TypedAction, action_and_arguments
@@ -38,6 +37,7 @@ from bondgate_contracts.base.encoding import Record, digest, validated
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.identity.trust import Label, Role
+from bondgate_contracts.wire.requests import ANSWER_SECONDS
 from bondgate_policies.action_rules import action_policy_of
 
 

@@ -11,7 +11,7 @@ from typing import Any, Final, TypeVar, cast
 
 from msgspec import UNSET, UnsetType
 
-from bondgate.bus.connection import ANSWER_SECONDS, Bus
+from bondgate.bus.connection import Bus
 from bondgate.bus.retry import with_fallback
 from bondgate.home import Home
 from bondgate_contracts.base import limits
@@ -24,7 +24,7 @@ from bondgate_contracts.identity.signatures import Identity, Message, Signed
 from bondgate_contracts.identity.trust import Right, Role
 from bondgate_contracts.wire.epochs import session_id
 from bondgate_contracts.wire.health import PROTOCOL_VERSION
-from bondgate_contracts.wire.requests import Page, Query
+from bondgate_contracts.wire.requests import ANSWER_SECONDS, Page, Query
 
 R = TypeVar("R")
 SESSION_VARIABLE: Final = "BONDGATE_SESSION"

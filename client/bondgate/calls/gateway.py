@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from typing import Final, TypeVar
 
-from bondgate.bus.connection import ANSWER_SECONDS
 from bondgate.bus.retry import Deadline, is_unavailable, retry, with_fallback
 from bondgate.calls.caller import Caller, bond_prefix, checked_title
 from bondgate.home.session_marks import SessionMarks
@@ -25,7 +24,7 @@ from bondgate_contracts.bonds.queries import (
 )
 from bondgate_contracts.bonds.read_rules import place_of
 from bondgate_contracts.identity.trust import Role
-from bondgate_contracts.wire.requests import Page
+from bondgate_contracts.wire.requests import ANSWER_SECONDS, Page
 
 R = TypeVar("R")
 # A bond can end between being listed and being read, or its policy can bar reading. A subscriber goes on to the next.

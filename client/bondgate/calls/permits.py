@@ -4,7 +4,6 @@ import secrets
 
 from msgspec import UNSET
 
-from bondgate.bus.connection import ANSWER_SECONDS
 from bondgate.bus.retry import with_fallback
 from bondgate.calls.actions import other_receivers
 from bondgate.calls.caller import Caller
@@ -22,6 +21,7 @@ from bondgate_contracts.actions.queries import (
 )
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.wire.requests import ANSWER_SECONDS
 
 
 async def permit_call(

@@ -1,6 +1,5 @@
 """Calls that show where a bond is and what the policy says of items, for operators and the bond's service."""
 
-import asyncio
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,7 +8,6 @@ from typing import Final
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from bondgate.bus.connection import ANSWER_SECONDS
 from bondgate.bus.retry import Deadline, is_unavailable, poll, retry, with_fallback
 from bondgate.calls.caller import Caller, bond_prefix, versioned_rows
 from bondgate_contracts.audit.queries import GetStatus, GetTrail, ListStatuses, TrailRecord
@@ -27,6 +25,7 @@ from bondgate_contracts.bonds.recall import CheckRecalled, CheckRecalledTexts
 from bondgate_contracts.bonds.text_match import fingerprint
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.health import PROTOCOL_VERSION
+from bondgate_contracts.wire.requests import ANSWER_SECONDS
 
 PREVIEW_SECONDS: Final = 3
 _RECALLED_SECONDS: Final = 2
@@ -122,10 +121,8 @@ async def wait_until_settled(caller: Caller, bond: str, timeout: float, *, follo
 
 async def preview_items(caller: Caller, items: Sequence[Item], policy_id: str | None) -> list[Verdict]:
     query = validated(Preview(caller.home.policy(policy_id).policy_id, list(items)), Preview)
-    verdicts, recalled = await asyncio.gather(
-        caller._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS), _recalled_among(caller, items)
-    )
-    return with_recalls(verdicts, recalled)
+    verdicts = await caller._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS)
+    return with_recalls(verdicts, await _recalled_among(caller, items))
 
 
 async def _recalled_among(caller: Caller, items: Sequence[Item]) -> list[int]:

@@ -75,6 +75,7 @@ class GetSessionSince(Query[SessionSince], frozen=True):
 
 class AnswerAction(Query[None], frozen=True):
     askers = OPERATORS
+    is_urgent = True
 
     request: RequestPrefix
     answer: Signed

@@ -94,6 +94,9 @@ WORDS_PER_PAGE_MAX: Final = 40_000
 
 PENDING_BONDS_MAX: Final = 1_000
 REQUESTS_PER_SECOND: Final = 2_000
+# At one worker, for all callers together.
+REQUESTS_IN_FLIGHT_MAX: Final = 4_096
+REQUEST_BYTES_IN_FLIGHT_MAX: Final = 32 * 2**20
 # Messages that one sender may have queued in a shared stream. This bounds how long it can delay other senders.
 WAITING_PER_SENDER_MAX: Final = 256
 STREAM_MESSAGES_MAX: Final = 2_000_000

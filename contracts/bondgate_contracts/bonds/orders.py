@@ -89,6 +89,8 @@ class OrderProgress(Record, frozen=True):
 class AwaitOrder(Query[OrderProgress], frozen=True):
     """Wait until an order is done or held up, and report how far it has got."""
 
+    is_urgent = True
+
     order_digest: Digest
 
 
@@ -102,6 +104,7 @@ class BarText(Query[Holders], frozen=True):
     """Have the reviewer bar the item or phrase of a signed `Recall`, and list the bonds that hold it. Idempotent."""
 
     askers = frozenset({Role.REVOCATION})
+    is_urgent = True
 
     recall: Signed
     drained: bool = False
@@ -112,6 +115,7 @@ class EraseText(Query[None], frozen=True):
     """Have the reviewer or the authorizer erase what it holds of these bonds, for a signed `Recall` with `purge`."""
 
     askers = frozenset({Role.REVOCATION})
+    is_urgent = True
 
     recall: Signed
     bonds: list[BondId]

@@ -96,6 +96,7 @@ class GetCandidate(Query[HeldCandidate], frozen=True):
 
 class Approve(Query[ReviewProgress], frozen=True):
     askers = OPERATORS
+    is_urgent = True
 
     bond_id: BondId
     approval: Signed
@@ -103,6 +104,7 @@ class Approve(Query[ReviewProgress], frozen=True):
 
 class Reject(Query[None], frozen=True):
     askers = OPERATORS
+    is_urgent = True
 
     bond_id: BondId
     rejection: Signed
@@ -160,6 +162,7 @@ class Preview(Query[list[Verdict]], frozen=True):
 
 class GetRevocations(Query[LogStatus], frozen=True):
     askers = WORKERS
+    is_urgent = True
 
     after: Count
 
@@ -168,6 +171,7 @@ class AwaitRevocation(Query[Count], frozen=True):
     """Wait until the revocations of all `targets` are committed, and return the log's length."""
 
     allows_revoked_key = True
+    is_urgent = True
 
     targets: list[Target]
     retired: list[BondId] | UnsetType = UNSET
@@ -181,6 +185,7 @@ class ConfirmRevocations(Query[None], frozen=True):
     """Wait until the receiver has applied the first `length` entries of the revocation log."""
 
     allows_revoked_key = True
+    is_urgent = True
 
     length: Count
 

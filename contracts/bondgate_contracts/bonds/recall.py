@@ -28,6 +28,7 @@ class GetHolders(Query[list[BondId]], frozen=True):
     """List the bonds that contain this item's text, under any id or label."""
 
     askers = OPERATORS
+    is_urgent = True
 
     item: DigestPrefix
 
@@ -50,6 +51,7 @@ class RecallItem(Query[list[BondId]], frozen=True):
 
     askers = OPERATORS
     right = Right.RECALL
+    is_urgent = True
 
     item: DigestPrefix
     for_purge: bool
@@ -75,6 +77,7 @@ class Purge(Query[None], frozen=True):
     """Erase these bonds' text now. Any that were pending can no longer be reviewed."""
 
     right = Right.RECALL
+    is_urgent = True
 
     bonds: list[BondId]
 

@@ -17,6 +17,7 @@ class PartHealth(Record, frozen=True):
 class GetHealth(Query[dict[str, PartHealth]], frozen=True):
     askers = frozenset(Role)
     allows_revoked_key = True
+    is_urgent = True
 
 
 class Progress(Record, frozen=True):

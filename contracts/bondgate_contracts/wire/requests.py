@@ -4,7 +4,7 @@ A reply is accepted only if it carries the request's digest and is signed by the
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Final, Generic, TypeVar, get_args
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -18,6 +18,18 @@ from bondgate_contracts.identity.trust import WORKERS, KeyId, Name, Participant,
 R = TypeVar("R")
 Wait = Annotated[float, msgspec.Meta(ge=0, le=limits.LONG_POLL_SECONDS_MAX)]
 
+ANSWER_SECONDS: Final = 8
+TIMEOUT_HEADER: Final = "Bondgate-Timeout"
+"""A NATS header with the seconds for which the caller waits. It is unsigned, as it only decides when to give up."""
+
+
+def timeout_in(headers: Mapping[str, str] | None) -> float:
+    """Return the caller's timeout, or the default if it names none that is usable."""
+    try:
+        return msgspec.json.decode((headers or {})[TIMEOUT_HEADER], type=Annotated[float, msgspec.Meta(gt=0, le=3600)])
+    except (KeyError, ValueError):
+        return ANSWER_SECONDS
+
 
 class Query(Record, Generic[R], frozen=True):
     """The body of a request, whose answer has the type `R`. `askers` lists the roles that may send it."""
@@ -27,6 +39,8 @@ class Query(Record, Generic[R], frozen=True):
     """The right that an operator needs. Set it if the query changes something without carrying a signed decision."""
     allows_revoked_key: ClassVar[bool] = False
     """Whether a revoked key may still send it, so that an operator who revokes their own key learns the outcome."""
+    is_urgent: ClassVar[bool] = False
+    """Whether it ends or releases a bond, or checks a worker's health. It then never queues behind reads."""
 
     @classmethod
     def answer_type(cls) -> Any:

@@ -131,7 +131,8 @@ class Auditor(StreamWorker[Event]):
         await self.catch_up()
         bond_id = await self._lookup.resolve(asker, query.bond)
         changes = self._watched.setdefault(bond_id, Changes())
-        status = await changes.watch(lambda: self._status(bond_id), lambda now: now.is_settled, query.wait)
+        look = self.scheduler.in_turns(lambda: self._status(bond_id))
+        status = await changes.watch(look, lambda now: now.is_settled, query.wait)
         return status if query.version else in_first_version(status)
 
     async def list_statuses(self, query: ListStatuses, asker: Participant) -> Page[object]:

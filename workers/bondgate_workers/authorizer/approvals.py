@@ -85,7 +85,7 @@ class Approvals:
             async with worker.store.transaction() as transaction:
                 return not await tables.is_waiting(transaction, query.request, now=worker.now())
 
-        return await worker.store.changes.watch(has_stopped_waiting, bool, query.wait)
+        return await worker.store.changes.watch(worker.scheduler.in_turns(has_stopped_waiting), bool, query.wait)
 
 
 def _require_valid_answer(answer: ActionAnswer, request: ActionRequest, policy: ActionPolicy) -> None:

@@ -32,7 +32,9 @@ class PolicyFilter(PolicyWorker[Reviewed]):
         if reviewed.title:
             check_title(reviewed.title.text, policy)
         await self.load_rules(policy)
-        verdicts = await evaluate_items(self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled))
+        verdicts = await evaluate_items(
+            self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled), pause=self.scheduler.give_way
+        )
         kept = [each for each, verdict in zip(reviewed.disclosures, verdicts, strict=True) if not verdict.reasons]
         async with self.store.transaction() as transaction:
             decisions = [Decision(verdict.id, verdict.reasons) for verdict in verdicts]
@@ -47,4 +49,4 @@ class PolicyFilter(PolicyWorker[Reviewed]):
 
     async def preview(self, query: Preview, _asker: Participant) -> list[Verdict]:
         await self.load_rules(policy := self.policy(query.policy_id))
-        return await evaluate_items(self.opa, policy, query.items)
+        return await evaluate_items(self.opa, policy, query.items, pause=self.scheduler.give_way)

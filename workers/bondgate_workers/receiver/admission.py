@@ -93,7 +93,9 @@ class Admission:
         try:
             worker.revocations.require_current()
             local_rules = await worker.load_rules(admissible.policy)
-            verdicts = await recheck_items(worker.opa, admissible.policy, items, local_rules, bare=bare)
+            verdicts = await recheck_items(
+                worker.opa, admissible.policy, items, local_rules, bare=bare, pause=worker.scheduler.give_way
+            )
             require_all_kept(capsule, items, verdicts)
             if admissible.title:
                 check_title(admissible.title, admissible.policy)

@@ -105,7 +105,7 @@ class Reads:
     async def list_live(self, query: ListLive, gateway: Participant) -> Page[LiveBond]:
         """In the order of admission, and without titles, which a client of release 0.1.0 would refuse."""
         self._require_own_gateway(gateway, query.session)
-        look = partial(self._live_page, query.session, query.after, by_place=False)
+        look = self._worker.scheduler.in_turns(partial(self._live_page, query.session, query.after, by_place=False))
         page, _ = await self._worker.store.changes.watch(look, lambda seen: seen[0].cursor > query.after, query.wait)
         return replace(page, rows=[replace(row, title=None) for row in page.rows])
 

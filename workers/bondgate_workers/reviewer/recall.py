@@ -1,6 +1,7 @@
 """The reviewer's part in a recall: find the bonds that hold a text, bar the text, and erase it."""
 
 from collections.abc import Iterable, Sequence
+from typing import Final
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.bonds.candidate import Candidate
@@ -28,6 +29,8 @@ from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
 from bondgate_workers.storage.transaction import Transaction
+
+_TEXTS_PER_STEP: Final = 10
 
 
 class RecallHandlers:
@@ -98,9 +101,15 @@ class RecallHandlers:
             return await items.recalled_among(transaction, query.fingerprints)
 
     async def check_recalled_texts(self, query: CheckRecalledTexts, _asker: Participant) -> list[int]:
-        async with self._worker.store.transaction() as transaction:
-            whole = await items.recalled_among(transaction, [fingerprint(text) for text in query.texts])
-            return sorted({*whole, *(position for position, _ in await phrases.barred_in(transaction, query.texts))})
+        recalled: list[int] = []
+        for start in range(0, len(query.texts), _TEXTS_PER_STEP):
+            texts = query.texts[start : start + _TEXTS_PER_STEP]
+            async with self._worker.store.transaction() as transaction:
+                whole = await items.recalled_among(transaction, [fingerprint(text) for text in texts])
+                barred = [position for position, _ in await phrases.barred_in(transaction, texts)]
+            recalled += sorted({start + position for position in (*whole, *barred)})
+            await self._worker.scheduler.give_way()
+        return recalled
 
     async def get_siblings(self, query: GetSiblings, asker: Participant) -> list[str]:
         bond_id, service = await self._lookup.resolve(asker, query.bond_id), visible_service(asker)

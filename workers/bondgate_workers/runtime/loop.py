@@ -35,7 +35,8 @@ class Loop:
         self._in_flight: set[asyncio.Task[None]] = set()
         self._pulling: list[asyncio.Task[None]] = []
         self._losses = Changes()
-        worker.bus.on_loss.append(self._losses.notify)
+        for bus in (worker.bus, worker.request_bus):
+            bus.on_loss.append(self._losses.notify)
 
     async def run(self) -> None:
         """Run until cancelled. A worker that cannot start still answers health queries, to say what it waits for."""
@@ -73,7 +74,7 @@ class Loop:
         async def on_status(message: Msg) -> None:
             self._spawn(self._on_revocation_status(message))
 
-        worker.bus.listen(subjects.ask(worker.name, "*"), on_request, queue=worker.name)
+        worker.request_bus.listen(subjects.ask(worker.name, "*"), on_request, queue=worker.name)
         if worker.me.role is not Role.REVOCATION:
             worker.bus.listen(subjects.REVOCATION_STATUS, on_status)
         for consumer in self._message_handlers:
@@ -106,11 +107,11 @@ class Loop:
         log.info("started", pid=os.getpid())
 
     async def _stay_connected(self) -> None:
-        client = await self.worker.bus.connection()
-        await self._losses.until(lambda: not client.is_connected, _CONNECTION_CHECK_SECONDS)
+        clients = [await bus.connection() for bus in (self.worker.bus, self.worker.request_bus)]
+        await self._losses.until(lambda: not all(each.is_connected for each in clients), _CONNECTION_CHECK_SECONDS)
 
     async def _tick(self) -> None:
-        self.requests.forget_old()
+        self.requests.tick()
         self._losses.notify()  # nats-py does not report a disconnect that happens while it has data to send.
         self.worker.reload_key()
         await self.worker.tick()

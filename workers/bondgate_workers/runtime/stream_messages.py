@@ -34,7 +34,7 @@ class MessageHandler:
 
     async def _consume(self, message: Msg) -> None:
         try:
-            done = await self._try_message(message)
+            done = await self._worker.scheduler.run_message(self._try_message(message))
         finally:
             self._consumer.mark_handled(message)
         with bus_errors("acknowledging"):

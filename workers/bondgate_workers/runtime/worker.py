@@ -19,6 +19,7 @@ from bondgate_contracts.wire.health import GetProgress, PartHealth, Progress
 from bondgate_contracts.wire.requests import Query
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.revocation_follower import RevocationFollower
+from bondgate_workers.runtime.scheduler import Scheduler
 from bondgate_workers.storage.database import Database, Schema
 from bondgate_workers.storage.store import Store
 from bondgate_workers.storage.transaction import Transaction
@@ -35,6 +36,9 @@ class Worker:
         self.home, self.name, self.clock = config.home, config.name, config.clock
         self.me, self._identity = config.home.participant(config.name), config.home.identity(config.name)
         self.bus = Bus(config.home, self.identity, self.trust)
+        self.request_bus = Bus(config.home, self.identity, self.trust)
+        """Requests have a connection of their own, so that a flood of them cannot delay or cut off the streams."""
+        self.scheduler = Scheduler(config.name)
         database = Database(config.home.store_file(config.name), config.name, self.schema)
         self.store = Store(database, config.name, self.identity, config.clock)
         self.revocations = RevocationFollower(config, self.store, self.schema, self.on_revocations)
@@ -64,13 +68,14 @@ class Worker:
     async def require_ready(self) -> None:
         self.require_own_key()
         await self.store.clean_up()
-        if self.bus.last_error:
-            raise Unavailable("nats", self.bus.last_error)
+        if error := self.bus.last_error or self.request_bus.last_error:
+            raise Unavailable("nats", error)
 
     async def health(self) -> dict[str, PartHealth]:
         return {self.name: await part_health(self.require_ready, os.getpid())}
 
     async def aclose(self) -> None:
+        await self.request_bus.aclose()
         await self.bus.aclose()
         await self.store.close()
 
