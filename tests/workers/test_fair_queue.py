@@ -56,7 +56,8 @@ def test_a_costly_caller_rests_only_while_the_worker_has_other_work():
     queue.note_work(None, now=10)
     finish(queue, running, 0.02, now=10)
     assert (started(queue, now=10.05), queue.next_rest_end(now=10.05)) == ([], pytest.approx(10.06))
-    assert len(running := started(queue, now=10.07)) == 1
+    running = started(queue, now=10.07)
+    assert len(running) == 1
 
     finish(queue, running, 0.02, now=20)
     assert len(started(queue, now=20)) > 1
