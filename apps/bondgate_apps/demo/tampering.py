@@ -4,6 +4,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
+from bondgate.bus.sealer import Sealer
 from bondgate.home import Home
 from bondgate_contracts.bonds.capsule import seal
 from bondgate_contracts.bonds.delivery import Delivery
@@ -18,8 +19,9 @@ async def resend_tampered_delivery(home: Home, text: str) -> None:
     policy, signer = home.policy(None), home.identity(Role.SIGNER)
     async with aclosing(admin_bus(home)) as bus:
         streams = (await bus.connection()).jetstream()
-        stored = await streams.get_last_msg(subjects.DELIVERIES.name, subjects.delivery(policy.audience))
-        delivery = receive(stored.data or b"", Delivery, home.trust()).message
+        stored = await streams.get_last_msg(subjects.DELIVERIES.name, subject := subjects.delivery(policy.audience))
+        opened = Sealer(home, lambda: signer).open(subject, stored.data or b"")
+        delivery = receive(opened, Delivery, home.trust()).message
         capsule = delivery.envelope.capsule
         first, *others = (item.labelled(policy.required_labels) for item in capsule.state)
         envelope = seal(capsule.bond_id, [replace(first, text=text), *others], policy, signer, now=capsule.issued_at)

@@ -19,6 +19,7 @@ from nats.js import JetStreamContext
 from bondgate.bus.large_requests import LargeRequests
 from bondgate.bus.login import BUS, LoginDropped, close_quietly, log_in
 from bondgate.bus.retry import Deadline, retry
+from bondgate.bus.sealer import Sealer
 from bondgate.home import Home
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import sha256
@@ -35,6 +36,7 @@ from bondgate_contracts.wire.requests import (
     answer_in,
     require_understood,
 )
+from bondgate_contracts.wire.sealing import recipients_of, sealing_keys
 
 R = TypeVar("R")
 
@@ -86,6 +88,7 @@ class Bus:
         self.last_error: str | None = None
         self.on_loss: list[Callable[[], None]] = []
         self._home, self._settings, self._identity, self._trust = home, home.settings, identity, trust
+        self.sealer = Sealer(home, identity)
         self._client: Client | None = None
         self._calls: set[asyncio.Timeout] = set()
         self._connecting, self._is_closed = asyncio.Lock(), False
@@ -137,11 +140,12 @@ class Bus:
 
     async def store(self, subject: str, data: bytes) -> None:
         """Return once a stream has the message. Its deduplication id hashes the signature, so it is unique."""
+        sent = self._sealed(subject, data, recipients_of(subject, self._trust()))
 
         async def publish() -> None:
             stream = await self.jetstream()
             async with self._while_connected():
-                await stream.publish(subject, data, headers={"Nats-Msg-Id": sha256(data)})
+                await stream.publish(subject, sent, headers={"Nats-Msg-Id": sha256(data)})
 
         with bus_errors("storing a message"):
             pauses = Deadline(STORE_SECONDS).pauses(0.1)
@@ -165,14 +169,17 @@ class Bus:
         request = me.encode(
             Request.of(query, by=me.name, to=worker, nonce=nonce, now=time.time(), on_behalf_of=on_behalf_of)
         )
-        send = partial(retry_during_reload, partial(self._request, subjects.ask(worker, me.name), request, timeout))
+        subject = subjects.ask(worker, me.name)
+        request = self._sealed(subject, request, [worker]) if query.is_sealed else request
+        send = partial(retry_during_reload, partial(self._request, subject, request, timeout))
         with bus_errors(f"asking {worker}"):
             try:
-                reply = self._reply(await retry(send, [0], lambda error: isinstance(error, _ConnectionLost)), worker)
+                data = await retry(send, [0], lambda error: isinstance(error, _ConnectionLost))
             except (nats.errors.NoRespondersError, TimeoutError) as error:
                 if isinstance(error, TimeoutError):
                     await self.ping()
                 raise Unavailable(worker, f"{worker} does not answer; see `bondgate health`") from None
+        reply = self._reply(subject, data, worker)
         if reply.failure and reply.failure.code is Reason.REPLAYED:
             raise Unavailable(BUS, f"{worker} has taken the request, but its answer was lost with the connection")
         try:
@@ -189,9 +196,12 @@ class Bus:
                 await client.request(subject, request, timeout=timeout, headers={TIMEOUT_HEADER: str(timeout)})
             ).data
 
-    def _reply(self, data: bytes, worker: str) -> Reply:
+    def _sealed(self, subject: str, data: bytes, recipients: list[str]) -> bytes:
+        return self.sealer.seal(subject, data, sealing_keys(recipients, self._trust())) if self.sealer.is_on else data
+
+    def _reply(self, subject: str, data: bytes, worker: str) -> Reply:
         try:
-            return receive(data, Reply, self._trust()).message
+            return receive(self.sealer.open(subject, data), Reply, self._trust()).message
         except Refused as refusal:
             raise Unavailable(worker, f"the reply from {worker} does not count: {refusal}") from None
 

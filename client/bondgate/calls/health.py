@@ -60,6 +60,11 @@ class HealthCalls(Caller):
         if worker in parts and parts[worker].waiting_on == Role.REVOCATION and await is_outdated(self, worker):
             reason = f"{parts[worker].reason}. It runs an older release, which stops at a retired bond; upgrade it"
             parts[worker] = msgspec.structs.replace(parts[worker], reason=reason)
+        elif worker in parts and self._bus.sealer.is_on and await is_outdated(self, worker):
+            reason = (
+                f"{worker} runs an older release, which drops sealed messages; upgrade it, or set `sealed_bus: off`"
+            )
+            parts[worker] = PartHealth(False, parts[worker].pid, worker, reason)
         return parts
 
 

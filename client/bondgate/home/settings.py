@@ -9,6 +9,7 @@ from bondgate.home.addresses import is_loopback
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Slug, matching
 from bondgate_contracts.identity.trust import Name, Origin
+from bondgate_contracts.wire.sealing import SealedBus
 
 BusUrl = Annotated[str, matching(r"(?:nats|tls)://(?:[A-Za-z0-9.-]+|\[[0-9a-f:]+\]):[0-9]{1,5}")]
 WebhookUrl = Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")]
@@ -33,6 +34,7 @@ class Settings(Record, frozen=True):
     tls_cert: str | None = None
     tls_key: str | None = None
     admin_login: str | None = None
+    sealed_bus: SealedBus = "off"
     bus_storage_bytes: Annotated[int, Meta(ge=2**20)] | None = None
     revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7

@@ -18,6 +18,7 @@ class GetHealth(Query[dict[str, PartHealth]], frozen=True):
     askers = frozenset(Role)
     allows_revoked_key = True
     is_urgent = True
+    is_sealed = False
 
 
 class Progress(Record, frozen=True):
@@ -39,3 +40,4 @@ class GetVersion(Query[int], frozen=True):
     """Get the worker's `PROTOCOL_VERSION`. Release 0.1.0, which is version 1, does not know this query."""
 
     askers = frozenset(Role)
+    is_sealed = False

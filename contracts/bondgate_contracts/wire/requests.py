@@ -41,6 +41,8 @@ class Query(Record, Generic[R], frozen=True):
     """Whether a revoked key may still send it, so that an operator who revokes their own key learns the outcome."""
     is_urgent: ClassVar[bool] = False
     """Whether it ends or releases a bond, or checks a worker's health. It then never queues behind reads."""
+    is_sealed: ClassVar[bool] = True
+    """False only if neither it nor its answer holds text, and it must work whatever the worker's release or key."""
 
     @classmethod
     def answer_type(cls) -> Any:

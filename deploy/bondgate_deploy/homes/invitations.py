@@ -17,6 +17,7 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Label, Name, Participant, Right, Rights, Role, TrustFile, key_id
+from bondgate_contracts.wire.sealing import SealedBus
 from bondgate_deploy.config.cards import PublicKeyCard
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
 from bondgate_deploy.homes import participants
@@ -48,6 +49,7 @@ class Invitation(Record, frozen=True):
     action_policies: list[Label] | UnsetType = UNSET
     """Left out when unused, so that such an invitation keeps the bytes and the fingerprint of release 0.1.0."""
     may: Rights | UnsetType = UNSET
+    sealed_bus: SealedBus | UnsetType = UNSET
 
     @property
     def fingerprint(self) -> str:
@@ -92,7 +94,8 @@ def invite(
         "policies": [each for each in home.policies().values() if served in (None, each.audience)],
     }
     used = {field: value for field, value in scope.items() if value or field not in _OPTIONAL}
-    return validated(fields | used, Invitation)
+    sealing = {} if settings.sealed_bus == "off" else {"sealed_bus": settings.sealed_bus}
+    return validated(fields | used | sealing, Invitation)
 
 
 def changes(home: Home, invitation: Invitation) -> list[str]:
@@ -110,7 +113,12 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
         merged_trust(home, invitation.trust),
         _policies_after(home, invitation),
     )
-    return [line for line in unified_diff(list(before), list(after), n=0) if line[:3] not in ("---", "+++", "@@ ")]
+    lines = unified_diff(
+        [f"sealed_bus {home.settings.sealed_bus}", *before],
+        [f"sealed_bus {_sealing_after(home, invitation)}", *after],
+        n=0,
+    )
+    return [line for line in lines if line[:3] not in ("---", "+++", "@@ ")]
 
 
 def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | None = None) -> PublicKeyCard:
@@ -153,8 +161,15 @@ def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | Non
             trust,
             policies,
             revocation_max_age=invitation.revocation_max_age,
+            sealed_bus=_sealing_after(home, invitation),
         )
     return card
+
+
+def _sealing_after(home: Home, invitation: Invitation) -> SealedBus:
+    """An invitation can make a home seal, but never stop: only the home's own administrator does that."""
+    own, offered = home.settings.sealed_bus if home.exists() else "off", invitation.sealed_bus or "off"
+    return max(own, offered, key=("off", "on", "required").index)
 
 
 def _require_same_pipeline(home: Home, invitation: Invitation) -> None:

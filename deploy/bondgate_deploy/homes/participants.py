@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
+from bondgate.home.key_ring import earlier_key_files
 from bondgate.home.keys import load_public_key, login_of, save_key
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import validated
@@ -107,7 +108,8 @@ def remove_participant(home: Home, name: str) -> Participant:
             raise Refused(Reason.INVALID_INPUT, f"first remove those that use it: {', '.join(attached)}")
         with editing_trust(home) as document:
             entry_of(document, name)["removed"] = True
-        home.key_file(name).unlink(missing_ok=True)
+        for path in (home.key_file(name), *earlier_key_files(home, name)):
+            path.unlink(missing_ok=True)
     return leaving
 
 

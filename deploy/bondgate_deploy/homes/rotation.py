@@ -10,11 +10,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
+from bondgate.home.key_ring import keep_outgoing_key, staged_key_file
 from bondgate.home.keys import is_protected, load_key, load_public_key, login_of, save_key
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import Identity
-from bondgate_contracts.identity.trust import Role, key_id
+from bondgate_contracts.identity.trust import WORKERS, Role, key_id
 from bondgate_deploy.config.cards import PublicKeyCard, load_card
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
 from bondgate_deploy.processes.control import wait_until_applied
@@ -45,7 +46,7 @@ async def rotate_key(
     role = home.participant(name).role
     overlap = _default_overlap(home) if overlap is None else overlap
     remote_key_id = _add_remote_key(home, name, public_key, overlap) if public_key else None
-    if not remote_key_id and not _staged_file(home, name).exists():
+    if not remote_key_id and not staged_key_file(home, name).exists():
         is_locked = home.key_file(name).exists() and is_protected(home.key_file(name).read_bytes())
         passphrase = choose_passphrase(name, role, new_passphrase if is_locked else None)
         card = _stage(home, name, passphrase)
@@ -64,10 +65,6 @@ def _default_overlap(home: Home) -> int:
     return review + limits.SIGNING_DELAY_SECONDS_MAX + limits.LEASE_SECONDS_MAX
 
 
-def _staged_file(home: Home, name: str) -> Path:
-    return home.keys_folder / f"{name}.next"
-
-
 def _stage(home: Home, name: str, passphrase: str | None) -> PublicKeyCard:
     """Generate the new key and add it to trust.yaml, without using it yet."""
     with locked_for_change(home):
@@ -77,7 +74,7 @@ def _stage(home: Home, name: str, passphrase: str | None) -> PublicKeyCard:
             raise Refused(Reason.INVALID_INPUT, f"{name} has only passkeys; {advice}")
         if name in home.remote() or role is Role.ISSUER:
             raise Refused(Reason.INVALID_INPUT, f"{name} makes its keys elsewhere; add the new one with --public-key")
-        save_key(_staged_file(home, name), identity := Identity(name, Ed25519PrivateKey.generate()), passphrase)
+        save_key(staged_key_file(home, name), identity := Identity(name, Ed25519PrivateKey.generate()), passphrase)
         _add_key_to_trust(home, name, identity.public_key, login_of(identity))
     return PublicKeyCard.of(identity, role)
 
@@ -85,12 +82,14 @@ def _stage(home: Home, name: str, passphrase: str | None) -> PublicKeyCard:
 def _activate(home: Home, name: str, overlap: float) -> str:
     """Start using the staged key, and return its id."""
     with locked_for_change(home):
-        new = load_key(_staged_file(home, name), name, home.passphrase)
+        new = load_key(staged_key_file(home, name), name, home.passphrase)
         if new.public_key not in home.participant(name).keys:  # A later `join` replaced trust.yaml without it.
             raise Refused(
                 Reason.INVALID_HOME, f"trust.yaml does not list the staged key of {name}; have it added, and join again"
             )
-        _staged_file(home, name).replace(home.key_file(name))
+        if home.participant(name).role in WORKERS | {Role.CONSOLE}:  # Others are sent nothing but replies.
+            keep_outgoing_key(home, name, now=time.time())
+        staged_key_file(home, name).replace(home.key_file(name))
         _retire_other_keys(home, name, new.key_id, overlap)
     return new.key_id
 

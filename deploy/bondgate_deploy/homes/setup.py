@@ -32,6 +32,7 @@ bus: nats://127.0.0.1:{port}
 run_bus: true           # `bondgate up` runs nats-server itself
 tenant: {tenant}       # keeps this home apart from others on a shared bus
 admin_login: {admin_login}
+sealed_bus: on          # encrypts each message for its recipients; `required` also refuses unsealed ones
 bus_storage_bytes: {bus_storage_bytes}  # the most that the bus's streams may hold on disk
 revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
 retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended

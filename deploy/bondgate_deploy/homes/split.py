@@ -8,6 +8,7 @@ import msgspec
 
 from bondgate.home import Home
 from bondgate.home.edits import file_errors, locked_for_change
+from bondgate.home.key_ring import earlier_key_files
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file, replace_file
 from bondgate.home.session_marks import copy_marks
@@ -19,6 +20,7 @@ from bondgate_deploy.processes.control import run_state
 
 _COPIED_SETTINGS: Final = (
     "revocation_max_age",
+    "sealed_bus",
     "retention_days",
     "pending_bonds_max",
     "requests_per_second",
@@ -82,6 +84,7 @@ def _private_files(home: Home, name: str) -> list[Path]:
     files = [
         *home.state_folder.glob(f"{name}.sqlite*"),
         *(home.rules_folder / name).glob("*.rego"),
+        *earlier_key_files(home, name),
         home.key_file(name),
     ]
     files += [home.path / home.settings.hmac_key_file] * (name == Role.AUTHORIZER)

@@ -52,6 +52,7 @@ _SOURCES_PER_PAGE: Final = 20_000
 
 class Auditor(StreamWorker[Event]):
     consumes = Event
+    always_takes_unsealed = True
     schema = SCHEMA
 
     def __init__(self, config: WorkerConfig) -> None:

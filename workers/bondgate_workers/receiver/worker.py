@@ -11,6 +11,7 @@ from bondgate_contracts.bonds.revocation import Entry
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.receiver.admission import Admission
+from bondgate_workers.receiver.opening import DeliveryOpener
 from bondgate_workers.receiver.reads import Reads
 from bondgate_workers.receiver.tables import SCHEMA, bonds
 from bondgate_workers.runtime.config import WorkerConfig
@@ -27,6 +28,10 @@ class Receiver(PolicyWorker[Delivery]):
         super().__init__(config)
         self._admission = Admission(self)
         self.reads = Reads(self, self._admission)
+        self._opener = DeliveryOpener(self.bus)
+
+    async def open(self, subject: str, data: bytes) -> bytes:
+        return await self._opener.open(subject, data)
 
     def handlers(self) -> Handlers:
         return {

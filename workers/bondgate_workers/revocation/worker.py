@@ -36,6 +36,7 @@ from bondgate_workers.runtime.worker import Handlers
 
 class RevocationWorker(StreamWorker[StreamMessage]):
     consumes = Revocation
+    always_takes_unsealed = True
     schema = tables.SCHEMA
 
     def __init__(self, config: WorkerConfig) -> None:

@@ -8,13 +8,13 @@ from typing import Any, Final
 
 from nats.aio.msg import Msg
 
+from bondgate.bus.incoming import IncomingRequest
 from bondgate_contracts.base.encoding import decode
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import WORKERS, Participant
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetProgress, GetVersion, PartHealth
 from bondgate_contracts.wire.rate_limit import RateLimiter
-from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, asker_of, timeout_in
+from bondgate_contracts.wire.requests import Query, ReplayGuard, Request, asker_of, timeout_in
 from bondgate_contracts.wire.usage import GetUsage
 from bondgate_workers.runtime.fair_queue import is_large
 from bondgate_workers.runtime.scheduler import abandoned
@@ -53,13 +53,14 @@ class RequestHandler:
 
     async def answer(self, message: Msg) -> None:
         worker, started, sender = self._worker, time.perf_counter(), _sender_of(message)
+        incoming = IncomingRequest(self._bus, message)
         try:
             self._rate_limiter.take(sender, now=worker.clock())
             name, outcome = await worker.scheduler.run_request(
-                sender, len(message.data), timeout_in(message.headers), partial(self._answer, message)
+                sender, len(message.data), timeout_in(message.headers), partial(self._answer, incoming)
             )
         except Unavailable as refusal:
-            name, outcome = "request", await self._reply(message, refusal)
+            name, outcome = "request", await self._reply(incoming, refusal)
         worker.observe(name, outcome, time.perf_counter() - started)
 
     def tick(self) -> None:
@@ -71,14 +72,14 @@ class RequestHandler:
             return {self._worker.name: PartHealth(False, os.getpid(), self.closed.waiting_on, str(self.closed))}
         return await self._worker.health()
 
-    async def _answer(self, message: Msg) -> tuple[str, str]:
+    async def _answer(self, incoming: IncomingRequest) -> tuple[str, str]:
         """Return the name of the query and of its outcome."""
-        worker, name = self._worker, "request"
+        worker, name, message = self._worker, "request", incoming.message
         unread_for = self._stalls.longest_wait(now=time.monotonic())
         try:
             if is_large(len(message.data)):  # Even verifying it takes a while.
                 await worker.scheduler.take_turn()
-            request, query, asker, keys = await self._verify(message)
+            request, query, asker, keys = await self._verify(incoming)
             name = type(query).__name__
             # The request's own date is not enough, since its sender's clock may be behind.
             if min(unread_for, worker.clock() - request.at_ms / 1000) > timeout_in(message.headers):
@@ -91,7 +92,7 @@ class RequestHandler:
         except Exception as error:
             log_bug(error)
             outcome = Unavailable(worker.name, f"{worker.name} had an internal error; see its log")
-        return name, await self._reply(message, outcome)
+        return name, await self._reply(incoming, outcome)
 
     async def _wait_until_allowed(
         self, request: Request, query: Query[Any], asker: Participant, keys: Iterable[str]
@@ -107,10 +108,8 @@ class RequestHandler:
             raise self.closed.with_traceback(None)
         await self._mark_if_ahead(request)
 
-    async def _reply(self, message: Msg, outcome: object) -> str:
-        if message.reply:
-            reply = self._worker.identity().encode(Reply.to(message.data, outcome, by=self._worker.name))
-            await self._bus.publish(message.reply, reply)
+    async def _reply(self, incoming: IncomingRequest, outcome: object) -> str:
+        await incoming.reply(outcome, self._worker.identity())
         return outcome.reason if isinstance(outcome, BondgateError) else "ok"
 
     async def _mark_if_ahead(self, request: Request) -> None:
@@ -120,16 +119,17 @@ class RequestHandler:
                 await request_marks.advance(transaction, request.by, mark := request.at_ms + _MARK_AHEAD_MS)
             self._marks[request.by] = mark
 
-    async def _verify(self, message: Msg) -> tuple[Request, Query[Any], Participant, list[str]]:
+    async def _verify(self, incoming: IncomingRequest) -> tuple[Request, Query[Any], Participant, list[str]]:
         """Return the request, its query, whom it is answered for, and the keys that it rests on."""
-        worker, trust, now = self._worker, self._worker.trust(), self._worker.clock()
+        worker, trust, now, message = self._worker, self._worker.trust(), self._worker.clock(), incoming.message
         try:
-            received = receive(message.data, Request, listed := worker.home.trust())
+            received = incoming.verify(listed := worker.home.trust())
             request = received.message
             self._guard.require_new(request, now=now)
             kind = self._kinds.get(request.name)
             if kind is None or request.by != _sender_of(message):
                 raise Refused(Reason.NOT_PERMITTED, f"{request.by} may not ask {worker.name} that")
+            incoming.require_sealing(kind)
             asker = asker_of(request, kind, listed)
             for key, owner in ((received.signed.key_id, request.by), (request.on_behalf_of, asker.name)):
                 if key in trust.ended and not kind.allows_revoked_key:

@@ -11,6 +11,7 @@ from bondgate.bus.connection import bus_errors
 from bondgate.bus.login import BUS
 from bondgate_contracts.audit.events import Denied, Waiting
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
+from bondgate_contracts.wire.sealing import is_sealed, unsealed_refusal
 from bondgate_workers.runtime.pull_consumer import PullConsumer
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.support.logs import log, log_bug
@@ -42,7 +43,8 @@ class MessageHandler:
 
     async def _try_message(self, message: Msg) -> bool:
         try:
-            await asyncio.gather(*(self._process(message.subject, each) for each in self._worker.unpack(message.data)))
+            signed, was_sealed = await self._open(message), is_sealed(message.data)
+            await asyncio.gather(*(self._process(message.subject, each, was_sealed) for each in signed))
             await self._require_durable()
         except Exception as error:
             if not isinstance(error, Unavailable):
@@ -50,12 +52,24 @@ class MessageHandler:
             return False
         return True
 
+    async def _open(self, message: Msg) -> list[bytes]:
+        """Return the signed messages in a bus message: none, if it can never be opened."""
+        worker = self._worker
+        try:
+            return worker.unpack(await worker.open(message.subject, message.data))
+        except Refused as refusal:
+            await worker.record_refused_message(message.subject, refusal)
+            return []
+        except Unavailable as error:
+            log.warning("waiting", subject=message.subject, on=error.waiting_on, reason=str(error))
+            raise
+
     async def _require_durable(self) -> None:
         """A worker without a store file must publish its output before it acknowledges the input."""
         if self._worker.schema is None and not await self._worker.store.outbox.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
-    async def _process(self, subject: str, data: bytes) -> None:
+    async def _process(self, subject: str, data: bytes, was_sealed: bool) -> None:
         """Record a refusal, which is final. Re-raise `Unavailable`, so that the message is delivered again."""
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
         try:
@@ -63,6 +77,8 @@ class MessageHandler:
             if received.message.subject != subject:
                 raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")
             bond_id = received.message.about
+            if worker.bus.sealer.is_required and not (was_sealed or worker.always_takes_unsealed):
+                raise unsealed_refusal(received.message.kind)
             await worker.handle(received)
             if bond_id:
                 log.info("handled", bond_id=bond_id)

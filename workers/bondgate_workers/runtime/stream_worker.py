@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.signatures import StreamMessage, Verified, receive
@@ -17,6 +17,8 @@ M = TypeVar("M", bound=StreamMessage)
 
 class StreamWorker(Worker, ABC, Generic[M]):
     consumes: type[M]
+    always_takes_unsealed: ClassVar[bool] = False
+    """Whether it does so even where sealing is required, because losing a revocation or an event would be worse."""
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
@@ -25,6 +27,9 @@ class StreamWorker(Worker, ABC, Generic[M]):
     @abstractmethod
     async def handle(self, received: Verified[M]) -> None:
         """Handle one verified message. It may arrive more than once, and others are handled concurrently."""
+
+    async def open(self, subject: str, data: bytes) -> bytes:
+        return self.bus.sealer.open(subject, data)
 
     def unpack(self, data: bytes) -> list[bytes]:
         """Split a bus message into the signed messages that it holds."""

@@ -9,14 +9,14 @@ from typing import Final
 from nats.aio.msg import Msg
 
 from bondgate.bus.connection import Bus
+from bondgate.bus.incoming import IncomingRequest
 from bondgate.home import Home
 from bondgate_apps.console.hosted.enrolments import Enrolments
 from bondgate_contracts.base.encoding import decode
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
-from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.enrolment import GetEnrolment, OpenEnrolment
-from bondgate_contracts.wire.requests import ReplayGuard, Reply, Request, asker_of
+from bondgate_contracts.wire.requests import ReplayGuard, asker_of
 
 AdminQuery = OpenEnrolment | GetEnrolment
 
@@ -46,21 +46,21 @@ class AdminRequests:
         await self._bus.aclose()
 
     async def _answer(self, message: Msg) -> None:
+        incoming = IncomingRequest(self._bus, message)
         try:
-            outcome = self._handle(self._verify(message.data))
+            outcome = self._handle(self._verify(incoming))
         except BondgateError as error:
             outcome = error
         with suppress(BondgateError):  # The administrator's command reports a missing reply.
-            reply = self._home.identity(self._name).encode(Reply.to(message.data, outcome, by=self._name))
-            if message.reply:
-                await self._bus.publish(message.reply, reply)
+            await incoming.reply(outcome, self._home.identity(self._name))
 
-    def _verify(self, data: bytes) -> AdminQuery:
+    def _verify(self, incoming: IncomingRequest) -> AdminQuery:
         trust = self._home.trust()
-        request = receive(data, Request, trust).message
+        request = incoming.verify(trust).message
         self._guard.require_new(request, now=time.time())
         if request.name not in _KINDS:
             raise Refused(Reason.NOT_PERMITTED, f"{request.by} may not ask {self._name} that")
+        incoming.require_sealing(_KINDS[request.name])
         asker_of(request, _KINDS[request.name], trust)
         return decode(request.query, _KINDS[request.name], Reason.INVALID_MESSAGE)
 
