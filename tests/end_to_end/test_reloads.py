@@ -36,7 +36,7 @@ async def test_calls_go_on_while_the_bus_reloads(people, live):
     await people.live()
 
 
-@pytest.mark.parametrize("frame", [b"INFO", b"CONNECT", b"PONG", b"PUB"])
+@pytest.mark.parametrize("frame", [b"INFO", b"CONNECT", b"PONG", b"HPUB"])
 async def test_a_call_outlasts_a_connection_that_ends_before_the_worker_has_it(people, link, frame):
     (relay, gateway), bond = link, await people.live()
     relay.hang_up_at(frame)
@@ -68,7 +68,7 @@ async def test_calls_that_wait_for_one_login_share_its_failure(link):
     assert isinstance(await gateway.bonds(), list)
 
 
-@pytest.mark.parametrize("frame", [b"PONG", b"PUB"])
+@pytest.mark.parametrize("frame", [b"PONG", b"HPUB"])
 async def test_a_call_that_is_trying_again_ends_with_its_gate(people, link, frame):
     (relay, gateway), bond = link, await people.live()
     relay.hang_up_at(frame, *[b"PONG"] * 3)
