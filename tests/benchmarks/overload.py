@@ -6,6 +6,7 @@ Each flood runs in a process of its own, and sends its next request as soon as o
 import argparse
 import asyncio
 import json
+import os
 import sys
 import time
 from collections import Counter
@@ -26,6 +27,7 @@ FLOODS = {
     "reads": ("gateway-2", "read", 100, 200, 1),
     "previews": ("service-2", "preview", 500, 32, 1),
     "previews-apart": ("service-2", "preview", 500, 32, 32),
+    "submits": ("service-2", "submit", 500, 32, 1),
     "medium-reads": ("gateway-2", "read", 20, 200, 1),
     "small-reads": ("gateway-2", "read", 1, 200, 1),
 }
@@ -44,17 +46,16 @@ async def flood(home, name, bond):
     async def keep_calling(gate):
         while True:
             try:
-                await (gate.read(bond) if call == "read" else gate.preview(items, policy_id="large"))
+                await (gate.read(bond) if call == "read" else getattr(gate, call)(items, policy_id="large"))
                 outcomes["answered"] += 1
             except BondgateError as error:
                 outcomes[error.reason] += 1
 
-    tasks = [asyncio.create_task(keep_calling(gates[n % connections])) for n in range(at_once)]
+    calling = asyncio.gather(*(keep_calling(gates[n % connections]) for n in range(at_once)))
     print(flush=True)
     await asyncio.to_thread(sys.stdin.read)
     print(json.dumps(outcomes), flush=True)
-    for task in tasks:
-        task.cancel()
+    os._exit(int(calling.done()))  # nats-py can swallow a cancellation, so the calls are not asked to stop.
 
 
 async def others_times(rig, seconds):

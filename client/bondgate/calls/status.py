@@ -28,6 +28,7 @@ from bondgate_contracts.wire.health import PROTOCOL_VERSION
 from bondgate_contracts.wire.requests import ANSWER_SECONDS
 
 PREVIEW_SECONDS: Final = 3
+_CHECKED_CHARS_PER_SECOND: Final = 250_000
 _RECALLED_SECONDS: Final = 2
 
 
@@ -121,18 +122,27 @@ async def wait_until_settled(caller: Caller, bond: str, timeout: float, *, follo
 
 async def preview_items(caller: Caller, items: Sequence[Item], policy_id: str | None) -> list[Verdict]:
     query = validated(Preview(caller.home.policy(policy_id).policy_id, list(items)), Preview)
-    verdicts = await caller._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS)
+    verdicts = await caller._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS + _seconds_to_check(items))
     return with_recalls(verdicts, await _recalled_among(caller, items))
 
 
+def _seconds_to_check(items: Sequence[Item]) -> int:
+    """The time that a worker gets for a lot of text, on top of its usual timeout."""
+    return sum(len(item.text) for item in items) // _CHECKED_CHARS_PER_SECOND
+
+
 async def _recalled_among(caller: Caller, items: Sequence[Item]) -> list[int]:
-    """Ask the reviewer which items are recalled. A preview goes on without that if the reviewer is unavailable."""
-    ask, texts = partial(caller._ask, Role.REVIEWER, timeout=_RECALLED_SECONDS), [item.text for item in items]
-    with suppress(BondgateError):
+    """Ask the reviewer which items are recalled. A preview goes on if the reviewer is away, but not if it is busy."""
+    ask = partial(caller._ask, Role.REVIEWER, timeout=_RECALLED_SECONDS + _seconds_to_check(items))
+    texts = [item.text for item in items]
+    try:
         return await with_fallback(
             ask(CheckRecalledTexts(texts)), lambda: ask(CheckRecalled([*map(fingerprint, texts)]))
         )
-    return []
+    except BondgateError as error:
+        if error.reason is Reason.RATE_LIMITED:
+            raise
+        return []
 
 
 async def preview_title(caller: Caller, title: str, policy: Policy) -> Verdict:
