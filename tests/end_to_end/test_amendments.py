@@ -20,6 +20,7 @@ from bondgate_contracts.bonds.quorum import Grounds, Reviewed
 from bondgate_contracts.identity.signatures import unverified, verify
 from support.deployment import eventually
 from support.samples import fails, item, made_up_token, unwrapped, word
+from support.sealing import seen_by
 
 
 def span_of(part, text):
@@ -47,7 +48,7 @@ async def test_g2_nothing_of_a_redacted_name_reaches_a_receiver_or_the_trail(peo
         status = await people.service.wait(original, follow=True)
         assert (status.bond_id, status.state, status.service, status.amends) == (bond, "live", "service-1", original)
         read = (await people["gateway-2"].read(bond)).items
-        received = unwrapped(bytes(link.received)).decode(errors="replace")
+        received = unwrapped(seen_by(live.home.identity("receiver-2"), link.received)).decode(errors="replace")
     assert [each.text for each in read] == [f"Ask [redacted] about {rest}.", other.text]
     assert (rest in received, name in received, named.id in received) == (True, False, False)
     assert (other.id in (trail := await whole_trail(people)), name in trail + live.all_logs()) == (True, False)

@@ -15,6 +15,7 @@ from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.candidate import propose
 from bondgate_contracts.bonds.lineage import Provenance, RegisterSources
 from support.samples import fails, item, unwrapped, word
+from support.sealing import opened
 
 
 async def derive(people, sources, publish, gateway="gateway-1"):
@@ -199,8 +200,8 @@ async def test_g2_a_receiver_learns_nothing_of_a_bonds_ancestors(people, live, w
     source = await people.live()
     derived = await people.live_at_vendor(derived_from=[source])
     delivery = await (await wire.connection()).jetstream().get_last_msg("DELIVERIES", "bondgate.delivery.vendor")
-    assert derived.encode() in unwrapped(delivery.data)
-    assert source.encode() not in unwrapped(delivery.data)
+    seen = unwrapped(opened(delivery.data, live.home.identity("receiver-2")))
+    assert (derived.encode() in seen, source.encode() in seen) == (True, False)
 
 
 async def test_g10_an_evidence_file_carries_the_edges_and_they_cannot_be_changed(people, live):

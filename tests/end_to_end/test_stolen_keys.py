@@ -15,6 +15,7 @@ from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire import subjects
 from support.forgery import Forge, stranger
 from support.samples import fails, item, made_up_token, unwrapped, word
+from support.sealing import seen_by
 
 
 @pytest.fixture
@@ -184,8 +185,9 @@ async def test_g2_no_byte_that_a_receiver_gets_tells_of_a_dropped_item(people, l
         disclosures = (await fetch(people.operator, bond)).held.candidate.disclosures
         files = b"".join(path.read_bytes() for path in live.home.state_folder.glob("receiver-1.sqlite*"))
         await people.operator.revoke(bond, reason=note)
-    received = unwrapped(bytes(tap.received) + files)
-    assert kept.text.encode() in unwrapped(bytes(tap.received))
+    traffic = seen_by(live.home.identity("receiver-1"), tap.received)
+    received = unwrapped(traffic + files)
+    assert kept.text.encode() in unwrapped(traffic)
     telling = [note, dropped[2].labels[0], *(each.salt for each in disclosures[1:])]
     for each in dropped:
         telling += [each.id, each.text[:12], digest(each), digest(each.text), sha256(each.text.encode())]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import time
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ import pytest
 import bondgate
 from bondgate.calls.permits import permit_call
 from bondgate.home import Home
+from bondgate.home.edits import change_settings
 from bondgate_contracts.actions.queries import Ask
 from promises.release import HERE, TODAY, VERSION, Release
 from promises.streams import streams_of
 from support.commands import cli
 from support.deployment import People, eventually
 from support.samples import fails, item, refusal, word
+from support.sealing import opened
 
 pytestmark = pytest.mark.home
 
@@ -218,8 +221,9 @@ async def test_a_delivery_has_the_fields_of_the_stored_one(mixed, is_derived):
         await mixed.derived(derived_from=[bond])
     async with streams_of(mixed.sender_home) as streams:
         newest = await streams.get_last_msg("DELIVERIES", "bondgate.delivery.agents")
+    delivery = opened(newest.data, Home(mixed.receiver_home).identity("receiver-1"))
     stored = HERE / "samples" / VERSION / "delivery.json"
-    assert fields_of(json.loads(newest.data)) == fields_of(json.loads(stored.read_bytes()))
+    assert fields_of(json.loads(delivery)) == fields_of(json.loads(stored.read_bytes()))
 
 
 async def test_an_old_authorizer_permits_calls_under_lists_and_takes_no_rules(old, tmp_path):
@@ -236,3 +240,12 @@ async def test_an_old_authorizer_permits_calls_under_lists_and_takes_no_rules(ol
                     await people.operator.put_policy({"policy_id": "ops", "rules": [{"action": "*"}]})
                 with fails("upgrade_required", "authorizer"):
                     await people.gateway.mark_unreviewed("fetch")
+
+
+async def test_health_names_an_old_worker_once_the_home_seals(old, mixed, tmp_path):
+    sealing = Home(shutil.copytree(mixed.sender_home, tmp_path / "home", ignore=shutil.ignore_patterns("state")))
+    change_settings(sealing, sealed_bus="on")
+    async with aclosing(People(sealing)) as people:
+        parts = await people.operator.health()
+    assert (parts["signer"].ready, parts["receiver-1"].ready) == (True, old is TODAY)
+    assert old is TODAY or "drops sealed messages; upgrade it" in parts["receiver-1"].reason

@@ -53,11 +53,12 @@ from bondgate_contracts.bonds.revocation import (
     Veto,
     require_may_revoke,
 )
-from bondgate_contracts.identity.signatures import Signature, Signed, Verified, receive, verify
+from bondgate_contracts.identity.signatures import Identity, Signature, Signed, Verified, receive, verify
 from bondgate_contracts.identity.trust import Right, Role, Trust, TrustFile
 from bondgate_contracts.wire.enrolment import LinkInvitation
 from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, answer_in
+from bondgate_contracts.wire.sealing import ContentKey, SealedMessage
 from bondgate_deploy.config.cards import PublicKeyCard
 from bondgate_deploy.homes.backups import BackupInfo, unpack
 from bondgate_deploy.homes.invitations import Invitation
@@ -199,6 +200,11 @@ _RULE_EVENTS = [
     history.event("authorizer", fact)
     for fact in (events.Marked("gateway-1", "bot", "s", "fetch"), events.ArgumentsLogged("0" * 32, {"to": '"a"'}))
 ]
+_SEALED_TO, _CONTENT_KEY = (
+    Identity("reviewer", Ed25519PrivateKey.generate()),
+    ContentKey.of(bytes(32), CANDIDATE.subject),
+)
+_WRAPPED = _CONTENT_KEY.wrap([_SEALED_TO.public_key])
 _FIELDS = {
     "purge": True,
     **{"receivers": ["receiver-2"], "agent": "bot", "version": 2, "log_length": 1, "order_digest": "0" * 64},
@@ -219,6 +225,7 @@ _FIELDS = {
     **{"text": PRIVATE, "item": "0" * 8, "items": ITEMS, "fingerprints": ["0" * 64], "policy_id": "ferries"},
     **{"session": "s", "state": "live", "indexes": [1], "workers": [Progress("signer", BOND, 1)]},
     **{"policy": _ACTION_POLICY, "request": "act-0", "block": _BLOCK, "action": _BINDING.action, "arguments": "{}"},
+    "keys": _WRAPPED,
     "ask": Ask("restart", "ops", "bot", "operator-1", 60),
 }
 _OWN_FIELDS = {kind: {"session": ModelSession("bot", "s")} for kind in (Read, ReadPage, ListLive, ListTitled, Search)}
@@ -258,6 +265,12 @@ _BUS = {
     "Request": _message(
         Request.of(FindText(PRIVATE), by="operator-1", to="reviewer", nonce="0" * 32, now=NOW),
         then=lambda each: ReplayGuard("reviewer", now=NOW).require_new(each, now=NOW),
+    ),
+    "SealedMessage": Decoder(
+        SealedMessage.parse,
+        [_CONTENT_KEY.seal(sign(CANDIDATE).encode(), _WRAPPED, bytes(24))],
+        SealedMessage.encode,
+        lambda each: [ContentKey.unwrap(key, _SEALED_TO).open(each, CANDIDATE.subject) for key in each.keys],
     ),
     "Reply": _message(
         Reply.to(b"", [TextMatch(BOND, "a", "0" * 64)], by="reviewer"),

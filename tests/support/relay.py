@@ -7,7 +7,7 @@ from contextlib import suppress
 class Relay:
     def __init__(self, port, opaque=False):
         self._opaque = opaque  # Under TLS there are no messages to tell apart.
-        self.received = bytearray()
+        self.sent, self.received = bytearray(), bytearray()
         self._target = port
         self._open = asyncio.Event()
         self._open.set()
@@ -48,7 +48,7 @@ class Relay:
             bus_reader, bus_writer = await asyncio.open_connection("127.0.0.1", self._target)
             self._writers += [client_writer, bus_writer]
             await asyncio.gather(
-                self._pump(client_reader, bus_writer, bytearray()), self._pump(bus_reader, client_writer, self.received)
+                self._pump(client_reader, bus_writer, self.sent), self._pump(bus_reader, client_writer, self.received)
             )
         client_writer.close()
 

@@ -140,7 +140,7 @@ class Bus:
 
     async def store(self, subject: str, data: bytes) -> None:
         """Return once a stream has the message. Its deduplication id hashes the signature, so it is unique."""
-        sent = self._sealed(subject, data, recipients_of(subject, self._trust()))
+        sent = self._sealed(subject, data, recipients_of(subject, self._trust())) if self.sealer.is_on else data
 
         async def publish() -> None:
             stream = await self.jetstream()
@@ -170,7 +170,7 @@ class Bus:
             Request.of(query, by=me.name, to=worker, nonce=nonce, now=time.time(), on_behalf_of=on_behalf_of)
         )
         subject = subjects.ask(worker, me.name)
-        request = self._sealed(subject, request, [worker]) if query.is_sealed else request
+        request = self._sealed(subject, request, [worker]) if self.sealer.is_on and query.is_sealed else request
         send = partial(retry_during_reload, partial(self._request, subject, request, timeout))
         with bus_errors(f"asking {worker}"):
             try:
@@ -197,7 +197,7 @@ class Bus:
             ).data
 
     def _sealed(self, subject: str, data: bytes, recipients: list[str]) -> bytes:
-        return self.sealer.seal(subject, data, sealing_keys(recipients, self._trust())) if self.sealer.is_on else data
+        return self.sealer.seal(subject, data, sealing_keys(recipients, self._trust()))
 
     def _reply(self, subject: str, data: bytes, worker: str) -> Reply:
         try:

@@ -46,7 +46,10 @@ class Sealer:
         me, by_id = self._identity(), {each.key_id: each for each in keys}
         if me.key_id in by_id:
             return ContentKey.unwrap(by_id[me.key_id], me)
-        listed = self._home.listed().history.participants.get(me.name)
+        try:
+            listed = self._home.listed().history.participants.get(me.name)
+        except Refused as refusal:
+            raise Unavailable("trust", str(refusal)) from None
         mine = [key_id(key) for key in listed.keys] if listed else []
         for each in (each for each in mine if each in by_id):
             if identity := held_key(self._home, me.name, each):
