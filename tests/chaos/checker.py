@@ -1,4 +1,4 @@
-"""Compares what clients were told with what the stores hold. It uses none of the product's code."""
+"""Compares what clients were told with what the stores hold. Of the product it uses only `unpack`."""
 
 import base64
 import hashlib
@@ -7,6 +7,9 @@ import re
 import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
+
+from bondgate_contracts.base.packing import unpack
+from support.samples import packed_rows_in
 
 ONCE = ("queued", "approved", "decided", "admitted")
 TEXT_HOLDERS = ("reviewer", "receiver-1", "authorizer")
@@ -25,7 +28,7 @@ def events_in(auditor_store):
         for bond in column(auditor_store, "SELECT DISTINCT bond_id FROM events WHERE bond_id IS NOT NULL")
     }
     for signed in column(auditor_store, "SELECT event FROM events"):
-        event = json.loads(base64.b64decode(json.loads(signed)["payload"]))
+        event = json.loads(base64.b64decode(json.loads(unpack(signed))["payload"]))
         fact = event["fact"]
         events[fact["kind"], event["bond_id"] or fact.get("binding", {}).get("block_id")].append(event)
         for bond_hash in fact.get("bond_hashes", ()):
@@ -34,8 +37,9 @@ def events_in(auditor_store):
 
 
 def marks_in(store):
-    """The bonds' marks in the bytes of a store and its write-ahead log, plain or in base64."""
+    """The bonds' marks in the bytes of a store and its write-ahead log, plain, packed or in base64."""
     data = b"".join(path.read_bytes() for path in (store, store.with_name(f"{store.name}-wal")) if path.exists())
+    data = b"\n".join([data, *packed_rows_in(data)])
     runs = [run[start:] for run in re.findall(rb"[A-Za-z0-9+/]{40,}", data) for start in range(4)]
     decoded = [base64.b64decode(run[: len(run) // 4 * 4]) for run in runs]
     return {mark.decode() for mark in re.findall(rb"xqmark[a-z]{12}", b"\n".join([data, *decoded]))}

@@ -15,6 +15,7 @@ from bondgate.home.edits import change_settings
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base import merkle
 from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.config.home_policies import add_policy
 from bondgate_deploy.homes.participants import add_participant
@@ -75,7 +76,8 @@ def rewrite_as_the_auditor(db, home):
     db.executescript(SWAP + "DELETE FROM tree;")
     frontier = merkle.Frontier()
     for position, data in db.execute("SELECT position, event FROM events ORDER BY 1").fetchall():
-        db.execute("INSERT INTO tree VALUES (?, ?)", [position, b"".join(frontier.append(merkle.leaf_hash(data)))])
+        nodes = frontier.append(merkle.leaf_hash(unpack(data)))
+        db.execute("INSERT INTO tree VALUES (?, ?)", [position, b"".join(nodes)])
     head = home.identity("auditor").sign(Checkpoint("auditor", frontier.size, frontier.root.hex(), 0))
     db.execute("UPDATE checkpoint SET size = ?, signed = ?", [frontier.size, head.encode()])
 
@@ -88,7 +90,8 @@ def truncate_as_the_auditor(db, home):
 SWAP = "UPDATE events SET position = -position WHERE position IN (3, 5);"
 SWAP += "UPDATE events SET position = 8 + position WHERE position < 0;"
 ALTERATIONS = {
-    "UPDATE events SET event = replace(event, 'eyJ', 'eyK') WHERE position = 4": "record 4 was edited",
+    "UPDATE events SET event = replace(unpack(event), 'eyJ', 'eyK') WHERE position = 4": "record 4 was edited",
+    "UPDATE events SET event = substr(event, 1, 100) WHERE position = 4": "record 4 was edited",
     "UPDATE events SET bond_id = NULL WHERE position = 4": "record 4 was edited",
     "DELETE FROM events WHERE position = 4": "record 4 was removed",
     SWAP: "record 3 was reordered: it entered the trail as record 5",
@@ -103,6 +106,7 @@ async def test_audit_verify_names_what_was_altered(people, live, tmp_path):
     assert live.json(*with_head).ok.json["records"] > 6
     with closing(sqlite3.connect(live.home.store_file("auditor"))) as db, closing(sqlite3.connect(":memory:")) as clean:
         db.backup(clean)
+        db.create_function("unpack", 1, unpack)
         for sql, named in ALTERATIONS.items():
             db.executescript(sql)
             ran = live.json("audit", "verify")

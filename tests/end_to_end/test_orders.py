@@ -9,6 +9,7 @@ from bondgate import connect
 from bondgate.calls.answers import fetch
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base.encoding import Record, digest
+from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.bonds.approvals import Rejection
 from bondgate_contracts.bonds.orders import Order, Recall
 from bondgate_contracts.bonds.phrases import Phrase
@@ -246,6 +247,7 @@ async def test_the_auditor_keeps_an_event_of_a_kind_that_it_does_not_know(people
     assert (await people.operator.status(bond)).state == "live"
     assert (await people.operator.verify_trail()).faults == []
     with closing(sqlite3.connect(live.home.store_file("auditor"))) as db:
-        assert db.execute("SELECT event FROM events WHERE kind = 'invented_later'").fetchall() == [
+        db.create_function("unpack", 1, unpack)
+        assert db.execute("SELECT unpack(event) FROM events WHERE kind = 'invented_later'").fetchall() == [
             (signer.encode(event),)
         ]

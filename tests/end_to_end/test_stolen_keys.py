@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from bondgate.calls.answers import fetch
 from bondgate_contracts.base.encoding import digest, sha256
+from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire import subjects
 from support.forgery import Forge, stranger
@@ -83,8 +84,9 @@ async def test_g1_the_operator_signs_only_what_the_service_committed_to(people, 
     bond = await people.submit(item(text="The harmless words."))
     await people.operator.show(bond)
     with closing(sqlite3.connect(live.home.store_file("reviewer"))) as db, db:
+        db.create_function("unpack", 1, unpack)
         db.execute(
-            "UPDATE candidates SET candidate = CAST(replace(CAST(candidate AS TEXT), 'harmless', 'changed') AS BLOB)"
+            "UPDATE candidates SET candidate = CAST(replace(unpack(candidate), 'harmless', 'changed') AS BLOB)"
             " WHERE bond = (SELECT number FROM bonds WHERE id = ?)",
             [bond],
         )
@@ -161,7 +163,7 @@ async def test_an_edited_row_is_never_served(people, live):
     bond, other = await people.live(item(text="The first words.")), await people.live()
     with closing(sqlite3.connect(live.home.store_file("receiver-1"))) as db:
         stored = dict(db.execute("SELECT bond_id, delivery FROM deliveries"))
-        signed = msgspec.json.decode(stored[bond], type=Signed)
+        signed = msgspec.json.decode(unpack(stored[bond]), type=Signed)
         edited = replace(signed, payload=signed.payload.replace(b"first", b"other")).encode()
         for row in (edited, stored[other], b"junk"):
             with db:

@@ -12,6 +12,7 @@ import msgspec
 import pytest
 
 from bondgate import BondgateError, Item
+from bondgate_contracts.base.packing import MAGIC, unpack
 from bondgate_contracts.bonds.policy import Policy
 
 ROOT = Path(__file__).parents[2]
@@ -72,11 +73,23 @@ def fails(reason, match=None):
     assert caught.value.reason == reason, caught.value
 
 
+def packed_rows_in(data):
+    """Unpack every packed row in a store's raw bytes, whether it is in use or not."""
+    starts = (match.start() for match in re.finditer(re.escape(MAGIC), data))
+    return [unpack(data[start : start + 8192]) for start in starts]
+
+
 def unwrapped(data):
-    """Return the bytes with all base64 in them decoded too, recursively. Use it to search signed data for a text."""
+    """Return the bytes with all packed rows and base64 in them decoded too. Use it to search signed data for a text."""
+    return _with_base64_decoded(b"\n".join([data, *packed_rows_in(data)]))
+
+
+def _with_base64_decoded(data):
     runs = re.findall(rb"[A-Za-z0-9+/]{40,}", data)
     pieces = [run[start:] for run in runs for start in range(4)]
-    return b"\n".join([data, *(unwrapped(base64.b64decode(each + b"A" * (-len(each) % 4))) for each in pieces)])
+    return b"\n".join(
+        [data, *(_with_base64_decoded(base64.b64decode(each + b"A" * (-len(each) % 4))) for each in pieces)]
+    )
 
 
 def refusal(result):

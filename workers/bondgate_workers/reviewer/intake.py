@@ -20,7 +20,7 @@ class Intake:
         self._worker, self._releases, self._on_document_change = worker, releases, on_document_change
 
     async def add(
-        self, transaction: Transaction, candidate: Candidate, manifest: Verified[Manifest], data: bytes
+        self, transaction: Transaction, candidate: Candidate, manifest: Verified[Manifest]
     ) -> StoredBond | None:
         """Return None if the bond is already stored. Call `after_commit` with the result."""
         worker, bond_id = self._worker, candidate.about
@@ -28,7 +28,7 @@ class Intake:
         bond = await bonds.add(transaction, bond_id, manifest, now + policy.review_rules.window_seconds)
         if bond is None:
             return None
-        await items.add(transaction, bond.number, candidate, data)
+        await items.add(transaction, bond.number, candidate)
         await bar_new_items(transaction, bond.number, candidate.texts)
         is_late = bool(bond.edition) and not await succession.file_edition(transaction, bond, candidate, now=now)
         if ended := "revoked" if bond_id in log.targets else "retired" if bond_id in log.retired else None:

@@ -2,7 +2,6 @@
 
 from typing import Final
 
-import msgspec
 from msgspec import UNSET
 
 from bondgate_contracts.audit import events
@@ -74,7 +73,7 @@ class RefusalHandlers:
         async with worker.store.transaction() as transaction:
             (original := await bonds.get(transaction, original.bond_id)).require_pending(worker.now())
             await self._replace(transaction, original, manifest)
-            bond = await self._intake.add(transaction, candidate, manifest, msgspec.json.encode(candidate))
+            bond = await self._intake.add(transaction, candidate, manifest)
             if bond:
                 await note_removals(transaction, bond, candidate.texts, changed)
         await self._intake.after_commit(bond)

@@ -77,7 +77,7 @@ class Reviewer(StreamWorker[Candidate]):
             raise Refused(Reason.NOT_PERMITTED, "only its operator may submit an amendment")
         require_acceptable(candidate.items, self.policy(manifest.message.policy_id))
         async with self.store.transaction() as transaction:
-            bond = await self._intake.add(transaction, candidate, manifest, received.signed.payload)
+            bond = await self._intake.add(transaction, candidate, manifest)
         await self._intake.after_commit(bond)
 
     async def approve(self, query: Approve, _asker: Participant) -> ReviewProgress:

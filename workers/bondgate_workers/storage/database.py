@@ -51,6 +51,8 @@ class Schema:
 def create_database(path: Path, name: str, schema: Schema) -> None:
     write_private(path, b"")
     with closing(sqlite3.connect(path)) as db, db:
+        # A typical delivery is just over half of a default page, and would leave the rest of it empty.
+        db.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;")
         db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA user_version = {schema.version};")
         db.executescript(f"BEGIN; {_SHARED_TABLES} {schema.tables}; {';'.join(schema.migrations)};")
         db.execute(_FIRST_ROW, (name, str(uuid.uuid4())))

@@ -8,6 +8,7 @@ import msgspec
 from bondgate_contracts.audit.events import AnyFact
 from bondgate_contracts.base.encoding import decode
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.identity.signatures import StreamMessage
 from bondgate_workers.storage.database import Connection, store_fault
 
@@ -54,7 +55,7 @@ class Transaction:
 
     def decode(self, data: bytes, expected: type[T]) -> T:
         try:
-            return decode(data, expected, Reason.STORE_INVALID)
+            return decode(unpack(data), expected, Reason.STORE_INVALID)
         except (Refused, TypeError):
             raise store_fault(self._worker, "one of its rows is damaged") from None
 

@@ -5,6 +5,7 @@ from typing import Final
 
 import msgspec
 
+from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.wire.requests import Page
@@ -30,7 +31,7 @@ async def add(transaction: Transaction, origin: Origin) -> None:
         "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?, ?, 0)",
         origin.bond_id,
         origin.service,
-        msgspec.json.encode(origin),
+        pack(msgspec.json.encode(origin)),
         origin.manifest and edition_id_of(origin.manifest),
     )
 

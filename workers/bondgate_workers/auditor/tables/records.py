@@ -12,6 +12,7 @@ from bondgate_contracts.audit.queries import SignedRecord
 from bondgate_contracts.audit.trail import RecordIndex, StoredRecord
 from bondgate_contracts.base.encoding import canonical
 from bondgate_contracts.base.errors import Refused
+from bondgate_contracts.base.packing import pack, unpack
 from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.health import Progress
@@ -71,7 +72,7 @@ async def append(transaction: Transaction, received: Verified[Event]) -> bool:
             event.series,
             event.number,
             *msgspec.structs.astuple(RecordIndex.of(event)),
-            received.signed.encode(),
+            pack(received.signed.encode()),
         ),
     )
     if added and (hashes := hashes_in(event.fact)):
@@ -163,9 +164,10 @@ async def may_be_lost(transaction: Transaction, bonds: Sequence[str]) -> bool:
 
 
 def _cut_to_message_size(rows: list[Any]) -> tuple[list[Any], bool]:
-    """Return the rows that fit in one message, and whether there may be more."""
-    size = 0
-    for count, row in enumerate(rows, 1):
-        if (size := size + len(row[1])) > _BYTES_PER_PAGE:
-            return rows[:count], True
-    return rows, len(rows) == _ROWS_PER_PAGE
+    """Return the rows that fit in one message, unpacked, and whether there may be more."""
+    size, fitting = 0, []
+    for position, stored, *rest in rows:
+        fitting.append((position, data := unpack(stored), *rest))
+        if (size := size + len(data)) > _BYTES_PER_PAGE:
+            return fitting, True
+    return fitting, len(rows) == _ROWS_PER_PAGE

@@ -5,6 +5,7 @@ from typing import Final
 
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base import merkle
+from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.identity.signatures import Identity, Signed, unverified
 from bondgate_workers.storage.database import store_fault
 from bondgate_workers.storage.transaction import Transaction, json_list
@@ -42,7 +43,7 @@ async def grow(transaction: Transaction, auditor: Identity, *, now: int) -> bool
     frontier = merkle.Frontier(last.size, subtrees)
     if frontier.root.hex() != last.root or (rows and rows[-1][0] != last.size + len(rows)):
         raise store_fault(auditor.name, "the trail has been altered; run `bondgate audit verify`")
-    nodes = [(position, b"".join(frontier.append(merkle.leaf_hash(data)))) for position, data in rows]
+    nodes = [(position, b"".join(frontier.append(merkle.leaf_hash(unpack(data))))) for position, data in rows]
     await transaction.run_each("INSERT INTO tree VALUES (?, ?)", nodes)
     checkpoint = auditor.sign(Checkpoint(auditor.name, frontier.size, frontier.root.hex(), now))
     await transaction.run("UPDATE checkpoint SET size = ?, signed = ?", frontier.size, checkpoint.encode())

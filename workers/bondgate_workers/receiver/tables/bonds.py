@@ -9,6 +9,7 @@ import msgspec
 from bondgate_contracts.audit import batches, events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason
+from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.delivery import Admissible
 from bondgate_contracts.bonds.read_rules import POLICY_CHANGED, bond_retired
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
@@ -64,8 +65,8 @@ async def store_delivery(
     capsule = admissible.capsule
     (number,) = await transaction.row(
         "INSERT INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?) RETURNING number",
-        *(capsule.bond_id, capsule.policy_digest, admissible.content, capsule.expires_at, len(capsule.state), delivery),
-        *(policy_version, admissible.to is not None),
+        *(capsule.bond_id, capsule.policy_digest, admissible.content, capsule.expires_at, len(capsule.state)),
+        *(pack(delivery), policy_version, admissible.to is not None),
     )
     if origins := {precedent.origin for precedent in admissible.precedents}:
         await transaction.run_each("INSERT INTO rests VALUES (?, ?)", [(each, capsule.bond_id) for each in origins])

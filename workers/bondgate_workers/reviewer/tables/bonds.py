@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.candidate import Manifest
 from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.signatures import Signed, Verified
@@ -74,7 +75,7 @@ async def add(
     added = await transaction.row(
         "INSERT OR IGNORE INTO bonds (id, service, policy_id, item_count, review_by, ends_at, manifest)"
         " VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6) RETURNING number",
-        *(bond_id, about.service, about.policy_id, len(about.items), review_by, manifest.signed.encode()),
+        *(bond_id, about.service, about.policy_id, len(about.items), review_by, pack(manifest.signed.encode())),
     )
     if not added:
         return None
@@ -97,23 +98,20 @@ async def require_below_pending_limit(transaction: Transaction, service: str, mo
 
 
 async def get(transaction: Transaction, bond_id: str) -> StoredBond:
-    row = await transaction.row(
-        "SELECT number, manifest, outcome, review_by,"
-        " (SELECT json_group_array(json(approval)) FROM approvals WHERE bond = number), edition"
-        " FROM bonds WHERE id = ?",
-        bond_id,
-    )
+    row = await transaction.row("SELECT number, manifest, outcome, review_by, edition FROM bonds WHERE id = ?", bond_id)
     if row is None:
         raise Refused(Reason.UNKNOWN_BOND, f"no bond with the id {bond_id} is known here")
     signed = transaction.decode(row[1], Signed)
     manifest = Verified(transaction.decode(signed.payload, Manifest), signed)
-    return StoredBond(row[0], bond_id, manifest, row[2], row[3], transaction.decode(row[4], list[Signed]), row[5])
+    stored = await transaction.column("SELECT approval FROM approvals WHERE bond = ? ORDER BY rowid", row[0])
+    approvals = [transaction.decode(each, Signed) for each in stored]
+    return StoredBond(row[0], bond_id, manifest, row[2], row[3], approvals, row[4])
 
 
 async def add_approval(transaction: Transaction, bond: StoredBond, approval: Signed) -> None:
     if len(bond.approvals) >= limits.APPROVALS_MAX:
         raise Refused(Reason.TOO_LARGE, f"a bond takes {limits.APPROVALS_MAX} approvals at most; submit it again")
-    await transaction.run("INSERT INTO approvals VALUES (?, ?)", bond.number, approval.encode().decode())
+    await transaction.run("INSERT INTO approvals VALUES (?, ?)", bond.number, pack(approval.encode()))
 
 
 async def decide(transaction: Transaction, bond: StoredBond, *, ends_at: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.bonds.documents import CurrentEdition, Document, ListDocuments, SubmittedEdition
+from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables.editions import Terms
@@ -28,7 +29,7 @@ async def page(
         "SELECT d.number, key, IFNULL(new.title, old.title), d.service, d.policy_id,"
         " IFNULL(old.collection, new.collection),"
         " submitted.id, new.serial, new.source, submitted.review_by, submitted.outcome, new.ended, new.amends,"
-        " json_extract(CAST(submitted.manifest AS TEXT), '$.signatures[0].keyid'),"
+        " submitted.manifest,"
         " first.id, old.source, old.latest, old.released_at, old.terms, renewal.id"
         " FROM documents d CROSS JOIN editions new ON new.bond = newest"
         " CROSS JOIN bonds submitted ON submitted.number = newest"
@@ -44,14 +45,14 @@ async def page(
 
 def _document(transaction: Transaction, row: Any, in_force: InForce) -> Document:
     key, title, service, policy_id, collection = row[:5]
-    newest, current = _submitted(row[5:13], in_force), _current(transaction, row[13:], in_force)
+    newest, current = _submitted(transaction, row[5:13], in_force), _current(transaction, row[13:], in_force)
     return Document(key, title, service, policy_id, collection, newest, current)
 
 
-def _submitted(row: Any, in_force: InForce) -> SubmittedEdition:
-    bond_id, serial, source, review_by, outcome, ended, amends, key_id = row
+def _submitted(transaction: Transaction, row: Any, in_force: InForce) -> SubmittedEdition:
+    bond_id, serial, source, review_by, outcome, ended, amends, manifest = row
     state: Any = "approved" if outcome == "decided" else "unanswered"
-    if key_id in in_force.revoked_keys:
+    if in_force.revoked_keys and transaction.decode(manifest, Signed).key_id in in_force.revoked_keys:
         state = "revoked"
     elif outcome is None and in_force.now <= review_by:
         state = "waiting"

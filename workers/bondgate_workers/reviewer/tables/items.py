@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Final, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_emphasis
+from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.reviewer.tables import comments, removals
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction, json_list
@@ -37,7 +40,7 @@ _LATEST_ID: Final = "IFNULL((SELECT latest FROM editions WHERE editions.bond = b
 _SAME_TEXT: Final = "substr(items.fingerprint, 1, 6) = substr({0}, 1, 6) AND items.fingerprint = {0}"
 
 
-async def add(transaction: Transaction, bond: int, candidate: Candidate, data: bytes) -> None:
+async def add(transaction: Transaction, bond: int, candidate: Candidate) -> None:
     """Store a candidate. `texts` gets one line for each item, as normalized text has no line breaks.
 
     A title is indexed as one more item after the last, so that it is found, recalled and erased in the same way.
@@ -49,7 +52,8 @@ async def add(transaction: Transaction, bond: int, candidate: Candidate, data: b
         (bond, position, item_id, bytes.fromhex(item_digest), fingerprint_bytes(text), salt)
         for position, (item_id, item_digest, text, salt) in enumerate(entries)
     ]
-    await transaction.run("INSERT INTO candidates VALUES (?, ?)", bond, data)
+    without_manifest = replace(candidate, manifest=Signed("", b"", []))  # The table `bonds` has that.
+    await transaction.run("INSERT INTO candidates VALUES (?, ?)", bond, pack(msgspec.json.encode(without_manifest)))
     await transaction.run("INSERT INTO texts VALUES (?, ?)", bond, "\n".join(_searchable(each[2]) for each in entries))
     await transaction.run_each("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
 

@@ -1,6 +1,9 @@
 """Read-only views across the reviewer's tables, for operators."""
 
+import asyncio
 from typing import Final, NamedTuple
+
+import msgspec
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.bonds.review_queries import ListResting
@@ -10,11 +13,13 @@ from bondgate_workers.reviewer.tables.editions import StoredEdition
 from bondgate_workers.storage.transaction import Transaction
 
 
+class _Note(msgspec.Struct):
+    note: str
+
+
 async def note_of(transaction: Transaction, bond: int) -> str:
-    rows = await transaction.scan(
-        "SELECT json_extract(CAST(candidate AS TEXT), '$.note') FROM candidates WHERE bond = ?", bond
-    )
-    return rows[0][0] if rows else ""
+    rows = await transaction.scan("SELECT candidate FROM candidates WHERE bond = ?", bond)
+    return (await asyncio.to_thread(transaction.decode, rows[0][0], _Note)).note if rows else ""
 
 
 async def item_ids(transaction: Transaction, bond: int) -> list[str]:
