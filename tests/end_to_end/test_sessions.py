@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from bondgate import connect
+from bondgate.bus.incoming import IncomingRequest
 from bondgate.home.session_marks import merge_old_marks
 from bondgate_contracts.actions.queries import Ask, Authorize
 from bondgate_contracts.base.encoding import sha256
@@ -160,6 +161,7 @@ async def test_g7_a_request_from_a_clock_that_is_ahead_does_not_pass_again_after
         await restarted.start()
         await handler.open()
         with fails("unavailable", "has restarted"):
-            await handler._verify(SimpleNamespace(subject="bondgate.ask.authorizer.gateway-1", data=data))
+            message = SimpleNamespace(subject="bondgate.ask.authorizer.gateway-1", data=data)
+            await handler._verify(IncomingRequest(restarted.bus, message))
     await live.ready()
     await asyncio.sleep(ahead + 1 - time.time())  # Until then, the authorizer refuses this gateway's requests.
