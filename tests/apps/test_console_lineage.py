@@ -59,6 +59,6 @@ async def test_a_bond_is_retired_and_a_receiver_that_is_away_is_unconfirmed(peop
 
 async def test_a_reviewer_is_told_when_the_sources_are_not_known(people, live, tab):
     bond = await people.submit()
-    async with live.stopped("revocation"):
+    async with live.without_revocation_worker():
         await tab.goto(f"{tab.base}bonds/{bond}")
         await expect(tab.get_by_role("alert").filter(has_text="Its sources are not known")).to_be_visible()

@@ -71,7 +71,7 @@ async def test_a_long_list_of_sources_is_cut_in_text_only(people, live):
     bond = await people.submit(derived_from=sources)
     assert live.json("show", bond).ok.json["sources"] == sources
     assert "and 2 more, which --json lists" in live.cli("show", bond).ok.out
-    async with live.stopped("revocation"):
+    async with live.without_revocation_worker():
         assert "Its sources are NOT known" in live.cli("show", bond).ok.out
 
 

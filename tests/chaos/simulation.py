@@ -82,7 +82,7 @@ class Connection:
 
     async def store(self, subject, data):
         if reader := READERS.get(subject.split(".")[1]):
-            received = self.simulation.workers[reader].receive(data)
+            received = self.simulation.workers[reader].receive(data, time.time())
             self.simulation.waiting.append(Waiting(reader, received))
             self.simulation.on_stored(received.message)
 

@@ -3,12 +3,15 @@
 import pytest
 from msgspec.structs import replace
 
+from bondgate.home.keys import login_of
 from bondgate_contracts.actions.blocks import Binding
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.evidence import ItemProof, verify_evidence
 from bondgate_contracts.audit.trail import RecordIndex, TrailCheck
 from bondgate_contracts.bonds.approvals import Rejection
 from bondgate_contracts.bonds.revocation import Revocation
+from bondgate_contracts.identity.trust import TrustFile
+from support.forgery import stranger
 from support.history import (
     APPROVED,
     BOND,
@@ -36,8 +39,8 @@ A, B, C, D = (stored(n, each) for n, each in enumerate(TRAIL, 1))
 OTHER_BOND = "f" * 36
 
 
-def faults(*records, checkpoints=(SIGNED,)):
-    check = TrailCheck(TRUST, [("ours", checkpoint_of(each)) for each in checkpoints])
+def faults(*records, checkpoints=(SIGNED,), trust=TRUST):
+    check = TrailCheck(trust, [("ours", checkpoint_of(each)) for each in checkpoints])
     for record in records:
         check.feed(record)
     return check.faults()
@@ -75,6 +78,31 @@ def test_a_restore_excuses_only_a_gap_that_is_older_and_arrives_after_it(epoch, 
     restored = event("auditor", events.Restored(epoch, NOW - 10, records), bond_id=None)
     found = [each.problem for each in faults(stored(1, APPROVED), stored(2, restored), checkpoints=[])]
     assert found == ([] if excused else ["event 1 of reviewer is missing, before record 1"])
+
+
+def signed_with(identity, index, held):
+    data = identity.sign(held).encode()
+    return replace(stored(index, held), data=data, leaf=None)
+
+
+def test_a_revoked_key_counts_until_the_record_of_its_revocation_whatever_the_date():
+    revocation = stored(2, revoked(f"key-{KEYS['reviewer'].key_id}", bond_id=None))
+    (fault,) = faults(stored(1, QUEUED), revocation, stored(3, replace(APPROVED, at=1)), checkpoints=[])
+    assert (fault.record, "after its key" in fault.problem) == (3, True)
+
+
+@pytest.mark.parametrize(("revoked_name", "excused"), [("reviewer", True), ("signer", False)])
+def test_a_revocation_excuses_the_gap_before_that_workers_new_key(revoked_name, excused):
+    new = stranger("reviewer")
+    keys = {
+        "keys": [KEYS["reviewer"].public_key, new.public_key],
+        "logins": [login_of(KEYS["reviewer"]), login_of(new)],
+    }
+    listed = TrustFile([replace(each, **keys) if each.name == "reviewer" else each for each in LISTED.participants])
+    revocation = stored(2, revoked(f"key-{KEYS[revoked_name].key_id}", bond_id=None))
+    later = [signed_with(new, 3, DECIDED), signed_with(new, 4, replace(DECIDED, number=5))]
+    found = faults(stored(1, QUEUED), revocation, *later, checkpoints=[], trust=listed.history)
+    assert [each.record for each in found] == ([4] if excused else [3, 4])
 
 
 def test_reads_and_redemptions_are_filed_under_their_session():

@@ -140,7 +140,7 @@ async def test_g10_proposals_that_race_their_sources_revocation_all_end(people):
 
 async def test_g10_nothing_is_published_until_its_sources_are_acknowledged(people, live):
     source, sent = await people.live(), item()
-    async with live.stopped("revocation"):
+    async with live.without_revocation_worker():
         with fails("unavailable", "revocation"):
             await people.submit(sent, derived_from=[source])
         assert await people.operator.find(sent.text) == []

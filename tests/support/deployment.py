@@ -109,6 +109,12 @@ class Deployment:
                 change_settings(self.home)
 
     @asynccontextmanager
+    async def without_revocation_worker(self):
+        """Stop the revocation worker, and have the reviewer go on however long the test takes."""
+        async with self.with_settings("reviewer", revocation_max_age=3600), self.stopped("revocation"):
+            yield
+
+    @asynccontextmanager
     async def relayed(self):
         """Yield a TCP relay to the bus, and a copy of this home that connects through it."""
         twin = Home(tempfile.mkdtemp(dir=self.home.path.parent))

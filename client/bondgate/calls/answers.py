@@ -56,7 +56,8 @@ async def fetch(caller: Caller, bond: str) -> Fetched:
     prefix = bond_prefix(bond)
     held = await caller._ask(Role.REVIEWER, GetCandidate(prefix))
     candidate, earlier = held.candidate, None
-    manifest = verify_candidate(candidate, past_signers(caller.home) if candidate.title else caller.home.trust())
+    needs_its_key = held.progress.pending and not candidate.title
+    manifest = verify_candidate(candidate, caller.home.trust() if needs_its_key else past_signers(caller.home))
     if not candidate.about.startswith(prefix):
         raise Refused(Reason.INVALID_CANDIDATE, "the reviewer answered with another bond")
     if candidate.title and held.edition and (answer := held.edition.earlier_answer):

@@ -63,4 +63,4 @@ async def retire_edition(service: Caller, edition: str, reason: str) -> None:
 def past_signers(home: Home) -> Trust:
     """Return the trusted keys, with those that were rotated out but not those that were revoked."""
     listed = home.listed()
-    return listed.history.without({key for key, at in listed.ended_keys.items() if at == 0})
+    return listed.history.without(listed.revoked_keys)

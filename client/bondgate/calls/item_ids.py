@@ -36,7 +36,7 @@ async def with_private_ids(
     identity, new_ids = caller._identity, dict[str, str]()
     for item_id in fingerprints:
         stem, hyphen, repeat = item_id.partition("-")
-        new_ids[item_id] = f"i{identity.derive('item-id', stem.encode()).hex()[:10]}{hyphen}{repeat}"
+        new_ids[item_id] = f"i{identity.derive_lasting('item-id', stem.encode()).hex()[:10]}{hyphen}{repeat}"
     taken = {*new_ids.values(), *(item.id for item in items if item.id not in fingerprints)}
     for item_id, text in fingerprints.items():
         earlier = standing.get(text, [])

@@ -3,6 +3,7 @@
 import os
 import time
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -129,6 +130,11 @@ class Home:
         identity = self._identities[name].get()
         if identity.public_key not in listed.keys:
             raise Unavailable("key", f"{self.key_file(name)} is not a key that trust.yaml lists for {name}")
+        if identity.id_key:
+            # Whoever stole that key, or a later key's file, has the secret. The ids then start afresh.
+            holders = dropwhile(identity.id_key.key_id.__ne__, listed.key_ids)
+            if not self.listed().revoked_keys.isdisjoint(holders):
+                return Identity(name, identity.key)
         return identity
 
     def hmac_key(self) -> bytes:

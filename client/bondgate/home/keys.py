@@ -19,6 +19,8 @@ from bondgate_policies.system.files import InputFile
 
 # A key that is too short for the curve that it names gives an `InternalError`.
 _NOT_A_KEY: Final = (ValueError, TypeError, UnsupportedAlgorithm, InternalError)
+# A second block in a key file, under a label that other readers of PEM skip.
+_KEY_LABEL, _ID_KEY_LABEL = b" PRIVATE KEY-----", b" BONDGATE ID SECRET-----"
 PASSPHRASE_VARIABLE: Final = "BONDGATE_PASSPHRASE"
 Passphrase = Callable[[str], str]
 """A callback that takes a participant's name and returns the passphrase of its key."""
@@ -33,7 +35,8 @@ def private_pem(key: PrivateKeyTypes) -> bytes:
 def key_bytes(identity: Identity, passphrase: str | None = None) -> bytes:
     """Serialize a private key. With a passphrase use OpenSSH's format, which is slower to brute-force than PKCS#8."""
     if not passphrase:
-        return private_pem(identity.key)
+        id_key = private_pem(identity.id_key.key).replace(_KEY_LABEL, _ID_KEY_LABEL) if identity.id_key else b""
+        return private_pem(identity.key) + id_key
     encryption = serialization.BestAvailableEncryption(passphrase.encode())
     return identity.key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, encryption)
 
@@ -58,13 +61,17 @@ def load_key(path: Path, name: str, passphrase: Passphrase = passphrase_from_env
     except OSError as error:
         raise Unavailable("key", f"the key of {name} cannot be read from {path}: {error.strerror}") from None
     key: object = None
+    id_key: object = None
     with suppress(*_NOT_A_KEY):
         if is_protected(data):
             key = serialization.load_ssh_private_key(data, passphrase(name).encode())
         else:
-            key = serialization.load_pem_private_key(data, password=None)
+            own, label, rest = data.partition(b"-----BEGIN" + _ID_KEY_LABEL)
+            if label:
+                id_key = serialization.load_pem_private_key((label + rest).replace(_ID_KEY_LABEL, _KEY_LABEL), None)
+            key = serialization.load_pem_private_key(own, password=None)
     if isinstance(key, Ed25519PrivateKey):
-        return Identity(name, key)
+        return Identity(name, key, Identity(name, id_key) if isinstance(id_key, Ed25519PrivateKey) else None)
     if is_protected(data):
         raise Refused(Reason.NOT_PERMITTED, f"that is not the passphrase of {name}")
     raise Unavailable("key", f"{path} is not an Ed25519 private key")

@@ -160,7 +160,7 @@ def verify_evidence(document: object, trust_file: TrustFile) -> VerifiedEvidence
     file = validated(document, EvidenceFile, Reason.BAD_EVIDENCE)
     if msgspec.to_builtins(file) != document:
         raise Refused(Reason.BAD_EVIDENCE, "a value is not spelled as it was exported")
-    history, revoked = trust_file.history, {key for key, at in trust_file.ended_keys.items() if at == 0}
+    history, revoked = trust_file.history, trust_file.revoked_keys
     _require_exporter_signature(file, history.without(revoked))
     checkpoint = verify(file.checkpoint, Checkpoint, history.without(revoked))
     unbatcher = Unbatcher(file.bonds)

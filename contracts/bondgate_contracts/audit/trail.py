@@ -5,6 +5,8 @@ Records count from 1. A record's Merkle leaf is its signed event, as compact JSO
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import astuple
 
@@ -12,9 +14,10 @@ from bondgate_contracts.audit import events
 from bondgate_contracts.audit.batches import hashes_in
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.base.encoding import Count, Digest, Record, Seconds, canonical
-from bondgate_contracts.base.errors import Refused
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.merkle import Frontier, leaf_hash
-from bondgate_contracts.identity.signatures import Message, receive
+from bondgate_contracts.bonds.revocation import keys_among
+from bondgate_contracts.identity.signatures import Message, Verified, receive
 from bondgate_contracts.identity.trust import Role, Trust
 
 
@@ -74,20 +77,35 @@ class Fault(Record, frozen=True):
     problem: str
 
 
+def require_keys_in_order(history: Trust, event: Event, key: str, key_before: str | None) -> None:
+    """A worker never returns to an older key, so an ended key cannot take the number of an event that is to come."""
+    order = history.participants[event.by].key_ids
+    if key_before in order and order.index(key_before) > order.index(key):
+        raise Refused(Reason.BAD_SIGNATURE, f"the event's key {key} had ended before {event.by} reached its number")
+
+
+class _Place(NamedTuple):
+    record: int
+    at: int
+    key: str
+
+
 class TrailCheck:
     """Detect removed, edited, reordered and missing records, without trusting the auditor's store.
 
     Call `feed` with every record in order, and then `faults`. `trust` should have every key that was ever listed.
+    A revoked key counts until the record of its revocation. Dates decide nothing: a clock errs, and a thief backdates.
     """
 
     def __init__(self, trust: Trust, checkpoints: Iterable[tuple[str, Checkpoint]]) -> None:
         self.size = 0
         self._trust, self._checkpoints = trust, list(checkpoints)
+        self._revoked_keys: set[str] = set()
         self._tree = Frontier()
         self._roots = {0: self._tree.root}
         self._faults: list[Fault] = []
         self._misplaced: dict[int, tuple[bytes, bytes]] = {}
-        self._numbers: dict[tuple[str, str], dict[int, tuple[int, int]]] = defaultdict(dict)
+        self._numbers: dict[tuple[str, str], dict[int, _Place]] = defaultdict(dict)
         self._restores: list[events.Restored] = []
 
     def feed(self, record: StoredRecord) -> None:
@@ -98,12 +116,13 @@ class TrailCheck:
         if any(checkpoint.size == self._tree.size for _, checkpoint in self._checkpoints):
             self._roots[self._tree.size] = self._tree.root
         try:
-            event = receive(record.data, Event, self._trust).message
-            require_may_report(event, self._trust)
+            received = receive(record.data, Event, self._trust)
+            require_may_report(event := received.message, self._trust)
         except Refused as refusal:
             self._faults.append(Fault(record.index, f"record {record.index} was edited: {refusal}"))
             return
-        self._numbers[event.by, event.series][event.number] = record.index, event.at
+        self._numbers[event.by, event.series][event.number] = _Place(record.index, event.at, received.signed.key_id)
+        self._check_key(record.index, received)
         if isinstance(event.fact, events.Restored) and event.by == Role.AUDITOR:
             self._restores.append(event.fact)
         if record.leaf not in (None, leaf):
@@ -116,6 +135,13 @@ class TrailCheck:
         specific = sorted([*self._faults, *self._reordered_or_replaced()], key=lambda fault: fault.record or 0)
         return specific or [*self._gaps(), *self._broken_checkpoints()]
 
+    def _check_key(self, index: int, received: Verified[Event]) -> None:
+        event, key = received.message, received.signed.key_id
+        if key in self._revoked_keys:
+            self._faults.append(Fault(index, f"record {index} entered the trail after its key {key} was revoked"))
+        if isinstance(event.fact, events.Revoked):
+            self._revoked_keys |= keys_among([event.fact.target])
+
     def _reordered_or_replaced(self) -> Iterable[Fault]:
         entered_at = {expected: index for index, (_, expected) in self._misplaced.items()}
         for index, (leaf, _) in self._misplaced.items():
@@ -125,14 +151,17 @@ class TrailCheck:
                 yield Fault(index, f"record {index} was replaced: it is not the one that entered the trail there")
 
     def _gaps(self) -> Iterable[Fault]:
-        """Find gaps in each worker's event numbers, except those that a recorded restore explains.
+        """Find gaps in each worker's event numbers, except those that a recorded restore or revocation explains.
 
-        An event from before a restore may arrive after it, when the events preceding it have been lost.
+        An event from before a restore may arrive after it, when the events preceding it have been lost. And the
+        auditor refuses what a worker signs between the revocation of its key and the change to a new one.
         """
-        for (worker, _), index_of in self._numbers.items():
-            for number, (index, at) in index_of.items():
+        for (worker, _), places in self._numbers.items():
+            for before, number in pairwise([0, *sorted(places)]):
+                index, at, key = places[number]
                 lost = any(at < each.epoch and index > each.records for each in self._restores)
-                if number > 1 and number - 1 not in index_of and not lost:
+                refused = before > 0 and key != places[before].key and places[before].key in self._revoked_keys
+                if number > before + 1 and not (lost or refused):
                     yield Fault(index, f"event {number - 1} of {worker} is missing, before record {index}")
 
     def _broken_checkpoints(self) -> Iterable[Fault]:

@@ -165,9 +165,10 @@ def propose(
 ) -> Candidate:
     """Build a candidate. The same idempotency `key` and content always give the same bond.
 
-    Salts are derived from the service's private key, so a receiver cannot guess them.
+    Salts are derived from a secret of the service, so a receiver cannot guess them.
     """
-    seed = service.derive("salts", digest([key, policy_id, items, note, *filter(None, [to, edition])]).encode())
+    content = digest([key, policy_id, items, note, *filter(None, [to, edition])])
+    seed = service.derive_lasting("salts", content.encode())
     note_salt, *salts = (hmac.digest(seed, b"%d" % n, "sha256")[:16].hex() for n in range(len(items) + 2))
     disclosures = [Disclosure(position, salts[position], item) for position, item in enumerate(items)]
     commitments = [commitment(each.salt, each.item) for each in disclosures]

@@ -12,7 +12,7 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Count, Digest, Record, digest, matching
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.candidate import Manifest, Note, bond_id_of
-from bondgate_contracts.identity.signatures import Message, Signed, StreamMessage, verify
+from bondgate_contracts.identity.signatures import Message, Signed, StreamMessage, unverified
 from bondgate_contracts.identity.trust import Participant, Right, Role, Trust, key_id
 from bondgate_contracts.wire import subjects
 
@@ -111,10 +111,13 @@ def require_may_revoke(revocation: Revocation, trust: Trust) -> None:
 
 
 def require_operator_or_owner(name: str, bond_id: str | None, manifest: Signed | None, trust: Trust) -> None:
-    """Anyone but an operator must show, with the bond's manifest, that the bond is their own."""
+    """Anyone but an operator must show, with the bond's manifest, that the bond is their own.
+
+    The id is the manifest's digest, which shows whose bond it is. The key that signed it may have ended since.
+    """
     if trust.participants[name].role is Role.OPERATOR:
         return
-    if not manifest or bond_id_of(manifest) != bond_id or verify(manifest, Manifest, trust).service != name:
+    if not manifest or bond_id_of(manifest) != bond_id or unverified(manifest, Manifest).service != name:
         raise Refused(Reason.NOT_PERMITTED, "a service may revoke only a bond that it submitted")
 
 

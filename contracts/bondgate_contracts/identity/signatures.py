@@ -104,6 +104,8 @@ class Identity:
 
     name: str
     key: Ed25519PrivateKey = field(repr=False)
+    id_key: "Identity | None" = field(default=None, repr=False)
+    """A service's first key, which it keeps through rotations to derive the same ids. It never signs."""
 
     @cached_property
     def public_key(self) -> bytes:
@@ -135,6 +137,10 @@ class Identity:
     def derive(self, label: str, data: bytes = b"") -> bytes:
         """Derive a secret from the private key with HMAC. Each label gives an independent secret."""
         return hmac.digest(self.key.private_bytes_raw(), f"bondgate/v1/{label}\0".encode() + data, "sha256")
+
+    def derive_lasting(self, label: str, data: bytes) -> bytes:
+        """Like `derive`, but the secret stays the same when the key is rotated."""
+        return (self.id_key or self).derive(label, data)
 
 
 class PasskeyRequest:

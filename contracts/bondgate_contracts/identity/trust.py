@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from bondgate_contracts.base.encoding import Record, Seconds, Slug, matching, sha256
 from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.limits import CLOCK_SKEW_SECONDS
 
 Name = Annotated[str, matching("[a-z0-9][a-z0-9-]{0,63}")]
 # Agent hosts choose the names of agents and sessions, so a label may be any printable text.
@@ -116,6 +117,11 @@ class Participant(Record, frozen=True, omit_defaults=True):
     def public_keys(self) -> list[bytes]:
         return [*self.keys, *(each.public_key for each in self.passkeys)]
 
+    @property
+    def key_ids(self) -> list[str]:
+        """The ids of `keys`, oldest first."""
+        return [key_id(key) for key in self.keys]
+
     def has_right(self, right: Right) -> bool:
         return self.role is Role.OPERATOR and (self.may is None or right is Right.READ or right in self.may)
 
@@ -149,6 +155,22 @@ class TrustFile(Record, frozen=True, dict=True):
     def trust_at(self, now: float) -> "Trust":
         ended = {key for key, at in self.ended_keys.items() if at <= now}
         return Trust((each for each in self.participants if not each.removed), ended)
+
+    def ended_before(self, at: float) -> frozenset[str]:
+        """Return the revoked keys, and those that had been rotated out by that time.
+
+        The time comes from another clock than the one that set the end, so it gets an allowance.
+        """
+        return frozenset(key for key, end in self.ended_keys.items() if end == 0 or end < at - CLOCK_SKEW_SECONDS)
+
+    @cached_property
+    def revoked_keys(self) -> frozenset[str]:
+        return frozenset(key for key, end in self.ended_keys.items() if end == 0)
+
+    @cached_property
+    def members(self) -> "Trust":
+        """The participants that are not removed, with all their keys. Take the ended keys out before use."""
+        return Trust(each for each in self.participants if not each.removed)
 
     @cached_property
     def history(self) -> "Trust":

@@ -12,7 +12,7 @@ from bondgate.home import Home
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.keys import is_protected, load_key, load_public_key, login_of, save_key
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Role, key_id
 from bondgate_deploy.config.cards import PublicKeyCard, load_card
@@ -77,9 +77,19 @@ def _stage(home: Home, name: str, passphrase: str | None) -> PublicKeyCard:
             raise Refused(Reason.INVALID_INPUT, f"{name} has only passkeys; {advice}")
         if name in home.remote() or role is Role.ISSUER:
             raise Refused(Reason.INVALID_INPUT, f"{name} makes its keys elsewhere; add the new one with --public-key")
-        save_key(_staged_file(home, name), identity := Identity(name, Ed25519PrivateKey.generate()), passphrase)
+        identity = Identity(name, Ed25519PrivateKey.generate(), _id_key(home, name) if role is Role.SERVICE else None)
+        save_key(_staged_file(home, name), identity, passphrase)
         _add_key_to_trust(home, name, identity.public_key, login_of(identity))
     return PublicKeyCard.of(identity, role)
+
+
+def _id_key(home: Home, service: str) -> Identity | None:
+    """Return the secret behind a service's ids, so that an idempotency key still gives the same bond."""
+    try:
+        old = home.identity(service)
+    except Unavailable:  # A lost or damaged key file is one reason to rotate.
+        return None
+    return None if old.key_id in home.listed().revoked_keys else old.id_key or old
 
 
 def _activate(home: Home, name: str, overlap: float) -> str:

@@ -24,7 +24,7 @@ from bondgate_contracts.audit.queries import (
     TrailRecord,
 )
 from bondgate_contracts.audit.status import BondStatus, in_first_version, status_of
-from bondgate_contracts.audit.trail import StoredRecord
+from bondgate_contracts.audit.trail import StoredRecord, require_keys_in_order
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.candidate import Manifest, Origin, bond_id_of, is_pipeline_id
@@ -41,6 +41,7 @@ from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers, trust_without
 from bondgate_workers.support.changes import Changes
+from bondgate_workers.support.logs import log
 
 # A status lists every item, so a page of them must be short to fit one message.
 ROWS_PER_PAGE: Final = 20
@@ -50,6 +51,7 @@ _SOURCES_PER_PAGE: Final = 20_000
 class Auditor(StreamWorker[Event]):
     consumes = Event
     schema = SCHEMA
+    waits_for_revocations = False  # The trail must show the outage too.
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
@@ -88,19 +90,28 @@ class Auditor(StreamWorker[Event]):
                     return [bytes(each) for each in several]
         return [data]
 
-    def senders(self) -> Trust:
+    def senders(self, _stored_at: float) -> Trust:
         """Accept a revoked key until the trail has its revocation: its earlier events may still be in transit."""
         self.trust()
-        listed, now = self.home.listed(), self.now()
-        rotated = {key for key, at in listed.ended_keys.items() if 0 < at <= now}
-        return trust_without(listed.history, frozenset(rotated) | self._revoked_keys)
+        return trust_without(self.home.listed().history, self._revoked_keys)
+
+    def receive(self, data: bytes, stored_at: float) -> Verified[Event]:
+        """If the bus took an event after its key was rotated out, it must be dated before: it waited in an outbox."""
+        received, listed = super().receive(data, stored_at), self.home.listed()
+        if (key := received.signed.key_id) in listed.ended_before(stored_at) - listed.revoked_keys:
+            if key in listed.ended_before(received.message.at):
+                raise Refused(Reason.BAD_SIGNATURE, f"the event is dated after its key {key} had ended")
+            log.warning("event under an ended key", by=received.message.by, key_id=key, number=received.message.number)
+        return received
 
     async def handle(self, received: Verified[Event]) -> None:
-        event, trust = received.message, self.senders()
-        require_may_report(event, trust)
-        introduced = introduced_by(event, self.home.listed().history)
+        event, key, listed = received.message, received.signed.key_id, self.home.listed()
+        require_may_report(event, listed.history)
+        introduced = introduced_by(event, listed.history)
         self._note_revocation(event)
         async with self.store.transaction() as transaction:
+            if key in self.home.trust().ended:
+                require_keys_in_order(listed.history, event, key, await records.key_before(transaction, event))
             if not await records.append(transaction, received):
                 return
             if introduced:
@@ -121,6 +132,9 @@ class Auditor(StreamWorker[Event]):
     async def tick(self) -> None:
         await super().tick()
         await self._grow_tree()
+        if unrecorded := self.home.listed().revoked_keys - self._revoked_keys:  # By hand, or before a restore.
+            await self.require_drained()
+            self._revoked_keys |= unrecorded
 
     async def get_origin(self, query: GetOrigin, asker: Participant) -> Origin:
         bond_id = await self._lookup.resolve(asker, query.bond)

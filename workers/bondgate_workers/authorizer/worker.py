@@ -90,7 +90,6 @@ class Authorizer(Worker):
     async def require_ready(self) -> None:
         await super().require_ready()
         self.home.hmac_key()
-        self.revocations.require_current()
 
     async def authorize(self, query: Authorize, gateway: Participant) -> AuthorizationBlock:
         async with self._recording_refusals(gateway, action_of(query)):

@@ -22,6 +22,7 @@ from bondgate_workers.storage.transaction import Transaction
 class Receiver(PolicyWorker[Delivery]):
     consumes = Delivery
     schema = SCHEMA
+    waits_for_revocations = False  # It first notes a delivery's lease, and `Admission` then waits.
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
@@ -68,7 +69,3 @@ class Receiver(PolicyWorker[Delivery]):
         await self.reads.erase_ended()
         await super().tick()
         await self.reads.live_search.tick()
-
-    async def require_ready(self) -> None:
-        await super().require_ready()
-        self.revocations.require_current()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason
 from bondgate_contracts.bonds.candidate import Candidate, Manifest
-from bondgate_contracts.identity.signatures import Verified
+from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_workers.reviewer import succession
 from bondgate_workers.reviewer.phrases import bar_new_items
 from bondgate_workers.reviewer.release import Releases, record_queued
@@ -27,6 +27,7 @@ class Intake:
         policy, now, log = worker.policy(manifest.message.policy_id), worker.now(), worker.revocations.log
         bond = await bonds.add(transaction, bond_id, manifest, now + policy.review_rules.window_seconds)
         if bond is None:
+            await self._take_newer_signature(transaction, bond_id, manifest.signed)
             return None
         await items.add(transaction, bond.number, candidate, data)
         await bar_new_items(transaction, bond.number, candidate.texts)
@@ -57,6 +58,14 @@ class Intake:
             for renewal in await editions.pending_of_ended(transaction):
                 await bonds.end(transaction, [renewal], how, now=now)
                 transaction.record(renewal, events.Denied(Reason.RETIRED, f"its edition was {how}"))
+
+    async def _take_newer_signature(self, transaction: Transaction, bond_id: str, manifest: Signed) -> None:
+        """A pending bond that is sent again after a rotation no longer needs its service's old key."""
+        worker, bond = self._worker, await bonds.get(transaction, bond_id)
+        old, ends = bond.manifest.signed.key_id, worker.home.listed().ended_keys
+        is_rotated = ends.get(old) and old not in worker.revocations.log.keys
+        if is_rotated and manifest.key_id not in ends and bond.is_pending(worker.now()):
+            await bonds.set_manifest(transaction, bond, manifest)
 
     async def _end_on_arrival(self, transaction: Transaction, bond: StoredBond, how: str) -> None:
         await self.end(transaction, [bond.bond_id], how)

@@ -21,7 +21,7 @@ from bondgate_contracts.bonds.orders import (
     verify_order,
 )
 from bondgate_contracts.identity.signatures import Signed, Verified, unverified
-from bondgate_contracts.identity.trust import Participant, Role
+from bondgate_contracts.identity.trust import Participant, Role, Trust
 from bondgate_contracts.wire.requests import Failure
 from bondgate_workers.revocation import tables
 from bondgate_workers.revocation.cascade import LogChange, LogWriter
@@ -41,10 +41,10 @@ class Orders:
         self._obstacles: dict[str, Failure] = {}
         """What each open order was waiting for at its last attempt."""
 
-    async def accept(self, received: Verified[Recall]) -> None:
+    async def accept(self, received: Verified[Recall], signers: Trust) -> None:
         """Store an order. One that names a bond takes effect in the same commit, whichever other workers are away."""
         recall = received.message
-        order, digest = verify_order(recall, self._worker.trust()), recall.order.digest
+        order, digest = verify_order(recall, signers), recall.order.digest
         async with self._writer.change() as change:
             if not await tables.add_order(change.transaction, digest, received.signed):
                 return

@@ -13,7 +13,7 @@ from bondgate_contracts.bonds.lineage import (
     RegisterOrigins,
     RegisterSources,
 )
-from bondgate_contracts.bonds.orders import AwaitOrder, Recall
+from bondgate_contracts.bonds.orders import AwaitOrder, Order, Recall
 from bondgate_contracts.bonds.queries import AwaitRevocation, GetRevocations
 from bondgate_contracts.bonds.revocation import (
     KEY_PREFIX,
@@ -25,7 +25,7 @@ from bondgate_contracts.bonds.revocation import (
     require_operator_or_owner,
 )
 from bondgate_contracts.identity.signatures import Signed, StreamMessage, Verified, receive_one_of, verify
-from bondgate_contracts.identity.trust import Participant
+from bondgate_contracts.identity.trust import Participant, Trust
 from bondgate_workers.revocation import tables
 from bondgate_workers.revocation.cascade import LogChange, LogWriter
 from bondgate_workers.revocation.orders import Orders
@@ -55,19 +55,30 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             GetDescendants: self.get_descendants,
         }
 
-    def receive(self, data: bytes) -> Verified[StreamMessage]:
-        return receive_one_of(data, [Revocation, RelayedRevocation, Recall, Veto, AmendmentVeto], self.senders())
+    def receive(self, data: bytes, stored_at: float) -> Verified[StreamMessage]:
+        kinds: list[type[StreamMessage]] = [Revocation, RelayedRevocation, Recall, Veto, AmendmentVeto]
+        received = receive_one_of(data, kinds, senders := self.senders(stored_at))
+        match received.message:  # A console must not get an ended key's order taken by relaying it.
+            case RelayedRevocation(revocation=relayed):
+                verify(relayed, Revocation, senders)
+            case Recall(order=order):
+                verify(order, Order, senders)
+        return received
+
+    def _past_signers(self) -> Trust:
+        """Return the keys that are not revoked, for what a message that `receive` has accepted carries inside it."""
+        return self.senders(stored_at=0)
 
     async def handle(self, received: Verified[StreamMessage]) -> None:
         match message := received.message:
             case Revocation():
                 await self._revoke(message, received.signed)
             case RelayedRevocation():
-                await self._revoke(verify(message.revocation, Revocation, self.trust()), message.revocation)
+                await self._revoke(verify(message.revocation, Revocation, self._past_signers()), message.revocation)
             case Recall():
-                await self._orders.accept(Verified(message, received.signed))
+                await self._orders.accept(Verified(message, received.signed), self._past_signers())
             case Veto():
-                rejection = verify(message.rejection, Rejection, self.trust())
+                rejection = verify(message.rejection, Rejection, self._past_signers())
                 async with self._writer.change() as change:  # The trail already has the reviewer's `rejected`.
                     await change.revoke({bond_id_from(rejection.manifest_digest): None})
             case AmendmentVeto():
@@ -76,7 +87,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                     change.retire(original, None)
 
     async def _revoke(self, revocation: Revocation, signed: Signed) -> None:
-        require_may_revoke(revocation, self.trust())
+        require_may_revoke(revocation, self._past_signers())
         fact = events.Revoked(revocation.target, revocation.by, revocation.reason, signed)
         async with self._writer.change() as change:
             await change.revoke({revocation.target: fact})

@@ -8,8 +8,13 @@ from typing import Any, Final
 
 from nats.aio.msg import Msg
 
+from bondgate_contracts.audit.queries import GetStatus, ListStatuses
 from bondgate_contracts.base.encoding import decode
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.bonds.lineage import ResolveSources
+from bondgate_contracts.bonds.orders import BarText, EraseText
+from bondgate_contracts.bonds.queries import ConfirmRevocations, GetOrigin, Preview
+from bondgate_contracts.bonds.recall import RecallItem
 from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import WORKERS, Participant
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetProgress, GetVersion, PartHealth
@@ -24,6 +29,12 @@ from bondgate_workers.support.stalls import Stalls
 
 # A mark runs this far ahead of its request, so that a busy sender costs one commit a second at most.
 _MARK_AHEAD_MS: Final = 1000
+# A stale copy of the revocation log could hide that the asker's key is revoked, so only these are answered then.
+_ANSWERED_WHILE_STALE: Final = (
+    *(GetHealth, GetVersion, GetProgress, GetStatus, ListStatuses),  # To see what is wrong.
+    *(GetOrigin, BarText, EraseText, RecallItem, ConfirmRevocations),  # To recall.
+    *(Preview, ResolveSources),  # These change nothing, and give out no text.
+)
 
 
 class RequestHandler:
@@ -94,7 +105,9 @@ class RequestHandler:
     async def _wait_until_allowed(
         self, request: Request, query: Query[Any], asker: Participant, keys: Iterable[str]
     ) -> None:
-        worker = self._worker
+        worker, needs_status = self._worker, not isinstance(query, _ANSWERED_WHILE_STALE)
+        if needs_status and not self.closed:
+            await worker.revocations.wait_for_status()
         if query.is_urgent or asker.role in WORKERS:  # A worker asks for a bond or an action that is under way.
             worker.scheduler.start_at_once()
         else:
@@ -103,6 +116,8 @@ class RequestHandler:
             raise Refused(Reason.BAD_SIGNATURE, f"the key of {asker.name} ended while the request waited")
         if self.closed:
             raise self.closed.with_traceback(None)
+        if needs_status:
+            worker.revocations.require_current()
         await self._mark_if_ahead(request)
 
     async def _reply(self, message: Msg, outcome: object) -> str:

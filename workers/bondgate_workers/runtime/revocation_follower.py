@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Final
 
 from bondgate.bus.connection import Bus
-from bondgate_contracts.base.errors import Unavailable
+from bondgate_contracts.base.errors import Reason, Unavailable
 from bondgate_contracts.bonds.queries import GetRevocations
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, Entry, LogStatus, RevocationLog
 from bondgate_contracts.identity.trust import Role
@@ -41,6 +41,11 @@ class RevocationFollower:
     def status(self) -> LogStatus | None:
         return self.log.status
 
+    @property
+    def is_current(self) -> bool:
+        """A fresh status also shows that this worker's clock agrees with the revocation worker's."""
+        return self._problem() is None
+
     async def load(self) -> None:
         async with self._store.transaction() as transaction:
             self._restored_at = await revocation_log.restored_at(transaction)
@@ -48,14 +53,15 @@ class RevocationFollower:
         self.log = log
 
     def require_current(self) -> None:
-        self.log.require_current(now=self._config.clock(), max_age=self._config.home.settings.revocation_max_age)
+        if problem := self._problem():
+            raise Unavailable(Role.REVOCATION, problem, Reason.REVOCATION_STALE)
+
+    async def wait_for_status(self) -> None:
+        """If the copy is stale, give the next status time to arrive."""
+        await self._store.changes.until(lambda: self.is_current, self._config.status_wait)
 
     async def await_current(self) -> None:
-        """Like `require_current`, but first give the next status time to arrive."""
-        config, max_age = self._config, self._config.home.settings.revocation_max_age
-        await self._store.changes.until(
-            lambda: not self.log.problem(now=config.clock(), max_age=max_age), config.status_wait
-        )
+        await self.wait_for_status()
         self.require_current()
 
     async def require_length(self, length: int) -> None:
@@ -91,6 +97,12 @@ class RevocationFollower:
                     break
         finally:
             self._is_catching_up = False
+
+    def _problem(self) -> str | None:
+        config = self._config
+        if config.name == Role.REVOCATION:  # It holds the log itself.
+            return None
+        return self.log.problem(now=config.clock(), max_age=config.home.settings.revocation_max_age)
 
     async def _store_queued(self) -> None:
         """Store the pages that are already queued in one commit."""

@@ -42,7 +42,12 @@ class MessageHandler:
 
     async def _try_message(self, message: Msg) -> bool:
         try:
-            await asyncio.gather(*(self._process(message.subject, each) for each in self._worker.unpack(message.data)))
+            worker, stored_at = self._worker, message.metadata.timestamp.timestamp()
+            if worker.waits_for_revocations:
+                await worker.revocations.wait_for_status()
+            await asyncio.gather(
+                *(self._process(message.subject, each, stored_at) for each in worker.unpack(message.data))
+            )
             await self._require_durable()
         except Exception as error:
             if not isinstance(error, Unavailable):
@@ -55,14 +60,16 @@ class MessageHandler:
         if self._worker.schema is None and not await self._worker.store.outbox.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
-    async def _process(self, subject: str, data: bytes) -> None:
+    async def _process(self, subject: str, data: bytes, stored_at: float) -> None:
         """Record a refusal, which is final. Re-raise `Unavailable`, so that the message is delivered again."""
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
         try:
-            received = worker.receive(data)
+            received = worker.receive(data, stored_at)
             if received.message.subject != subject:
                 raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")
             bond_id = received.message.about
+            if worker.waits_for_revocations:
+                worker.revocations.require_current()
             await worker.handle(received)
             if bond_id:
                 log.info("handled", bond_id=bond_id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.signatures import StreamMessage, Verified, receive
@@ -10,13 +10,15 @@ from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.pull_consumer import PullConsumer
-from bondgate_workers.runtime.worker import Worker
+from bondgate_workers.runtime.worker import Worker, trust_without
 
 M = TypeVar("M", bound=StreamMessage)
 
 
 class StreamWorker(Worker, ABC, Generic[M]):
     consumes: type[M]
+    waits_for_revocations: ClassVar[bool] = True
+    """Whether its messages wait while the revocation status is stale, or seems so by a clock that is wrong."""
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
@@ -30,12 +32,19 @@ class StreamWorker(Worker, ABC, Generic[M]):
         """Split a bus message into the signed messages that it holds."""
         return [data]
 
-    def receive(self, data: bytes) -> Verified[M]:
-        return receive(data, self.consumes, self.senders())
+    def receive(self, data: bytes, stored_at: float) -> Verified[M]:
+        return receive(data, self.consumes, self.senders(stored_at))
 
-    def senders(self) -> Trust:
-        """Return the keys whose stream messages this worker accepts."""
-        return self.trust()
+    def senders(self, stored_at: float) -> Trust:
+        """Return the keys that counted when the bus took a message, less those that have been revoked since.
+
+        So a rotation while this worker is away loses nothing that the bus has acknowledged.
+        """
+        self.trust()  # A broken trust file is `Unavailable`.
+        listed = self.home.listed()
+        return trust_without(
+            listed.members, listed.ended_before(min(stored_at, self.now())) | self.revocations.log.keys
+        )
 
     async def backlog(self) -> int:
         return sum([(await consumer.backlog())[0] for consumer in self.consumers])

@@ -40,13 +40,20 @@ class Worker:
         """Requests have a connection of their own, so that a flood of them cannot delay or cut off the streams."""
         self.scheduler = Scheduler(config.name)
         database = Database(config.home.store_file(config.name), config.name, self.schema)
-        self.store = Store(database, config.name, self.identity, config.clock)
+        self.store = Store(database, config.name, self._identity_in_force, config.clock)
         self.revocations = RevocationFollower(config, self.store, self.schema, self.on_revocations)
         self.observe: Callable[[str, str, float], None] = lambda kind, outcome, seconds: None
         """Called for each message and request, for metrics."""
         self._drops = 0, 0
 
     def identity(self) -> Identity:
+        """Return the newest key, so that nothing is signed with one that a rotation has just ended."""
+        self.reload_key()
+        return self._identity
+
+    def _identity_in_force(self) -> Identity:
+        """An event under an ended key would be refused, and leave a gap in the trail. So its change is not made."""
+        self.require_own_key()
         return self._identity
 
     def handlers(self) -> Handlers:
@@ -70,6 +77,7 @@ class Worker:
         await self.store.clean_up()
         if error := self.bus.last_error or self.request_bus.last_error:
             raise Unavailable("nats", error)
+        self.revocations.require_current()
 
     async def health(self) -> dict[str, PartHealth]:
         return {self.name: await part_health(self.require_ready, os.getpid())}
@@ -95,7 +103,7 @@ class Worker:
 
     def require_own_key(self) -> None:
         """Stop working once the worker's own key has ended, since nobody would accept its output."""
-        if self._identity.key_id not in self.trust().keys:
+        if self.identity().key_id not in self.trust().keys:
             raise Unavailable("key", f"the key of {self.name} has ended; run `bondgate key rotate {self.name}`")
 
     async def progress(self, _query: GetProgress, _asker: Participant) -> Progress:
@@ -139,7 +147,7 @@ class Worker:
         """Apply new entries of the revocation log to the worker's own tables."""
 
 
-trust_without = lru_cache(maxsize=4)(Trust.without)
+trust_without = lru_cache(maxsize=8)(Trust.without)
 
 
 async def part_health(check: Callable[[], Awaitable[None]], pid: int | None) -> PartHealth:

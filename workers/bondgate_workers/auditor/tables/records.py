@@ -82,6 +82,15 @@ async def append(transaction: Transaction, received: Verified[Event]) -> bool:
     return bool(added)
 
 
+async def key_before(transaction: Transaction, event: Event) -> str | None:
+    """Return the id of the key that signed the nearest earlier event of this one's series."""
+    row = await transaction.row(
+        "SELECT event FROM events WHERE worker = ? AND series = ? AND number < ? ORDER BY number DESC LIMIT 1",
+        *(event.by, event.series, event.number),
+    )
+    return transaction.decode(row[0], Signed).key_id if row else None
+
+
 async def steps(transaction: Transaction, bond_id: str) -> list[Event]:
     """Return a bond's events except its reads, which can be very many."""
     rows = await transaction.rows(

@@ -110,6 +110,10 @@ async def get(transaction: Transaction, bond_id: str) -> StoredBond:
     return StoredBond(row[0], bond_id, manifest, row[2], row[3], transaction.decode(row[4], list[Signed]), row[5])
 
 
+async def set_manifest(transaction: Transaction, bond: StoredBond, manifest: Signed) -> None:
+    await transaction.run("UPDATE bonds SET manifest = ? WHERE number = ?", manifest.encode(), bond.number)
+
+
 async def add_approval(transaction: Transaction, bond: StoredBond, approval: Signed) -> None:
     if len(bond.approvals) >= limits.APPROVALS_MAX:
         raise Refused(Reason.TOO_LARGE, f"a bond takes {limits.APPROVALS_MAX} approvals at most; submit it again")
