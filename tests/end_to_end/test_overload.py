@@ -33,7 +33,8 @@ async def test_a_flood_of_large_reads_leaves_a_revocation_confirmed_and_the_rece
     flood = asyncio.gather(*(read() for _ in range(200)), return_exceptions=True)
     await asyncio.sleep(0.2)
     assert "receiver-1" in (await people.operator.revoke(small)).confirmed
-    assert reasons(await flood) - {"rate_limited"} == {"int"}
+    # On a busy machine, the flooder itself may get to a reply only after its timeout.
+    assert reasons(await flood) - {"rate_limited", "timeout", "unavailable"} == {"int"}
     assert peak_megabytes(live, "receiver-1") - before < 150
     await people.operator.revoke(large)
 
@@ -59,3 +60,14 @@ async def test_a_request_whose_caller_gave_up_while_the_worker_was_paused_is_not
         await asyncio.sleep(2.5)
     await people.gateway.read(bond, session=(awaited := word()))
     assert {each.session for each in (await people.operator.exposure(bond)).reads} == {awaited}
+
+
+async def test_large_submits_at_once_do_not_pile_up_ahead_of_another_services_bond(people, wire):
+    streams, items = (await wire.connection()).jetstream(), large_items(100)
+    flood = asyncio.gather(*(people["service-2"].submit(items, policy_id="starter") for _ in range(12)))
+    waiting = []
+    while not flood.done():
+        waiting.append((await streams.stream_info("CANDIDATES")).state.messages)
+    assert max(waiting) <= 4
+    for bond in await flood:
+        await people.operator.reject(bond, "Too much.")

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Final, TypeVar
 
@@ -22,10 +22,11 @@ from bondgate.bus.retry import Deadline, retry
 from bondgate.home import Home
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import sha256
-from bondgate_contracts.base.errors import Reason, Refused, Unavailable
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity, StreamMessage, receive
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
+from bondgate_contracts.wire.health import CatchUp
 from bondgate_contracts.wire.requests import (
     ANSWER_SECONDS,
     TIMEOUT_HEADER,
@@ -42,6 +43,7 @@ R = TypeVar("R")
 STORE_SECONDS: Final = 12
 _TRY_SECONDS: Final = 3
 _PING_SECONDS: Final = 2
+_CATCH_UP_SECONDS: Final = 4
 # While the server reloads its accounts, it drops logins in progress and has no subscribers on any subject.
 _RELOAD_PAUSES: Final = (0.02, 0.05, 0.13, 0.3)
 _NOT_DELIVERED: Final = (nats.errors.NoRespondersError, nats.js.errors.ServiceUnavailableError)
@@ -89,7 +91,7 @@ class Bus:
         self._calls: set[asyncio.Timeout] = set()
         self._connecting, self._is_closed = asyncio.Lock(), False
         self._failed_login: Unavailable | None = None
-        self._large_requests = LargeRequests()
+        self._large_requests, self._sending_large = LargeRequests(), asyncio.Lock()
         self._listeners: list[tuple[str, str, Callable[[Msg], Awaitable[None]]]] = []
 
     def listen(self, subject: str, callback: Callable[[Msg], Awaitable[None]], queue: str = "") -> None:
@@ -132,7 +134,15 @@ class Bus:
             await close_quietly(client)
 
     async def send(self, message: StreamMessage) -> None:
-        await self.store(message.subject, self._identity().encode(message))
+        """Send large messages no faster than their worker takes them, since others' messages queue behind them."""
+        subject, data = message.subject, self._identity().encode(message)
+        if len(data) <= limits.SMALL_MESSAGE_BYTES_MAX:
+            await self.store(subject, data)
+            return
+        async with self._sending_large:
+            await self.store(subject, data)
+            with suppress(BondgateError):  # The message is stored, whether or not its worker is there.
+                await self.ask(subjects.stream_of(subject).reader, CatchUp(), _CATCH_UP_SECONDS)
 
     async def store(self, subject: str, data: bytes) -> None:
         """Return once a stream has the message. Its deduplication id hashes the signature, so it is unique."""

@@ -32,6 +32,10 @@ class GetProgress(Query[Progress], frozen=True):
     pass
 
 
+class CatchUp(Query[None], frozen=True):
+    """Wait, for a few seconds at most, until the worker has handled what is in its stream now."""
+
+
 PROTOCOL_VERSION: Final = 2
 
 

@@ -76,3 +76,7 @@ STREAMS: Final = (
 
 def read_by(role: Role) -> list[Stream]:
     return [stream for stream in STREAMS if stream.reader is role]
+
+
+def stream_of(subject: str) -> Stream:
+    return next(stream for stream in STREAMS if subject.startswith(stream.subject.removesuffix("*")))

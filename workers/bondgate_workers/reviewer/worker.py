@@ -26,6 +26,7 @@ from bondgate_contracts.bonds.queries import (
 from bondgate_contracts.bonds.revocation import Entry, Revocation
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
+from bondgate_contracts.wire.health import CatchUp
 from bondgate_contracts.wire.requests import without_fields
 from bondgate_workers.reviewer.documents import DocumentHandlers
 from bondgate_workers.reviewer.intake import Intake
@@ -60,6 +61,7 @@ class Reviewer(StreamWorker[Candidate]):
             **self._documents.handlers(),
             **RefusalHandlers(self, self._lookup, self._intake).handlers(),
             **OverviewHandlers(self, self._lookup).handlers(),
+            CatchUp: lambda _query, _asker: self.catch_up(),
             ListPending: self.list_pending,
             ListStanding: self.list_standing,
             GetStandingIds: self.get_standing_ids,
