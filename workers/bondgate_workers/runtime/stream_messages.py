@@ -43,8 +43,9 @@ class MessageHandler:
 
     async def _try_message(self, message: Msg) -> bool:
         try:
-            signed, was_sealed = await self._open(message), is_sealed(message.data)
-            await asyncio.gather(*(self._process(message.subject, each, was_sealed) for each in signed))
+            if self._worker.waits_for_revocations:
+                await self._worker.revocations.wait_for_status()
+            await asyncio.gather(*(self._process(message, each) for each in await self._open(message)))
             await self._require_durable()
         except Exception as error:
             if not isinstance(error, Unavailable):
@@ -69,16 +70,19 @@ class MessageHandler:
         if self._worker.schema is None and not await self._worker.store.outbox.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
-    async def _process(self, subject: str, data: bytes, was_sealed: bool) -> None:
+    async def _process(self, message: Msg, data: bytes) -> None:
         """Record a refusal, which is final. Re-raise `Unavailable`, so that the message is delivered again."""
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
+        subject, stored_at = message.subject, message.metadata.timestamp.timestamp()
         try:
-            received = worker.receive(data)
+            received = worker.receive(data, stored_at)
             if received.message.subject != subject:
                 raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")
             bond_id = received.message.about
-            if worker.bus.sealer.is_required and not (was_sealed or worker.always_takes_unsealed):
+            if worker.bus.sealer.is_required and not (is_sealed(message.data) or worker.always_takes_unsealed):
                 raise unsealed_refusal(received.message.kind)
+            if worker.waits_for_revocations:
+                worker.revocations.require_current()
             await worker.handle(received)
             if bond_id:
                 log.info("handled", bond_id=bond_id)

@@ -29,8 +29,6 @@ class Signer(StreamWorker[Clearance]):
         return {RewrapKey: self.rewrap_key}
 
     async def rewrap_key(self, query: RewrapKey, asker: Participant) -> list[WrappedKey]:
-        """The signer must know which keys are revoked before it hands one anything."""
-        await self.revocations.await_current()
         key = self.bus.sealer.content_key(tuple(query.keys))
         if not key.is_for(subjects.delivery(str(asker.audience))):
             raise Refused(Reason.NOT_PERMITTED, f"that is not the key of a delivery for {asker.name}")
