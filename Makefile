@@ -6,7 +6,7 @@ SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
 JOBS ?= 2
 
-.PHONY: install demo test test-quick bench bench-gateway bench-overload bench-documents bench-long bench-search chaos mutation lint format schemas constraints
+.PHONY: install demo test test-quick bench bench-gateway bench-overload bench-sealing bench-documents bench-long bench-search chaos mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
@@ -53,6 +53,9 @@ bench-gateway: $(BENCH_INSTALLED)
 
 bench-overload: $(INSTALLED)
 	$(SCRIPT) benchmarks.overload
+
+bench-sealing: $(INSTALLED)
+	$(SCRIPT) benchmarks.sealing
 
 bench-documents: $(INSTALLED)
 	$(SCRIPT) benchmarks.documents
