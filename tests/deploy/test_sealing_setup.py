@@ -80,3 +80,21 @@ async def test_an_earlier_key_goes_a_month_after_its_end_or_with_its_owner(home)
     assert (first.exists(), len(earlier_key_files(home, "spare"))) == (False, 1)
     remove_participant(home, "spare")
     assert earlier_key_files(home, "spare") == []
+
+
+def test_a_split_neither_lowers_the_setting_nor_writes_one_that_the_first_release_refuses(home, tmp_path):
+    change_settings(home, sealed_bus=None)
+    split(home, ["signer"], other := Home(tmp_path / "other"))
+    assert "sealed_bus" not in other.settings_file.read_text()
+    change_settings(other, sealed_bus="required")
+    split(home, ["signer"], other)
+    assert Home(other.path).settings.sealed_bus == "required"
+
+
+async def test_no_private_key_of_a_moved_worker_stays_behind(home, tmp_path):
+    await rotate(home, "signer")
+    split(home, ["auditor"], Home(tmp_path / "first"))
+    await rotate_key(home, "signer", new_passphrase=None, on_staged=lambda card: None)  # Only stages a key.
+    split(home, ["signer"], other := Home(tmp_path / "other"))
+    assert [path.name for path in home.keys_folder.glob("signer.*")] == ["signer.moved"]
+    assert {path.suffix for path in other.keys_folder.glob("signer.*")} == {".pem", ".next", ".old"}

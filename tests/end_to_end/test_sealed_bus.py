@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import shutil
 import time
 from contextlib import aclosing, asynccontextmanager
 
@@ -15,7 +16,6 @@ from bondgate.home.key_ring import earlier_key_files
 from bondgate_apps.shared.launch import worker_command
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.queries import Read
-from bondgate_contracts.bonds.revocation import Revocation
 from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.requests import Reply, Request
@@ -143,16 +143,14 @@ async def test_a_program_that_does_not_seal_works_in_a_home_that_does(live):
 
 async def test_g12_a_home_that_requires_sealing_refuses_text_without_it_but_takes_a_revocation(required):
     deployment, people = required
-    bond = await people.live()
+    bond, other = await people.live(), await people.live(recalled := item())
     async with unsealed_people(deployment.home) as plain:
         assert all(part.ready for part in (await plain.operator.health()).values())
         with fails("not_permitted", "requires sealing, and the request is not sealed"):
             await plain.gateway.read(bond)
         refused = await plain.submit()
-        with fails("not_permitted", "requires sealing"):
-            await plain.operator.revoke(bond, force=True)
-        await plain.operator._bus.send(Revocation("operator-1", bond, ""))
-    await people.reaches(bond, "revoked")
+        assert "receiver-1" in (await plain.operator.revoke(bond)).confirmed
+        assert (await plain.operator.revoke_text(recalled.text, purge=True)).bonds == [other]
     status = await people.service.wait(refused)
     assert (status.state, "the candidate is not sealed" in status.reason) == ("denied", True)
 
@@ -222,8 +220,9 @@ async def test_replicas_of_the_filter_and_the_signer_open_what_was_sealed_before
         await rotate(deployment.home, "policy-filter", "signer")
         for name in ("policy-filter", "signer"):
             deployment._spawn(f"{name}-replica", worker_command(name, deployment.home.path))
-    bonds += await asyncio.gather(*(people.approved() for _ in range(10)))
-    for bond in bonds:
+        for bond in bonds:
+            await people.reaches(bond, "live")
+    for bond in await asyncio.gather(*(people.approved() for _ in range(10))):
         await people.reaches(bond, "live")
 
 
@@ -239,3 +238,17 @@ async def test_a_message_that_can_never_be_opened_is_recorded_and_holds_up_nothi
         await streams.publish(subject, data)
         assert reason in (await people.event(start, "dropped", by="reviewer")).fact.reason
     await people.live()
+
+
+async def test_a_recall_that_was_sealed_to_a_lost_key_is_not_called_safe(required, tmp_path):
+    deployment, people = required
+    bond, home = await people.live(), deployment.home
+    stale = Home(shutil.copytree(home.path, tmp_path / "stale", ignore=shutil.ignore_patterns("state")))
+    async with deployment.stopped("revocation"):
+        home.key_file("revocation").write_text("damaged")
+        await rotate(home, "revocation")
+    async with aclosing(People(stale)) as behind:
+        for purge in (False, True):
+            with fails("unavailable", "may have no effect.*bring this home's trust up to date"):
+                await behind.operator.revoke(bond, purge=purge)
+    assert "receiver-1" in (await people.operator.revoke(bond)).confirmed

@@ -79,6 +79,10 @@ async def retry_during_reload(call: Callable[[], Awaitable[R]]) -> R:
     return await retry(call, _RELOAD_PAUSES, lambda error: isinstance(error, _NOT_DELIVERED))
 
 
+class UntrustedReply(Unavailable):
+    """This home's trust file may be behind. The worker may then lack the key that messages for it were sealed to."""
+
+
 class _ConnectionLost(TimeoutError):
     """The connection ended during a call."""
 
@@ -150,12 +154,15 @@ class Bus:
 
     async def store(self, subject: str, data: bytes) -> None:
         """Return once a stream has the message. Its deduplication id hashes the signature, so it is unique."""
-        sent = self._sealed(subject, data, recipients_of(subject, self._trust())) if self.sealer.is_on else data
+        keys = sealing_keys(recipients_of(subject, self._trust()), self._trust()) if self.sealer.is_on else ()
+        sent = self.sealer.seal(subject, data, keys) if keys else data
+        # A copy for other keys is no duplicate: the first may have been sealed to a key that is lost.
+        message_id = sha256(b"".join([data, *keys]))
 
         async def publish() -> None:
             stream = await self.jetstream()
             async with self._while_connected():
-                await stream.publish(subject, sent, headers={"Nats-Msg-Id": sha256(data)})
+                await stream.publish(subject, sent, headers={"Nats-Msg-Id": message_id})
 
         with bus_errors("storing a message"):
             pauses = Deadline(STORE_SECONDS).pauses(0.1)
@@ -180,7 +187,8 @@ class Bus:
             Request.of(query, by=me.name, to=worker, nonce=nonce, now=time.time(), on_behalf_of=on_behalf_of)
         )
         subject = subjects.ask(worker, me.name)
-        request = self._sealed(subject, request, [worker]) if self.sealer.is_on and query.is_sealed else request
+        if self.sealer.is_on and query.is_sealed:
+            request = self.sealer.seal(subject, request, sealing_keys([worker], self._trust()))
         send = partial(retry_during_reload, partial(self._request, subject, request, timeout))
         with bus_errors(f"asking {worker}"):
             try:
@@ -206,14 +214,11 @@ class Bus:
                 await client.request(subject, request, timeout=timeout, headers={TIMEOUT_HEADER: str(timeout)})
             ).data
 
-    def _sealed(self, subject: str, data: bytes, recipients: list[str]) -> bytes:
-        return self.sealer.seal(subject, data, sealing_keys(recipients, self._trust()))
-
     def _reply(self, subject: str, data: bytes, worker: str) -> Reply:
         try:
             return receive(self.sealer.open(subject, data), Reply, self._trust()).message
         except Refused as refusal:
-            raise Unavailable(worker, f"the reply from {worker} does not count: {refusal}") from None
+            raise UntrustedReply(worker, f"the reply from {worker} does not count: {refusal}") from None
 
     async def _connect(self) -> Client:
         if self._is_closed:

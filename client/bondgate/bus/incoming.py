@@ -24,7 +24,8 @@ class IncomingRequest:
         return received
 
     def require_sealing(self, kind: type[Query[Any]]) -> None:
-        if kind.is_sealed and self._bus.sealer.is_required and not is_sealed(self.message.data):
+        is_required = self._bus.sealer.is_required and kind.is_sealed and not kind.is_taken_unsealed
+        if is_required and not is_sealed(self.message.data):
             raise unsealed_refusal("request")
 
     async def reply(self, outcome: object, me: Identity) -> None:

@@ -13,6 +13,7 @@ from typing import Final, Literal
 
 import msgspec
 
+from bondgate.bus.connection import UntrustedReply
 from bondgate.bus.retry import Deadline, poll, with_fallback
 from bondgate.calls.actions import list_grants
 from bondgate.calls.caller import Caller, bond_prefix, digest_prefix
@@ -174,6 +175,8 @@ class RecallCalls(Caller):
             descendants, done = await asyncio.gather(
                 with_fallback(self._ask(Role.REVOCATION, query), _none), self._confirm([], length)
             )
+        except UntrustedReply as error:
+            raise _maybe_lost("the revocation", error) from None
         except Unavailable as error:
             raise Unavailable(
                 error.waiting_on, f"the revocation is queued, but not acknowledged: {error}", error.reason
@@ -199,6 +202,8 @@ class RecallCalls(Caller):
         try:
             ask = partial(self._ask, Role.REVOCATION, AwaitOrder(recall.order.digest))
             progress = await poll(ask, Deadline(_ORDER_SECONDS).pauses(0), lambda now: now.is_done or bool(now.failure))
+        except UntrustedReply as error:
+            raise _maybe_lost("the order", error) from None
         except Unavailable as error:
             if error.reason is Reason.UPGRADE_REQUIRED:
                 raise Unavailable(error.waiting_on, f"nothing was done: {error}", error.reason) from None
@@ -270,6 +275,11 @@ def _found_item(match: TextMatch, status: BondStatus | None) -> FoundItem:
     reasons = next((item.reasons for item in status.items if item.id == match.id), [])
     state = State.DENIED if reasons and status.state is not State.REVOKED else status.state
     return FoundItem(match.bond_id, match.id, match.digest, state, reasons)
+
+
+def _maybe_lost(what: str, error: UntrustedReply) -> Unavailable:
+    advice = "bring this home's trust up to date, and run this again"
+    return Unavailable(error.waiting_on, f"{what} is queued, but may have no effect: {error}; {advice}")
 
 
 def _not_finished(progress: str, obstacle: BondgateError) -> Unavailable:

@@ -93,6 +93,7 @@ class GetSources(Query[list[BondId]], frozen=True):
 class GetDescendants(Query[list[BondId]], frozen=True):
     """Ask the revocation worker for all that derives from a bond. A service attaches the manifest of its own bond."""
 
+    is_taken_unsealed = True
     is_urgent = True
 
     bond_id: BondId

@@ -89,6 +89,7 @@ class OrderProgress(Record, frozen=True):
 class AwaitOrder(Query[OrderProgress], frozen=True):
     """Wait until an order is done or held up, and report how far it has got."""
 
+    is_taken_unsealed = True
     is_urgent = True
 
     order_digest: Digest

@@ -25,6 +25,8 @@ CURSOR: Final = "[0-9a-f-]{36}:[0-9]{1,3}"
 
 
 class GetOrigin(Query[Origin], frozen=True):
+    is_taken_unsealed = True
+
     bond: BondPrefix
 
 
@@ -170,6 +172,7 @@ class GetRevocations(Query[LogStatus], frozen=True):
 class AwaitRevocation(Query[Count], frozen=True):
     """Wait until the revocations of all `targets` are committed, and return the log's length."""
 
+    is_taken_unsealed = True
     allows_revoked_key = True
     is_urgent = True
 
@@ -184,6 +187,7 @@ class AwaitRevocation(Query[Count], frozen=True):
 class ConfirmRevocations(Query[None], frozen=True):
     """Wait until the receiver has applied the first `length` entries of the revocation log."""
 
+    is_taken_unsealed = True
     allows_revoked_key = True
     is_urgent = True
 

@@ -43,6 +43,8 @@ class Query(Record, Generic[R], frozen=True):
     """Whether it ends or releases a bond, or checks a worker's health. It then never queues behind reads."""
     is_sealed: ClassVar[bool] = True
     """False only if neither it nor its answer holds text, and it must work whatever the worker's release or key."""
+    is_taken_unsealed: ClassVar[bool] = False
+    """Whether a home that requires sealing still takes it unsealed, because a recall needs it. It holds no text."""
 
     @classmethod
     def answer_type(cls) -> Any:

@@ -24,6 +24,7 @@ from bondgate_deploy.homes import participants
 from bondgate_deploy.homes.shared_config import (
     ca_certificate_of,
     is_member_home,
+    merged_sealing,
     merged_trust,
     write_shared_config,
     yaml_bytes,
@@ -113,9 +114,10 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
         merged_trust(home, invitation.trust),
         _policies_after(home, invitation),
     )
+    sealing = merged_sealing(home, invitation.sealed_bus or "off") or "off"
     lines = unified_diff(
         [f"sealed_bus {home.settings.sealed_bus}", *before],
-        [f"sealed_bus {_sealing_after(home, invitation)}", *after],
+        [f"sealed_bus {sealing}", *after],
         n=0,
     )
     return [line for line in lines if line[:3] not in ("---", "+++", "@@ ")]
@@ -161,15 +163,9 @@ def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | Non
             trust,
             policies,
             revocation_max_age=invitation.revocation_max_age,
-            sealed_bus=_sealing_after(home, invitation),
+            sealed_bus=merged_sealing(home, invitation.sealed_bus or "off"),
         )
     return card
-
-
-def _sealing_after(home: Home, invitation: Invitation) -> SealedBus:
-    """An invitation can make a home seal, but never stop: only the home's own administrator does that."""
-    own, offered = home.settings.sealed_bus if home.exists() else "off", invitation.sealed_bus or "off"
-    return max(own, offered, key=("off", "on", "required").index)
 
 
 def _require_same_pipeline(home: Home, invitation: Invitation) -> None:

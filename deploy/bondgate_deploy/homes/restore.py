@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bondgate.home import Home
 from bondgate.home.edits import file_errors
+from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file
 from bondgate_contracts.audit.events import Restored
@@ -71,7 +72,8 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
     for name in draft.trust().participants:
         # Two copies of a worker would each redeem a block, or miss a taint.
         if home.moved_mark(name).exists() and not home.key_file(name).exists():
-            draft.key_file(name).unlink(missing_ok=True)
+            for path in (draft.key_file(name), staged_key_file(draft, name), *earlier_key_files(draft, name)):
+                path.unlink(missing_ok=True)
             draft.store_file(name).unlink(missing_ok=True)
     return kept
 

@@ -11,6 +11,7 @@ from bondgate.home.private_files import replace_file
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.trust import TrustFile
+from bondgate_contracts.wire.sealing import SealedBus
 from bondgate_deploy.config.certificates import BUS_CA_FILE
 from bondgate_policies.policy_files import RuleFileName, policy_paths
 
@@ -49,6 +50,12 @@ def merged_trust(home: Home, offered: TrustFile) -> TrustFile:
     waiting = [each for each in listed.participants if each.name not in known and home.key_file(each.name).exists()]
     revoked = {key: at for key, at in listed.ended_keys.items() if at == 0}
     return validated(TrustFile([*known.values(), *waiting], offered.ended_keys | revoked), TrustFile)
+
+
+def merged_sealing(home: Home, offered: SealedBus) -> SealedBus | None:
+    """Another home can make this one seal, but never stop. `off` is None, as release 0.1.0 refuses the setting."""
+    own = home.settings.sealed_bus if home.exists() else "off"
+    return "required" if "required" in (own, offered) else "on" if "on" in (own, offered) else None
 
 
 def is_member_home(home: Home, tenant: str) -> bool:

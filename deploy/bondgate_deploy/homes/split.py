@@ -8,19 +8,24 @@ import msgspec
 
 from bondgate.home import Home
 from bondgate.home.edits import file_errors, locked_for_change
-from bondgate.home.key_ring import earlier_key_files
+from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file, replace_file
 from bondgate.home.session_marks import copy_marks
 from bondgate_contracts.base.encoding import canonical
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
-from bondgate_deploy.homes.shared_config import ca_certificate_of, is_member_home, merged_trust, write_shared_config
+from bondgate_deploy.homes.shared_config import (
+    ca_certificate_of,
+    is_member_home,
+    merged_sealing,
+    merged_trust,
+    write_shared_config,
+)
 from bondgate_deploy.processes.control import run_state
 
 _COPIED_SETTINGS: Final = (
     "revocation_max_age",
-    "sealed_bus",
     "retention_days",
     "pending_bonds_max",
     "requests_per_second",
@@ -67,6 +72,7 @@ def split(home: Home, names: list[str], target: Home) -> None:
             ca_certificate_of(home),
             merged_trust(target, home.listed()),
             home.policies(),
+            sealed_bus=merged_sealing(target, settings.sealed_bus),
             **shared,
             **notices,
         )
@@ -85,6 +91,7 @@ def _private_files(home: Home, name: str) -> list[Path]:
         *home.state_folder.glob(f"{name}.sqlite*"),
         *(home.rules_folder / name).glob("*.rego"),
         *earlier_key_files(home, name),
+        staged_key_file(home, name),
         home.key_file(name),
     ]
     files += [home.path / home.settings.hmac_key_file] * (name == Role.AUTHORIZER)
