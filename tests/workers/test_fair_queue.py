@@ -83,6 +83,18 @@ def test_bytes_are_bounded_for_each_caller_and_in_all_and_a_small_request_still_
     queue.accept("e", LARGEST)
 
 
+@pytest.mark.parametrize("size", [100, 60_000])
+def test_callers_that_arrive_one_after_another_stay_within_the_totals(size):
+    queue, accepted = FairQueue("receiver"), 0
+    for name in "abcdefgh":
+        with fails("rate_limited"):
+            while True:
+                queue.accept(name, size)
+                accepted += 1
+    assert accepted <= min(limits.REQUESTS_IN_FLIGHT_MAX, limits.REQUEST_BYTES_IN_FLIGHT_MAX // size) + 8 * 8
+    queue.accept("another", size)
+
+
 class Requests:
     """Requests that take a turn and hold it until `release` is set."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from bondgate_contracts.audit import events
+from bondgate_contracts.base.limits import PAGE_SIZE
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.orders import BarText, EraseText, Holders, verify_purge, verify_relayed
 from bondgate_contracts.bonds.phrases import Phrase
@@ -135,7 +136,13 @@ class RecallHandlers:
         await self._erase([bond_id for bond_id in query.bonds if bond_id in revoked], order.by, service=None)
 
     async def purge(self, query: Purge, asker: Participant) -> None:
-        await self._erase(query.bonds, asker.name, visible_service(asker))
+        """A service's list is taken in steps, so that a long one cannot hold the store against others."""
+        if (service := visible_service(asker)) is None:
+            await self._erase(query.bonds, asker.name, None)
+            return
+        for start in range(0, len(query.bonds), PAGE_SIZE):
+            await self._erase(query.bonds[start : start + PAGE_SIZE], asker.name, service)
+            await self._worker.scheduler.give_way()
 
     async def _bar_item(self, digest_prefix: str, operator: str) -> bytes:
         async with self._worker.store.transaction() as transaction:

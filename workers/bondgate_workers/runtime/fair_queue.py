@@ -22,6 +22,8 @@ _RUNNING_PER_CALLER_MAX: Final = 16
 # A costly request blocks the event loop. In a shared worker, a caller with more of them then rests this much longer.
 _REST_FACTOR: Final = 3
 _REST_SECONDS_MAX: Final = 0.5
+_ALWAYS_ACCEPTED: Final = 8
+"""A caller may have this many small requests in flight even at a worker that is full."""
 _SMALL_BYTES_MAX: Final = 64 * 2**10
 
 
@@ -58,6 +60,11 @@ class FairQueue(Generic[T]):
         total = sum(each.size for each in self._in_flight.values())
         if is_large(size) and total + size > limits.REQUEST_BYTES_IN_FLIGHT_MAX:
             raise self.refusal("it has no room for another large request")
+        # Callers that came first keep the larger shares that they had then, so the shares alone do not bound the total.
+        count = sum(each.requests for each in self._in_flight.values())
+        is_full = count >= limits.REQUESTS_IN_FLIGHT_MAX or total + size > limits.REQUEST_BYTES_IN_FLIGHT_MAX
+        if is_full and caller.requests >= _ALWAYS_ACCEPTED:
+            raise self.refusal("it has no room for more requests")
         caller.requests, caller.size = caller.requests + 1, caller.size + size
         self._in_flight[name] = caller
 
