@@ -28,22 +28,28 @@ async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
                 with suppress(asyncio.CancelledError):
                     await striking
             await asyncio.to_thread(site.wait_ready)
-
-            async def trail_is_complete():
-                await load.retry(lambda: people.operator._ask("reviewer", GetProgress()))
-                return not (await load.retry(lambda: people.operator.exposure(history[0].bond))).unconfirmed
-
-            def found():
-                return list(checker.violations(history, site.home.store_file, MAX_AGE))
-
-            await eventually(trail_is_complete, 90)
-            with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.
-                await eventually(lambda: not found(), 15 if without else 60)
-            report = await load.retry(people.operator.verify_trail)
+            violations = await violations_in(people, history, 15 if without else 60)
             bugs = [
                 f"{path.name}: internal error" for path in folder.glob("*.log") if "internal error" in path.read_text()
             ]
-            return site.faults, load.summary(history), [*found(), *(fault.problem for fault in report.faults), *bugs]
+            return site.faults, load.summary(history), [*violations, *bugs]
+
+
+async def violations_in(people, history, seconds=60):
+    """Give the workers time to finish, and then check the stores and the trail against what the clients were told."""
+
+    async def trail_is_complete():
+        await load.retry(lambda: people.operator._ask("reviewer", GetProgress()))
+        return not (await load.retry(lambda: people.operator.exposure(history[0].bond))).unconfirmed
+
+    def found():
+        return list(checker.violations(history, people.home.store_file, MAX_AGE))
+
+    await eventually(trail_is_complete, 90)
+    with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.
+        await eventually(lambda: not found(), seconds)
+    report = await load.retry(people.operator.verify_trail)
+    return [*found(), *(fault.problem for fault in report.faults)]
 
 
 async def strike(site, cluster, seed, pause):

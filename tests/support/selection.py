@@ -22,6 +22,8 @@ LONGEST_FILES = [
     "test_operations.py",
     "test_official_servers.py",
     "test_upgrade.py",
+    "test_machine_faults.py",
+    "test_key_changes.py",
     "test_obedient_model.py",
     "test_tutorial.py",
     "test_failing_closed.py",

@@ -68,7 +68,9 @@ def bus_errors(doing: str) -> Iterator[None]:
             raise Unavailable(BUS, full, Reason.STREAM_FULL) from None
         if isinstance(error, nats.js.errors.APIError) and error.err_code in _NOT_PROVISIONED:
             raise Unavailable(BUS, f"{error.description}; run `bondgate deploy provision` in the main home") from None
-        raise Unavailable(BUS, f"the bus failed while {doing}: {str(error) or 'no answer in time'}") from None
+        # A server that cannot write to its disk says nothing to the sender.
+        advice = "; see its log, and whether its disk is full" * isinstance(error, _NO_LEADER)
+        raise Unavailable(BUS, f"the bus failed while {doing}: {str(error) or 'no answer in time'}{advice}") from None
 
 
 async def retry_during_reload(call: Callable[[], Awaitable[R]]) -> R:

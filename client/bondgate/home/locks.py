@@ -32,8 +32,12 @@ def acquire(path: Path, what: str, seconds: float = 0.5) -> int:
             os.close(descriptor)
             raise Refused(Reason.ALREADY_EXISTS, f"{what} is already running, as process {holder(path)}")
         time.sleep(0.02)
-    os.ftruncate(descriptor, 0)
-    os.write(descriptor, b"%d\n" % os.getpid())
+    try:
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, b"%d\n" % os.getpid())
+    except OSError:  # As on a full disk. The lock must not outlast the failure.
+        os.close(descriptor)
+        raise
     return descriptor
 
 

@@ -14,10 +14,14 @@ def write_private(path: Path, data: bytes) -> None:
         raise Refused(Reason.ALREADY_EXISTS, f"{path} exists, and is never overwritten") from None
     except OSError as error:
         raise Refused(Reason.INVALID_INPUT, f"{path} cannot be written: {error.strerror}") from None
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(descriptor)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+    except OSError:  # As on a full disk. Half a file, such as a staged key, would block the next try.
+        path.unlink()
+        raise
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import time
-from asyncio.subprocess import Process
+from asyncio.subprocess import PIPE, Process
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +24,7 @@ from bondgate_contracts.identity.trust import WORKERS, Trust
 from bondgate_deploy.bus import topology
 from bondgate_deploy.bus.accounts import Tenant
 from bondgate_deploy.bus.server_config import supervised_node
+from bondgate_deploy.processes import bus_log
 from bondgate_deploy.processes.control import RunState, lock_file, state_file
 from bondgate_deploy.programs.programs import OPA, Executable
 from bondgate_policies.system import child_processes
@@ -46,6 +47,7 @@ class Supervisor:
         self._config = home.run_folder / "nats.conf"
         self._restart_tasks: dict[str, asyncio.Task[None]] = {}
         self._processes: dict[str, Process] = {}
+        self._bus_log: asyncio.Task[None] | None = None
         self._applied: Trust | None = None
         self._publishers: dict[str, Collection] = {}
         self._collections = watched_collections(home)
@@ -144,8 +146,12 @@ class Supervisor:
             started = time.monotonic()
             try:
                 self._processes[name] = process = await child_processes.start(
-                    command, signal.SIGTERM, env=self._environment
+                    command, signal.SIGTERM, env=self._environment, stderr=PIPE if name == BUS else None
                 )
+                if process.stderr:  # A task of its own, so that the lines of a shutdown are passed on too.
+                    self._bus_log = asyncio.create_task(
+                        bus_log.follow(process, process.stderr, self._home.state_folder)
+                    )
                 self._save_state()
                 log.warning("exited", name=name, status=await process.wait())
             except OSError as error:

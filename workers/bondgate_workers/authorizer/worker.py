@@ -83,8 +83,8 @@ class Authorizer(Worker):
 
     async def tick(self) -> None:
         async with self.store.transaction() as transaction:
-            await tables.erase_expired_requests(transaction, now=self.now())
-            await tables.delete_expired(transaction, now=self.now())
+            await tables.erase_expired_requests(transaction, now=self.confirmed_now())
+            await tables.delete_expired(transaction, now=self.confirmed_now())
         await super().tick()
 
     async def require_ready(self) -> None:

@@ -79,11 +79,8 @@ class Admission:
         try:
             admissible = verify_at(worker.now())
         except Refused as refusal:
-            # Record a valid but late delivery, so that the bond cannot be signed again with a new lease.
-            if refusal.reason is Reason.EXPIRED:
-                with suppress(Refused):
-                    verify_at(capsule.issued_at)
-                    await self._pin(signed, capsule, BondState.REFUSED)
+            if refusal.reason in (Reason.EXPIRED, Reason.NOT_YET_VALID):
+                await self._note_untimely(signed, capsule, verify_at, is_late=refusal.reason is Reason.EXPIRED)
             raise
         items, bare = admissible.items, signed.payload_type == _BARE
         require_unrevoked(worker.revocations.log.targets, [capsule.bond_id])
@@ -104,6 +101,22 @@ class Admission:
         except BondgateError as error:
             await self._pin(signed, capsule, BondState.REFUSED if isinstance(error, Refused) else BondState.HELD)
             raise
+
+    async def _note_untimely(
+        self, signed: Signed, capsule: Capsule, verify_at: Callable[[int], Admissible], *, is_late: bool
+    ) -> None:
+        """Record a valid but late delivery, so that the bond cannot be signed again with a new lease.
+
+        While the revocation status is stale, this host's clock may be what is wrong, so the delivery waits.
+        """
+        revocations = self._worker.revocations
+        is_clock_confirmed = revocations.is_current
+        if is_late:
+            with suppress(Refused):
+                verify_at(capsule.issued_at)
+                await self._pin(signed, capsule, BondState.REFUSED if is_clock_confirmed else BondState.HELD)
+        if not is_clock_confirmed:
+            raise revocations.stale_error()
 
     async def _pin(self, signed: Signed, capsule: Capsule, state: BondState) -> None:
         async with self._worker.store.transaction() as transaction:

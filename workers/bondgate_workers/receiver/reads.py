@@ -135,7 +135,7 @@ class Reads:
         """Erase bonds whose lease or policy has ended. Doing so before each answer means that nothing revives one."""
         versions = self._policy_versions
         async with self._worker.store.transaction() as transaction:
-            await bonds.erase_expired(transaction, now=self._worker.now())
+            await bonds.erase_expired(transaction, now=self._worker.confirmed_now())
             with suppress(Unavailable):  # A broken policy file ends nothing.
                 versions = self._worker.policy_versions()
             # A policy can come and go between two checks, and still have had a bond admitted.

@@ -170,12 +170,13 @@ class Reviewer(StreamWorker[Candidate]):
 
     async def tick(self) -> None:
         """Warn of standing approvals that end soon, and erase the text of bonds that ended `retention_days` ago."""
-        ended_by = self.now() - self.home.settings.retention_days * 86_400
+        now = self.confirmed_now()
+        ended_by = now - self.home.settings.retention_days * 86_400
         async with self.store.transaction() as transaction:
-            await standing.drop_ended(transaction, now=self.now())
+            await standing.drop_ended(transaction, now=now)
             with suppress(Unavailable):  # A broken policy file ends nothing.
                 await standing.drop_outdated(transaction, self.policy_versions())
-            for operator, collection, approvals, not_after in await standing.take_lapsing(transaction, now=self.now()):
+            for operator, collection, approvals, not_after in await standing.take_lapsing(transaction, now=now):
                 name = collection and events.name_or_placeholder(collection)
                 transaction.record(None, events.Lapsing(operator, name, approvals, not_after))
             for number in await bonds.past_retention(transaction, ended_by):

@@ -1,6 +1,7 @@
 """Keep a worker's copy of the revocation log up to date, and refuse work while it is stale (G5)."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from itertools import chain
 from typing import Final
@@ -31,6 +32,9 @@ class RevocationFollower:
         self._restored_at = 0
         self._lock, self._is_catching_up = asyncio.Lock(), False
         self._queued: list[LogStatus] = []
+        self._heard_at = time.monotonic()
+        """When the newest status came, or the worker started."""
+        self._store_fault: str | None = None
 
     @property
     def epoch(self) -> int:
@@ -46,6 +50,15 @@ class RevocationFollower:
         """A fresh status also shows that this worker's clock agrees with the revocation worker's."""
         return self._problem() is None
 
+    def confirmed_time(self) -> float:
+        """Return this worker's time, or while the status is stale, the revocation worker's if that is earlier."""
+        now, silence = self._config.clock(), time.monotonic() - self._heard_at
+        if self.is_current:
+            return now
+        if self.status is None:
+            return now if silence > self._config.home.settings.revocation_max_age else 0
+        return min(now, self.status.at_ms / 1000 + silence)
+
     async def load(self) -> None:
         async with self._store.transaction() as transaction:
             self._restored_at = await revocation_log.restored_at(transaction)
@@ -53,8 +66,12 @@ class RevocationFollower:
         self.log = log
 
     def require_current(self) -> None:
-        if problem := self._problem():
-            raise Unavailable(Role.REVOCATION, problem, Reason.REVOCATION_STALE)
+        if not self.is_current:
+            raise self.stale_error()
+
+    def stale_error(self) -> Unavailable:
+        causes = [self._problem() or "the revocation status was stale a moment ago", self._store_fault]
+        return Unavailable(Role.REVOCATION, "; ".join(filter(None, causes)), Reason.REVOCATION_STALE)
 
     async def wait_for_status(self) -> None:
         """If the copy is stale, give the next status time to arrive."""
@@ -79,9 +96,15 @@ class RevocationFollower:
                     await self._begin_epoch(status.epoch)
                 if status.epoch == self.log.epoch and self.log.following(status.entries):
                     await self._store_queued()
+            self._store_fault = None
+        except Unavailable as fault:
+            self._store_fault = str(fault)
+            raise
         finally:
             self._queued.remove(status)
             self.log.observe(status, now=self._config.clock())
+            if self.status is status:
+                self._heard_at = time.monotonic()
             self._store.changes.notify()
 
     async def catch_up(self, bus: Bus, length: int) -> None:

@@ -78,6 +78,8 @@ class Worker:
         if error := self.bus.last_error or self.request_bus.last_error:
             raise Unavailable("nats", error)
         self.revocations.require_current()
+        if isinstance(failure := self.store.outbox.failure, Unavailable):
+            raise failure.with_traceback(None)
 
     async def health(self) -> dict[str, PartHealth]:
         return {self.name: await part_health(self.require_ready, os.getpid())}
@@ -93,6 +95,10 @@ class Worker:
 
     def now(self) -> int:
         return int(self.clock())
+
+    def confirmed_now(self) -> int:
+        """The time by which to erase what has expired. One host's clock that jumps ahead does not move it."""
+        return int(self.revocations.confirmed_time())
 
     def trust(self) -> Trust:
         """Return the trusted, unrevoked keys. A broken trust file is `Unavailable`, so that messages are retried."""

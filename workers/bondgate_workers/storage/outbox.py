@@ -26,6 +26,8 @@ class Outbox:
     def __init__(self) -> None:
         self.changes = Changes()
         self.newest = 0
+        self.failure: BaseException | None = None
+        """Why the last batch was not published."""
         self._events: dict[int, OutboxMessage] = {}
         self._messages: dict[str, dict[int, OutboxMessage]] = {}
 
@@ -59,9 +61,9 @@ class Outbox:
         outcomes = await asyncio.gather(
             *(self._publish_batch(bus, each) for each in batches if each), return_exceptions=True
         )
-        for outcome in outcomes:
-            if outcome is not None:
-                raise outcome
+        self.failure = next(filter(None, outcomes), None)
+        if self.failure:
+            raise self.failure
 
     def _queue_of(self, message: OutboxMessage) -> dict[int, OutboxMessage]:
         return self._events if message.event else self._messages.setdefault(message.subject, {})
