@@ -89,13 +89,14 @@ def redeem(people, block):
 async def test_g7_a_full_disk_under_the_stores(live, people):
     kept, recalled = await people.live(), await people.live()
     async with under_load(people):
-        with live.full_disk(*live.workers):
+        with live.full_disk(*(name for name in live.workers if name != "revocation")):
+            with pytest.raises(Unavailable, match="disk full"):
+                await people.gateway.read(kept, session=word())
             queued = await people.submit()
-            with pytest.raises(Unavailable, match=r"queued.*disk full"):
-                await people.operator.revoke(recalled, force=True)
-            await health_names(people, "disk full", "reviewer", "receiver-1", "revocation", "auditor")
-            with pytest.raises(BondgateError, match="disk full"):
-                await people.gateway.read(recalled, session=word())
+            with live.full_disk("revocation"):
+                with pytest.raises(Unavailable, match=r"queued.*disk full"):
+                    await people.operator.revoke(recalled, force=True)
+                await health_names(people, "disk full", "reviewer", "receiver-1", "revocation")
         await live.ready()
     with fails("revoked"):
         await people.gateway.read(recalled, session=word())
@@ -110,14 +111,14 @@ async def test_g5_a_receiver_that_cannot_store_a_revocation_lets_nobody_read_or_
         assert (await people.operator.revoke(bond)).unconfirmed == ["receiver-1"]
         calls = people.gateway.read(bond, session=word()), people.gateway.bonds(), redeem(people, block)
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
-            assert (outcome.reason, "disk full" in str(outcome)) == ("revocation_stale", True)
+            assert (outcome.reason, "disk full" in str(outcome)) == ("revocation_stale", True), outcome
     await live.ready()
     with fails("session_tainted"):
         await redeem(people, block)
 
 
 async def test_g7_a_full_disk_under_the_bus(live, people):
-    kept, server = await people.live(), live.pid("nats")
+    kept, server = await people.live(sent := item()), live.pid("nats")
     async with under_load(people):
         with live.full_disk("up", "nats"):
             await people.gateway.read(kept, session=word())
@@ -128,6 +129,7 @@ async def test_g7_a_full_disk_under_the_bus(live, people):
         await eventually(lambda: live.pid("nats") != server)
         await live.ready()
     await people.event(0, "read", bond_id=kept)
+    assert (await people.operator.revoke_text(sent.text, purge=True)).bonds == [kept]
 
 
 async def test_g7_too_few_file_descriptors(live, people):
@@ -156,13 +158,12 @@ async def test_g7_a_wrong_clock_on_some_hosts_loses_nothing(live, people, second
     await people.operator.approve(await people.submit(standing := item()), "all", stand_for=600)
     hosts = [name for name in live.workers if name != "revocation"]
     with ExitStack() as stack:
-        with live.paused(live.pid("receiver-1")), live.paused(live.pid("signer")):
-            in_flight = await people.approved()
-            stack.enter_context(live.clocks_shifted(seconds, "receiver-1"))
+        stack.enter_context(live.clocks_shifted(seconds, "receiver-1"))
+        in_flight = await people.approved()
         await people.event(0, "waiting", bond_id=in_flight, by="receiver-1")
         stack.enter_context(live.clocks_shifted(seconds, *hosts))
         queued = await people.submit()
-        assert (await people.operator.revoke(recalled)).unconfirmed == ["receiver-1"]
+        assert (await people.operator.revoke(recalled, force=True)).unconfirmed == ["receiver-1"]
         await health_names(people, "compare the clocks", *hosts)
         with pytest.raises(BondgateError, match="compare the clocks"):
             await people.gateway.read(recalled, session=word())

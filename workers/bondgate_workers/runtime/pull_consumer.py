@@ -95,10 +95,17 @@ class PullConsumer:
             with bus_errors(f"looking at the stream {self._stream}"):
                 state = (await retry_during_reload(lambda: stream.stream_info(self._stream))).state
             last = state.last_seq if last is None else last
-            if not state.messages or state.first_seq > last:
+            if not state.messages or state.first_seq > last or await self._acknowledged_up_to() >= last:
                 return True
             await asyncio.sleep(0.02)
         return False
+
+    async def _acknowledged_up_to(self) -> int:
+        """A server whose disk was full keeps the messages that were acknowledged meanwhile, and never sends them."""
+        stream = await self._bus.jetstream()
+        with bus_errors(f"looking at the stream {self._stream}"):
+            info = await retry_during_reload(lambda: stream.consumer_info(self._stream, self._consumer))
+        return info.ack_floor.stream_seq if info.ack_floor else 0
 
     @property
     def _reply(self) -> str:

@@ -96,7 +96,7 @@ class RevocationFollower:
                     await self._begin_epoch(status.epoch)
                 if status.epoch == self.log.epoch and self.log.following(status.entries):
                     await self._store_queued()
-            self._store_fault = None
+                    self._store_fault = None
         except Unavailable as fault:
             self._store_fault = str(fault)
             raise
