@@ -1,34 +1,20 @@
-"""Measures the detectors. Run by hand: `python tests/benchmarks/detectors.py {denials,catches,speed} --help`."""
+"""Measures the detectors. `make bench-detectors` runs every part, and `--help` lists them."""
 
 import argparse
-import gzip
-import re
-import sys
-import sysconfig
 import timeit
-import zlib
 from collections import Counter
 from pathlib import Path
-from random import Random
 from statistics import mean
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
+from benchmarks.detector_corpora import labelled, ordinary_paragraphs
 from bondgate_contracts.base.limits import ITEM_CHARS_MAX
 from bondgate_contracts.bonds.policy import DetectRules
-from bondgate_policies.detectors import detect, warm
+from bondgate_policies.detectors import FAILED, detect, warm
 from support.detector_samples import HARD_KINDS, KINDS, catch_rates
 
 RULES = DetectRules()
-FOLDERS = [
-    Path(each) for each in (sysconfig.get_path("purelib"), "/usr/share/doc", "/usr/lib/node_modules", "/var/log")
-]
-PROSE_FILE = re.compile(r"(?:METADATA|README.*|.*\.(?:md|rst|txt))(?:\.gz)?")
-LOG_FILE = re.compile(r".*\.log(?:\.gz)?")
-NOT_TECHNICAL = re.compile("licen[cs]e|copying|authors|notice|thanks|credits", re.IGNORECASE)
-# So that one long file does not decide the result.
-PARAGRAPHS_PER_FILE = {"prose": 15, "logs": 300}
-LOG_LINES = 5
+DENIED_MAX = 0.001
+TARGETS = {"secret": 0.95, "card": 0.9, "phone": 0.9, "e-mail": 0.9, "IBAN": 0.9, "national id": 0.9}
 
 PROSE_ITEM = (
     "The ferry scheduler retries a failed booking 3 times, then waits 30 seconds before it gives up. Version 2.4.1 "
@@ -45,58 +31,46 @@ ADVERSARIAL = [
 ]
 
 
-def read(path):
-    try:
-        data = path.read_bytes()
-        return (gzip.decompress(data) if path.suffix == ".gz" else data).decode()
-    except (OSError, UnicodeDecodeError):
-        return ""
-
-
-def paragraphs_of(text, source):
-    if source == "logs":
-        lines = text.split("\n")
-        blocks = ["\n".join(lines[at : at + LOG_LINES]) for at in range(0, len(lines), LOG_LINES)]
-    else:
-        blocks = re.split(r"\n\s*\n", text)
-    return [block for block in blocks if 80 <= len(block) <= 2000]
-
-
-def part_of(key):
-    return "report" if zlib.crc32(key.encode()) % 2 else "tune"
-
-
-def corpus(folders):
-    """Each distinct paragraph once, as (part, source, path). A file lies wholly in one part."""
-    found = {}
-    for folder in folders:
-        for path in sorted(folder.rglob("*")):
-            source = "logs" if LOG_FILE.fullmatch(path.name) else "prose" if PROSE_FILE.fullmatch(path.name) else None
-            if source is None or NOT_TECHNICAL.search(path.name):
-                continue
-            key = str(path.relative_to(folder))
-            blocks = paragraphs_of(read(path), source)
-            for block in Random(key).sample(blocks, min(len(blocks), PARAGRAPHS_PER_FILE[source])):
-                found.setdefault(block, (part_of(key), source, path))
-    return found
-
-
 def denials(arguments):
-    """Prints every denial, because only a reader can tell a right one from a wrong one."""
-    counts = Counter()
-    for text, (part, source, path) in corpus(arguments.folders or FOLDERS).items():
-        if part != arguments.part:
-            continue
-        findings = detect(text, RULES)
-        denied = [each for each in findings if getattr(RULES, each.detector) == "deny"]
-        counts[source, "paragraphs"] += 1
-        counts[source, "denied"] += bool(denied)
-        counts[source, "flagged"] += len(findings) > len(denied)
-        if denied:
-            seen = [(each.kind, text[max(0, each.start - 20) : each.end + 8][:100]) for each in denied[:3]]
-            print(f"{source} {path.parent.name}/{path.name}: {seen!a}")
-    for (source, what), count in sorted(counts.items()):
-        print(f"{source} {what}: {count}")
+    """Only a reader can tell a right denial from a wrong one, so `--list` prints them."""
+    totals, denied, kinds = Counter(), Counter(), Counter()
+    for source, path, text in ordinary_paragraphs(arguments.part):
+        findings = [each for each in detect(text, RULES) if getattr(RULES, each.detector) == "deny"]
+        totals[source] += 1
+        denied[source] += bool(findings)
+        kinds.update(each.kind for each in findings[:1])
+        if findings and arguments.list:
+            first = findings[0]
+            print(f"{first.kind} {Path(path).name}: {in_context(text, first.start, first.end)}")
+    for source, total in totals.items():
+        print(f"{denied[source]:5} of {total:6,} denied  {source}")
+    print(f"{denied.total():5} of {totals.total():6,} denied  {denied.total() / totals.total():.3%}, rightly or not")
+    print(f"By first finding: {dict(kinds.most_common())}. The target is under {DENIED_MAX:.1%} wrongly denied.")
+
+
+def in_context(text, start, end):
+    return ascii(f"{text[max(0, start - 50) : start]}[[{text[start:end][:60]}]]{text[end : end + 20]}")
+
+
+def print_recall(samples, find, targets, lists_misses):
+    """A value is found when findings cover all of its letters and digits, so that blacking them out leaves none."""
+    totals, found = Counter(), Counter()
+    for source, kind, text, start, end in samples:
+        covered = {at for each in find(text) if each.kind != FAILED for at in range(each.start, each.end)}
+        is_found = all(at in covered or not text[at].isalnum() for at in range(start, end))
+        totals[kind, source] += 1
+        found[kind, source] += is_found
+        if lists_misses and not is_found:
+            print(f"{kind}: {in_context(text, start, end)}")
+    for (kind, source), total in sorted(totals.items()):
+        rate = found[kind, source] / total
+        verdict = "" if kind not in targets else f"{targets[kind]:.0%} {'holds' if rate >= targets[kind] else 'MISSED'}"
+        print(f"{kind:12} {source:9} {found[kind, source]:5} of {total:5} {rate:7.1%}  {verdict}")
+
+
+def recall(arguments):
+    samples = [each for each in labelled(arguments.part) if each.kind in TARGETS]
+    print_recall(samples, lambda text: detect(text, RULES), TARGETS, arguments.list)
 
 
 def catches(arguments):
@@ -124,10 +98,14 @@ def speed(_arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    command = commands.add_parser("denials", help="real prose and logs that the default modes deny")
-    command.add_argument("folders", nargs="*", type=Path)
-    command.add_argument("--part", choices=["tune", "report"], default="report")
-    command.set_defaults(run=denials)
+    for run, about in (
+        (denials, "public text that the default modes deny"),
+        (recall, "secrets and personal data in public text that are found"),
+    ):
+        command = commands.add_parser(run.__name__, help=about)
+        command.add_argument("--part", choices=["tune", "report"], default="report")
+        command.add_argument("--list", action="store_true", help="print each denial or miss")
+        command.set_defaults(run=run)
     command = commands.add_parser("catches", help="generated samples that are caught")
     command.add_argument("--seed", default="report")
     command.add_argument("--samples", type=int, default=200)

@@ -31,20 +31,20 @@ class Corpus(NamedTuple):
     package: str
     archive: str
     sha512: str
-    folder: str
-    questions_file: str
+    folder: str = ""
+    questions_file: str = ""
 
     def questions(self):
         return [json.loads(line) for line in Path(__file__).with_name(self.questions_file).read_bytes().splitlines()]
 
     def documents(self):
         """The items of each file, split as `sync` splits them."""
-        with tarfile.open(self._tarball()) as archive:
+        with tarfile.open(self.tarball()) as archive:
             members = [each for each in archive if each.name.startswith(self.folder) and each.name.endswith(".md")]
             files = {each.name.removeprefix(self.folder): archive.extractfile(each).read() for each in members}
         return {name: items_of(name, files[name]) for name in sorted(files)}
 
-    def _tarball(self):
+    def tarball(self):
         path = user_cache_path("bondgate", ensure_exists=True) / self.archive
         if not path.exists():
             self.fetch(self, path.parent)
