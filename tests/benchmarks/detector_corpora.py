@@ -88,6 +88,7 @@ PRESIDIO = Corpus(
 
 MANUAL_FILE = re.compile(r".*(?:\.md|\.rst|/docs/.*\.txt)")
 LISTS_PEOPLE = re.compile("licen[cs]e|copying|authors|notice|thanks|credits|contributors|maintainers", re.IGNORECASE)
+SEEN_WHILE_TUNING = re.compile(r"/(?:jav_java|urd|urd_2)\.html")
 # So that one long file does not decide the result.
 PARAGRAPHS_PER_FILE = 15
 # Where a manual tells its reader to put a secret: <password>, YOUR_API_KEY, mypassword, s3cr3t and the like.
@@ -108,7 +109,6 @@ PRESIDIO_KINDS = {
     "STREET_ADDRESS": "address",
 }
 RECORD_KINDS = {
-    "CCNumber": "card",
     "TelephoneNumber": "phone",
     "EmailAddress": "e-mail",
     "NationalID": "national id",
@@ -157,7 +157,7 @@ def paragraphs():
 def ordinary_paragraphs(part):
     """Yield (source, path, text). Nothing is left out for what it says, so some hold an address or a password."""
     for (source, path), blocks in paragraphs().items():
-        if part_of(path) == part:
+        if part_of(path) == part and not (part == "report" and SEEN_WHILE_TUNING.search(path)):
             long = [each for each in blocks if len(each) >= 40]
             for text in Random(path).sample(long, min(len(long), PARAGRAPHS_PER_FILE)):
                 yield source, path, text
@@ -168,12 +168,19 @@ def secrets_in_manuals(part):
     passwords = [row["Password"] for row in people()]
     for (_, path), blocks in paragraphs().items():
         for text in blocks if part_of(path) == part else ():
-            if (found := PLACEHOLDER.search(text)) and f"</{found[0][1:]}" not in text:
+            if (found := PLACEHOLDER.search(text)) and _stands_for_a_secret(found):
                 random = Random(text)
                 is_key = re.search("token|key", found[0], re.IGNORECASE)
                 value = chars(random, 32, random.choice([HEX, ALPHANUMERIC])) if is_key else random.choice(passwords)
                 filled = text[: found.start()] + value + text[found.end() :]
                 yield Labelled("manuals", "secret", filled, found.start(), found.start() + len(value))
+
+
+def _stands_for_a_secret(found):
+    """It does not as an XML tag, as a word that a sentence quotes, or as the name in an AWS resource's id."""
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    is_quoted = before.endswith("`") and after.startswith("`")
+    return not (f"</{found[0][1:]}" in after or is_quoted or re.search(r"arn:\S*\Z", before))
 
 
 def presidio_sentences(part):
@@ -195,7 +202,7 @@ def record_fields(part):
     """Made-up people's values behind their column's name, as in YAML, JSON, a table or XML."""
     for number, row in enumerate(people()):
         for column, kind in RECORD_KINDS.items() if (number % 2 == 0) == (part == "report") else ():
-            if value := row[column].strip():
+            if (value := row[column].strip()) and "E+" not in value:  # A spreadsheet has rounded some numbers.
                 text = RECORD_FORMS[number // 2 % len(RECORD_FORMS)].format(column, value)
                 yield Labelled("records", kind, text, text.index(value), text.index(value) + len(value))
 

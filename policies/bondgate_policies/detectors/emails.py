@@ -16,14 +16,25 @@ _FILE_OR_UNIT: Final = re.compile(
     r"\.(?:png|jpe?g|gif|svg|webp|js|mjs|ts|css|json|ya?ml|toml|txt|html|conf|log|tgz|gz|patch"
     r"|service|socket|timer|target|slice|mount|scope)$"
 )
+# What manuals write where the reader's own address goes.
+_MADE_UP_DOMAIN: Final = re.compile(
+    r"(?:^|\.)(?:(?:my|your|some)-?(?:domain|company|corp|org|site|host|server)|domain|example)\.[a-z.]{2,6}$"
+)
+_MADE_UP_NAME: Final = re.compile(r"(?:my|your|example)[._-]?(?:user|name|e?mail|address|group)[0-9]?|you|username")
+_ODATA_ANNOTATION: Final = re.compile(r"(?:odata|redfish)\.[a-z]+")
 _VERSION: Final = re.compile(r"v?[0-9]+\.(?:[0-9]|x\b)")
 _MACHINE_NAME: Final = re.compile(r"git|hg|root|(?:do-?not-?|no-?)reply|mailer-daemon")
+# The mailboxes of a function, most of them from RFC 2142.
+_TEAM_NAME: Final = re.compile(
+    r"(?:.+[._-])?(?:team|support|security)|help(?:desk)?|abuse|noc|(?:post|host|web)master|(?:codeof)?conduct"
+)
 _LIST_NAME: Final = re.compile(r"bugs?(?:-.+)?|.+-(?:announce|bugs|devel|discuss|list|request|users)")
 _LIST_DOMAIN: Final = re.compile(r"lists\..+\..+|googlegroups\.com")
 _SSH_ALGORITHM_DOMAINS: Final = frozenset({"openssh.com", "libssh.org"})
 _LOGIN_BEFORE: Final = re.compile(
     r"(?:://(?:[^\s/@:\"',]*:)?|\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -\w+(?: [^\s-]\S*)?)* )\Z"
 )
+_MESSAGE_ID_BEFORE: Final = re.compile(r"(?:message-id|in-reply-to|references|content-id): ?<\Z", re.IGNORECASE)
 _PATH_AFTER: Final = re.compile(r":[\w/~.]")
 
 
@@ -33,13 +44,19 @@ def find(text: str) -> Iterator[Span]:
         if name is None:
             continue
         start, end = domain.start() - name.end(), domain.end()
-        if _is_mailbox(text[start : domain.start()].lower(), domain[1].lower()) and not _is_login(text, start, end):
+        if _is_mailbox(text[start : domain.start()].lower(), domain[1].lower()) and not _is_login_or_id(
+            text, start, end
+        ):
             yield Span("email", start, end)
 
 
 def _is_mailbox(name: str, domain: str) -> bool:
     return not (
         _MACHINE_NAME.fullmatch(name)
+        or _TEAM_NAME.fullmatch(name)
+        or _MADE_UP_NAME.fullmatch(name)
+        or _MADE_UP_DOMAIN.search(domain)
+        or _ODATA_ANNOTATION.fullmatch(domain)
         or _LIST_NAME.fullmatch(name)
         or _LIST_DOMAIN.fullmatch(domain)
         or _RESERVED.search(domain)
@@ -49,5 +66,6 @@ def _is_mailbox(name: str, domain: str) -> bool:
     )
 
 
-def _is_login(text: str, start: int, end: int) -> bool:
-    return bool(_PATH_AFTER.match(text, end) or _LOGIN_BEFORE.search(before(text, start, 60)))
+def _is_login_or_id(text: str, start: int, end: int) -> bool:
+    context = before(text, start, 100)
+    return bool(_PATH_AFTER.match(text, end) or _LOGIN_BEFORE.search(context) or _MESSAGE_ID_BEFORE.search(context))

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
+from bondgate_policies.detectors import passwords
+from bondgate_policies.detectors.placeholders import is_placeholder, is_technical
 from bondgate_policies.detectors.spans import Span
 
 if TYPE_CHECKING:
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 # Many of Kingfisher's rules are written for source code, and miss a token that a comma or a bracket follows.
 _PUNCTUATION_AFTER_TOKEN: Final = re.compile(r"[.,:!?)\]}<>|&*](?<=[\w=-]{16}.)(?!(?<=[.:])[\w/-])", re.ASCII)
+
+_BY_CONTEXT: Final = re.compile(r"password|named-key|generic|uri|url|connection|jdbc|curl|postgres|mysql|mongo")
 
 
 @cache
@@ -27,7 +31,17 @@ def scanner() -> "Scanner":
 def find(text: str) -> list[Span]:
     """Call this through `find_normalized`, which removes NULs. Kingfisher would read a text with NULs as UTF-16."""
     spaced = _PUNCTUATION_AFTER_TOKEN.sub(" ", text)
-    return _scan(text) if spaced == text else _scan(text) + _scan(spaced)
+    scanned = _scan(text) if spaced == text else _scan(text) + _scan(spaced)
+    spans = [each for each in scanned if not _is_harmless(each.kind, text[each.start : each.end])]
+    places = {(each.start, each.end) for each in spans}
+    return spans + [each for each in passwords.find(text) if (each.start, each.end) not in places]
+
+
+def _is_harmless(kind: str, value: str) -> bool:
+    """A provider's token speaks for itself. Other rules go by what stands around a value, which may be no secret."""
+    if not _BY_CONTEXT.search(kind):
+        return False
+    return is_placeholder(value) or (kind.startswith("password") and is_technical(value.rstrip(".,;)")))
 
 
 def _scan(text: str) -> list[Span]:
