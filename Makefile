@@ -6,15 +6,16 @@ SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
 JOBS ?= 2
 
-.PHONY: install demo test test-quick bench bench-gateway bench-overload bench-documents bench-long bench-search chaos mutation lint format schemas constraints
+.PHONY: install demo test test-quick bench bench-gateway bench-overload bench-documents bench-long bench-search bench-detectors chaos mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
+	$(SCRIPT) support.name_model
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[a2a]" --group dev
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[a2a,names]" --group dev
 	touch $@
 
 demo: $(INSTALLED)
@@ -62,6 +63,10 @@ bench-long: $(INSTALLED)
 
 bench-search: $(INSTALLED)
 	$(SCRIPT) benchmarks.retrieval
+
+bench-detectors: $(INSTALLED)
+	$(SCRIPT) support.name_model
+	for part in denials recall marked-names catches speed; do $(SCRIPT) benchmarks.detectors $$part || exit; done
 
 chaos: $(INSTALLED)
 	$(SCRIPT) chaos.run --seed $(SEED) --bonds 1000

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
 
+from msgspec.structs import replace
+
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.items import Finding, Item, Verdict
 from bondgate_contracts.bonds.policy import (
@@ -12,7 +14,7 @@ from bondgate_contracts.bonds.policy import (
     denied_detectors,
     require_acceptable,
 )
-from bondgate_policies.detectors import detect
+from bondgate_policies.detectors import detect, name_model, names
 from bondgate_policies.opa.custom_rules import reason_for
 from bondgate_policies.opa.rule_input import ItemFacts, PolicyFacts, representatives
 from bondgate_policies.opa.server import Opa
@@ -54,6 +56,25 @@ async def evaluate_items(
     if decision.keep != {number for number, found in reasons.items() if not found}:
         raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
     return [Verdict(item.id, sorted(reasons[representative_of[at]]), findings[at]) for at, item in enumerate(items)]
+
+
+async def preview_items(
+    opa: Opa, policy: Policy, items: Sequence[Item], *, pause: Pause = _yield_to_others
+) -> list[Verdict]:
+    """Return the verdicts as if every item were approved, with the names marked if the policy asks for that."""
+    require_detectors(policy)
+    verdicts = await evaluate_items(opa, policy, items, pause=pause)
+    for at, item in enumerate(items) if policy.marks_names else ():
+        await pause()
+        marks = await asyncio.to_thread(names.detect, item.text)
+        verdicts[at] = replace(verdicts[at], findings=[*verdicts[at].findings, *marks])
+    return verdicts
+
+
+def require_detectors(policy: Policy) -> None:
+    """Raise `Unavailable` if the policy asks for an optional detector that is not installed."""
+    if policy.marks_names:
+        name_model.require_installed()
 
 
 async def recheck_items(

@@ -3,13 +3,15 @@
 import argparse
 import timeit
 from collections import Counter
+from functools import partial
 from pathlib import Path
+from random import Random
 from statistics import mean
 
 from benchmarks.detector_corpora import labelled, ordinary_paragraphs
 from bondgate_contracts.base.limits import ITEM_CHARS_MAX
 from bondgate_contracts.bonds.policy import DetectRules
-from bondgate_policies.detectors import FAILED, detect, warm
+from bondgate_policies.detectors import FAILED, detect, names, warm
 from support.detector_samples import HARD_KINDS, KINDS, catch_rates
 
 RULES = DetectRules()
@@ -28,6 +30,9 @@ ADVERSARIAL = [
     *["@", "a@", "a@b.", "a@b.cd ", "ssh" + " -a" * 17 + " x y a@b.cd ", ".", "a.", "a", " "],
     *["\u200b", "a\u200b", "1\u200b", "\ufe0f", "😀\u200d", "\u05d0\u200f", "\x1b[", "\x1b[1", "\0", "\uff11"],
     *["password is ", "é password is a1b2c3d ", "PASSWORD=", "sk-", "secret=", "ignore all ", "you are ", "<|"],
+    *["mysql ", "login -u a ", "curl -u ", "echo a ", "create user ", "identified ", "--password ", "<password>"],
+    *["password for a ", "token ", "pwd\n", "password|\n", "ssn,", "ssn 1", "phone: 555 0123, ", "card,id\n1,2\n"],
+    *["<tr><td>pwd", "pwd insert into a (", "pwd insert into a (b) values ('", 'pwd,"', "\u0627\u202a", "aB1"],
 ]
 
 
@@ -54,23 +59,38 @@ def in_context(text, start, end):
 
 def print_recall(samples, find, targets, lists_misses):
     """A value is found when findings cover all of its letters and digits, so that blacking them out leaves none."""
-    totals, found = Counter(), Counter()
+    totals, found, touched = Counter(), Counter(), Counter()
     for source, kind, text, start, end in samples:
         covered = {at for each in find(text) if each.kind != FAILED for at in range(each.start, each.end)}
         is_found = all(at in covered or not text[at].isalnum() for at in range(start, end))
         totals[kind, source] += 1
         found[kind, source] += is_found
+        touched[kind, source] += not covered.isdisjoint(range(start, end))
         if lists_misses and not is_found:
             print(f"{kind}: {in_context(text, start, end)}")
     for (kind, source), total in sorted(totals.items()):
         rate = found[kind, source] / total
         verdict = "" if kind not in targets else f"{targets[kind]:.0%} {'holds' if rate >= targets[kind] else 'MISSED'}"
-        print(f"{kind:12} {source:9} {found[kind, source]:5} of {total:5} {rate:7.1%}  {verdict}")
+        counts = f"{found[kind, source]:5} of {total:5} {rate:7.1%}, {touched[kind, source]:5} at least in part"
+        print(f"{kind:12} {source:9} {counts}  {verdict}")
 
 
 def recall(arguments):
     samples = [each for each in labelled(arguments.part) if each.kind in TARGETS]
     print_recall(samples, lambda text: detect(text, RULES), TARGETS, arguments.list)
+
+
+def marked_names(arguments):
+    samples = [each for each in labelled(arguments.part) if each.kind in ("name", "address")]
+    print_recall(samples, names.detect, {"name": 0.8}, arguments.list)
+    manuals = [text for source, _, text in ordinary_paragraphs(arguments.part) if source != "UDHR"]
+    marked = [(text, found[0]) for text in Random(1).sample(manuals, 1000) if (found := names.detect(text))]
+    for text, first in marked if arguments.list else ():
+        print(f"marked {first.kind}: {in_context(text, first.start, first.end)}")
+    print(f"{len(marked)} of 1,000 paragraphs of the manuals are marked, rightly or not")
+    for name, text in (("prose", PROSE_ITEM), ("prose", PROSE_ITEM * 33), ("punctuation", "." * 9990)):
+        times = [timeit.timeit(partial(names.detect, f"{text} {number}"), number=1) for number in range(3)]
+        print(f"{min(times) * 1e3:6.0f} ms  {name}, {len(text)} characters")
 
 
 def catches(arguments):
@@ -101,8 +121,9 @@ def main():
     for run, about in (
         (denials, "public text that the default modes deny"),
         (recall, "secrets and personal data in public text that are found"),
+        (marked_names, "names and street addresses in public text that are marked"),
     ):
-        command = commands.add_parser(run.__name__, help=about)
+        command = commands.add_parser(run.__name__.replace("_", "-"), help=about)
         command.add_argument("--part", choices=["tune", "report"], default="report")
         command.add_argument("--list", action="store_true", help="print each denial or miss")
         command.set_defaults(run=run)

@@ -4,8 +4,11 @@ import shutil
 
 import pytest
 
+from bondgate_contracts.bonds.items import Finding
+from bondgate_policies.detectors.name_model import VARIABLE
 from support.forgery import Forge
-from support.samples import NO_CUSTOMERS, item, with_rules
+from support.name_model import name_model
+from support.samples import NO_CUSTOMERS, item, with_rules, write_policy
 
 
 async def test_a_policys_own_rule_gives_the_service_its_reason(people, live, tmp_path):
@@ -46,3 +49,25 @@ async def test_a_detector_denies_at_the_filter_and_again_at_the_receiver(people,
     forged = Forge(live.home.identity, live.home.policy("starter"), [bad])
     await inject(forged.delivery())
     assert reason in (await people.event(0, "denied", bond_id=forged.bond_id)).fact.reason
+
+
+async def test_names_are_marked_for_the_operator_and_a_bond_waits_for_a_missing_model(people, live, tmp_path):
+    model, link = name_model(), tmp_path / "model"
+    live.cli("policy", "add", write_policy(tmp_path, "named", detect={"names": "flag"})).ok
+    try:
+        live.stop("policy-filter")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv(VARIABLE, str(link))
+            await live.ready()
+        bond = await people.service.submit([item("a", "The report by Maria Okafor is late.")], policy_id="named")
+        assert "run `bondgate install-names`" in (await people.operator.show(bond)).preview_error
+        await people.operator.approve(bond, "all")
+        assert (await people.event(0, "waiting", bond_id=bond)).fact.on == "names"
+        await people.live()
+        link.symlink_to(model)
+        assert (await people.service.wait(bond)).state == "live"
+        (shown,) = (await people.operator.show(bond)).items
+        assert (shown.reasons, shown.findings) == ([], [Finding("names", "person", 14, 26)])
+    finally:
+        (live.home.policies_folder / "named.yaml").unlink()
+        live.stop("policy-filter")

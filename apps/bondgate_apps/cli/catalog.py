@@ -30,6 +30,7 @@ PANELS: Final = {
         "remove",
         "policy replace",
         "policy check",
+        "install-names",
     ),
     "Context": (
         "submit",

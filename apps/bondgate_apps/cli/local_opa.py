@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 
 async def load_and_compile_policy(file: Path) -> Policy:
-    """Load a policy file, and check that its custom Rego compiles."""
-    policy = load_policy(file)
+    """Load a policy file, and check that its custom Rego compiles and that its detectors are installed."""
+    from bondgate_policies.item_verdicts import require_detectors
+
+    require_detectors(policy := load_policy(file))
     if policy.rego:
         async with temporary_opa() as opa:
             await opa.include(policy.rego)
@@ -24,10 +26,10 @@ async def load_and_compile_policy(file: Path) -> Policy:
 
 async def evaluate_locally(policy: Policy, items: Sequence[Item]) -> list[Verdict]:
     """Evaluate items as the policy filter would, in this process."""
-    from bondgate_policies.item_verdicts import evaluate_items
+    from bondgate_policies.item_verdicts import preview_items
 
     async with temporary_opa() as opa:
-        return await evaluate_items(opa, policy, items)
+        return await preview_items(opa, policy, items)
 
 
 def temporary_opa(program: Path | None = None) -> "Opa":

@@ -29,6 +29,10 @@ from bondgate_contracts.wire.requests import ANSWER_SECONDS
 
 PREVIEW_SECONDS: Final = 3
 _CHECKED_CHARS_PER_SECOND: Final = 250_000
+# The model for names must be loaded, and then reads several times this fast.
+_NAMES_SECONDS_MIN: Final = 20
+_NAMES_SECONDS_MAX: Final = 120
+_NAMES_CHARS_PER_SECOND: Final = 1000
 _RECALLED_SECONDS: Final = 2
 
 
@@ -121,9 +125,16 @@ async def wait_until_settled(caller: Caller, bond: str, timeout: float, *, follo
 
 
 async def preview_items(caller: Caller, items: Sequence[Item], policy_id: str | None) -> list[Verdict]:
-    query = validated(Preview(caller.home.policy(policy_id).policy_id, list(items)), Preview)
-    verdicts = await caller._ask(Role.POLICY_FILTER, query, PREVIEW_SECONDS + _seconds_to_check(items))
+    policy = caller.home.policy(policy_id)
+    query = validated(Preview(policy.policy_id, list(items)), Preview)
+    verdicts = await caller._ask(Role.POLICY_FILTER, query, _preview_seconds(items, policy))
     return with_recalls(verdicts, await _recalled_among(caller, items))
+
+
+def _preview_seconds(items: Sequence[Item], policy: Policy) -> float:
+    if not policy.marks_names:
+        return PREVIEW_SECONDS + _seconds_to_check(items)
+    return min(_NAMES_SECONDS_MIN + sum(len(item.text) for item in items) / _NAMES_CHARS_PER_SECOND, _NAMES_SECONDS_MAX)
 
 
 def _seconds_to_check(items: Sequence[Item]) -> int:

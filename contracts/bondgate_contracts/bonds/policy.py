@@ -55,6 +55,7 @@ class DetectSettings(Record, frozen=True):
     personal_data: Mode | UnsetType = UNSET
     hidden_text: Mode | UnsetType = UNSET
     instructions: Mode | UnsetType = UNSET
+    names: Literal["flag", "off"] | UnsetType = UNSET
 
 
 class RuleFile(Record, frozen=True):
@@ -115,7 +116,13 @@ class Policy(Record, frozen=True, dict=True):
     def detect_rules(self, *, bare: bool = False) -> DetectRules:
         """Apply the defaults. In a bare envelope hidden text is only flagged, since the originals let it through."""
         defaults = DetectRules(hidden_text="flag" if bare else "deny")
-        return msgspec.structs.replace(defaults, **msgspec.to_builtins(self.detect or {}))
+        modes = msgspec.structs.replace(self.detect or DetectSettings(), names=UNSET)
+        return msgspec.structs.replace(defaults, **msgspec.to_builtins(modes))
+
+    @property
+    def marks_names(self) -> bool:
+        """Names are only marked in previews. No rule is told of them, so none can drop an item for one."""
+        return self.detect is not UNSET and self.detect.names == "flag"
 
 
 def require_acceptable(items: Sequence[Item], policy: Policy) -> None:
@@ -149,7 +156,7 @@ def denied_detectors(findings: Sequence[Finding], policy: Policy) -> list[str]:
         {
             each.detector
             for each in findings
-            if getattr(modes, each.detector) == "deny" or each.kind == "detector_failed"
+            if getattr(modes, each.detector, "flag") == "deny" or each.kind == "detector_failed"
         }
     )
 

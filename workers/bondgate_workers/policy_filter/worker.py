@@ -9,7 +9,7 @@ from bondgate_contracts.bonds.queries import Preview
 from bondgate_contracts.bonds.quorum import Reviewed, digests_for, tally
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
-from bondgate_policies.item_verdicts import check_title, evaluate_items
+from bondgate_policies.item_verdicts import check_title, evaluate_items, preview_items, require_detectors
 from bondgate_workers.runtime.policy_worker import PolicyWorker
 from bondgate_workers.runtime.worker import Handlers
 
@@ -31,6 +31,7 @@ class PolicyFilter(PolicyWorker[Reviewed]):
         counted.require_timely(self.now())
         if reviewed.title:
             check_title(reviewed.title.text, policy)
+        require_detectors(policy)
         await self.load_rules(policy)
         verdicts = await evaluate_items(
             self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled), pause=self.scheduler.give_way
@@ -49,4 +50,4 @@ class PolicyFilter(PolicyWorker[Reviewed]):
 
     async def preview(self, query: Preview, _asker: Participant) -> list[Verdict]:
         await self.load_rules(policy := self.policy(query.policy_id))
-        return await evaluate_items(self.opa, policy, query.items, pause=self.scheduler.give_way)
+        return await preview_items(self.opa, policy, query.items, pause=self.scheduler.give_way)
