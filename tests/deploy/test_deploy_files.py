@@ -95,6 +95,10 @@ def test_the_hosted_consoles_container_is_confined_and_has_only_its_own_volume(c
     assert "/volumes/console-1" in DOCKERFILE.split()
 
 
+def test_fly_has_a_region_for_its_volume():
+    assert re.fullmatch("[a-z]{3}", FLY["primary_region"])
+
+
 @pytest.mark.parametrize("ending", ["stopped", "supervisor killed"])
 @pytest.mark.home
 async def test_flys_command_serves_mcp_and_leaves_nothing_behind(tmp_path, ending):
