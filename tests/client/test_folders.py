@@ -152,6 +152,11 @@ def test_a_folder_whose_gitignore_cannot_be_read_is_refused(tmp_path, monkeypatc
         scan(tmp_path)
 
 
+def test_a_gitignore_with_too_many_lines_is_refused(tmp_path):
+    with fails("too_large", ".gitignore: more than the limit of 20,000 lines"):
+        scan(write(tmp_path, {"a.md": "", ".gitignore": "b\n" * 500_000}))
+
+
 def test_a_gitignore_that_is_a_pipe_or_a_link_is_not_read(tmp_path):
     write(tmp_path, {"a.md": "", "sub/b.md": "", "rules": "*"})
     os.mkfifo(tmp_path / ".gitignore")

@@ -8,7 +8,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home.keys import load_key, load_public_key, private_pem, public_pem
 from bondgate.text.documents import Defaults, read_items
+from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason
+from bondgate_policies.system import files
 from bondgate_policies.system.files import InputFile
 from support.samples import fails, policy
 
@@ -97,3 +99,38 @@ def test_a_key_file_that_names_another_curve_is_refused(tmp_path, curve):
         load_key(relabelled(private_pem(key)), "signer")
     with fails("invalid_input", "not an Ed25519 public key"):
         load_public_key(relabelled(public_pem(key.public_key().public_bytes_raw())))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "unit", "reason", "message"),
+    [
+        ("a.yaml", "", "- a\n", "too_many_items", "more than 20,000 keys and values"),
+        ("a.yaml", "[", "a,", "too_many_items", "more than 20,000 keys and values"),
+        ("a.yaml", "- &a a\n", "- *a\n", "too_many_items", "more than 20,000 keys and values"),
+        ("a.yaml", "- ", "a", "too_large", "a value or a comment takes more than 1,048,576 bytes"),
+        ("a.yaml", "", "# a comment\n", "too_large", "a value or a comment takes more than"),
+        ("a.yaml", "", f"- {'a' * 9000}\n", "too_large", "its text takes more than 5,500,000 characters"),
+        ("a.jsonl", "", '"a"\n', "too_many_items", "lines, and the limit is 500,000"),
+        ("a.md", "", f"- {'a' * 32}\n", "too_large", "its text takes more than a bond's 5,500,000 bytes"),
+        ("a.txt", "", f"{'a' * 34}\n", "too_large", "its text takes more than a bond's 5,500,000 bytes"),
+    ],
+    ids=lambda value: repr(value)[:12],
+)
+def test_a_flood_just_under_the_size_limit_is_refused_before_its_end(name, start, unit, reason, message):
+    data = (start + unit * (limits.INPUT_FILE_BYTES_MAX // len(unit) - 2)).encode()
+    with fails(reason, f"{name}: .*{message}"):
+        read_items(InputFile(name, data, Reason.INVALID_CANDIDATE), policy(), Defaults.of(policy()))
+
+
+def test_yaml_can_hold_the_most_items_with_the_most_labels():
+    labels = [f"l{n}" for n in range(limits.LABELS_MAX)]
+    entries = [{"id": f"i{n}", "kind": "fact", "topic": "a", "text": "é" * 99, "labels": labels} for n in range(500)]
+    data = json.dumps({"version": "parabiont-candidate/v0.1", "items": entries}, ensure_ascii=False).encode()
+    items = read_items(InputFile("a.yaml", data, Reason.INVALID_CANDIDATE), None, Defaults.of(policy()))
+    assert [each.text for each in items] == ["é" * 99] * limits.ITEMS_MAX
+
+
+def test_a_policy_with_too_many_values_is_refused(monkeypatch):
+    monkeypatch.setattr(files, "YAML_VALUES_MAX", 1000)
+    with fails("too_large", "p.yaml: more than 1,000 keys and values"):
+        InputFile("p.yaml", b"- a\n" * 250_000, Reason.INVALID_POLICY).yaml()

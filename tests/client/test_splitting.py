@@ -291,7 +291,7 @@ def test_part_titles():
         ("- a\r", 4_000_000, "too_many_items", "4,000,000 lines"),
         ("#\n", 400_000, "too_many_items", "more than 40,000 blocks"),
         ("a\n\n", 20_001, "too_many_items", "at least"),
-        ("a ", 8_000_000, "too_large", "more than 500,000 words"),
+        ("a ", 5_000_000, "too_large", "more than 500,000 words"),
     ],
     ids=lambda value: repr(value)[:12],
 )

@@ -177,10 +177,8 @@ def items_in(value: Any, source: InputFile, defaults: Defaults) -> list[Item]:
 def _passages_in(source: InputFile, split: _Splitter, policy: Policy | None, items_max: int) -> list[Passage]:
     text = _text_of(source)
     with _naming(source):
-        lines = text.count("\n") + text.count("\r") - text.count("\r\n")
-        if lines > limits.TEXT_LINES_MAX:
-            cause = f"{lines:,} lines, and the limit is {limits.TEXT_LINES_MAX:,}; split it"
-            raise Refused(Reason.TOO_MANY_ITEMS, cause)
+        if items_max == limits.ITEMS_MAX:
+            _require_room_in_one_bond(text)
         passages = _bounded(split(text, policy.context.max_item_chars if policy else limits.ITEM_CHARS_MAX), items_max)
     if not passages:
         raise source.fault("there are no items in it")
@@ -238,7 +236,17 @@ def _text_of(source: InputFile) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise source.fault("holds a NUL byte, so it is not UTF-8 text; save the file as UTF-8", line)
+    if (lines := text.count("\n") + text.count("\r") - text.count("\r\n")) > limits.TEXT_LINES_MAX:
+        cause = f"{lines:,} lines, and the limit is {limits.TEXT_LINES_MAX:,}; split it"
+        raise Refused(Reason.TOO_MANY_ITEMS, f"{source.name}: {cause}")
     return text
+
+
+def _require_room_in_one_bond(text: str) -> None:
+    """Refuse without parsing, which takes seconds at this size."""
+    if len(text) - sum(map(text.count, " \t\r\n")) > limits.CANDIDATE_BYTES_MAX:
+        cause = f"its text takes more than a bond's {limits.CANDIDATE_BYTES_MAX:,} bytes; split it, or give it a title"
+        raise Refused(Reason.TOO_LARGE, cause)
 
 
 def _require_item_limit(count: int, source: InputFile) -> None:

@@ -179,6 +179,8 @@ def _ignore_file(path: str, name: str, folder: str, parent: int | None = None) -
         return []
     except OSError as error:
         raise Refused(Reason.INVALID_INPUT, f"{name}: {_cause(error)}") from None
+    if source.data.count(b"\n") > limits.IGNORE_FILE_LINES_MAX:
+        raise Refused(Reason.TOO_LARGE, f"{name}: more than the limit of {limits.IGNORE_FILE_LINES_MAX:,} lines")
     return [IgnoreFile(name, folder, source.data)]
 
 

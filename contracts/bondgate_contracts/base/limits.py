@@ -36,6 +36,10 @@ SMALL_MESSAGE_BYTES_MAX: Final = 512 * 2**10
 INPUT_FILE_BYTES_MAX: Final = 16 * 2**20
 CONFIG_FILE_BYTES_MAX: Final = 2**20
 TEXT_LINES_MAX: Final = 500_000
+# Keys count as values. The most items, with the most labels, have 15,500.
+ITEM_YAML_VALUES_MAX: Final = 20_000
+YAML_VALUES_MAX: Final = 100_000
+IGNORE_FILE_LINES_MAX: Final = 20_000
 # A step is a token that the Markdown parser makes, or a line that it visits.
 MARKDOWN_STEPS_MAX: Final = 1_000_000
 DOCUMENT_ITEMS_MAX: Final = 20_000

@@ -17,9 +17,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 
 from bondgate_contracts.base.encoding import reject_duplicate_keys, validated
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.base.limits import CONFIG_FILE_BYTES_MAX, NESTING_MAX
+from bondgate_contracts.base.limits import CONFIG_FILE_BYTES_MAX, ITEM_YAML_VALUES_MAX, NESTING_MAX, YAML_VALUES_MAX
 from bondgate_policies.system.validation_messages import explain_invalid_value, explain_unknown_key
-from bondgate_policies.system.yaml_parser import bounded_parser
+from bondgate_policies.system.yaml_parser import TooManyValues, TooMuchText, compose_bounded, load_bounded
 
 T = TypeVar("T")
 
@@ -75,7 +75,10 @@ class InputFile:
     def yaml(self) -> Any:
         try:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
-                return bounded_parser().load(self.data)
+                return load_bounded(self.data, ITEM_YAML_VALUES_MAX if self._holds_items else YAML_VALUES_MAX)
+        except (TooManyValues, TooMuchText) as error:
+            is_items = self._holds_items and isinstance(error, TooManyValues)
+            raise Refused(Reason.TOO_MANY_ITEMS if is_items else Reason.TOO_LARGE, f"{self.name}: {error}") from None
         except MaxDepthExceededError as error:
             raise self.fault(f"nested too deeply; the limit is {NESTING_MAX}", error.problem_mark.line + 1) from None
         except MarkedYAMLError as error:
@@ -125,7 +128,7 @@ class InputFile:
         if len(self.data) > CONFIG_FILE_BYTES_MAX:
             return None
         try:
-            node, line = bounded_parser().compose(self.data), None
+            node, line = compose_bounded(self.data, YAML_VALUES_MAX), None
         except YAMLError:
             return None
         for key, index in re.findall(r"\.([^.\[]+)|\[(\d{1,9})\]", path):
