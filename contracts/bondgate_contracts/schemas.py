@@ -18,7 +18,7 @@ from bondgate_contracts.bonds.capsule import Capsule, Envelope
 from bondgate_contracts.bonds.delivery import Clearance, Delivery
 from bondgate_contracts.bonds.items import CandidateFile, ReviewFile
 from bondgate_contracts.bonds.orders import Order, Recall
-from bondgate_contracts.bonds.policy import Policy
+from bondgate_contracts.bonds.policy import Policy, PolicyExamples
 from bondgate_contracts.bonds.quorum import Reviewed
 from bondgate_contracts.bonds.revocation import LogStatus, RelayedRevocation, Revocation, Veto
 from bondgate_contracts.identity.signatures import Message, Signed
@@ -53,4 +53,6 @@ def schema_of(name: str) -> dict[str, Any]:
     if name == "policy":  # In the file, `rego` lists file names; the loader replaces them with their contents.
         root["properties"]["rego"]["items"] = {"type": "string"}
         del definitions["RuleFile"]
+        root["properties"]["examples"] = examples = msgspec.json.schema(PolicyExamples)  # The loader takes them out.
+        definitions |= examples.pop("$defs")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}

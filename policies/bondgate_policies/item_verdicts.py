@@ -15,7 +15,9 @@ from bondgate_contracts.bonds.policy import (
     require_acceptable,
 )
 from bondgate_policies.detectors import detect, name_model, names
+from bondgate_policies.opa.batches import RuleError
 from bondgate_policies.opa.custom_rules import reason_for
+from bondgate_policies.opa.rule_errors import RULE_ERROR
 from bondgate_policies.opa.rule_input import ItemFacts, PolicyFacts, representatives
 from bondgate_policies.opa.server import Opa
 
@@ -49,12 +51,10 @@ async def evaluate_items(
     ]
     rules = PolicyFacts.of(policy, modes, custom)
     distinct, representative_of = representatives(facts, rules)
-    decision = await opa.decide(rules, distinct)
-    reasons: dict[int, set[str]] = {number: set() for number in range(len(distinct))}
-    for number, reason in [*decision.denials, *((at, reason_for(value, custom)) for at, value in decision.custom)]:
-        reasons.setdefault(number, set()).add(reason)
-    if decision.keep != {number for number, found in reasons.items() if not found}:
-        raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
+    try:
+        reasons = await _reasons(opa, rules, distinct, custom)
+    except RuleError:  # One item's error fails the whole query.
+        reasons = [await _reasons_alone(opa, rules, each, custom) for each in distinct]
     return [Verdict(item.id, sorted(reasons[representative_of[at]]), findings[at]) for at, item in enumerate(items)]
 
 
@@ -98,6 +98,24 @@ def check_title(title: str, policy: Policy) -> None:
     """A title cannot be dropped as an item can, so a finding that the policy denies refuses the whole bond."""
     if denied := denied_detectors(detect(title, policy.detect_rules()), policy):
         raise Refused(Reason.POLICY_REJECTED, f"the policy denies the title, for: {', '.join(denied)}")
+
+
+async def _reasons(opa: Opa, rules: PolicyFacts, items: list[ItemFacts], custom: list[RuleFile]) -> list[set[str]]:
+    decision = await opa.decide(rules, items)
+    reasons: dict[int, set[str]] = {number: set() for number in range(len(items))}
+    for number, reason in [*decision.denials, *((at, reason_for(value, custom)) for at, value in decision.custom)]:
+        reasons.setdefault(number, set()).add(reason)
+    if decision.keep != {number for number, found in reasons.items() if not found}:
+        raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
+    return list(reasons.values())
+
+
+async def _reasons_alone(opa: Opa, rules: PolicyFacts, item: ItemFacts, custom: list[RuleFile]) -> set[str]:
+    """Drop an item on which a custom rule fails. Waiting would not help, since the same input fails again."""
+    try:
+        return (await _reasons(opa, rules, [item], custom))[0]
+    except RuleError as error:
+        return {f"{RULE_ERROR}{error}", *(await _reasons(opa, replace(rules, custom=()), [item], []))[0]}
 
 
 async def _detect_all(items: Sequence[Item], modes: DetectRules, pause: Pause) -> list[list[Finding]]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import msgspec
 
 from bondgate_contracts.base.encoding import matching
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.bonds.policy import Policy, RuleFile
+from bondgate_contracts.bonds.policy import Policy, PolicyExample, PolicyExamples, RuleFile
 from bondgate_policies.opa import custom_rules
 from bondgate_policies.system.files import InputFile
 
@@ -17,13 +17,19 @@ RuleFileName = Annotated[str, matching(r"(?:\w[\w .-]*/)*\w[\w .-]*\.rego")]
 
 
 def load_policy(path: Path) -> Policy:
-    """Load a policy and inline the Rego files that it lists, so that its digest covers their contents."""
+    return load_policy_and_examples(path)[0]
+
+
+def load_policy_and_examples(path: Path) -> tuple[Policy, list[PolicyExample]]:
+    """Inline the Rego files that a policy lists, so that its digest covers them. The examples stay out of it."""
     source = InputFile.read(path, Reason.INVALID_POLICY)
-    document = source.yaml()
+    document, examples = source.yaml(), list[PolicyExample]()
+    if isinstance(document, dict) and "examples" in document:
+        examples = source.convert(document.pop("examples") or [], cast(Any, PolicyExamples), root="$.examples")
     if isinstance(document, dict) and "rego" in document:
         names = source.convert(document["rego"], list[RuleFileName], root="$.rego")
         document["rego"] = [msgspec.to_builtins(load_rules(path.parent / name, name)) for name in names]
-    return source.convert(document, Policy)
+    return source.convert(document, Policy), examples
 
 
 def load_rules(path: Path, name: str) -> RuleFile:

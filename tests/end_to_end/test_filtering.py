@@ -8,7 +8,7 @@ from bondgate_contracts.bonds.items import Finding
 from bondgate_policies.detectors.name_model import VARIABLE
 from support.forgery import Forge
 from support.name_model import name_model
-from support.samples import NO_CUSTOMERS, item, with_rules, write_policy
+from support.samples import NO_CUSTOMERS, item, with_rules, word, write_policy
 
 
 async def test_a_policys_own_rule_gives_the_service_its_reason(people, live, tmp_path):
@@ -71,3 +71,35 @@ async def test_names_are_marked_for_the_operator_and_a_bond_waits_for_a_missing_
     finally:
         (live.home.policies_folder / "named.yaml").unlink()
         live.stop("policy-filter")
+
+
+@pytest.fixture
+def faulty_policy(live, policy_added, tmp_path):
+    """Put a policy in the home without the checks of `policy add`."""
+
+    def add(rule):
+        (tmp_path / "faulty.rego").write_text(f'package extra\nbad(it) if {rule}\ndeny contains "x" if bad(input.item)')
+        policy_added("faulty", rego=["faulty.rego"])
+
+    yield add
+    for name in ("faulty.yaml", "faulty.rego"):
+        (live.home.policies_folder / name).unlink()
+
+
+async def test_a_rules_error_drops_its_item_and_status_gives_the_cause(people, live, faulty_policy):
+    faulty_policy("to_number(it.text) > 5")
+    bond = await people.approved(item("a", "1"), item("b", text := word()), policy_id="faulty")
+    status = await people.service.wait(bond)
+    error = "rule_error: faulty.rego:2: to_number: strconv.ParseFloat: parsing … invalid syntax"
+    assert (status.state, [each.reasons for each in status.items]) == ("live", [[], [error]])
+    assert "faulty.rego:2: to_number" in live.cli("status", bond, "--as", "operator-1").out
+    assert text not in live.all_logs()
+
+
+async def test_a_misspelt_field_denies_the_bond_and_status_gives_the_line(people, live, faulty_policy):
+    faulty_policy('contains(it.txt, "a")')
+    status = await people.service.wait(bond := await people.approved(item(), policy_id="faulty"))
+    said = "faulty.rego:2: input.item has no field `txt`"
+    assert (status.state, said in status.reason) == ("denied", True)
+    assert said in live.cli("status", bond, "--as", "operator-1").out
+    await people.live()

@@ -12,7 +12,7 @@ from msgspec import UNSET, Meta, UnsetType
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Slug, canonical, digest
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.bonds.items import Finding, Item, Kind, Labels, StateItem
+from bondgate_contracts.bonds.items import Finding, Item, ItemId, Kind, Labels, StateItem, Text
 
 Mode = Literal["deny", "flag", "off"]
 ToolName = Literal["context_read", "workspace_list", "workspace_read", "workspace_write", "gateway_describe"]
@@ -63,6 +63,21 @@ class RuleFile(Record, frozen=True):
 
     name: str
     text: str
+
+
+class PolicyExample(Record, frozen=True):
+    """An item, and what the policy must do with it. The other fields have the defaults of `submit`."""
+
+    text: Text
+    expect: Literal["keep", "drop"]
+    reason: str | None = None
+    id: ItemId = "example"
+    kind: Kind = "fact"
+    topic: Slug | None = None
+    labels: Labels | None = None
+
+
+PolicyExamples = Annotated[list[PolicyExample], Meta(max_length=limits.ITEMS_MAX)]
 
 
 class DetectRules(Record, frozen=True):

@@ -30,6 +30,10 @@ class NoDecision(Unavailable):
     """OPA is running, but returned an error or no result for this input."""
 
 
+class RuleError(NoDecision):
+    """A custom rule fails on this input, and will until the rule is changed."""
+
+
 @dataclass(frozen=True)
 class _Query:
     rules: object

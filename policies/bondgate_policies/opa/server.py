@@ -21,8 +21,10 @@ from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.base.limits import DECISION_SECONDS_MAX
 from bondgate_contracts.bonds.policy import RuleFile
 from bondgate_policies.opa import custom_rules
-from bondgate_policies.opa.batches import Batcher, Decision, NoDecision
-from bondgate_policies.opa.bundles import built_in_modules, checked_bundle
+from bondgate_policies.opa.batches import Batcher, Decision, NoDecision, RuleError
+from bondgate_policies.opa.bundles import built_in_modules, checked_bundle, parse_module
+from bondgate_policies.opa.input_fields import missing_fields
+from bondgate_policies.opa.rule_errors import describe_rule_error
 from bondgate_policies.system import child_processes
 
 START_SECONDS_MAX: Final = 20
@@ -57,6 +59,8 @@ class Opa:
         self._program = program
         self._modules = built_in_modules()
         self._faulty: dict[str, str] = {}
+        self._warnings: dict[str, list[str]] = {}
+        self._file_names: dict[str, str] = {}
         self._revision = ""
         self._lock = asyncio.Lock()
         self._process: Process | None = None
@@ -80,9 +84,13 @@ class Opa:
             async with asyncio.timeout(DECISION_SECONDS_MAX):
                 response = await http.post(_DECISION, content=msgspec.json.encode({"input": document}))
             answer = msgspec.json.decode(response.raise_for_status().content, type=_Answer)
-        except (TimeoutError, httpx.TransportError):
-            raise Unavailable(self.name, f"the policy engine {self.name} does not answer") from None
+        except (TimeoutError, httpx.TransportError) as error:
+            is_slow = isinstance(error, TimeoutError) and bool(self._file_names)
+            hint = f" within {DECISION_SECONDS_MAX} s; a custom rule may be too slow" * is_slow
+            raise Unavailable(self.name, f"the policy engine {self.name} does not answer{hint}") from None
         except (httpx.HTTPStatusError, msgspec.DecodeError):
+            if cause := describe_rule_error(response.content, self._file_names):
+                raise RuleError("policy", cause) from None
             raise NoDecision(self.name, f"the policy engine {self.name} gave no decision") from None
         if [bundle.revision for bundle in answer.provenance.bundles.values()] != [self._revision]:
             raise Unavailable(self.name, f"the policy engine {self.name} runs other rules than it was given")
@@ -91,13 +99,18 @@ class Opa:
     async def include(self, files: Iterable[RuleFile]) -> None:
         """Load any of these custom rules that are new. An invalid file is refused, and OPA runs on without it."""
         for rules in files:
-            if (name := f"{custom_rules.package_of(rules)}.rego") in self._modules:
+            self._file_names[name := _module_name(rules)] = rules.name
+            if name in self._modules:
                 continue
             async with self._lock:
                 if name not in self._faulty and name not in self._modules:
                     await self._try_module(name, custom_rules.module_of(rules))
             if name in self._faulty:
                 raise Refused(Reason.INVALID_POLICY, self._faulty[name].replace(name, rules.name))
+
+    def warnings_about(self, files: Iterable[RuleFile]) -> list[str]:
+        """Return the likely mistakes in these files, which have been included."""
+        return [f"{rules.name}:{warning}" for rules in files for warning in self._warnings[_module_name(rules)]]
 
     async def probe(self) -> None:
         if not await _is_healthy(await self.running()):
@@ -128,13 +141,19 @@ class Opa:
     async def _try_module(self, name: str, text: str) -> None:
         with tempfile.TemporaryDirectory(prefix="bondgate-opa-") as folder:
             try:
+                (path := Path(folder, name)).write_bytes(text.encode())
+                module = await parse_module(self._program, path)
                 await checked_bundle(self._program, self.name, Path(folder), self._modules | {name: text})
             except Refused as refusal:
                 self._faulty[name] = str(refusal)
                 return
             except OSError as error:
                 raise Unavailable(self.name, f"{self._program} did not start: {error.strerror}") from None
-        self._modules[name] = text
+        missing = await asyncio.to_thread(missing_fields, module)
+        if misspelt := next((each for each in missing if each.is_misspelt), None):
+            self._faulty[name] = f"{name}:{misspelt.line}: {misspelt.message}"
+            return
+        self._modules[name], self._warnings[name] = text, [f"{each.line}: {each.message}" for each in missing]
         await self.close()
 
     async def _start(self) -> httpx.AsyncClient:
@@ -160,6 +179,10 @@ class Opa:
             *("--set", f"server.decoding.gzip.max_length={_BODY_BYTES_MAX}"),
             *("--skip-version-check", "--log-level", "error", "--shutdown-grace-period", "1"),
         ]
+
+
+def _module_name(rules: RuleFile) -> str:
+    return f"{custom_rules.package_of(rules)}.rego"
 
 
 async def _is_healthy(http: httpx.AsyncClient) -> bool:

@@ -32,7 +32,7 @@ class PolicyFilter(PolicyWorker[Reviewed]):
         if reviewed.title:
             check_title(reviewed.title.text, policy)
         require_detectors(policy)
-        await self.load_rules(policy)
+        # A faulty rule file refuses the bond. It cannot wait for a fix, which changes the digest that was approved.
         verdicts = await evaluate_items(
             self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled), pause=self.scheduler.give_way
         )
@@ -49,5 +49,5 @@ class PolicyFilter(PolicyWorker[Reviewed]):
                 transaction.record(reviewed.about, Denied(Reason.NOTHING_KEPT, "every item was dropped"))
 
     async def preview(self, query: Preview, _asker: Participant) -> list[Verdict]:
-        await self.load_rules(policy := self.policy(query.policy_id))
+        policy = self.policy(query.policy_id)
         return await preview_items(self.opa, policy, query.items, pause=self.scheduler.give_way)

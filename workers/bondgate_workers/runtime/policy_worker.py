@@ -26,7 +26,7 @@ class PolicyWorker(StreamWorker[M]):
 
     async def tick(self) -> None:
         await super().tick()
-        with suppress(Unavailable):  # `health` names a faulty file, and the bonds wait until it is mended.
+        with suppress(Unavailable):  # `health` names a faulty file.
             await self.load_rules(*self.policies().values())
         await self.opa.running()
 

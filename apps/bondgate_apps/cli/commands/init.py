@@ -8,7 +8,7 @@ import typer
 from bondgate.home import Home
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.first_run import make_home
-from bondgate_apps.cli.local_opa import load_and_compile_policy
+from bondgate_apps.cli.local_opa import load_and_check_policy
 from bondgate_apps.cli.options import HomeOption, JsonOption
 from bondgate_apps.cli.output import print_json
 from bondgate_apps.shared.terminal import echo, echo_next_step
@@ -26,7 +26,7 @@ async def init(
     """
     home = Home(home_path)
     if policy:
-        await load_and_compile_policy(policy)
+        await load_and_check_policy(policy)
     make_home(home, policy)
     if as_json:
         print_json({"home": str(home.path), "participants": list(home.trust().participants)})

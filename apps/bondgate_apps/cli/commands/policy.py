@@ -8,7 +8,7 @@ import typer
 from bondgate.home import Home
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
-from bondgate_apps.cli.local_opa import evaluate_locally, load_and_compile_policy
+from bondgate_apps.cli.local_opa import evaluate_locally, load_and_check_policy
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, YesOption
 from bondgate_apps.cli.output import present, print_json
 from bondgate_apps.cli.prompts import confirm
@@ -31,7 +31,7 @@ async def add(file: PolicyArgument, home_path: HomeOption = None, as_json: JsonO
     from bondgate_deploy.config.home_policies import add_policy
 
     home = Home(home_path)
-    await load_and_compile_policy(file)
+    await load_and_check_policy(file)
     policy = add_policy(home, file)
     trust, rules = home.trust(), policy.review_rules
     if not trust.receivers_of(policy.audience):
@@ -57,7 +57,7 @@ async def replace(
     """
     from bondgate_deploy.config.home_policies import replace_policy
 
-    policy, ending = await load_and_compile_policy(file), 0
+    policy, ending = (await load_and_check_policy(file)).policy, 0
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
         if gate.home.policy(policy.policy_id).digest != policy.digest:
             try:
@@ -81,18 +81,23 @@ async def check(
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a policy file, and see what it would say of items if all were approved. Needs no home.
+    """Check a policy file and its examples, and see what it would say of approved items. Needs no home.
 
     Example: bondgate policy check policy.yaml --candidate notes.md
     """
     from bondgate.text.documents import Defaults, open_document, read_items
 
-    policy = await load_and_compile_policy(file)
+    checked = await load_and_check_policy(file)
+    policy = checked.policy
     items = read_items(open_document(candidate), policy, Defaults.of(policy)) if candidate else []
     verdicts = await evaluate_locally(policy, items) if items else []
     if as_json:
-        print_json({"policy_id": policy.policy_id, "policy_digest": policy.digest, "items": verdicts})
+        found = {"examples": checked.examples, "warnings": checked.warnings}
+        result = {"policy_id": policy.policy_id, "policy_digest": policy.digest, "items": verdicts}
+        print_json(result | {name: value for name, value in found.items() if value})
         return
     echo(f"The policy {policy.policy_id} is valid. Its digest is {policy.digest}.")
+    if checked.examples:
+        echo(f"It gives the expected result for {count(checked.examples, 'example')}.")
     if items:
         show_verdicts(items, verdicts, policy)
