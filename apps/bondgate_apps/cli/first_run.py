@@ -20,11 +20,8 @@ def find_programs() -> tuple["Executable", "Executable"]:
     from bondgate_deploy.programs import programs
 
     nats, opa = programs.find(programs.NATS_SERVER, echo_err), programs.find(programs.OPA, echo_err)
-    if nats.version < programs.DEPENDABLE_NATS:
-        echo_err(
-            f"Warning: nats-server {programs.dotted(nats.version)} serves for a trial. Surviving a power loss, and"
-            f" keeping participants apart, need {programs.dotted(programs.DEPENDABLE_NATS)} or later."
-        )
+    if warning := programs.nats_warning(nats.version):
+        echo_err(f"Warning: {warning}")
     return nats, opa
 
 

@@ -18,10 +18,10 @@ from nats.js import JetStreamContext
 
 from bondgate.bus.large_requests import LargeRequests
 from bondgate.bus.login import BUS, LoginDropped, close_quietly, log_in
+from bondgate.bus.publication import Publication, Unconfirmed
 from bondgate.bus.retry import Deadline, retry
 from bondgate.home import Home
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity, StreamMessage, receive
 from bondgate_contracts.identity.trust import Trust
@@ -147,16 +147,22 @@ class Bus:
                 await self.ask(subjects.stream_of(subject).reader, CatchUp(), _CATCH_UP_SECONDS)
 
     async def store(self, subject: str, data: bytes) -> None:
-        """Return once a stream has the message. Its deduplication id hashes the signature, so it is unique."""
+        """Return once a stream has the message. Raise `Unconfirmed` if it was sent, and may be there."""
+        publication = Publication(subject, data)
 
         async def publish() -> None:
             stream = await self.jetstream()
             async with self._while_connected():
-                await stream.publish(subject, data, headers={"Nats-Msg-Id": sha256(data)})
+                await publication.attempt(stream)
 
-        with bus_errors("storing a message"):
-            pauses = Deadline(STORE_SECONDS).pauses(0.1)
-            await retry(publish, pauses, lambda error: isinstance(error, _NO_LEADER) and not self.last_error)
+        try:
+            with bus_errors("storing a message"):
+                pauses = Deadline(STORE_SECONDS).pauses(0.1)
+                await retry(publish, pauses, lambda error: isinstance(error, _NO_LEADER) and not self.last_error)
+        except Unavailable as error:
+            if publication.may_be_stored and not self.last_error:
+                raise Unconfirmed(BUS, f"{error}; the message was sent, and may be stored", error.reason) from None
+            raise
 
     async def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         client = await self.connection()

@@ -109,9 +109,17 @@ def _hub_imports(participant: Participant) -> dict[str, str]:
     services = {subject: subject for subject in _stream_subjects(participant)}
     for stream in subjects.read_by(participant.role):
         consumer = f"{stream.name}.{participant.name}"
-        services[f"$JS.ACK.{consumer}.>"] = f"$JS.ACK.{consumer}.>"
+        services |= {subject: subject for subject in _ack_subjects(consumer)}
         for call in ("CONSUMER.MSG.NEXT", "CONSUMER.INFO"):
             services[f"$JS.API.{call}.{consumer}"] = f"{subjects.JETSTREAM_PREFIX}.{call}.{consumer}"
         if participant.role in (Role.REVIEWER, Role.AUDITOR):  # They check it before calling a bond unknown.
             services[f"$JS.API.STREAM.INFO.{stream.name}"] = f"{subjects.JETSTREAM_PREFIX}.STREAM.INFO.{stream.name}"
     return services
+
+
+def _ack_subjects(consumer: str) -> list[str]:
+    """The short form has nine tokens. The long one has eleven or more, with a domain and an account's hash first.
+
+    The patterns fix those lengths. With a bare `>` at its end, each would also match another consumer's other form.
+    """
+    return [f"$JS.ACK.{consumer}.*.*.*.*.*", f"$JS.ACK.*.*.{consumer}.*.*.*.*.>"]

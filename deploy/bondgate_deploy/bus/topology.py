@@ -13,7 +13,7 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
-from bondgate_deploy.programs.programs import DEPENDABLE_NATS, dotted
+from bondgate_deploy.programs.programs import CLUSTER_NATS, DEPENDABLE_NATS, dotted, nats_warning
 
 ADMIN: Final = "bus-admin"
 ACK_WAIT_SECONDS: Final = 5
@@ -25,17 +25,50 @@ def admin_bus(home: Home) -> Bus:
     return Bus(home, lambda: identity, home.trust)
 
 
-async def provision(admin: Bus, settings: Settings, trust: Trust, replicas: int = 1) -> None:
-    """Create or update streams and consumers. This is admin-only: whoever can create consumers can read any stream."""
+async def provision(admin: Bus, settings: Settings, trust: Trust, replicas: int = 1) -> str | None:
+    """Create or update streams and consumers, and return a warning about the server's version, if there is one.
+
+    This is admin-only: whoever can create consumers can read any stream.
+    """
     client = await admin.connection()
     server = client.connected_server_version
     version = (server.major or 0, server.minor or 0, server.patch or 0)
-    if max(replicas, len(settings.urls)) > 1 and version < DEPENDABLE_NATS:
-        need = f"a cluster needs nats-server {dotted(DEPENDABLE_NATS)} or later"
+    is_cluster = max(replicas, len(settings.urls)) > 1
+    if is_cluster and version < DEPENDABLE_NATS:
+        need = f"a cluster needs nats-server {dotted(max(CLUSTER_NATS, DEPENDABLE_NATS))} or later"
         raise Refused(Reason.NOT_PERMITTED, f"{need}; {dotted(version)} can lose or double writes")
     with bus_errors("making the streams"):
         for stream in subjects.STREAMS:
             await _provision_stream(client.jetstream(), stream, trust, replicas, settings.bus_storage_bytes)
+    return nats_warning(version, is_cluster=is_cluster)
+
+
+@contextmanager
+def _naming_lack_of_storage(storage: int | None) -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        if not (storage and "insufficient storage" in (error.description or "")):
+            raise
+        cause = f"the bus cannot reserve bus_storage_bytes, which is {storage:,}"
+        bound = "a server has its max_file_store for all tenants, by default three quarters of its free disk"
+        raise Refused(Reason.INVALID_HOME, f"{cause}: {bound}. Lower the setting, and render again") from None
+
+
+def _bytes_max(stream: subjects.Stream, storage: int | None, replicas: int) -> int:
+    return int(storage * stream.storage_share / replicas) if storage and stream.storage_share else _UNBOUNDED
+
+
+def _require_room(existing: list[api.StreamInfo], storage: int | None, replicas: int) -> None:
+    """Refuse a lowered setting that the server would not take, or for which it would drop the oldest messages."""
+    if storage and replicas * sum(max(each.config.max_bytes or 0, 0) for each in existing) > storage:
+        advice = "to lower it this far, first make the streams once without the setting, by `up` or `provision`"
+        raise Refused(Reason.INVALID_HOME, f"the streams still reserve more than bus_storage_bytes; {advice}")
+    held = {each.config.name: each.state.bytes for each in existing}
+    for stream in subjects.STREAMS:
+        if _UNBOUNDED < (bound := _bytes_max(stream, storage, replicas)) < held.get(stream.name, 0):
+            cause = f"{stream.name} holds {held[stream.name]:,} bytes, and its share would be {bound:,}"
+            raise Refused(Reason.INVALID_HOME, f"bus_storage_bytes is too low until the streams have drained: {cause}")
 
 
 async def _provision_stream(

@@ -49,6 +49,23 @@ class Program:
 NATS_SERVER: Final = Program("nats-server", "BONDGATE_NATS_SERVER", "--version", (2, 9))
 OPA: Final = Program("opa", "BONDGATE_OPA", "version", (1, 0))
 DEPENDABLE_NATS: Final = (2, 10, 27)
+CLUSTER_NATS: Final = (2, 12)
+_LACKS_ACCOUNT_FIX: Final = (2, 11, 0)  # CVE-2025-30215, which 2.10.27 and 2.11.1 fix.
+
+
+def nats_warning(version: Version, *, is_cluster: bool = False) -> str | None:
+    """Return what is wrong with this version of nats-server, if anything."""
+    name, wanted = f"nats-server {dotted(version)}", dotted(CLUSTER_NATS if is_cluster else DEPENDABLE_NATS)
+    if version < DEPENDABLE_NATS:
+        needs = "Surviving a power loss, and keeping participants apart"
+        return f"{name} serves for a trial. {needs}, need {wanted} or later."
+    if version == _LACKS_ACCOUNT_FIX:
+        wanted = wanted if is_cluster else "2.11.1"
+        return f"{name} does not keep participants apart (CVE-2025-30215). Upgrade to {wanted} or later."
+    if is_cluster and version < CLUSTER_NATS:
+        flaw = "can acknowledge a message that a full stream refused, which Bondgate 0.1.0 then loses"
+        return f"a cluster of {name} {flaw}. Upgrade to {wanted} or later."
+    return None
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,11 @@ async def provision(
     home = Home(home_path)
     copies = replicas or len(home.settings.urls)
     async with aclosing(topology.admin_bus(home)) as admin:
-        await WaitProgress(wait).until(
+        warning = await WaitProgress(wait).until(
             lambda _: topology.provision(admin, home.settings, home.trust(), copies), is_unavailable
         )
+    if warning:
+        echo_err(f"Warning: {warning}")
     present(
         {"replicas": copies}, as_json, lambda _: echo(f"The streams are there, with {count(copies, 'replica')} each.")
     )
