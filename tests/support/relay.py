@@ -13,6 +13,7 @@ class Relay:
         self._open.set()
         self._writers = []
         self._lost = ()
+        self.bytes_per_second = None
         self._hang_ups, self.hung_up = [], asyncio.Event()
 
     async def __aenter__(self):
@@ -61,8 +62,15 @@ class Relay:
                 break
             copy += data
             if not writer.is_closing() and not any(each in data.partition(b"\n")[0] for each in self._lost):
-                writer.write(data)
+                await self._write(writer, data)
         writer.close()
+
+    async def _write(self, writer, data):
+        while self.bytes_per_second and len(data) > (step := self.bytes_per_second // 20) and not writer.is_closing():
+            writer.write(data[:step])
+            data = data[step:]
+            await asyncio.sleep(0.05)
+        writer.write(data)
 
 
 async def _frame(reader):

@@ -11,6 +11,7 @@ from typing import Any, Final
 import nats.errors
 from nats.aio.client import Client
 
+from bondgate.bus.link import Link
 from bondgate.home.keys import login_seed
 from bondgate.home.settings import Settings
 from bondgate_contracts.base.errors import Unavailable
@@ -18,6 +19,7 @@ from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.wire import subjects
 
 BUS: Final = "nats"
+_PING_SECONDS: Final = 6
 _START: Final = "; start it with `bondgate up --detach`, after `bondgate down` if its address has changed"
 
 
@@ -33,7 +35,7 @@ async def log_in(
     on_close: Callable[[], Awaitable[None]],
 ) -> Client:
     """Connect with nats-py's reconnection off: it would buffer messages, and send them at some later time."""
-    client, causes = Client(), list[Exception]()
+    client, causes = Link(), list[Exception]()
 
     async def note(error: Exception) -> None:
         causes[:] = [error]
@@ -48,7 +50,7 @@ async def log_in(
             allow_reconnect=False,
             max_reconnect_attempts=1,  # This also limits the first connection, and 0 would mean no limit.
             reconnect_time_wait=0,
-            ping_interval=6,
+            ping_interval=_PING_SECONDS,
             error_cb=note,
             closed_cb=on_close,
             **_tls_options(settings, folder),

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Final, Literal, TypeVar, cast
 
+from bondgate.bus.publication import Unconfirmed
 from bondgate.bus.retry import Deadline, is_unavailable, retry
 from bondgate.calls.caller import Caller, bond_prefix, checked_title
 from bondgate.calls.editions import find_document, next_number, renew_edition
@@ -145,7 +146,7 @@ class ServiceCalls(Caller):
 
 async def send_candidate(service: Caller, candidate: Candidate, derivation: Derivation | None = None) -> str:
     if not (refusal := derivation and await derivation.register(service, candidate)):
-        await service._bus.send(candidate)
+        await _store(service, candidate)
     bond_id = candidate.about
     with suppress(Unavailable):  # The auditor gates nothing, and hears of the bond from the reviewer too.
         await service._bus.send(
@@ -154,6 +155,14 @@ async def send_candidate(service: Caller, candidate: Candidate, derivation: Deri
     if refusal:  # The trail shows the bond as revoked, and its text has gone nowhere.
         raise refusal
     return bond_id
+
+
+async def _store(service: Caller, candidate: Candidate) -> None:
+    try:
+        await service._bus.send(candidate)
+    except Unconfirmed as error:
+        advice = f"before you submit it again, see `bondgate status {candidate.about}`"
+        raise Unconfirmed(error.waiting_on, f"{error}; {advice}", error.reason) from None
 
 
 def checked_recipients(to: Iterable[str] | None) -> list[str] | None:

@@ -33,6 +33,9 @@ BUS_PAYLOAD_BYTES: Final = 8 * 2**20
 # NATS counts headers against its payload limit, and disconnects a client that exceeds it.
 LARGE_MESSAGE_BYTES_MAX: Final = BUS_PAYLOAD_BYTES - 4096
 SMALL_MESSAGE_BYTES_MAX: Final = 512 * 2**10
+# Timeouts allow for a link as slow as this, on which the largest message takes under three minutes.
+LINK_BYTES_PER_SECOND_MIN: Final = 50_000
+TRANSIT_SECONDS_MAX: Final = 170
 INPUT_FILE_BYTES_MAX: Final = 16 * 2**20
 CONFIG_FILE_BYTES_MAX: Final = 2**20
 TEXT_LINES_MAX: Final = 500_000

@@ -62,7 +62,8 @@ class Node:
             "server_name": self.name,
             "listen": self.listen,
             "max_payload": limits.BUS_PAYLOAD_BYTES,
-            "jetstream": {"store_dir": str(self.store)} | durable,
+            "write_deadline": f"{limits.TRANSIT_SECONDS_MAX}s",  # By default a slow link is cut off after 10 s.
+            "jetstream": {"store_dir": str(self.store)} | durable | unbounded,
             "accounts": {name: account for tenant in tenants for name, account in tenant.accounts().items()},
         }
         if self.tls:

@@ -61,7 +61,8 @@ class PullConsumer:
         request = {"batch": self._expected, "max_bytes": _BYTES_IN_FLIGHT, "expires": _PULL_SECONDS * 10**9}
         subject = f"{subjects.JETSTREAM_PREFIX}.CONSUMER.MSG.NEXT.{self._stream}.{self._consumer}"
         await self._bus.publish(subject, msgspec.json.encode(request), self._reply)
-        await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2)
+        if not await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2):
+            await self._bus.ping()  # Waits for a message that is still in transit. Another pull would fetch it again.
 
     def mark_handled(self, message: Msg) -> None:
         self._in_flight.pop(_delivery_number(message), None)
