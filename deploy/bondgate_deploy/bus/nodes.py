@@ -52,12 +52,15 @@ class Node:
     store: Path
     tls: Tls | None = None
     cluster: Cluster | None = None
+    is_disk_checked: bool = False
+    """Lifts the server's own bound, which is three quarters of the disk that is free when it starts."""
 
     def config(self, tenants: Sequence[Tenant], version: Version = DEPENDABLE_NATS) -> bytes:
         """Return the configuration as JSON, which nats-server accepts. Its only secret is a cluster's password."""
         if len({each.settings.tenant for each in tenants}) < len(tenants):
             raise Refused(Reason.INVALID_HOME, "two of these homes have the same `tenant`")
         durable = {"sync_interval": "always"} if version >= _SYNCS_EVERY_WRITE_SINCE else {}
+        unbounded = {"max_file_store": 2**60} if self.is_disk_checked else {}
         config: Json = {
             "server_name": self.name,
             "listen": self.listen,

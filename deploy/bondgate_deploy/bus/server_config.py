@@ -17,6 +17,7 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_deploy.bus.accounts import Tenant
 from bondgate_deploy.bus.nodes import Cluster, Node, Tls
 from bondgate_deploy.config import certificates
+from bondgate_deploy.config.certificate_checks import require_fit
 
 CLUSTER_SIZE: Final = 3
 _ROUTE_PORT_OFFSET: Final = 2000
@@ -35,7 +36,8 @@ def supervised_node(home: Home) -> Node:
     """Return the node that `bondgate up` runs."""
     settings = home.settings
     listen = _listen_address(settings.listen, urlsplit(settings.urls[0]).netloc)
-    return Node("bondgate", listen, home.state_folder / "nats", _tls_files(home))
+    store = home.state_folder / "nats"
+    return Node("bondgate", listen, store, _tls_files(home), is_disk_checked=bool(settings.bus_storage_bytes))
 
 
 def expose_supervised_bus(home: Home, url: str, listen: str | None, certs: UserCertificates) -> None:
@@ -65,11 +67,8 @@ def render(
         listen = listen or (home.settings.listen if urls == home.settings.urls else None)
         _require_valid(home, urls, listen)
         tenants = [Tenant.of(each) for each in (home, *others)]
-        tls = (
-            _install_certificates(home, [*urls, *(f"tls://{each}" for each in routes)], certs)
-            if urls[0].startswith("tls:")
-            else {}
-        )
+        addresses = [*urls, *(f"tls://{each}" for each in routes)]
+        tls = _install_certificates(home, addresses, certs, len(urls) > 1) if urls[0].startswith("tls:") else {}
         change_settings(home, bus=urls, listen=listen, run_bus=False, **tls)
         nodes = _nodes(home, out, urls, listen, routes, store)
         for node in nodes:
@@ -135,26 +134,30 @@ def _tls_files(home: Home) -> Tls | None:
     )
 
 
-def _install_certificates(home: Home, urls: Sequence[str], certs: UserCertificates) -> dict[str, str | None]:
+def _install_certificates(
+    home: Home, urls: Sequence[str], certs: UserCertificates, is_cluster: bool = False
+) -> dict[str, str | None]:
     """Copy or issue the TLS files, and return the settings that name them. A private CA is made once and reused."""
     folder, own = home.tls_folder, {"tls_cert": certs.cert, "tls_key": certs.key, "tls_ca": certs.authority}
+    hosts = sorted({str(urlsplit(url).hostname) for url in urls})
     if any(own.values()):
-        _require_usable(certs)
+        require_fit(_usable_certificate(certs), hosts, is_cluster=is_cluster)
         for name, source in own.items():
             if source:
                 copy_file(source, folder / f"own-{name}.pem")
         return {name: f"tls/own-{name}.pem" if source else None for name, source in own.items()}
-    if home.settings.tls_cert not in (None, f"tls/{certificates.SERVER_CERT}"):
+    if (earlier := home.settings.tls_cert) and earlier != f"tls/{certificates.SERVER_CERT}":
+        require_fit(home.path / earlier, hosts, is_cluster=is_cluster)
         return {}
     folder.mkdir(mode=0o700, exist_ok=True)
     if not (folder / certificates.CA_KEY).exists():
         certificates.make_authority(folder)
-    certificates.make_server(folder, sorted({str(urlsplit(url).hostname) for url in urls}))
+    certificates.make_server(folder, hosts)
     made = {"tls_cert": certificates.SERVER_CERT, "tls_key": certificates.SERVER_KEY, "tls_ca": certificates.CA_CERT}
     return {name: f"tls/{file}" for name, file in made.items()}
 
 
-def _require_usable(certs: UserCertificates) -> None:
+def _usable_certificate(certs: UserCertificates) -> Path:
     if not (certs.cert and certs.key):
         raise Refused(Reason.INVALID_INPUT, "--tls-cert and --tls-key go together")
     try:
@@ -163,3 +166,4 @@ def _require_usable(certs: UserCertificates) -> None:
         )
     except OSError as error:
         raise Refused(Reason.INVALID_INPUT, f"the certificate, key or authority cannot be used: {error}") from None
+    return certs.cert

@@ -1,9 +1,11 @@
 """Create the bus's JetStream streams and consumers, with the admin login."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final
 
 from nats.js import JetStreamContext, api
-from nats.js.errors import BadRequestError
+from nats.js.errors import APIError, BadRequestError
 
 from bondgate.bus.connection import Bus, bus_errors
 from bondgate.home import Home
@@ -18,6 +20,7 @@ from bondgate_deploy.programs.programs import CLUSTER_NATS, DEPENDABLE_NATS, dot
 ADMIN: Final = "bus-admin"
 ACK_WAIT_SECONDS: Final = 5
 _NAME_IN_USE: Final = 10058
+_UNBOUNDED: Final = -1
 
 
 def admin_bus(home: Home) -> Bus:
@@ -37,7 +40,8 @@ async def provision(admin: Bus, settings: Settings, trust: Trust, replicas: int 
     if is_cluster and version < DEPENDABLE_NATS:
         need = f"a cluster needs nats-server {dotted(max(CLUSTER_NATS, DEPENDABLE_NATS))} or later"
         raise Refused(Reason.NOT_PERMITTED, f"{need}; {dotted(version)} can lose or double writes")
-    with bus_errors("making the streams"):
+    with bus_errors("making the streams"), _naming_lack_of_storage(settings.bus_storage_bytes):
+        _require_room(await client.jetstream().streams_info(), settings.bus_storage_bytes, replicas)
         for stream in subjects.STREAMS:
             await _provision_stream(client.jetstream(), stream, trust, replicas, settings.bus_storage_bytes)
     return nats_warning(version, is_cluster=is_cluster)
@@ -81,7 +85,7 @@ async def _provision_stream(
         retention=api.RetentionPolicy.LIMITS if stream is subjects.DELIVERIES else api.RetentionPolicy.WORK_QUEUE,
         max_age=stream.max_age_seconds,
         max_msgs=limits.STREAM_MESSAGES_MAX,
-        max_bytes=int(storage * stream.storage_share / replicas) if storage and stream.storage_share else -1,
+        max_bytes=_bytes_max(stream, storage, replicas),
         max_msgs_per_subject=stream.per_sender or -1,
         discard=api.DiscardPolicy.NEW,
         discard_new_per_subject=bool(stream.per_sender),

@@ -29,6 +29,7 @@ async def up(
 
     Example: bondgate up --detach
     """
+    from bondgate_deploy.bus.disk_space import require_disk_space
     from bondgate_deploy.processes import control
     from bondgate_deploy.processes.supervisor import Supervisor
     from bondgate_workers.support import logs
@@ -40,6 +41,8 @@ async def up(
     home.policies()
     if home.settings.doors:
         a2a.require_extra()
+    if not control.run_state(home):
+        require_disk_space(home)
     if not detach:
         nats, opa = find_programs()
         logs.configure("up")

@@ -1,0 +1,114 @@
+"""A certificate or a storage size with which the bus cannot work is refused, with the cause."""
+
+import shutil
+from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from bondgate.home import Home
+from bondgate.home.edits import change_settings
+from bondgate.home.keys import private_pem
+from bondgate_contracts.wire import subjects
+from bondgate_deploy.bus.disk_space import require_disk_space
+from bondgate_deploy.bus.topology import admin_bus
+from support.buses import addresses, provision, render, running_bus
+from support.commands import cli
+from support.samples import fails
+
+SERVER, CLIENT = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH
+CLUSTER = [f"--url=tls://n{n}.bus.example:4222" for n in (1, 2, 3)]
+
+
+def own_certificate(folder, usages=(SERVER, CLIENT), host="*.bus.example", days=1):
+    key, name, now = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=bus"), datetime.now(UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1)
+    builder = builder.not_valid_before(now - timedelta(days=9)).not_valid_after(now + timedelta(days=days))
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+    builder = builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False) if usages else builder
+    (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+    (folder / "key.pem").write_bytes(private_pem(key))
+    return "--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem"
+
+
+@pytest.mark.parametrize(
+    ("flaw", "said"),
+    [
+        ({"usages": [SERVER]}, "is for servers only"),
+        ({"usages": [CLIENT]}, "lacks the serverAuth key usage"),
+        ({"host": "n1.bus.example"}, "does not name n2.bus.example, n3.bus.example"),
+        ({"days": -1}, "expired on"),
+    ],
+)
+def test_an_unfit_certificate_is_refused_and_changes_nothing(home, tmp_path, flaw, said):
+    before = home.settings_file.read_bytes()
+    ran = render(home, *CLUSTER, *own_certificate(tmp_path, **flaw))
+    assert (ran.failure, said in ran.json["message"]) == ((2, "invalid_input"), True)
+    assert (home.settings_file.read_bytes(), list(home.tls_folder.glob("*"))) == (before, [])
+
+
+def test_a_certificate_for_servers_only_serves_one_node_but_no_later_cluster(home, tmp_path):
+    render(home, CLUSTER[0], *own_certificate(tmp_path, [SERVER])).ok
+    assert "is for servers only" in render(home, *CLUSTER).json["message"]
+    for usages in ([], [SERVER, CLIENT]):
+        assert len(render(home, *CLUSTER, *own_certificate(tmp_path, usages)).ok.json["files"]) == 3
+
+
+@pytest.mark.home
+def test_up_needs_room_for_the_storage(home):
+    def up(share):
+        change_settings(home, bus_storage_bytes=int(shutil.disk_usage(home.path).free * share))
+        try:
+            return cli("up", "--detach", "--home", home.path, "--json")
+        finally:
+            cli("down", "--home", home.path).ok
+
+    assert ((ran := up(2)).failure, "has room for" in ran.json["message"]) == ((2, "invalid_home"), True)
+    up(0.8).ok
+
+
+def test_what_the_streams_hold_counts_as_room(home, monkeypatch):
+    change_settings(home, bus_storage_bytes=2**21)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
+    with fails("invalid_home", "bus_storage_bytes is 2,097,152, but .* has room for 1,048,576 bytes"):
+        require_disk_space(Home(home.path))
+    (messages := home.state_folder / "nats" / "msgs").mkdir(parents=True)
+    (messages / "1.blk").write_bytes(bytes(2**20))
+    require_disk_space(Home(home.path))
+
+
+@pytest.mark.home
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_provision_names_the_setting_that_a_server_has_no_room_for(home, nodes):
+    change_settings(home, bus_storage_bytes=100 * shutil.disk_usage(home.path).total)
+    with running_bus(render(home, *addresses(nodes)).ok.json["files"]):
+        ran = provision(home)
+    assert (ran.failure, "cannot reserve bus_storage_bytes" in ran.json["message"]) == ((2, "invalid_home"), True)
+
+
+@pytest.mark.home
+async def test_the_storage_can_be_lowered_but_not_below_what_a_stream_holds(home):
+    def bus_with(size):
+        change_settings(home, bus_storage_bytes=size)
+        return running_bus(render(home).ok.json["files"])
+
+    with bus_with(2**28):
+        provision(home).ok
+        async with aclosing(admin_bus(Home(home.path))) as admin:
+            await admin.store(subjects.REVIEWED, bytes(200_000))
+    with bus_with(2**20):
+        assert "once without the setting" in provision(home).json["message"]
+    with bus_with(None):
+        provision(home).ok
+    with bus_with(2**20):
+        assert "REVIEWED holds 200," in provision(home).json["message"]
+    with bus_with(10_000_000):
+        provision(home).ok
+        async with aclosing(admin_bus(Home(home.path))) as admin:
+            stream = await (await admin.connection()).jetstream().stream_info("REVIEWED")
+    assert (stream.config.max_bytes, stream.state.messages) == (1_000_000, 1)
