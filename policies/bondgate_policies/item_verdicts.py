@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
 
+from msgspec.structs import replace
+
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.items import Finding, Item, Verdict
 from bondgate_contracts.bonds.policy import (
@@ -12,8 +14,10 @@ from bondgate_contracts.bonds.policy import (
     denied_detectors,
     require_acceptable,
 )
-from bondgate_policies.detectors import detect
+from bondgate_policies.detectors import detect, name_model, names
+from bondgate_policies.opa.batches import RuleError
 from bondgate_policies.opa.custom_rules import reason_for
+from bondgate_policies.opa.rule_errors import RULE_ERROR
 from bondgate_policies.opa.rule_input import ItemFacts, PolicyFacts, representatives
 from bondgate_policies.opa.server import Opa
 
@@ -47,13 +51,30 @@ async def evaluate_items(
     ]
     rules = PolicyFacts.of(policy, modes, custom)
     distinct, representative_of = representatives(facts, rules)
-    decision = await opa.decide(rules, distinct)
-    reasons: dict[int, set[str]] = {number: set() for number in range(len(distinct))}
-    for number, reason in [*decision.denials, *((at, reason_for(value, custom)) for at, value in decision.custom)]:
-        reasons.setdefault(number, set()).add(reason)
-    if decision.keep != {number for number, found in reasons.items() if not found}:
-        raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
+    try:
+        reasons = await _reasons(opa, rules, distinct, custom)
+    except RuleError:  # One item's error fails the whole query.
+        reasons = [await _reasons_alone(opa, rules, each, custom) for each in distinct]
     return [Verdict(item.id, sorted(reasons[representative_of[at]]), findings[at]) for at, item in enumerate(items)]
+
+
+async def preview_items(
+    opa: Opa, policy: Policy, items: Sequence[Item], *, pause: Pause = _yield_to_others
+) -> list[Verdict]:
+    """Return the verdicts as if every item were approved, with the names marked if the policy asks for that."""
+    require_detectors(policy)
+    verdicts = await evaluate_items(opa, policy, items, pause=pause)
+    for at, item in enumerate(items) if policy.marks_names else ():
+        await pause()
+        marks = await asyncio.to_thread(names.detect, item.text)
+        verdicts[at] = replace(verdicts[at], findings=[*verdicts[at].findings, *marks])
+    return verdicts
+
+
+def require_detectors(policy: Policy) -> None:
+    """Raise `Unavailable` if the policy asks for an optional detector that is not installed."""
+    if policy.marks_names:
+        name_model.require_installed()
 
 
 async def recheck_items(
@@ -77,6 +98,24 @@ def check_title(title: str, policy: Policy) -> None:
     """A title cannot be dropped as an item can, so a finding that the policy denies refuses the whole bond."""
     if denied := denied_detectors(detect(title, policy.detect_rules()), policy):
         raise Refused(Reason.POLICY_REJECTED, f"the policy denies the title, for: {', '.join(denied)}")
+
+
+async def _reasons(opa: Opa, rules: PolicyFacts, items: list[ItemFacts], custom: list[RuleFile]) -> list[set[str]]:
+    decision = await opa.decide(rules, items)
+    reasons: dict[int, set[str]] = {number: set() for number in range(len(items))}
+    for number, reason in [*decision.denials, *((at, reason_for(value, custom)) for at, value in decision.custom)]:
+        reasons.setdefault(number, set()).add(reason)
+    if decision.keep != {number for number, found in reasons.items() if not found}:
+        raise Unavailable(opa.name, f"the policy engine {opa.name} gave a decision that contradicts itself")
+    return list(reasons.values())
+
+
+async def _reasons_alone(opa: Opa, rules: PolicyFacts, item: ItemFacts, custom: list[RuleFile]) -> set[str]:
+    """Drop an item on which a custom rule fails. Waiting would not help, since the same input fails again."""
+    try:
+        return (await _reasons(opa, rules, [item], custom))[0]
+    except RuleError as error:
+        return {f"{RULE_ERROR}{error}", *(await _reasons(opa, replace(rules, custom=()), [item], []))[0]}
 
 
 async def _detect_all(items: Sequence[Item], modes: DetectRules, pause: Pause) -> list[list[Finding]]:

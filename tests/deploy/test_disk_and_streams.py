@@ -52,7 +52,8 @@ def test_rendering_again_keeps_the_servers_limit_which_a_reload_cannot_change(ho
 
 @pytest.mark.home
 def test_the_bus_starts_although_the_disk_has_less_room_than_the_bound(home):
-    change_settings(home, bus_storage_bytes=2 * file_system(home).total_bytes)
+    (home.state_folder / "nats").mkdir()
+    change_settings(home, bus_storage_bytes=file_system(home).total_bytes)
     with up_with_auditor(home):
         report = cli("health", "--json", "--home", home.path).json
     assert report["parts"]["auditor"]["ready"]

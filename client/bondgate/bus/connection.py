@@ -18,6 +18,7 @@ from nats.js import JetStreamContext
 
 from bondgate.bus.large_requests import LargeRequests
 from bondgate.bus.login import BUS, LoginDropped, close_quietly, log_in
+from bondgate.bus.publication import Publication, Unconfirmed
 from bondgate.bus.retry import Deadline, retry
 from bondgate.bus.sealer import Sealer
 from bondgate.home import Home
@@ -71,7 +72,9 @@ def bus_errors(doing: str) -> Iterator[None]:
             raise Unavailable(BUS, full, Reason.STREAM_FULL) from None
         if isinstance(error, nats.js.errors.APIError) and error.err_code in _NOT_PROVISIONED:
             raise Unavailable(BUS, f"{error.description}; run `bondgate deploy provision` in the main home") from None
-        raise Unavailable(BUS, f"the bus failed while {doing}: {str(error) or 'no answer in time'}") from None
+        # A server that cannot write to its disk says nothing to the sender.
+        advice = "; see its log, and whether its disk is full" * isinstance(error, _NO_LEADER)
+        raise Unavailable(BUS, f"the bus failed while {doing}: {str(error) or 'no answer in time'}{advice}") from None
 
 
 async def retry_during_reload(call: Callable[[], Awaitable[R]]) -> R:
@@ -153,20 +156,25 @@ class Bus:
                 await self.ask(subjects.stream_of(subject).reader, CatchUp(), _CATCH_UP_SECONDS)
 
     async def store(self, subject: str, data: bytes) -> None:
-        """Return once a stream has the message. Its deduplication id hashes the signature, so it is unique."""
+        """Return once a stream has the message. Raise `Unconfirmed` if it was sent, and may be there."""
         keys = sealing_keys(recipients_of(subject, self._trust()), self._trust()) if self.sealer.is_on else ()
-        sent = self.sealer.seal(subject, data, keys) if keys else data
         # A copy for other keys is no duplicate: the first may have been sealed to a key that is lost.
         message_id = sha256(b"".join([data, *keys]))
+        publication = Publication(subject, self.sealer.seal(subject, data, keys) if keys else data, message_id)
 
         async def publish() -> None:
             stream = await self.jetstream()
             async with self._while_connected():
-                await stream.publish(subject, sent, headers={"Nats-Msg-Id": message_id})
+                await publication.attempt(stream)
 
-        with bus_errors("storing a message"):
-            pauses = Deadline(STORE_SECONDS).pauses(0.1)
-            await retry(publish, pauses, lambda error: isinstance(error, _NO_LEADER) and not self.last_error)
+        try:
+            with bus_errors("storing a message"):
+                pauses = Deadline(STORE_SECONDS).pauses(0.1)
+                await retry(publish, pauses, lambda error: isinstance(error, _NO_LEADER) and not self.last_error)
+        except Unavailable as error:
+            if publication.may_be_stored and not self.last_error:
+                raise Unconfirmed(BUS, f"{error}; the message was sent, and may be stored", error.reason) from None
+            raise
 
     async def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         client = await self.connection()

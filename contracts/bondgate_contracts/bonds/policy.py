@@ -12,7 +12,7 @@ from msgspec import UNSET, Meta, UnsetType
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Slug, canonical, digest
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.bonds.items import Finding, Item, Kind, Labels, StateItem
+from bondgate_contracts.bonds.items import Finding, Item, ItemId, Kind, Labels, StateItem, Text
 
 Mode = Literal["deny", "flag", "off"]
 ToolName = Literal["context_read", "workspace_list", "workspace_read", "workspace_write", "gateway_describe"]
@@ -55,6 +55,7 @@ class DetectSettings(Record, frozen=True):
     personal_data: Mode | UnsetType = UNSET
     hidden_text: Mode | UnsetType = UNSET
     instructions: Mode | UnsetType = UNSET
+    names: Literal["flag", "off"] | UnsetType = UNSET
 
 
 class RuleFile(Record, frozen=True):
@@ -62,6 +63,21 @@ class RuleFile(Record, frozen=True):
 
     name: str
     text: str
+
+
+class PolicyExample(Record, frozen=True):
+    """An item, and what the policy must do with it. The other fields have the defaults of `submit`."""
+
+    text: Text
+    expect: Literal["keep", "drop"]
+    reason: str | None = None
+    id: ItemId = "example"
+    kind: Kind = "fact"
+    topic: Slug | None = None
+    labels: Labels | None = None
+
+
+PolicyExamples = Annotated[list[PolicyExample], Meta(max_length=limits.ITEMS_MAX)]
 
 
 class DetectRules(Record, frozen=True):
@@ -115,7 +131,13 @@ class Policy(Record, frozen=True, dict=True):
     def detect_rules(self, *, bare: bool = False) -> DetectRules:
         """Apply the defaults. In a bare envelope hidden text is only flagged, since the originals let it through."""
         defaults = DetectRules(hidden_text="flag" if bare else "deny")
-        return msgspec.structs.replace(defaults, **msgspec.to_builtins(self.detect or {}))
+        modes = msgspec.structs.replace(self.detect or DetectSettings(), names=UNSET)
+        return msgspec.structs.replace(defaults, **msgspec.to_builtins(modes))
+
+    @property
+    def marks_names(self) -> bool:
+        """Names are only marked in previews. No rule is told of them, so none can drop an item for one."""
+        return self.detect is not UNSET and self.detect.names == "flag"
 
 
 def require_acceptable(items: Sequence[Item], policy: Policy) -> None:
@@ -149,7 +171,7 @@ def denied_detectors(findings: Sequence[Finding], policy: Policy) -> list[str]:
         {
             each.detector
             for each in findings
-            if getattr(modes, each.detector) == "deny" or each.kind == "detector_failed"
+            if getattr(modes, each.detector, "flag") == "deny" or each.kind == "detector_failed"
         }
     )
 

@@ -109,7 +109,7 @@ def _hub_imports(participant: Participant) -> dict[str, str]:
     services = {subject: subject for subject in _stream_subjects(participant)}
     for stream in subjects.read_by(participant.role):
         consumer = f"{stream.name}.{participant.name}"
-        services[f"$JS.ACK.{consumer}.>"] = f"$JS.ACK.{consumer}.>"
+        services |= {subject: subject for subject in _ack_subjects(consumer)}
         for call in ("CONSUMER.MSG.NEXT", "CONSUMER.INFO"):
             services[f"$JS.API.{call}.{consumer}"] = f"{subjects.JETSTREAM_PREFIX}.{call}.{consumer}"
     # Both check their own streams before calling a bond unknown. The auditor also reports how full every stream is.
@@ -117,3 +117,11 @@ def _hub_imports(participant: Participant) -> dict[str, str]:
     for stream in inspected.get(participant.role, []):
         services[f"$JS.API.STREAM.INFO.{stream.name}"] = f"{subjects.JETSTREAM_PREFIX}.STREAM.INFO.{stream.name}"
     return services
+
+
+def _ack_subjects(consumer: str) -> list[str]:
+    """The short form has nine tokens. The long one has eleven or more, with a domain and an account's hash first.
+
+    The patterns fix those lengths. With a bare `>` at its end, each would also match another consumer's other form.
+    """
+    return [f"$JS.ACK.{consumer}.*.*.*.*.*", f"$JS.ACK.*.*.{consumer}.*.*.*.*.>"]

@@ -73,6 +73,7 @@ class Node:
             "server_name": self.name,
             "listen": self.listen,
             "max_payload": limits.BUS_PAYLOAD_BYTES,
+            "write_deadline": f"{limits.TRANSIT_SECONDS_MAX}s",  # By default a slow link is cut off after 10 s.
             "jetstream": {"store_dir": str(self.store)} | durable | (_NO_SERVER_LIMIT if is_bounded else {}),
             "accounts": {name: account for tenant in tenants for name, account in tenant.accounts().items()},
         }

@@ -61,7 +61,8 @@ class PullConsumer:
         request = {"batch": self._expected, "max_bytes": _BYTES_IN_FLIGHT, "expires": _PULL_SECONDS * 10**9}
         subject = f"{subjects.JETSTREAM_PREFIX}.CONSUMER.MSG.NEXT.{self._stream}.{self._consumer}"
         await self._bus.publish(subject, msgspec.json.encode(request), self._reply)
-        await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2)
+        if not await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2):
+            await self._bus.ping()  # Waits for a message that is still in transit. Another pull would fetch it again.
 
     def mark_handled(self, message: Msg) -> None:
         self._in_flight.pop(_delivery_number(message), None)
@@ -95,10 +96,17 @@ class PullConsumer:
             with bus_errors(f"looking at the stream {self._stream}"):
                 state = (await retry_during_reload(lambda: stream.stream_info(self._stream))).state
             last = state.last_seq if last is None else last
-            if not state.messages or state.first_seq > last:
+            if not state.messages or state.first_seq > last or await self._acknowledged_up_to() >= last:
                 return True
             await asyncio.sleep(0.02)
         return False
+
+    async def _acknowledged_up_to(self) -> int:
+        """A server whose disk was full keeps the messages that were acknowledged meanwhile, and never sends them."""
+        stream = await self._bus.jetstream()
+        with bus_errors(f"looking at the stream {self._stream}"):
+            info = await retry_during_reload(lambda: stream.consumer_info(self._stream, self._consumer))
+        return info.ack_floor.stream_seq if info.ack_floor else 0
 
     @property
     def _reply(self) -> str:
