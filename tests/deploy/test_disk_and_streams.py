@@ -18,7 +18,7 @@ GIB = 2**30
 
 @contextmanager
 def up_with_auditor(home):
-    others = ("reviewer", "policy-filter", "signer", "receiver-1", "revocation", "authorizer")
+    others = ("reviewer", "policy-filter", "signer", "receiver-1", "authorizer")
     try:
         cli("up", "--detach", *(f"--without={name}" for name in others), "--home", home.path).ok
         yield
