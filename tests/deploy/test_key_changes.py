@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from bondgate import connect
 from bondgate.calls.answers import fetch
 from bondgate.home import Home
-from bondgate.home.edits import change_settings
+from bondgate.home.edits import change_settings, editing_trust
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base.limits import CLOCK_SKEW_SECONDS
+from bondgate_contracts.bonds.recall import Purge
 from bondgate_contracts.bonds.revocation import Revocation
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire import subjects
@@ -21,6 +22,8 @@ from bondgate_contracts.wire.health import GetProgress
 from bondgate_deploy.homes.participants import add_participant
 from bondgate_deploy.homes.setup import init_home
 from bondgate_deploy.processes import control
+from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.signer.worker import Signer
 from support.deployment import Deployment, eventually
 from support.samples import fails, item, word
 
@@ -167,6 +170,24 @@ async def test_a_revoked_key_is_no_longer_the_secret_behind_ids(live, people):
     assert await people.submit(sent, idempotency_key=key) == after != before
 
 
+async def test_revoking_a_services_key_also_revokes_the_earlier_one_that_its_file_holds(live, people):
+    first = live.home.identity("service-1").key_id
+    live.json("key", "rotate", "service-1", "--overlap", "1h").ok
+    second = live.home.identity("service-1").key_id
+    await people.operator.revoke_key(second)
+    assert {first, second} <= live.home.listed().revoked_keys
+    await rotate(live, "service-1")
+
+
+def test_a_bus_cannot_date_a_message_back_to_a_key_that_ended_before_the_stream_could_have_it(home):
+    key, now = home.identity("policy-filter").key_id, time.time()
+    with editing_trust(home) as document:
+        document["ended_keys"] = {key: int(now)}
+    for hours, counts in ((1, True), (3, False)):
+        signer = Signer(WorkerConfig(home, "signer", None, lambda hours=hours: now + hours * 3600))
+        assert (key in signer.senders(now - 60).keys) == counts
+
+
 async def test_g5_a_worker_that_is_cut_off_from_revocations_serves_no_revoked_key(live, people, tmp_path):
     stolen, waiting, live_bond = people["operator-2"], await people.submit(sent := item()), await people.live()
     await stolen.show(waiting)
@@ -180,6 +201,7 @@ async def test_g5_a_worker_that_is_cut_off_from_revocations_serves_no_revoked_ke
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             assert (outcome.reason, "s old" in str(outcome)) == ("revocation_stale", True)
         assert (await operator.health())["reviewer"].waiting_on == "revocation"
+        await operator._ask("reviewer", Purge([]))
         assert (await operator.revoke(live_bond[:8])).confirmed == ["receiver-1"]
         assert (await operator.revoke_text(sent.text)).bonds == [waiting]
         await people.reaches(live_bond, "revoked")

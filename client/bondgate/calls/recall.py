@@ -105,11 +105,23 @@ class RecallCalls(Caller):
         return msgspec.structs.replace(done, outdated=list(compress(names, answers)))
 
     async def revoke_key(self, key_id: str, *, reason: str = "") -> Confirmation:
-        """Revoke a key at every worker, which ends the bonds that need it, and mark it as ended in `trust.yaml`."""
+        """Revoke a key at every worker, which ends the bonds that need it, and mark it as ended in `trust.yaml`.
+
+        A service's key file also holds an earlier key, to keep its ids, so its earlier keys that still count go too.
+        """
         self._require_role(Role.OPERATOR)
         known = self.home.listed().history.keys
         if key_id not in known:
             raise Refused(Reason.UNKNOWN_KEY, f"no key has that id; {did_you_mean(key_id, known)}")
+        owner = known[key_id][0]
+        earlier = owner.key_ids[: owner.key_ids.index(key_id)] if owner.role is Role.SERVICE else []
+        done = await self._revoke_one_key(key_id, reason)
+        for each in earlier:
+            if each in self.home.trust().keys:
+                done = await self._revoke_one_key(each, reason)
+        return done
+
+    async def _revoke_one_key(self, key_id: str, reason: str) -> Confirmation:
         done = await self._revoke(Revocation(self.name, KEY_PREFIX + key_id, reason))
         try:
             await asyncio.to_thread(end_key, self.home, key_id)

@@ -14,10 +14,10 @@ from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unava
 from bondgate_contracts.bonds.lineage import ResolveSources
 from bondgate_contracts.bonds.orders import BarText, EraseText
 from bondgate_contracts.bonds.queries import ConfirmRevocations, GetOrigin, Preview
-from bondgate_contracts.bonds.recall import RecallItem
+from bondgate_contracts.bonds.recall import Purge, RecallItem
 from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import WORKERS, Participant
-from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetProgress, GetVersion, PartHealth
+from bondgate_contracts.wire.health import PROTOCOL_VERSION, CatchUp, GetHealth, GetProgress, GetVersion, PartHealth
 from bondgate_contracts.wire.rate_limit import RateLimiter
 from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, asker_of, timeout_in
 from bondgate_workers.runtime.fair_queue import is_large
@@ -32,8 +32,8 @@ _MARK_AHEAD_MS: Final = 1000
 # A stale copy of the revocation log could hide that the asker's key is revoked, so only these are answered then.
 _ANSWERED_WHILE_STALE: Final = (
     *(GetHealth, GetVersion, GetProgress, GetStatus, ListStatuses),  # To see what is wrong.
-    *(GetOrigin, BarText, EraseText, RecallItem, ConfirmRevocations),  # To recall.
-    *(Preview, ResolveSources),  # These change nothing, and give out no text.
+    *(GetOrigin, BarText, EraseText, RecallItem, Purge, ConfirmRevocations),  # To recall.
+    *(Preview, ResolveSources, CatchUp),  # These change nothing, and give out no text.
 )
 
 

@@ -38,13 +38,14 @@ class StreamWorker(Worker, ABC, Generic[M]):
     def senders(self, stored_at: float) -> Trust:
         """Return the keys that counted when the bus took a message, less those that have been revoked since.
 
-        So a rotation while this worker is away loses nothing that the bus has acknowledged.
+        So a rotation while this worker is away loses nothing that the bus has acknowledged. The bus may lie about the
+        time, so it is believed only as far back as the stream keeps messages.
         """
         self.trust()  # A broken trust file is `Unavailable`.
-        listed = self.home.listed()
-        return trust_without(
-            listed.members, listed.ended_before(min(stored_at, self.now())) | self.revocations.log.keys
-        )
+        listed, now = self.home.listed(), self.now()
+        max_age = max(stream.max_age_seconds or now for stream in subjects.read_by(self.me.role))
+        ended = listed.ended_before(min(max(stored_at, now - max_age), now))
+        return trust_without(listed.members, ended | self.revocations.log.keys)
 
     async def backlog(self) -> int:
         return sum([(await consumer.backlog())[0] for consumer in self.consumers])
