@@ -94,6 +94,7 @@ async def live(_deployment):
     """The running home that most tests share. `starter` goes to receiver-1; `vendor` needs two, and to receiver-2."""
     if set(_deployment.workers) - set(_deployment.processes):
         await _deployment.ready()
+    await _deployment.settled()
     return _deployment
 
 

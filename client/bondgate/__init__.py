@@ -6,9 +6,11 @@ from bondgate.calls.audit import TrailReport
 from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
 from bondgate.calls.health import Disk, HealthReport
+from bondgate.calls.impact import Impact
 from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.recall import Confirmation, FoundItem
 from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
+from bondgate.calls.trust import TrustStatus, WaitingChange
 from bondgate.delegatic.kernel import Kernel
 from bondgate.delegatic.policy_stores import MemoryStore, PolicyStore, SqliteStore
 from bondgate.delegatic.traces import ReplayResult, replay
@@ -58,6 +60,7 @@ __all__ = [
     "Grant",
     "HealthReport",
     "Hit",
+    "Impact",
     "Item",
     "ItemChanges",
     "ItemStatus",
@@ -86,8 +89,10 @@ __all__ = [
     "SyncedDocument",
     "TrailRecord",
     "TrailReport",
+    "TrustStatus",
     "Unavailable",
     "Verdict",
+    "WaitingChange",
     "connect",
     "replay",
     "verify_binding",

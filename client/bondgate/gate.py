@@ -4,18 +4,21 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
+from bondgate.bus.courier import kept_in_step
 from bondgate.calls.actions import ActionCalls, PendingAction
 from bondgate.calls.amendments import AmendmentCalls
 from bondgate.calls.audit import AuditCalls
 from bondgate.calls.collections import CollectionCalls
 from bondgate.calls.gateway import GatewayCalls
 from bondgate.calls.health import HealthCalls
+from bondgate.calls.impact import ImpactCalls
 from bondgate.calls.operator import OperatorCalls
 from bondgate.calls.overview import OverviewCalls
 from bondgate.calls.recall import RecallCalls
 from bondgate.calls.service import ServiceCalls
 from bondgate.calls.status import StatusCalls
 from bondgate.calls.sync import SyncCalls
+from bondgate.calls.trust import TrustCalls
 from bondgate.home import Home
 from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.trust import Role
@@ -34,6 +37,8 @@ class Gate(
     ActionCalls,
     HealthCalls,
     OverviewCalls,
+    TrustCalls,
+    ImpactCalls,
 ):
     """One participant's calls. A call outside its role is refused as `not_permitted`."""
 
@@ -58,5 +63,12 @@ async def connect(
     The bus is reached at the first call, and again at the next call after a loss.
     """
     place = Home(home, lambda _: passphrase) if passphrase else Home(home)
-    async with aclosing(Gate(place, name, session)) as gate:
+    async with opened(Gate(place, name, session)) as gate:
+        yield gate
+
+
+@asynccontextmanager
+async def opened(gate: Gate) -> AsyncIterator[Gate]:
+    """Use a gate, and close it. Meanwhile a following home takes its updates."""
+    async with aclosing(gate), kept_in_step(gate.home, gate.name, gate._bus):
         yield gate

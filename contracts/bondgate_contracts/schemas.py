@@ -8,6 +8,7 @@ from bondgate_contracts.actions.approvals import ActionAnswer
 from bondgate_contracts.actions.blocks import AuthorizationBlock
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import ExecutorConsent
+from bondgate_contracts.administration.bundles import Release, Update
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile
 from bondgate_contracts.audit.trail import Checkpoint
@@ -41,6 +42,8 @@ PUBLISHED: Final[dict[str, type]] = {
     "action-policy": ActionPolicy,
     "block": AuthorizationBlock,
     "trust": TrustFile,
+    "trust-release": Release,
+    "trust-update": Update,
     "evidence": EvidenceFile,
     "signed": Signed,
     **{f"message-{each.kind}": each for each in _MESSAGES},

@@ -1,6 +1,7 @@
 """Model sessions that span an MCP host's entries, with the official client and real processes."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -127,6 +128,7 @@ def test_simultaneous_starts_pair_up_and_killed_ones_leave_nothing(home):
 
 
 def test_a_home_that_cannot_be_written_gives_a_warning_and_a_session_of_its_own(home, capsys):
+    shutil.rmtree(home.run_folder)
     home.run_folder.write_text("A file in the folder's place stops even root from writing.")
     with shared_session(home, "bot", ["read"]) as first, shared_session(home, "bot", ["act"]) as second:
         assert first != second

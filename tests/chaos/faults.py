@@ -1,4 +1,4 @@
-"""A home on a bus that `deploy render` configured, and the faults injected into its processes."""
+"""A home on a bus that `deploy render` configured, a receiver that follows it, and the faults injected into them."""
 
 import asyncio
 import signal
@@ -10,15 +10,17 @@ import nats.errors
 import psutil
 
 from bondgate.home import Home
-from bondgate.home.edits import change_settings
+from bondgate.home.edits import change_settings, editing_trust, entry_of, locked_for_change
 from bondgate_apps.shared.launch import worker_command
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.trust import WORKERS
 from bondgate_deploy.bus.topology import admin_bus
 from bondgate_deploy.homes.setup import init_home
+from bondgate_deploy.homes.split import split
 from bondgate_deploy.programs import programs
 from support.commands import cli
 from support.programs import free_ports
+from support.samples import word
 
 MAX_AGE = 4
 # To show that the checker notices, one worker can run without a part of its code.
@@ -52,12 +54,21 @@ class Site:
         self.commands |= {
             each.name: worker_command(each.name, self.home.path) for each in self.home.trust().having(*WORKERS)
         }
+        self.follower = Home(folder / "follower")
+        split(self.home, ["receiver-1"], self.follower, follow=True)
+        self.commands["receiver-1"] = worker_command("receiver-1", self.follower.path)
         if cluster:
             self.commands |= {f"second {name}": self.commands[name] for name in ("policy-filter", "signer")}
         if without:
             name, function, result = WITHOUT[without]
             program = PATCHED_WORKER.format(function=function, result=result)
-            self.commands[name] = [sys.executable, "-c", program, name, self.home.path]
+            self.commands[name] = [sys.executable, "-c", program, name, self.home_of(name).path]
+
+    def home_of(self, name):
+        return self.follower if name == "receiver-1" else self.home
+
+    def store_file(self, name):
+        return self.home_of(name).store_file(name)
 
     def __enter__(self):
         for name in self.commands:
@@ -84,7 +95,7 @@ class Site:
             *self.commands,
             "opa of policy-filter",
             "opa of receiver-1",
-            *["reload"] * 2,
+            *["reload", "trust"] * 2,
             *["leader"] * 2 * ("nats-2" in self.commands),
         ]
         while True:
@@ -92,8 +103,18 @@ class Site:
                 await asyncio.sleep(random.uniform(0, 2 * pause))
                 if target == "reload":
                     self.reload()
+                elif target == "trust":
+                    await asyncio.to_thread(self.change_trust)
                 else:
                     await self.strike(target, random.random() < 0.6 or target == "leader", random.uniform(0.1, 2))
+
+    def change_trust(self):
+        """Make a new version that ends no bond. The receiver follows, and serves nothing until it has that version."""
+        with locked_for_change(home := Home(self.home.path)), editing_trust(home) as document:
+            entry_of(document, "executor-1")["action_policies"] = ["ops", word()]
+
+    def is_followed(self):
+        return self.follower.listed() == self.home.listed()
 
     def reload(self):
         """As after a change of trust. A server that is not listening yet has no handler for it, and would die."""

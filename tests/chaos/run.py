@@ -28,14 +28,15 @@ async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
                 with suppress(asyncio.CancelledError):
                     await striking
             await asyncio.to_thread(site.wait_ready)
-            violations = await violations_in(people, history, 15 if without else 60)
+            await eventually(site.is_followed, 90)
+            violations = await violations_in(people, history, 15 if without else 60, site.store_file)
             bugs = [
                 f"{path.name}: internal error" for path in folder.glob("*.log") if "internal error" in path.read_text()
             ]
             return site.faults, load.summary(history), [*violations, *bugs]
 
 
-async def violations_in(people, history, seconds=60):
+async def violations_in(people, history, seconds=60, store_file=None):
     """Give the workers time to finish, and then check the stores and the trail against what the clients were told."""
 
     async def trail_is_complete():
@@ -43,7 +44,7 @@ async def violations_in(people, history, seconds=60):
         return not (await load.retry(lambda: people.operator.exposure(history[0].bond))).unconfirmed
 
     def found():
-        return list(checker.violations(history, people.home.store_file, MAX_AGE))
+        return list(checker.violations(history, store_file or people.home.store_file, MAX_AGE))
 
     await eventually(trail_is_complete, 90)
     with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.
@@ -53,6 +54,7 @@ async def violations_in(people, history, seconds=60):
 
 
 async def strike(site, cluster, seed, pause):
+    await asyncio.to_thread(site.change_trust)
     if cluster:  # Even the shortest run loses a leader.
         await asyncio.sleep(0.5)
         await site.strike("leader", True, 2)

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
-from contextlib import aclosing, closing, contextmanager
+from contextlib import aclosing, closing
 
 import httpx
 import pytest
@@ -25,24 +25,12 @@ from bondgate_deploy.programs import programs
 from support.commands import cli
 from support.deployment import People, eventually
 from support.forgery import Forge
+from support.homes import at, up
 from support.programs import free_ports
 from support.relay import Relay
 from support.samples import fails, item, unwrapped, word, write_policy
 
 MAX_AGE = 4
-
-
-def at(path):
-    return lambda *arguments: cli(*arguments, "--home", path, "--json")
-
-
-@contextmanager
-def up(path, *options):
-    try:
-        at(path)("up", "--detach", *options).ok
-        yield
-    finally:
-        at(path)("down").ok
 
 
 @pytest.mark.home

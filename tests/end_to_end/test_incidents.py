@@ -92,7 +92,7 @@ SWAP += "UPDATE events SET position = 8 + position WHERE position < 0;"
 ALTERATIONS = {
     "UPDATE events SET event = replace(unpack(event), 'eyJ', 'eyK') WHERE position = 4": "record 4 was edited",
     "UPDATE events SET event = substr(event, 1, 100) WHERE position = 4": "record 4 was edited",
-    "UPDATE events SET bond_id = NULL WHERE position = 4": "record 4 was edited",
+    "UPDATE events SET bond_id = iif(bond_id IS NULL, 'x', NULL) WHERE position = 4": "record 4 was edited",
     "DELETE FROM events WHERE position = 4": "record 4 was removed",
     SWAP: "record 3 was reordered: it entered the trail as record 5",
     "DELETE FROM events WHERE position > 6": "truncated: records 7 to",

@@ -32,9 +32,10 @@ class Ran:
         return self.code, self.json["error"]
 
 
-def cli(*arguments, stdin=b""):
+def cli(*arguments, stdin=b"", terminal=False):
     out, err = io.StringIO(), io.StringIO()
     typed = io.TextIOWrapper(io.BytesIO(stdin))
+    typed.isatty = lambda: terminal
     with redirect_stdout(out), redirect_stderr(err), patch("sys.stdin", typed), ThreadPoolExecutor(1) as thread:
         code = thread.submit(run, [str(each) for each in arguments]).result()
     return Ran(code, out.getvalue(), err.getvalue())

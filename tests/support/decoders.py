@@ -25,6 +25,9 @@ from bondgate_contracts.actions.approvals import ActionAnswer
 from bondgate_contracts.actions.arguments import canonical_arguments, parse_arguments
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import Ask, Authorize, Call, ExecutorConsent
+from bondgate_contracts.administration.bundles import Bundle, Update, verify_update
+from bondgate_contracts.administration.changes import Cause, Change, ChangeSet, Topic
+from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.batches import hash_of
 from bondgate_contracts.audit.evidence import EvidenceFile, verify_evidence
@@ -205,6 +208,12 @@ _SEALED_TO, _CONTENT_KEY = (
     ContentKey.of(bytes(32), CANDIDATE.subject),
 )
 _WRAPPED = _CONTENT_KEY.wrap([_SEALED_TO.public_key])
+_BUNDLE = Bundle.unsigned("t", 2, 1, LISTED, {}, [POLICY])
+_ADMINISTRATORS = _BUNDLE.release.release.administrators
+_PUBLICATION = Publication(_ADMINISTRATORS, [], None, _BUNDLE).with_signatures(
+    [_BUNDLE.release.signature_of(KEYS["operator-1"])]
+)
+_CHANGES = ChangeSet("0" * 32, NOW, Cause.COMMAND, "operator-1", "root", [Change(Topic.KEY, "a", None, "b")])
 _FIELDS = {
     "purge": True,
     **{"receivers": ["receiver-2"], "agent": "bot", "version": 2, "log_length": 1, "order_digest": "0" * 64},
@@ -226,6 +235,14 @@ _FIELDS = {
     **{"session": "s", "state": "live", "indexes": [1], "workers": [Progress("signer", BOND, 1)]},
     **{"policy": _ACTION_POLICY, "request": "act-0", "block": _BLOCK, "action": _BINDING.action, "arguments": "{}"},
     "keys": _WRAPPED,
+    **{"home_id": "0" * 32, "publication": _PUBLICATION, "signature": bytes(64), "release_digest": "0" * 64},
+    **{
+        "signatures": _BUNDLE.release.signatures,
+        "change_set": _CHANGES,
+        "key_ids": ["0" * 16],
+        "leaving": "a",
+        "at": 1,
+    },
     "ask": Ask("restart", "ops", "bot", "operator-1", 60),
 }
 _OWN_FIELDS = {kind: {"session": ModelSession("bot", "s")} for kind in (Read, ReadPage, ListLive, ListTitled, Search)}
@@ -261,6 +278,11 @@ _BUS = {
     "Event": _message(*history.TRAIL[1:], then=_file_event),
     "LineageEvent": _message(*_LINEAGE_EVENTS, then=_file_event),
     "RuleEvent": _message(*_RULE_EVENTS, then=_file_event),
+    "Update": Decoder(
+        partial(decode, expected=Update, reason=Reason.INVALID_MESSAGE),
+        [encode(_PUBLICATION.update_for("agents", 1))],
+        then=lambda each: verify_update(each, _ADMINISTRATORS, tenant="t", audience="agents", held=1),
+    ),
     "Checkpoint": _message(history.checkpoint_of(_SIGNED_TRAIL)),
     "Request": _message(
         Request.of(FindText(PRIVATE), by="operator-1", to="reviewer", nonce="0" * 32, now=NOW),

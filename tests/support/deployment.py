@@ -15,8 +15,9 @@ import psutil
 from mcp import Client, StdioServerParameters
 
 from bondgate import Gate
-from bondgate.home import Home
-from bondgate.home.edits import change_settings
+from bondgate.bus.courier import deliver_changes
+from bondgate.home import Home, journal
+from bondgate.home.edits import change_settings, note_edits
 from bondgate_apps.shared.launch import bondgate_command, worker_command
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.trust import WORKERS
@@ -87,6 +88,17 @@ class Deployment:
         parts = await control.wait_for_health(self.home, lambda parts: not control.not_ready(parts), 90)
         assert not control.not_ready(parts)
         return parts
+
+    async def settled(self):
+        """Wait until the trail has every change of the home so far, so that none turns up in the middle of a test."""
+        note_edits(self.home)
+
+        async def is_reported():
+            await deliver_changes(self.home)
+            return not journal.queued_files(self.home)
+
+        if journal.queued_files(self.home):
+            await eventually(is_reported)
 
     @asynccontextmanager
     async def stopped(self, *names):

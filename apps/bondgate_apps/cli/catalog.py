@@ -74,6 +74,9 @@ PANELS: Final = {
     "Operations": (
         "invite",
         "join",
+        "trust show",
+        "trust sign",
+        "trust reset",
         "key list",
         "key rotate",
         "key protect",
@@ -99,6 +102,7 @@ PANELS: Final = {
 _GROUPS: Final = {
     "deploy": ("A bus that other machines reach.", "provision"),
     "approvals": ("Standing approvals, and grants for actions.", "list"),
+    "trust": ("Signed versions of trust and policies, for homes that follow.", "show"),
     "key": ("Participants' keys.", "list"),
     "action-policy": ("Which agents may do which actions.", "put ops.yaml"),
     "token": ("Bearer tokens for MCP over HTTP.", "issue planner"),

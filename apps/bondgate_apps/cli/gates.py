@@ -1,13 +1,13 @@
 """Choose the participant that a command acts as and its model session, and open its `Gate`."""
 
 import os
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any, Final, cast
 
 from bondgate.calls.caller import SESSION_VARIABLE
-from bondgate.gate import Gate
+from bondgate.gate import Gate, opened
 from bondgate.home import Home
 from bondgate_apps.cli import prompts
 from bondgate_contracts.base.encoding import validated
@@ -17,7 +17,9 @@ from bondgate_contracts.identity.trust import Label, Right, Role
 OBSERVER_ROLES: Final = (Role.OPERATOR, Role.SERVICE)
 
 
-def open_gate(home_path: Path | None, name: str | None, *roles: Role, signs_decision: bool = False) -> aclosing[Gate]:
+def open_gate(
+    home_path: Path | None, name: str | None, *roles: Role, signs_decision: bool = False
+) -> AbstractAsyncContextManager[Gate]:
     """Open a gate as `name`, or as the first local participant with one of `roles`.
 
     With `signs_decision`, require --as when several identities could sign.
@@ -26,10 +28,10 @@ def open_gate(home_path: Path | None, name: str | None, *roles: Role, signs_deci
     names = [name] if name else home.local(*roles)
     if signs_decision and len(names) > 1:
         raise Refused(Reason.INVALID_INPUT, f"say who signs this with --as: {', '.join(names)}")
-    return aclosing(Gate(home, names[0]))
+    return opened(Gate(home, names[0]))
 
 
-def open_admin_gate(home_path: Path | None, name: str | None) -> aclosing[Gate]:
+def open_admin_gate(home_path: Path | None, name: str | None) -> AbstractAsyncContextManager[Gate]:
     """Open a gate as `name`, or as the first local operator who may administer."""
     home = Home(home_path)
     names = [name] if name else home.local(Role.OPERATOR)

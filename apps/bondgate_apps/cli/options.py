@@ -30,6 +30,13 @@ HomeOption = Annotated[
 AsOption = Annotated[
     str | None, typer.Option("--as", metavar="NAME", help="Who acts. Default: whoever here has the role.")
 ]
+AdminOption = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="The administrator who does this. Default: the only one.")
+]
+FollowOption = Annotated[
+    bool | None,
+    typer.Option("--follow/--no-follow", help="Take signed changes of trust and policies. Default: as before."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value, also on failure.")]
 PolicyIdOption = Annotated[
     str | None, typer.Option("--policy-id", metavar="ID", help="Needed where there is more than one policy.")

@@ -32,6 +32,12 @@ def confirm(question: str, yes: bool, as_json: bool) -> None:
         raise Refused(Reason.NOT_CONFIRMED, f"{question} Nothing was changed; give --yes to go on.")
 
 
+def confirm_on_terminal(yes: bool, as_json: bool) -> None:
+    """Ask a person whether to go on. A script is not asked."""
+    if not (yes or as_json) and sys.stdin.isatty() and not typer.confirm("Go on?", err=True):
+        raise Refused(Reason.NOT_CONFIRMED, "Nothing was changed.")
+
+
 def host_values(as_json: bool) -> Callable[[str], str | None]:
     """Return a function that asks once for each value that a host would ask for, if there is a terminal."""
 

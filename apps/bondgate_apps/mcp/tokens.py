@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from bondgate.home import Home
+from bondgate.home.edits import locked_for_change
 from bondgate.home.private_files import write_private
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import Record, sha256
@@ -29,8 +30,9 @@ def issue(home: Home, server: str, session: ModelSession) -> tuple[str, Token]:
     secret = "bgt_" + secrets.token_urlsafe(32)
     path = _file_of(home, secret)
     token = Token(path.stem[:12], server, session.agent, session.id, int(time.time()))
-    home.tokens_folder.mkdir(mode=0o700, exist_ok=True)
-    write_private(path, msgspec.json.encode(token))
+    with locked_for_change(home, server):
+        home.tokens_folder.mkdir(mode=0o700, exist_ok=True)
+        write_private(path, msgspec.json.encode(token))
     return secret, token
 
 
@@ -47,7 +49,8 @@ def revoke(home: Home, token_id: str) -> None:
     files = {token.id: path for path, token in _by_file(home).items()}
     if token_id not in files:
         raise Refused(Reason.NOT_FOUND, f"no token has that id; {did_you_mean(token_id, files)}")
-    files[token_id].unlink()
+    with locked_for_change(home):
+        files[token_id].unlink(missing_ok=True)
 
 
 def _file_of(home: Home, secret: str) -> Path:

@@ -1,12 +1,15 @@
 """Describe audit events in plain sentences."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import assert_never
 
 from bondgate_apps.shared.id_lists import some_of
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.actions.approvals import ActionAnswer
+from bondgate_contracts.administration.changes import Cause
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.administration import Administered
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.base.errors import Reason, Refused
@@ -116,6 +119,8 @@ def narrate(event: Event) -> str:
             return f"{by} logged arguments of the block {fact.block_id}: {values}"
         case events.Restored():
             return f"{by} began the epoch {fact.epoch}, after a restore; nothing issued earlier counts"
+        case Administered():
+            return _administration(fact)
         case events.Waiting():
             return f"{by} waited on {fact.on}: {fact.reason}"
         case events.Denied(Reason.RETIRED, reason) if reason != str(bond_retired()):
@@ -130,6 +135,16 @@ def narrate(event: Event) -> str:
             return f"{by} reported `{fact.name}`, an event of a newer release; upgrade to read it"
         case _:
             assert_never(fact)
+
+
+def _administration(fact: Administered) -> str:
+    where = f"in the home of {fact.reporter}"
+    if fact.cause is Cause.FOUND:
+        topics = Counter(each.topic.replace("_", " ") for each in fact.changes)
+        return f"first seen {where}: {', '.join(f'{topic} ({number})' for topic, number in topics.items())}"
+    account = f" (account {fact.account})" if fact.account else ""
+    who = {Cause.BY_HAND: "an edit by hand", Cause.FOLLOWED: "a signed update"}.get(fact.cause)
+    return f"{who or fact.actor or 'a command'}{account}, {where}, {'; '.join(map(str, fact.changes))}"
 
 
 def _granted(fact: events.ActionAnswered) -> str:

@@ -9,7 +9,7 @@ import os
 import signal
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
@@ -18,7 +18,7 @@ import msgspec
 from bondgate.calls import sync_plan
 from bondgate.calls.folder_sync import FolderSync
 from bondgate.calls.sync_plan import SkippedFile
-from bondgate.gate import Gate
+from bondgate.gate import Gate, opened
 from bondgate.home import Home
 from bondgate.home.collections import Collection, find_collection, run_file
 from bondgate.home.locks import acquire
@@ -141,7 +141,7 @@ def run(home: Home, name: str) -> None:
 
 
 async def _publish(home: Home, collection: Collection) -> None:
-    async with aclosing(Gate(home, collection.service)) as gate:
+    async with opened(Gate(home, collection.service)) as gate:
         publishing = asyncio.create_task(Publisher(gate, collection).run())
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, publishing.cancel)

@@ -23,9 +23,9 @@ from bondgate.bus.retry import Deadline, retry
 from bondgate.bus.sealer import Sealer
 from bondgate.home import Home
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import sha256
+from bondgate_contracts.base.encoding import decode, sha256
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.identity.signatures import Identity, StreamMessage, receive
+from bondgate_contracts.identity.signatures import Identity, Signed, StreamMessage, receive, unverified
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.health import CatchUp
@@ -82,6 +82,10 @@ async def retry_during_reload(call: Callable[[], Awaitable[R]]) -> R:
     return await retry(call, _RELOAD_PAUSES, lambda error: isinstance(error, _NOT_DELIVERED))
 
 
+def _unverified_reply(data: bytes) -> Reply:
+    return unverified(decode(data, Signed, Reason.INVALID_MESSAGE), Reply)
+
+
 class UntrustedReply(Unavailable):
     """This home's trust file may be behind. The worker may then lack the key that messages for it were sealed to."""
 
@@ -104,6 +108,10 @@ class Bus:
         self._failed_login: Unavailable | None = None
         self._large_requests, self._sending_large = LargeRequests(), asyncio.Lock()
         self._listeners: list[tuple[str, str, Callable[[Msg], Awaitable[None]]]] = []
+
+    @property
+    def is_connected(self) -> bool:
+        return bool(self._client and self._client.is_connected)
 
     def listen(self, subject: str, callback: Callable[[Msg], Awaitable[None]], queue: str = "") -> None:
         """Subscribe on every connection from now on."""
@@ -205,7 +213,7 @@ class Bus:
                 if isinstance(error, TimeoutError):
                     await self.ping()
                 raise Unavailable(worker, f"{worker} does not answer; see `bondgate health`") from None
-        reply = self._reply(subject, data, worker)
+        reply = _unverified_reply(data) if query.answer_is_self_signed else self._reply(subject, data, worker)
         if reply.failure and reply.failure.code is Reason.REPLAYED:
             raise Unavailable(BUS, f"{worker} has taken the request, but its answer was lost with the connection")
         try:

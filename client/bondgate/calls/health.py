@@ -1,6 +1,7 @@
 """Ask the bus and every worker whether they are ready."""
 
 import asyncio
+from contextlib import suppress
 from itertools import chain
 from typing import Final
 
@@ -8,9 +9,11 @@ import msgspec
 
 from bondgate.bus.login import BUS
 from bondgate.calls.caller import Caller
+from bondgate.calls.impact import configuration_warnings
+from bondgate.calls.trust import following_warnings
 from bondgate.home.disk import file_system, used_bytes
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import BondgateError, Reason, Unavailable
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.trust import WORKERS, Role
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetHealth, GetVersion, PartHealth
 from bondgate_contracts.wire.requests import upgrade_required
@@ -58,7 +61,8 @@ class HealthCalls(Caller):
             return {worker: PartHealth(False, None, waiting_on, str(error).removesuffix("; see `bondgate health`"))}
 
         if worker in parts and parts[worker].waiting_on == Role.REVOCATION and await is_outdated(self, worker):
-            reason = f"{parts[worker].reason}. It runs an older release, which stops at a retired bond; upgrade it"
+            cause = "which stops at a retired bond or a following home"
+            reason = f"{parts[worker].reason}. It runs an older release, {cause}; upgrade it"
             parts[worker] = msgspec.structs.replace(parts[worker], reason=reason)
         elif worker in parts and self._bus.sealer.is_on and await is_outdated(self, worker):
             reason = (
@@ -73,6 +77,9 @@ async def report_on(caller: Caller, parts: dict[str, PartHealth]) -> HealthRepor
     answering = [each.name for each in caller.home.trust().having(*WORKERS) if _answers(parts.get(each.name))]
     of_workers = await asyncio.gather(*(_warnings_of(caller, each) for each in answering))
     warnings = [*disk_warnings("this home", disk), *chain.from_iterable(of_workers)]
+    with suppress(Refused):  # A part that needs a broken file reports it.
+        warnings += configuration_warnings(caller.home, caller.home.trust())
+        warnings += await following_warnings(caller) if Role.REVOCATION in answering else []
     is_ready = all(part.ready for part in parts.values())
     return HealthReport(is_ready, parts, Disk(used, disk.free_bytes), list(dict.fromkeys(warnings)))
 

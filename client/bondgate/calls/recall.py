@@ -14,6 +14,7 @@ from typing import Final, Literal
 import msgspec
 
 from bondgate.bus.connection import UntrustedReply
+from bondgate.bus.courier import deliver_changes
 from bondgate.bus.retry import Deadline, poll, with_fallback
 from bondgate.calls.actions import list_grants
 from bondgate.calls.caller import Caller, bond_prefix, digest_prefix
@@ -125,9 +126,10 @@ class RecallCalls(Caller):
     async def _revoke_one_key(self, key_id: str, reason: str) -> Confirmation:
         done = await self._revoke(Revocation(self.name, KEY_PREFIX + key_id, reason))
         try:
-            await asyncio.to_thread(end_key, self.home, key_id)
+            await asyncio.to_thread(end_key, self.home, key_id, self.name)
         except BondgateError as error:
             raise Unavailable("home", f"the key is revoked, but trust.yaml does not say so yet: {error}") from None
+        await deliver_changes(self.home)
         return done
 
     async def withdraw(self, approval_id: str, *, reason: str = "") -> Confirmation:

@@ -1,6 +1,6 @@
 """Calls that show where a bond is and what the policy says of items, for operators and the bond's service."""
 
-from collections.abc import Container, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Final
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from bondgate.bus.retry import Deadline, is_unavailable, poll, retry, with_fallback
 from bondgate.calls.caller import Caller, bond_prefix, versioned_rows
-from bondgate_contracts.audit.queries import GetStatus, GetTrail, ListStatuses, TrailRecord
+from bondgate.calls.trail import followed_trail, trail_records
+from bondgate_contracts.audit.queries import GetStatus, ListStatuses, TrailRecord
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Unavailable
@@ -80,8 +81,13 @@ class StatusCalls(Caller):
 
     async def audit_log(self, bond: str | None = None, *, after: int = 0) -> list[TrailRecord]:
         """Return the records with an index greater than `after`, of one bond or of all."""
-        prefix = None if bond is None else bond_prefix(bond)
-        return [row async for row in self._rows(Role.AUDITOR, lambda cursor: GetTrail(prefix, max(cursor, after)))]
+        return [record async for record in trail_records(self, bond, after)]
+
+    def follow_audit_log(
+        self, bond: str | None = None, *, after: int = 0, on_outage: Callable[[Unavailable], None] | None = None
+    ) -> AsyncIterator[TrailRecord]:
+        """Yield what `audit_log` returns, and then each new record, for ever. It waits out an outage."""
+        return followed_trail(self, bond, after, on_outage)
 
     async def _with_text(self, status: BondStatus) -> BondStatus:
         """Add the title and the comments, which the trail does not hold."""

@@ -2,18 +2,21 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 
+from bondgate.home import publishing
 from bondgate.home.home import Home
+from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import replace_file
 from bondgate.home.settings import Settings
+from bondgate_contracts.administration.changes import Cause, Change
 from bondgate_contracts.base.encoding import canonical, validated
-from bondgate_contracts.base.errors import Reason, Unavailable
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.trust import TrustFile
 from bondgate_policies.system.files import InputFile
@@ -54,9 +57,9 @@ def _save(path: Path, document: Any, expected: type[T]) -> T:
     return value
 
 
-def end_key(home: Home, key_id: str) -> None:
+def end_key(home: Home, key_id: str, actor: str | None = None) -> None:
     """Mark a revoked key in `trust.yaml`, so that this home's clients and its bus refuse it too."""
-    with locked_for_change(home), editing_trust(home) as document:
+    with locked_for_change(home, actor), editing_trust(home) as document:
         document.setdefault("ended_keys", {})[key_id] = 0
 
 
@@ -68,10 +71,47 @@ def record_policy_changes(home: Home, before: Mapping[str, Policy]) -> None:
 
 
 @contextmanager
-def locked_for_change(home: Home) -> Iterator[None]:
+def locked_for_change(home: Home, actor: str | None = None) -> Iterator[list[Change]]:
+    """Lock the home for a command. What differs before it was edited by hand, and what differs after it is its work.
+
+    The command adds to the yielded list whatever it does that changes no configuration, for the trail.
+    """
+    with locked_for_notes(home):
+        actor, deeds = actor or home.actor or _only_administrator(home), list[Change]()
+        try:
+            yield deeds
+        finally:
+            queue_changes(home, Cause.COMMAND, actor, deeds)
+            _note(home, Cause.COMMAND, actor)
+
+
+@contextmanager
+def locked_for_notes(home: Home) -> Iterator[None]:
+    """Lock the home, and note any edit by hand."""
     home.require_exists()
     with file_errors(home), exclusive(home.run_folder / "home.lock", "another change of the home", seconds=10):
+        _note(home, Cause.BY_HAND, None)
         yield
+
+
+def note_edits(home: Home) -> None:
+    with locked_for_notes(home):
+        pass
+
+
+def _note(home: Home, cause: Cause, actor: str | None) -> None:
+    """Queue the changes for the trail, and sign them for followers."""
+    note_changes(home, cause, actor)
+    if publishing.is_main(home):
+        publishing.publish_changes(home, actor)
+
+
+def _only_administrator(home: Home) -> str | None:
+    """Nobody is named for a key with a passphrase, since the command has not shown that it can use that key."""
+    with suppress(Refused):
+        names = publishing.local_administrators(home)
+        return names[0] if len(names) == 1 and not publishing.has_passphrase(home, names[0]) else None
+    return None
 
 
 @contextmanager

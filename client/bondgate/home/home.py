@@ -9,6 +9,8 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from bondgate.home.keys import Passphrase, load_key, passphrase_from_environment
+from bondgate.home.membership import Membership
+from bondgate.home.records import load_record
 from bondgate.home.settings import Settings
 from bondgate.home.watched_file import WatchedFile
 from bondgate.text.suggestions import did_you_mean
@@ -40,6 +42,15 @@ class Home:
         self.run_folder = self.state_folder / "run"
         self.sessions_folder = self.state_folder / "sessions"
         self.policy_changes_file = self.state_folder / "policy-changes.json"
+        self.journal_folder = self.state_folder / "journal"
+        self.versions_folder = self.path / "versions"
+        self.published_file = self.versions_folder / "published.json"
+        self.membership_file = self.versions_folder / "membership.json"
+        self.actor: str | None = None
+        """The administrator as whom commands change the home, for the trail and for signing."""
+        self._membership = WatchedFile(
+            lambda: [self.membership_file], lambda: load_record(self.membership_file, Membership)
+        )
         self._policy_changes = WatchedFile(lambda: [self.policy_changes_file], self._load_policy_changes)
         self._watched_trust = WatchedFile(lambda: [self.trust_file], self._load_trust)
         self._trust: tuple[TrustFile, int, Trust] | None = None
@@ -87,6 +98,10 @@ class Home:
     def policy_changes(self) -> dict[str, int]:
         """Return how often a command has replaced the policy with each digest."""
         return self._policy_changes.get()
+
+    def membership(self) -> Membership | None:
+        """Return which version this home has from the main home. None in the main home, or if 0.1.0 made it."""
+        return self._membership.get()
 
     def local_rules(self, receiver: str) -> list[RuleFile]:
         """A receiver's own Rego files, which are not part of any policy's digest."""

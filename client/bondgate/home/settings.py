@@ -40,6 +40,7 @@ class Settings(Record, frozen=True):
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
     pending_bonds_max: Annotated[int, Meta(ge=1)] = limits.PENDING_BONDS_MAX
     requests_per_second: Annotated[int, Meta(ge=1)] = limits.REQUESTS_PER_SECOND
+    trust_threshold: Annotated[int, Meta(ge=1, le=limits.QUORUM_MAX)] = 1
     hmac_key_file: str = "keys/authorizer.hmac"
     webhook_url: WebhookUrl | None = None
     console_url: Origin | None = None

@@ -1,7 +1,7 @@
 """Audit events: the signed facts that workers and services report to the auditor. None contains item text (G8)."""
 
 import re
-from typing import Annotated, ClassVar, Final, Self, get_args
+from typing import Annotated, Final, Self, get_args
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -9,6 +9,8 @@ from msgspec import UNSET, UnsetType
 from bondgate_contracts.actions.approvals import RequestPrefix
 from bondgate_contracts.actions.blocks import Action, Binding
 from bondgate_contracts.actions.policy import ActionPolicy
+from bondgate_contracts.audit.administration import Administered
+from bondgate_contracts.audit.fact import Fact
 from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds, Slug, Token, decode, matching
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import BONDS_PER_BATCH
@@ -17,16 +19,6 @@ from bondgate_contracts.bonds.revocation import Target
 from bondgate_contracts.identity.signatures import Signed, StreamMessage
 from bondgate_contracts.identity.trust import WORKERS, KeyId, Label, Name, Role, Trust
 from bondgate_contracts.wire import subjects
-
-
-class Fact(Record, frozen=True, tag_field="kind"):
-    """What an event reports. `reporters` lists the roles that may report it."""
-
-    reporters: ClassVar[frozenset[Role]] = WORKERS
-
-    @property
-    def kind(self) -> str:
-        return str(self.__struct_config__.tag)
 
 
 class Submitted(Fact, frozen=True, tag="submitted"):
@@ -378,6 +370,7 @@ AnyFact = (
     | Marked
     | ArgumentsLogged
     | Restored
+    | Administered
     | Waiting
     | Denied
     | Dropped

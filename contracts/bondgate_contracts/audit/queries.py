@@ -8,11 +8,11 @@ from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.audit.trail import StoredRecord
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import BondId, Count, Digest, Record
+from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seconds
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import BondPrefix
 from bondgate_contracts.identity.signatures import Signed
-from bondgate_contracts.identity.trust import OPERATORS
+from bondgate_contracts.identity.trust import OPERATORS, KeyId, Name
 from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Page, Query, Wait
 
@@ -32,6 +32,17 @@ class ListStatuses(Query[Page[BondStatus]], frozen=True):
     """Leave out a document's bonds that a renewal has followed."""
 
 
+class ListEnding(Query[Page[BondId]], frozen=True):
+    """List the live bonds that would end early if, at the time `at`, these keys ended and this participant left."""
+
+    askers = OPERATORS
+
+    key_ids: Annotated[list[KeyId], Meta(max_length=limits.PAGE_SIZE)]
+    leaving: Name | None
+    at: Seconds
+    after: Count
+
+
 class TrailRecord(Record, frozen=True):
     index: Count
     event: Event
@@ -40,6 +51,8 @@ class TrailRecord(Record, frozen=True):
 class GetTrail(Query[Page[TrailRecord]], frozen=True):
     bond: BondPrefix | None
     after: Count
+    version: Count | UnsetType = UNSET
+    """Without it, the answer leaves out administration, which release 0.1.0 cannot read."""
 
 
 class GetCheckpoint(Query[Signed], frozen=True):

@@ -84,6 +84,7 @@ class Reason(StrEnum):
     # A dependency is unavailable or overloaded
     UNAVAILABLE = auto()
     REVOCATION_STALE = auto()
+    TRUST_BEHIND = auto()
     STORE_INVALID = auto()
     TIMEOUT = auto()
     RATE_LIMITED = auto()

@@ -6,7 +6,7 @@ The log fails closed (G5): a worker whose copy is stale or incomplete must not s
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Final
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Count, Digest, Record, digest, matching
@@ -102,6 +102,8 @@ class LogStatus(Message, frozen=True):
     head: Digest
     at_ms: Count
     entries: Annotated[list[Entry], Meta(max_length=limits.PAGE_SIZE)]
+    trust_version: Count | UnsetType = UNSET
+    """The version of trust and policies that following homes must have. Left out while no worker follows."""
 
 
 def require_may_revoke(revocation: Revocation, trust: Trust) -> None:

@@ -124,7 +124,7 @@ class Identity:
 
     def sign(self, message: Message) -> Signed:
         payload_type, payload = message.payload_type(), msgspec.json.encode(message)
-        signature = self.signature(_signing_input(payload_type, payload))
+        signature = self.signature(signing_input(payload_type, payload))
         return Signed(payload_type, payload, [Signature(self.key_id, signature)])
 
     def encode(self, message: Message) -> bytes:
@@ -149,7 +149,7 @@ class PasskeyRequest:
     def __init__(self, messages: Sequence[Message]) -> None:
         self.messages = messages
         self._payloads = [(each.payload_type(), msgspec.json.encode(each)) for each in messages]
-        self.challenge, self._proofs = challenge_for([_signing_input(*each) for each in self._payloads])
+        self.challenge, self._proofs = challenge_for([signing_input(*each) for each in self._payloads])
 
     def envelopes(self, key: str, signature: bytes, assertion: Assertion) -> list[Signed]:
         return [
@@ -212,7 +212,7 @@ def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
 
 def _has_valid_signature(signed: Signed, trust: Trust) -> bool:
     """The trust file, and not the envelope, says which kind of key it is."""
-    signature, data = signed.signatures[0], _signing_input(signed.payload_type, signed.payload)
+    signature, data = signed.signatures[0], signing_input(signed.payload_type, signed.payload)
     if passkey := trust.passkeys.get(signature.keyid):
         return signature.webauthn is not UNSET and is_asserted_by(passkey, signature.sig, signature.webauthn, data)
     return signature.webauthn is UNSET and is_signed_by(trust.keys[signature.keyid][1], signature.sig, data)
@@ -223,7 +223,7 @@ def unverified(signed: Signed, expected: type[M]) -> M:
     return expected.parse(signed.payload)
 
 
-def _signing_input(payload_type: str, payload: bytes) -> bytes:
+def signing_input(payload_type: str, payload: bytes) -> bytes:
     """The bytes that a signature covers: DSSE's pre-authentication encoding (PAE)."""
     kind = payload_type.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)

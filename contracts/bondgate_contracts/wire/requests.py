@@ -45,6 +45,8 @@ class Query(Record, Generic[R], frozen=True):
     """False only if neither it nor its answer holds text, and it must work whatever the worker's release or key."""
     is_taken_unsealed: ClassVar[bool] = False
     """Whether a home that requires sealing still takes it unsealed, because a recall needs it. It holds no text."""
+    answer_is_self_signed: ClassVar[bool] = False
+    """Whether the asker checks signatures inside the answer, and so need not know the worker's newest key."""
 
     @classmethod
     def answer_type(cls) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from bondgate.home import Home
+from bondgate.home.edits import locked_for_change
 from bondgate.home.keys import key_bytes
 from bondgate.home.private_files import replace_file
 from bondgate_contracts.base.errors import Reason, Refused
@@ -25,4 +26,5 @@ def change_passphrase(home: Home, name: str, ask: NewPassphrase | None) -> None:
     """Rewrite a participant's key file under a new passphrase, or with none if there is no `ask`."""
     identity = home.identity(name)
     passphrase = choose_passphrase(name, home.participant(name).role, ask)
-    replace_file(home.key_file(name), key_bytes(identity, passphrase))
+    with locked_for_change(home, name):
+        replace_file(home.key_file(name), key_bytes(identity, passphrase))

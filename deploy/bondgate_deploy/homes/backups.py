@@ -14,6 +14,7 @@ import msgspec
 from bondgate.home import Home
 from bondgate.home.edits import locked_for_change
 from bondgate.home.private_files import write_private
+from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Seconds
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Participant, Role
@@ -33,7 +34,7 @@ class BackupInfo(Record, frozen=True):
 def back_up(home: Home, out: Path) -> list[str]:
     """Write a backup, and return the stores in it. It has the private keys, but no streams or bearer tokens."""
     info = msgspec.json.encode(BackupInfo("bondgate-backup/v1", int(time.time())))
-    with locked_for_change(home), tempfile.TemporaryDirectory(dir=home.state_folder) as folder:
+    with locked_for_change(home) as deeds, tempfile.TemporaryDirectory(dir=home.state_folder) as folder:
         copies = {worker.name: snapshot(home, worker.name, Path(folder)) for worker, _ in stores_of(home)}
         (Path(folder) / _INFO_FILE).write_bytes(info)
         write_private(out, b"")
@@ -47,6 +48,7 @@ def back_up(home: Home, out: Path) -> list[str]:
         except BaseException:
             out.unlink()
             raise
+        deeds.append(Change.deed(Topic.BACKUP, out.name, "with the private keys"))
     return list(copies)
 
 
@@ -57,6 +59,7 @@ def configuration_of(home: Home) -> list[Path]:
         home.rules_folder,
         home.collections_folder,
         home.tls_folder,
+        home.versions_folder,
         home.trust_file,
         home.settings_file,
     ]

@@ -3,15 +3,20 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from difflib import unified_diff
-from typing import Literal
+from typing import Final, Literal
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
-from bondgate.home import Home
-from bondgate.home.edits import file_errors
+from bondgate.home import Home, publishing
+from bondgate.home.edits import locked_for_change
+from bondgate.home.journal import current_settings
 from bondgate.home.keys import load_key, save_key
 from bondgate.home.settings import BusUrl
+from bondgate.home.shared_files import raise_policy_changes, yaml_bytes
+from bondgate_contracts.administration.bundles import Threshold
+from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Slug, digest, validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.policy import Policy
@@ -24,13 +29,18 @@ from bondgate_deploy.homes import participants
 from bondgate_deploy.homes.shared_config import (
     ca_certificate_of,
     is_member_home,
+    locked_or_new,
     merged_sealing,
     merged_trust,
+    save_membership,
     write_shared_config,
-    yaml_bytes,
 )
 
 _OPTIONAL = ("action_policies", "may")
+# Release 0.1.0 refuses an invitation with a field that it does not know, and ignores an ended key that nobody has.
+# So numbers travel as entries of `ended_keys`: the version under this id, and under the start of a policy's digest
+# how often that policy was replaced before.
+_VERSION_ENTRY: Final = key_id(b"bondgate/v1/trust-version")
 _LATEST_SHOWN = 2**37  # A trust file may name a time past the last year that `datetime` has.
 
 
@@ -51,6 +61,28 @@ class Invitation(Record, frozen=True):
     """Left out when unused, so that such an invitation keeps the bytes and the fingerprint of release 0.1.0."""
     may: Rights | UnsetType = UNSET
     sealed_bus: SealedBus | UnsetType = UNSET
+    trust_threshold: Threshold | UnsetType = UNSET
+
+    @property
+    def trust_version(self) -> int:
+        return _version_in(self.trust)
+
+    @property
+    def offered(self) -> TrustFile:
+        """The trust, without the entries that carry numbers."""
+        numbers = {_VERSION_ENTRY, *(each.digest[:16] for each in self.policies)}
+        ended = {key: at for key, at in self.trust.ended_keys.items() if key not in numbers}
+        return TrustFile(self.trust.participants, ended)
+
+    @property
+    def policy_changes(self) -> dict[str, int]:
+        return {each.digest: self.trust.ended_keys.get(each.digest[:16], 0) for each in self.policies}
+
+    @property
+    def served_audience(self) -> str | None:
+        """The only audience whose policies it holds, or None if it holds all."""
+        receiver = self.trust.history.participants.get(self.receiver or "")
+        return receiver.audience if receiver else self.audience
 
     @property
     def fingerprint(self) -> str:
@@ -69,6 +101,40 @@ def invite(
     may: Sequence[Right] = (),
 ) -> Invitation:
     """Build an invitation. Inviting an existing participant again sends it the current trust and policies."""
+    with locked_for_change(home) as deeds:
+        invitation = _versioned(home, _build(home, role, name, audience, receiver, agents, action_policies, may))
+        deeds.append(Change.deed(Topic.INVITATION, name, f"{role}, fingerprint {invitation.fingerprint}"))
+    return invitation
+
+
+def _versioned(home: Home, invitation: Invitation) -> Invitation:
+    """Only the main home numbers versions. Another passes on the one that it has."""
+    if publishing.is_main(home):
+        version, threshold = publishing.version_to_hand_out(home), current_settings(home).trust_threshold
+    elif held := home.membership():
+        version, threshold = held.version_for(invitation.served_audience), held.administrators.threshold
+    else:
+        return invitation
+    numbers = {each.digest[:16]: home.policy_changes().get(each.digest) for each in invitation.policies}
+    ended = invitation.offered.ended_keys | {key: n for key, n in (numbers | {_VERSION_ENTRY: version}).items() if n}
+    trust = TrustFile(invitation.trust.participants, ended)
+    return replace(invitation, trust=trust, trust_threshold=threshold if threshold > 1 else UNSET)
+
+
+def _version_in(trust: TrustFile) -> int:
+    return trust.ended_keys.get(_VERSION_ENTRY, 0)
+
+
+def _build(
+    home: Home,
+    role: Role,
+    name: str,
+    audience: str | None,
+    receiver: str | None,
+    agents: list[str],
+    action_policies: Sequence[str],
+    may: Sequence[Right],
+) -> Invitation:
     trust, settings = home.trust(), home.settings
     participants.require_valid_name(name)
     if role is Role.ISSUER:
@@ -103,7 +169,7 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
     """List what joining would change in an existing home, as diff lines."""
     if not home.exists():
         return []
-    _require_same_pipeline(home, invitation)
+    _require_acceptable(home, invitation)
     before = _describe(
         home.settings.urls, ca_certificate_of(home), home.settings.revocation_max_age, home.listed(), home.policies()
     )
@@ -111,7 +177,7 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
         invitation.bus,
         invitation.tls_ca,
         invitation.revocation_max_age,
-        merged_trust(home, invitation.trust),
+        merged_trust(home, invitation.offered),
         _policies_after(home, invitation),
     )
     sealing = merged_sealing(home, invitation.sealed_bus or "off") or "off"
@@ -123,12 +189,29 @@ def changes(home: Home, invitation: Invitation) -> list[str]:
     return [line for line in lines if line[:3] not in ("---", "+++", "@@ ")]
 
 
-def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | None = None) -> PublicKeyCard:
-    """Create or update a home from an invitation, and generate the participant's key if it has none yet."""
+def join(
+    home: Home, invitation: Invitation, new_passphrase: NewPassphrase | None = None, *, follow: bool | None = None
+) -> PublicKeyCard:
+    """Create or update a home from an invitation, and generate the participant's key if it has none yet.
+
+    With `follow`, the home takes signed updates from now on. None leaves that as it is.
+    """
+    if follow and not invitation.trust_version:
+        raise Refused(Reason.INVALID_INPUT, "that invitation is from an older release, which cannot be followed")
+    _require_acceptable(home, invitation)
+    passphrase = choose_passphrase(invitation.name, invitation.role, new_passphrase)
+    with locked_or_new(home):
+        _require_acceptable(home, invitation)  # A follower may have moved on during a prompt.
+        card = _write_home(home, invitation, passphrase)
+        raise_policy_changes(home, invitation.policy_changes)
+        threshold, audience = invitation.trust_threshold or 1, invitation.served_audience
+        save_membership(home, invitation.offered, threshold, invitation.trust_version, audience, follow)
+    return card
+
+
+def _write_home(home: Home, invitation: Invitation, passphrase: str | None) -> PublicKeyCard:
     name, role = invitation.name, invitation.role
-    _require_same_pipeline(home, invitation)
-    passphrase = choose_passphrase(name, role, new_passphrase)
-    trust, policies = merged_trust(home, invitation.trust), _policies_after(home, invitation)
+    trust, policies = merged_trust(home, invitation.offered), _policies_after(home, invitation)
     is_new = not home.key_file(name).exists()
     if is_new and name in trust.history.participants:
         raise Refused(Reason.ALREADY_EXISTS, f"{name} has its key in another home; to add this one, invite a new name")
@@ -149,35 +232,45 @@ def join(home: Home, invitation: Invitation, new_passphrase: NewPassphrase | Non
             may=invitation.may or None,
         )
         trust = validated(TrustFile([*trust.participants, me], trust.ended_keys), TrustFile)
-    with file_errors(home):
-        for folder in (home.path, home.keys_folder, home.state_folder, home.policies_folder):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if is_new:
-            save_key(home.key_file(name), identity, passphrase)
-            participants.make_store(home, name, role)
-        write_shared_config(
-            home,
-            invitation.bus,
-            invitation.tenant,
-            invitation.tls_ca,
-            trust,
-            policies,
-            revocation_max_age=invitation.revocation_max_age,
-            sealed_bus=merged_sealing(home, invitation.sealed_bus or "off"),
-        )
+    for folder in (home.path, home.keys_folder, home.state_folder, home.policies_folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if is_new:
+        save_key(home.key_file(name), identity, passphrase)
+        participants.make_store(home, name, role)
+    write_shared_config(
+        home,
+        invitation.bus,
+        invitation.tenant,
+        invitation.tls_ca,
+        trust,
+        policies,
+        revocation_max_age=invitation.revocation_max_age,
+        sealed_bus=merged_sealing(home, invitation.sealed_bus or "off"),
+    )
     return card
 
 
-def _require_same_pipeline(home: Home, invitation: Invitation) -> None:
-    if home.exists() and not is_member_home(home, invitation.tenant):
+def _require_acceptable(home: Home, invitation: Invitation) -> None:
+    """Refuse another pipeline's invitation, and one that is older than what the home has (G13)."""
+    if not home.exists():
+        return
+    if not is_member_home(home, invitation.tenant):
         raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
+    membership, offered = home.membership(), invitation.trust_version
+    held = max(membership.newest if membership else 0, _version_in(home.listed()))
+    if offered < held:
+        problem = f"that invitation has version {offered} of the trust, and this home has version {held}"
+        raise Refused(Reason.REPLAYED, f"{problem}; ask for a new invitation")
+    removed = {each.name for each in home.listed().participants if each.removed}
+    listed = {each.name for each in invitation.trust.participants if not each.removed}
+    if not offered and (back := sorted(removed & listed)):  # One from release 0.1.0 has no version to go by.
+        raise Refused(Reason.REPLAYED, f"that invitation would bring back {', '.join(back)}; ask for a new invitation")
 
 
 def _policies_after(home: Home, invitation: Invitation) -> dict[str, Policy]:
     """Return the policies after joining. A receiver's or gateway's invitation replaces only its audience's."""
     offered = {each.policy_id: each for each in invitation.policies}
-    receiver = invitation.trust.history.participants.get(invitation.receiver or "")
-    if not home.exists() or not (served := receiver.audience if receiver else invitation.audience):
+    if not home.exists() or not (served := invitation.served_audience):
         return offered
     return {name: each for name, each in home.policies().items() if each.audience != served} | offered
 

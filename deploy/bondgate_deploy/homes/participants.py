@@ -99,17 +99,21 @@ def require_same_rights(known: Participant, may: Sequence[Right]) -> None:
 def remove_participant(home: Home, name: str) -> Participant:
     """Mark a participant as removed and delete its key. Its store stays, and so does its entry, to verify the trail."""
     with locked_for_change(home):
-        leaving = home.participant(name)
-        if leaving.role in SINGLE_WORKERS:
-            raise Refused(
-                Reason.INVALID_INPUT, f"a home needs its {name}; to change its key, see `bondgate key rotate`"
-            )
-        if attached := [each.name for each in home.trust().participants.values() if each.receiver == name]:
-            raise Refused(Reason.INVALID_INPUT, f"first remove those that use it: {', '.join(attached)}")
+        leaving = removable(home, name)
         with editing_trust(home) as document:
             entry_of(document, name)["removed"] = True
         for path in (home.key_file(name), *earlier_key_files(home, name)):
             path.unlink(missing_ok=True)
+    return leaving
+
+
+def removable(home: Home, name: str) -> Participant:
+    """Return the participant, or refuse if the home cannot do without it."""
+    leaving = home.participant(name)
+    if leaving.role in SINGLE_WORKERS:
+        raise Refused(Reason.INVALID_INPUT, f"a home needs its {name}; to change its key, see `bondgate key rotate`")
+    if attached := [each.name for each in home.trust().participants.values() if each.receiver == name]:
+        raise Refused(Reason.INVALID_INPUT, f"first remove those that use it: {', '.join(attached)}")
     return leaving
 
 

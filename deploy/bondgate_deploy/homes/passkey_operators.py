@@ -30,12 +30,13 @@ async def confirm_passkey(
     enrolled = await fetch_enrolled(admin, console, name, code)
     if may and participants.rights_field(may) != enrolled.may:
         raise Refused(Reason.INVALID_INPUT, f"{name} was invited with other rights; leave --may out, or invite again")
-    await asyncio.to_thread(_add_passkey, admin.home, name, enrolled)
+    await asyncio.to_thread(_add_passkey, admin, name, enrolled)
     return enrolled
 
 
-def _add_passkey(home: Home, name: str, enrolled: Enrolled) -> None:
-    with locked_for_change(home), editing_trust(home) as document:
+def _add_passkey(admin: Gate, name: str, enrolled: Enrolled) -> None:
+    home = admin.home
+    with locked_for_change(home, admin.name), editing_trust(home) as document:
         if enrolled.passkey.key_id in home.listed().history.keys:
             raise Refused(Reason.ALREADY_EXISTS, f"the passkey {enrolled.passkey.key_id} is, or was, listed already")
         if _existing_operator(home, name):

@@ -8,11 +8,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from bondgate.home import Home
+from bondgate.home import Home, publishing
 from bondgate.home.edits import file_errors
+from bondgate.home.following import following
+from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file
+from bondgate.home.records import save_record
+from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
@@ -48,9 +52,23 @@ def restore(home: Home, file: Path) -> Restoration:
             store = draft.store_file(worker.name)
             fact = Restored(epoch, backup_at, snapshots.progress_of(worker.name, store, schema))
             snapshots.begin_epoch(draft.identity(worker.name), store, schema, fact, from_backup=worker.name not in kept)
+        if home.exists():
+            note_changes(home, Cause.BY_HAND)
         aside = _move_in(draft, home, kept)
+        _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"), kept, epoch)
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
     return Restoration(epoch, backup_at, kept, str(aside) if aside else None)
+
+
+def _note_restore(old: Home, deed: Change, kept: list[str], epoch: int) -> None:
+    """Record what the restore changed, and see that the versions of the trust still only move forward (G13)."""
+    home = Home(old.path)
+    queue_changes(home, Cause.COMMAND, old.actor, [deed])
+    note_changes(home, Cause.COMMAND, old.actor)
+    if publishing.is_main(home) and home.versions_folder.name not in kept:
+        publishing.skip_versions(home, epoch)
+    elif (held := following(home)) and not {home.trust_file.name, home.policies_folder.name} <= set(kept):
+        save_record(home.membership_file, held.one_version_back())
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
@@ -59,6 +77,7 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
         home.settings_file: _loads(lambda: home.settings),
         home.trust_file: _loads(lambda: load_yaml(home.trust_file, TrustFile, Reason.INVALID_HOME)),
         home.policies_folder: _loads(home.policies),
+        home.versions_folder: _loads(lambda: publishing.published(home).version or home.membership()),
     }
     kept = []
     for path in filter(Path.exists, configuration_of(home)):

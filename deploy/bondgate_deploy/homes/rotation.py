@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from bondgate.home import Home
+from bondgate.home import Home, publishing
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import keep_outgoing_key, staged_key_file
 from bondgate.home.keys import is_protected, load_key, load_public_key, login_of, save_key
@@ -45,6 +45,7 @@ async def rotate_key(
     """
     role = home.participant(name).role
     overlap = _default_overlap(home) if overlap is None else overlap
+    only_stages = will_only_stage(home, name) and not immediately
     remote_key_id = _add_remote_key(home, name, public_key, overlap) if public_key else None
     if not remote_key_id and not staged_key_file(home, name).exists():
         is_locked = home.key_file(name).exists() and is_protected(home.key_file(name).read_bytes())
@@ -52,10 +53,18 @@ async def rotate_key(
         card = _stage(home, name, passphrase)
         home.passphrase = lambda _: str(passphrase)  # Activation reads the staged key, and must not prompt again.
         on_staged(card)
-        if (home.remote() or not home.settings.run_bus) and not immediately:
+        if only_stages:
             return Rotation(key_id(card.key), None)
+    # Followers must have the key first. And an administrator's old key must sign for the new one before it is gone.
+    if not remote_key_id and (not immediately or publishing.needs_signature_of(home, name)):
+        publishing.require_nothing_waits(home)
     await wait_until_applied(home, name, is_new=False)
     return Rotation(remote_key_id or _activate(home, name, overlap), time.time() + overlap)
+
+
+def will_only_stage(home: Home, name: str) -> bool:
+    """Return whether others must learn a new key before it is used, and none is staged yet."""
+    return bool(home.remote() or not home.settings.run_bus) and not staged_key_file(home, name).exists()
 
 
 def _default_overlap(home: Home) -> int:

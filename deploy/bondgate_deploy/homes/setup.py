@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home
 from bondgate.home.disk import file_system
-from bondgate.home.edits import file_errors
+from bondgate.home.edits import file_errors, note_edits
 from bondgate.home.keys import login_of, save_key
 from bondgate.home.private_files import write_private
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -58,6 +58,7 @@ def init_home(home: Home, policy_file: Path | None = None) -> None:
             _populate(draft, policy_path, policy)
             for entry in entries:
                 (draft.path / entry.name).rename(entry)
+    note_edits(home)
 
 
 def _populate(home: Home, policy_path: Path, policy: Policy) -> None:

@@ -1,19 +1,23 @@
 """Copy what all homes of a pipeline share (bus settings, trust and policies) into a home made by `join` or `split`."""
 
-import io
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import msgspec
-from ruamel.yaml import YAML
+from msgspec.structs import replace
 
 from bondgate.home import Home
-from bondgate.home.edits import change_settings, record_policy_changes
+from bondgate.home.edits import change_settings, file_errors, locked_for_change, note_edits
+from bondgate.home.membership import ALL_AUDIENCES, Membership
 from bondgate.home.private_files import replace_file
+from bondgate.home.records import save_record
+from bondgate.home.shared_files import write_policies, yaml_bytes
+from bondgate_contracts.administration.bundles import Administrators
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.trust import TrustFile
 from bondgate_contracts.wire.sealing import SealedBus
 from bondgate_deploy.config.certificates import BUS_CA_FILE
-from bondgate_policies.policy_files import RuleFileName, policy_paths
 
 
 def write_shared_config(
@@ -26,20 +30,46 @@ def write_shared_config(
     **settings: object,
 ) -> None:
     """Write the shared files. The settings go last, because a folder counts as a home once it has them."""
-    before = home.policies() if home.exists() else {}
-    written = {home.policies_folder / f"{policy_id}.yaml": policy for policy_id, policy in policies.items()}
-    for path, policy in written.items():
-        for rules in policy.rego or ():
-            replace_file(home.policies_folder / validated(rules.name, RuleFileName), rules.text.encode())
-        names = {"rego": [rules.name for rules in policy.rego]} if isinstance(policy.rego, list) else {}
-        replace_file(path, yaml_bytes(msgspec.to_builtins(policy) | names))
-    for stale in set(policy_paths(home.policies_folder)) - written.keys():
-        stale.unlink()
-    record_policy_changes(home, before)
+    write_policies(home, policies)
     if authority:
         replace_file(home.path / BUS_CA_FILE, authority.encode())
     replace_file(home.trust_file, yaml_bytes(trust))
     change_settings(home, bus=bus, tenant=tenant, tls_ca=authority and BUS_CA_FILE, **settings)
+
+
+def save_membership(
+    home: Home,
+    offered: TrustFile,
+    threshold: int,
+    version: int,
+    audience: str | None,
+    follow: bool | None,
+    publisher_key: bytes | None = None,
+) -> None:
+    """Note which version the home now has, and whose signatures count from here on. `follow` None keeps the choice."""
+    administrators = Administrators.of(offered, threshold)
+    held = home.membership() or Membership(secrets.token_hex(16), False, administrators, {}, offered)
+    new = replace(
+        held,
+        follows=held.follows if follow is None else follow,
+        administrators=administrators,
+        versions=held.versions | {audience or ALL_AUDIENCES: version},
+        offered=offered,
+        publisher_key=publisher_key or held.publisher_key,
+    )
+    save_record(home.membership_file, new)
+
+
+@contextmanager
+def locked_or_new(home: Home) -> Iterator[None]:
+    """Lock a home for a command that may also create it."""
+    if home.exists():
+        with locked_for_change(home):
+            yield
+    else:
+        with file_errors(home):
+            yield
+        note_edits(home)
 
 
 def merged_trust(home: Home, offered: TrustFile) -> TrustFile:
@@ -65,9 +95,3 @@ def is_member_home(home: Home, tenant: str) -> bool:
 
 def ca_certificate_of(home: Home) -> str | None:
     return (home.path / home.settings.tls_ca).read_text() if home.settings.tls_ca else None
-
-
-def yaml_bytes(value: object) -> bytes:
-    yaml, output = YAML(), io.BytesIO()
-    yaml.dump(msgspec.to_builtins(value), output)
-    return output.getvalue()

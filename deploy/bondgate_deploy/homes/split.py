@@ -6,20 +6,23 @@ from typing import Final
 
 import msgspec
 
-from bondgate.home import Home
-from bondgate.home.edits import file_errors, locked_for_change
+from bondgate.home import Home, publishing
+from bondgate.home.edits import locked_for_change
+from bondgate.home.journal import current_settings
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
-from bondgate.home.private_files import copy_file, replace_file
+from bondgate.home.private_files import copy_file
 from bondgate.home.session_marks import copy_marks
-from bondgate_contracts.base.encoding import canonical
+from bondgate.home.shared_files import raise_policy_changes
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.homes.shared_config import (
     ca_certificate_of,
     is_member_home,
+    locked_or_new,
     merged_sealing,
     merged_trust,
+    save_membership,
     write_shared_config,
 )
 from bondgate_deploy.processes.control import run_state
@@ -34,7 +37,7 @@ _COPIED_SETTINGS: Final = (
 _AUDITOR_SETTINGS: Final = ("webhook_url", "console_url")
 
 
-def split(home: Home, names: list[str], target: Home) -> None:
+def split(home: Home, names: list[str], target: Home, *, follow: bool | None = None) -> None:
     """Move participants' keys and stores into a home of their own, for a container or another account.
 
     Done again, it only brings that home's trust and policies up to date.
@@ -50,7 +53,8 @@ def split(home: Home, names: list[str], target: Home) -> None:
     for path in (each for name in names for each in _private_files(home, name)):
         if (new := target.path / path.relative_to(home.path)).exists() and new.read_bytes() != path.read_bytes():
             raise Refused(Reason.ALREADY_EXISTS, f"{new} exists, and differs from {path}; remove the older one")
-    with locked_for_change(home), file_errors(target), ExitStack() as locks:
+    with locked_for_change(home), locked_or_new(target), ExitStack() as locks:
+        version, threshold, publisher_key = _version_for(home, follow)
         for name in names:
             locks.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
         for folder in (target.path, target.state_folder):
@@ -76,14 +80,19 @@ def split(home: Home, names: list[str], target: Home) -> None:
             **shared,
             **notices,
         )
-        _copy_policy_changes(home, target)
+        raise_policy_changes(target, home.policy_changes())  # A moved store dates its bonds by these counts.
+        save_membership(target, home.listed(), threshold, version, None, follow, publisher_key)
 
 
-def _copy_policy_changes(home: Home, target: Home) -> None:
-    """A moved store dates its bonds by these counts, so the new home must not count from zero."""
-    known = target.policy_changes()
-    if higher := {policy: count for policy, count in home.policy_changes().items() if count > known.get(policy, 0)}:
-        replace_file(target.policy_changes_file, canonical(known | higher))
+def _version_for(home: Home, follow: bool | None) -> tuple[int, int, bytes | None]:
+    """Return the version of the home's files, the threshold, and the key that publishes new versions."""
+    if publishing.is_main(home):
+        version = publishing.version_to_hand_out(home)
+        return version, current_settings(home).trust_threshold, publishing.publisher(home).public_key
+    held = home.membership()
+    if follow:
+        raise Refused(Reason.INVALID_INPUT, "only the home that `init` made can split off a follower")
+    return (held.newest, held.administrators.threshold, held.publisher_key) if held else (0, 1, None)
 
 
 def _private_files(home: Home, name: str) -> list[Path]:

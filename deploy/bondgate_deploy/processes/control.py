@@ -16,7 +16,7 @@ import msgspec
 from bondgate.bus.login import BUS
 from bondgate.bus.retry import Deadline, poll
 from bondgate.calls.health import HealthReport, report_on
-from bondgate.gate import Gate
+from bondgate.gate import Gate, opened
 from bondgate.home import Home
 from bondgate.home.collections import collection_of_part, load_collections, run_file
 from bondgate.home.locks import holder
@@ -67,7 +67,7 @@ def run_state(home: Home) -> RunState | None:
 
 async def health(home: Home, name: str | None = None) -> Parts:
     """Return each part's health report, filling in process ids and key errors for the parts that do not answer."""
-    async with aclosing(_any_gate(home, name)) as gate:
+    async with opened(_any_gate(home, name)) as gate:
         parts = await gate.health()
     state = run_state(home)
     for part, report in parts.items():

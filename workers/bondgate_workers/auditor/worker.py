@@ -7,7 +7,9 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
+from bondgate_contracts.administration.queries import ReportChanges
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.administration import Administered
 from bondgate_contracts.audit.batches import Unbatcher
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.audit.queries import (
@@ -20,11 +22,12 @@ from bondgate_contracts.audit.queries import (
     GetTrail,
     ListBehind,
     ListEdges,
+    ListEnding,
     ListStatuses,
     SignedRecord,
     TrailRecord,
 )
-from bondgate_contracts.audit.status import BondStatus, in_first_version, status_of
+from bondgate_contracts.audit.status import BondStatus, State, in_first_version, status_of
 from bondgate_contracts.audit.trail import StoredRecord, require_keys_in_order
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
@@ -36,6 +39,7 @@ from bondgate_contracts.identity.signatures import Signed, Verified, verify
 from bondgate_contracts.identity.trust import Participant, Role, Trust
 from bondgate_contracts.wire.requests import Page
 from bondgate_contracts.wire.usage import Usage
+from bondgate_workers.auditor.administration import ChangeRecorder
 from bondgate_workers.auditor.notices import Webhook
 from bondgate_workers.auditor.streams import stream_usage
 from bondgate_workers.auditor.tables import SCHEMA, bonds, records, tree
@@ -78,6 +82,8 @@ class Auditor(StreamWorker[Event]):
             GetCheckpoint: self.get_checkpoint,
             GetProofs: self.get_proofs,
             ListBehind: self.list_behind,
+            ListEnding: self.list_ending,
+            ReportChanges: ChangeRecorder(self).record,
         }
 
     async def start(self) -> None:
@@ -175,6 +181,20 @@ class Auditor(StreamWorker[Event]):
                     return Page(wanted, number, more=True)
         return Page.of(wanted, list(rows), query.after, ROWS_PER_PAGE)
 
+    async def list_ending(self, query: ListEnding, _operator: Participant) -> Page[str]:
+        await self.catch_up()
+        oldest_lease = self.now() - limits.LEASE_SECONDS_MAX - limits.CLOCK_SKEW_SECONDS
+        async with self.store.transaction() as transaction:
+            rows = await bonds.active_since(transaction, oldest_lease, query.after, limits.PAGE_SIZE)
+        ending, later = [], self.trust().without(query.key_ids)
+        for bond_id in rows.values():
+            status = await self._status(bond_id)
+            if status.state is State.LIVE and (status.expires_at or 0) > query.at:
+                holders = {name for name, state in status.receivers.items() if state is State.LIVE}
+                if holders == {query.leaving} or (await self._status(bond_id, later)).state is not State.LIVE:
+                    ending.append(bond_id)
+        return Page.of(ending, list(rows), query.after)
+
     async def get_trail(self, query: GetTrail, asker: Participant) -> Page[TrailRecord]:
         if query.bond is None and asker.role is not Role.OPERATOR:
             raise Refused(Reason.NOT_PERMITTED, "a service sees the trail of its own bonds only; name one")
@@ -183,6 +203,7 @@ class Auditor(StreamWorker[Event]):
         async with self.store.transaction() as transaction:
             page = await records.page(transaction, bond_ids, query.after)
             rows = [TrailRecord(each.index, records.event_in(each.event)) for each in page.rows]
+        rows = [row for row in rows if query.version or not isinstance(row.event.fact, Administered)]
         if bond_ids:
             unbatcher = Unbatcher(bond_ids)
             rows = [TrailRecord(row.index, each) for row in rows for each in unbatcher.events_in(row.event)]
@@ -251,7 +272,7 @@ class Auditor(StreamWorker[Event]):
         if isinstance(event.fact, events.Revoked):
             self._revoked_keys |= keys_among([event.fact.target])
 
-    async def _status(self, bond_id: str) -> BondStatus:
+    async def _status(self, bond_id: str, trust: Trust | None = None) -> BondStatus:
         async with self.store.transaction() as transaction:
             origin = await bonds.origin_of(transaction, bond_id)
             steps, upgraded_at = await records.steps(transaction, bond_id), await records.upgraded_at(transaction)
@@ -259,7 +280,13 @@ class Auditor(StreamWorker[Event]):
         with suppress(BondgateError):  # A status is worth having even while a policy file is broken.
             digest = self.policy(origin.policy_id).digest
         return status_of(
-            origin, steps, self.trust(), now=self.now(), epoch=epoch, policy_digest=digest, upgraded_at=upgraded_at
+            origin,
+            steps,
+            trust or self.trust(),
+            now=self.now(),
+            epoch=epoch,
+            policy_digest=digest,
+            upgraded_at=upgraded_at,
         )
 
 

@@ -2,6 +2,7 @@
 
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import DeleteActionPolicy, GetActionPolicy, ListActionPolicies, PutActionPolicy
+from bondgate_contracts.administration.warnings import approver_warnings
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Participant, Right
@@ -15,6 +16,14 @@ class PolicyHandlers:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+
+    async def warnings(self) -> list[str]:
+        page, found = Page[ActionPolicy]([], 0, more=True), []
+        while page.more:
+            async with self._worker.store.transaction() as transaction:
+                page = await tables.policies(transaction, page.cursor)
+            found += approver_warnings(self._worker.trust(), page.rows)
+        return found
 
     async def put(self, query: PutActionPolicy, operator: Participant) -> None:
         await self._worker.revocations.await_current()

@@ -37,6 +37,7 @@ from bondgate_contracts.bonds.orders import EraseText
 from bondgate_contracts.bonds.queries import ConfirmRevocations
 from bondgate_contracts.identity.signatures import verify
 from bondgate_contracts.identity.trust import Participant, Role
+from bondgate_contracts.wire.usage import Usage
 from bondgate_policies import action_rules as rules
 from bondgate_policies.constraints.logged import logged_values
 from bondgate_workers.authorizer import tables
@@ -90,6 +91,10 @@ class Authorizer(Worker):
     async def require_ready(self) -> None:
         await super().require_ready()
         self.home.hmac_key()
+
+    async def usage(self, *_: object) -> Usage:
+        usage = await super().usage()
+        return replace(usage, warnings=[*usage.warnings, *await self.action_policies.warnings()])
 
     async def authorize(self, query: Authorize, gateway: Participant) -> AuthorizationBlock:
         async with self._recording_refusals(gateway, action_of(query)):

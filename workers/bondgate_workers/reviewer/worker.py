@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -22,10 +23,11 @@ from bondgate_contracts.bonds.queries import (
     ListPending,
     ListStanding,
     ReviewProgress,
+    StandingApproval,
 )
 from bondgate_contracts.bonds.revocation import Entry, Revocation
 from bondgate_contracts.identity.signatures import Verified
-from bondgate_contracts.identity.trust import Participant
+from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.health import CatchUp
 from bondgate_contracts.wire.requests import without_fields
 from bondgate_workers.reviewer.documents import DocumentHandlers
@@ -120,7 +122,13 @@ class Reviewer(StreamWorker[Candidate]):
             if not query.after and (ended := {*self.home.listed().history.keys} - {*self.trust().keys}):
                 await standing.drop_signed_by(transaction, ended)
             page = await standing.listed(transaction, visible_service(asker), query.after, now=self.now())
+        page = replace(page, rows=[each for each in page.rows if self._still_counts(each)])
         return page if query.version else without_fields(page, "title", "collection", "ends_soon")
+
+    def _still_counts(self, approval: StandingApproval) -> bool:
+        present = self.trust().participants
+        operator = present.get(approval.operator)
+        return approval.service in present and operator is not None and operator.has_right(Right.REVIEW)
 
     async def get_standing_ids(self, query: GetStandingIds, service: Participant) -> dict[str, list[str]]:
         async with self.store.transaction() as transaction:

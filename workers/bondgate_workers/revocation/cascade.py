@@ -1,8 +1,11 @@
 """Append to the revocation log. A revoked bond and all of its descendants enter it in one commit (G10)."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+
+from msgspec import UnsetType
+from msgspec.structs import replace
 
 from bondgate_contracts.audit import batches, events
 from bondgate_contracts.audit.events import AnyFact
@@ -79,8 +82,8 @@ class LogChange:
 
 
 class LogWriter:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, worker: Worker, trust_version: Callable[[], int | UnsetType]) -> None:
+        self._worker, self._trust_version = worker, trust_version
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
@@ -106,7 +109,8 @@ class LogWriter:
         """Open the store first: a worker that could not record a revocation must not sign a status."""
         worker = self._worker
         async with worker.store.transaction():
-            return worker.revocations.log.describe(worker.name, after=after, now=worker.clock())
+            status = worker.revocations.log.describe(worker.name, after=after, now=worker.clock())
+            return replace(status, trust_version=self._trust_version())
 
     async def broadcast(self, *, after: int) -> None:
         """Send the status, with every page of entries after `after`, so that no worker has to ask for one.

@@ -1,4 +1,4 @@
-"""All of the revocation worker's SQL: lineage edges and recall orders. The log is in `storage/revocation_log.py`."""
+"""The revocation worker's SQL: lineage edges, recall orders and bundles. The log is in `storage/revocation_log.py`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Final
 
 import msgspec
 
+from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire.requests import Failure
 from bondgate_workers.storage.database import SHARED_V2, Schema
@@ -18,6 +19,8 @@ CREATE TABLE edges (source TEXT NOT NULL, derived TEXT NOT NULL, listed INTEGER 
 CREATE INDEX sources_of_bond ON edges (derived) WHERE listed;
 CREATE TABLE orders (digest TEXT PRIMARY KEY, recall BLOB, bonds BLOB, to_erase BLOB, failure BLOB);
 CREATE INDEX open_orders ON orders (digest) WHERE recall IS NOT NULL;
+CREATE TABLE publication (id INTEGER PRIMARY KEY CHECK (id = 1), data BLOB NOT NULL);
+CREATE TABLE followers (name TEXT PRIMARY KEY, home_id TEXT NOT NULL, version INTEGER NOT NULL) WITHOUT ROWID;
 """
 SCHEMA: Final = Schema("", migrations=[SHARED_V2 + _V2])
 
@@ -93,3 +96,26 @@ async def finish_order(transaction: Transaction, digest: str, failure: Failure |
         failure and msgspec.json.encode(failure),
         digest,
     )
+
+
+async def publication(transaction: Transaction) -> Publication | None:
+    row = await transaction.row("SELECT data FROM publication")
+    return transaction.decode(row[0], Publication) if row else None
+
+
+async def set_publication(transaction: Transaction, new: Publication) -> None:
+    await transaction.run("INSERT OR REPLACE INTO publication VALUES (1, ?)", msgspec.json.encode(new))
+
+
+async def followers(transaction: Transaction) -> dict[str, tuple[str, int]]:
+    """Return the id of each follower's home, and the version that the follower last reported."""
+    rows = await transaction.rows("SELECT name, home_id, version FROM followers")
+    return {name: (home_id, version) for name, home_id, version in rows}
+
+
+async def set_follower(transaction: Transaction, name: str, home_id: str, version: int) -> None:
+    await transaction.run("INSERT OR REPLACE INTO followers VALUES (?, ?, ?)", name, home_id, version)
+
+
+async def drop_followers(transaction: Transaction, home_id: str) -> None:
+    await transaction.run("DELETE FROM followers WHERE home_id = ?", home_id)

@@ -28,6 +28,7 @@ from bondgate_contracts.identity.signatures import Signed, StreamMessage, Verifi
 from bondgate_contracts.identity.trust import Participant, Trust
 from bondgate_workers.revocation import tables
 from bondgate_workers.revocation.cascade import LogChange, LogWriter
+from bondgate_workers.revocation.distribution import Distributor
 from bondgate_workers.revocation.orders import Orders
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -41,7 +42,8 @@ class RevocationWorker(StreamWorker[StreamMessage]):
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
-        self._writer = LogWriter(self)
+        self._distributor = Distributor(self, self._announce)
+        self._writer = LogWriter(self, self._distributor.announced_version)
         self._orders = Orders(self, self._writer)
 
     def handlers(self) -> Handlers:
@@ -54,7 +56,12 @@ class RevocationWorker(StreamWorker[StreamMessage]):
             RegisterAmendment: self.register_amendment,
             GetSources: self.get_sources,
             GetDescendants: self.get_descendants,
+            **self._distributor.handlers(),
         }
+
+    async def start(self) -> None:
+        await super().start()
+        await self._distributor.load()
 
     def receive(self, data: bytes, stored_at: float) -> Verified[StreamMessage]:
         kinds: list[type[StreamMessage]] = [Revocation, RelayedRevocation, Recall, Veto, AmendmentVeto]
@@ -95,8 +102,11 @@ class RevocationWorker(StreamWorker[StreamMessage]):
 
     async def tick(self) -> None:
         await super().tick()
-        await self._writer.broadcast(after=len(self.revocations.log.entries))
+        await self._announce()
         await self._orders.resume()
+
+    async def _announce(self) -> None:
+        await self._writer.broadcast(after=len(self.revocations.log.entries))
 
     async def aclose(self) -> None:
         self._orders.cancel()

@@ -5,10 +5,13 @@ import gc
 import os
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Final
 
 from nats.aio.msg import Msg
 
+from bondgate.bus.courier import Courier
+from bondgate.home.edits import file_errors
 from bondgate_contracts.base.errors import BondgateError, Refused, Unavailable
 from bondgate_contracts.bonds.revocation import LogStatus
 from bondgate_contracts.identity.signatures import receive
@@ -17,6 +20,7 @@ from bondgate_contracts.wire import subjects
 from bondgate_workers.runtime.requests import RequestHandler
 from bondgate_workers.runtime.stream_messages import RETRY_SECONDS, MessageHandler
 from bondgate_workers.runtime.stream_worker import StreamWorker
+from bondgate_workers.runtime.trust_follower import TrustFollower
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log, log_bug
@@ -48,6 +52,10 @@ class Loop:
                 await self._start()
                 tasks.create_task(_repeat(lambda: worker.store.outbox.publish(worker.bus)))
                 tasks.create_task(_repeat(self._tick, TICK_SECONDS))
+                courier = Courier(worker.home, worker.name, worker.bus)
+                tasks.create_task(_repeat(TrustFollower(worker, courier).follow))
+                for step in courier.steps():
+                    tasks.create_task(_repeat(partial(self._with_own_key, step), TICK_SECONDS))
                 self._pulling = [tasks.create_task(_repeat(each.pull)) for each in self._message_handlers]
         finally:
             for task in self._in_flight:
@@ -109,6 +117,12 @@ class Loop:
     async def _stay_connected(self) -> None:
         clients = [await bus.connection() for bus in (self.worker.bus, self.worker.request_bus)]
         await self._losses.until(lambda: not all(each.is_connected for each in clients), _CONNECTION_CHECK_SECONDS)
+
+    async def _with_own_key(self, step: Callable[[], Awaitable[None]]) -> None:
+        """A request under an ended key would be refused, and recorded, every round."""
+        self.worker.require_own_key()
+        with file_errors(self.worker.home):
+            await step()
 
     async def _tick(self) -> None:
         self.requests.tick()

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from itertools import chain
 from typing import Final
 
 from bondgate.bus.connection import Bus
-from bondgate_contracts.base.errors import Reason, Unavailable
+from bondgate.home.following import audience_here, following
+from bondgate_contracts.administration.bundles import trust_problem
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.queries import GetRevocations
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, Entry, LogStatus, RevocationLog
 from bondgate_contracts.identity.trust import Role
@@ -16,6 +19,7 @@ from bondgate_workers.storage import revocation_log
 from bondgate_workers.storage.database import Schema
 from bondgate_workers.storage.store import Store
 from bondgate_workers.storage.transaction import Transaction
+from bondgate_workers.support.changes import Changes
 
 OnEntries = Callable[[Transaction, list[Entry]], Awaitable[None]]
 _PAGE_SECONDS: Final = 2
@@ -35,6 +39,9 @@ class RevocationFollower:
         self._heard_at = time.monotonic()
         """When the newest status came, or the worker started."""
         self._store_fault: str | None = None
+        self.announcements = Changes()
+        self.update_failure: str | None = None
+        """Why a following home's last attempt to take an update failed."""
 
     @property
     def epoch(self) -> int:
@@ -68,14 +75,36 @@ class RevocationFollower:
     def require_current(self) -> None:
         if not self.is_current:
             raise self.stale_error()
+        self.require_current_trust()
 
     def stale_error(self) -> Unavailable:
         causes = [self._problem() or "the revocation status was stale a moment ago", self._store_fault]
         return Unavailable(Role.REVOCATION, "; ".join(filter(None, causes)), Reason.REVOCATION_STALE)
 
+    def trust_problem(self) -> str | None:
+        """In a following home, say why its trust and policies may be out of date (G13), or return None."""
+        config = self._config
+        if config.name == Role.REVOCATION or not (membership := following(config.home)):
+            return None
+        held = membership.version_for(audience_here(config.home, config.name))
+        max_age = config.home.settings.revocation_max_age
+        return trust_problem(self.log.status, held, now=config.clock(), max_age=max_age)
+
+    def require_current_trust(self) -> None:
+        try:
+            problem = self.trust_problem()
+        except Refused as refusal:
+            raise Unavailable("trust", str(refusal)) from None
+        if problem:
+            why = f"; the last attempt to update failed: {self.update_failure}" if self.update_failure else ""
+            raise Unavailable("update", problem + why, Reason.TRUST_BEHIND)
+
     async def wait_for_status(self) -> None:
         """If the copy is stale, give the next status time to arrive."""
-        await self._store.changes.until(lambda: self.is_current, self._config.status_wait)
+        with suppress(Refused):  # `require_current` reports a broken file.
+            await self._store.changes.until(
+                lambda: self.is_current and not self.trust_problem(), self._config.status_wait
+            )
 
     async def await_current(self) -> None:
         await self.wait_for_status()
@@ -106,6 +135,7 @@ class RevocationFollower:
             if self.status is status:
                 self._heard_at = time.monotonic()
             self._store.changes.notify()
+            self.announcements.notify()
 
     async def catch_up(self, bus: Bus, length: int) -> None:
         """Fetch missed entries from the revocation worker, page by page, until the copy has `length` of them."""

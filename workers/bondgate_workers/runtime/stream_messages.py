@@ -75,6 +75,7 @@ class MessageHandler:
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
         subject, stored_at = message.subject, message.metadata.timestamp.timestamp()
         try:
+            worker.revocations.require_current_trust()  # A follower that is behind would refuse a new key for good.
             received = worker.receive(data, stored_at)
             if received.message.subject != subject:
                 raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")

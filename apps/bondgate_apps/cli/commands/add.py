@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from bondgate.home import Home
 from bondgate_apps.cli import prompts
 from bondgate_apps.cli.action_policy_check import warn_of_unknown_action_policies
+from bondgate_apps.cli.administration import finish_change, home_to_change
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_admin_gate
 from bondgate_apps.cli.options import (
     ActionPoliciesOption,
+    AdminOption,
     AgentsOption,
-    AsOption,
     AudienceOption,
     ConsoleOption,
     HomeOption,
@@ -25,7 +25,6 @@ from bondgate_apps.cli.options import (
     RoleArgument,
 )
 from bondgate_apps.cli.output import present
-from bondgate_apps.cli.reminders import remind_to_update_others
 from bondgate_apps.shared.terminal import echo
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Right, Role, key_id
@@ -48,7 +47,7 @@ async def add(
         str | None, typer.Option(metavar="CODE", help="For an operator: confirm the code that their link showed them.")
     ] = None,
     console: ConsoleOption = None,
-    admin: AsOption = None,
+    admin: AdminOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -64,9 +63,9 @@ async def add(
             raise Refused(Reason.INVALID_INPUT, "--passkey is for an operator, and takes no other key or role's option")
         await _confirm_passkey(name, passkey, may or [], console, admin, home_path, as_json)
         return
-    if console or admin:
-        raise typer.BadParameter("--console and --as go with --passkey")
-    home = Home(home_path)
+    if console:
+        raise typer.BadParameter("--console goes with --passkey")
+    home = home_to_change(home_path, admin)
     added = add_participant(
         home,
         role,
@@ -85,7 +84,7 @@ async def add(
     result = {"name": name, "role": role, "key_id": key_id(added.keys[0])}
     present(result, as_json, lambda _: echo(f"Added the {role} {name}. {effect}".rstrip()))
     await warn_of_unknown_action_policies(home, action_policy or ())
-    remind_to_update_others(home, name, has_login=bool(added.logins))
+    await finish_change(home, name, has_login=bool(added.logins))
 
 
 async def _confirm_passkey(
@@ -104,4 +103,4 @@ async def _confirm_passkey(
     rights = ", ".join(gate.home.participant(name).may or Right)
     message = f"Added the passkey {passkey.key_id}. {name} can sign in at {passkey.origin}, and may: {rights}."
     present({"name": name, "role": Role.OPERATOR, "key_id": passkey.key_id}, as_json, lambda _: echo(message))
-    remind_to_update_others(gate.home, has_login=False)
+    await finish_change(gate.home, has_login=False)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final
 import msgspec
 import typer
 
+from bondgate.calls.trail import trail_records
 from bondgate.home import Home
 from bondgate.text.documents import Defaults, items_in, open_document, read_items, read_titled_items
 from bondgate_apps.cli.async_commands import async_command
@@ -14,7 +15,7 @@ from bondgate_apps.cli.files import text_or_stdin
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, OutOption, TextOption
 from bondgate_apps.cli.output import present, print_json, save_json
-from bondgate_apps.cli.views.trail import show_trail
+from bondgate_apps.cli.views.trail import show_record, show_trail
 from bondgate_apps.shared.id_lists import IDS_SHOWN, some_of
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_apps.shared.times import local_time
@@ -36,6 +37,9 @@ _FAULTS_SHOWN: Final = 20
 @async_command
 async def log(
     bond: Annotated[str | None, typer.Argument(metavar="[BOND]", help="Only this bond's records.")] = None,
+    after: Annotated[int, typer.Option(metavar="INDEX", min=0, help="Only the records after this one.")] = 0,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on printing new records, through outages.")] = False,
+    jsonl: Annotated[bool, typer.Option("--jsonl", help="Print each record as one line of JSON.")] = False,
     home_path: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -44,8 +48,18 @@ async def log(
 
     Example: bondgate audit log 3f2a9c1e
     """
+    if as_json and (follow or jsonl):
+        raise Refused(Reason.INVALID_INPUT, "--json prints one value; for a stream of them, give --jsonl in its place")
     async with open_gate(home_path, name, *OBSERVER_ROLES) as gate:
-        present(await gate.audit_log(bond), as_json, show_trail)
+        if follow:
+            records = gate.follow_audit_log(bond, after=after, on_outage=lambda error: echo_err(f"Waiting: {error}"))
+        elif jsonl:
+            records = trail_records(gate, bond, after)
+        else:
+            present(await gate.audit_log(bond, after=after), as_json, show_trail)
+            return
+        async for record in records:
+            print_json(record) if jsonl else show_record(record)
 
 
 @async_command

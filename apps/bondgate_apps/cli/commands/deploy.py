@@ -9,7 +9,7 @@ import typer
 from bondgate.bus.retry import is_unavailable
 from bondgate.home import Home
 from bondgate_apps.cli.async_commands import async_command
-from bondgate_apps.cli.options import HomeOption, JsonOption, duration_option
+from bondgate_apps.cli.options import FollowOption, HomeOption, JsonOption, duration_option
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.progress import WaitProgress
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
@@ -101,14 +101,15 @@ async def provision(
 def split(
     names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Participants whose keys are in this home.")],
     out: FolderOption,
+    follow: FollowOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Move participants into a home of their own, for a container or another account. Repeat it after a change.
+    """Move participants into a home of their own, for a container or another account.
 
-    Example: bondgate deploy split signer --out /srv/bondgate-signer
+    Example: bondgate deploy split signer --out /srv/bondgate-signer --follow
     """
-    split_home(Home(home_path), names, target := Home(out))
+    split_home(Home(home_path), names, target := Home(out), follow=follow)
     present({"home": str(target.path)}, as_json, lambda _: echo(f"The home of {', '.join(names)} is {target.path}."))
     echo_err(f"Run {', '.join(names)} with --home {target.path} from now on.")
 

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from bondgate.home import Home
+from bondgate.bus.courier import deliver_changes
 from bondgate_apps.cli.action_policy_check import warn_of_unknown_action_policies
+from bondgate_apps.cli.administration import home_to_change
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_admin_gate
 from bondgate_apps.cli.options import (
     ActionPoliciesOption,
+    AdminOption,
     AgentsOption,
-    AsOption,
     AudienceOption,
     ConsoleOption,
     HomeOption,
@@ -43,7 +44,7 @@ async def invite(
     action_policy: ActionPoliciesOption = None,
     may: MayOption = None,
     console: ConsoleOption = None,
-    admin: AsOption = None,
+    admin: AdminOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -58,11 +59,12 @@ async def invite(
             raise Refused(Reason.INVALID_INPUT, "--link is for an operator, and takes no --out or other role's option")
         await _invite_by_link(name, may or [], console, admin, home_path, as_json)
         return
-    if out is None or console or admin:
-        raise typer.BadParameter("give --out FILE, or else --link, which alone takes --console and --as")
-    home = Home(home_path)
+    if out is None or console:
+        raise typer.BadParameter("give --out FILE, or else --link, which alone takes --console")
+    home = home_to_change(home_path, admin)
     invitation = invitations.invite(home, role, name, audience, receiver, agent or [], action_policy or [], may or [])
     save_json(out, invitation)
+    await deliver_changes(home)
     await warn_of_unknown_action_policies(home, action_policy or ())
     if not home.settings.uses_tls:
         echo_err("This bus is on loopback, so only a home on this machine can join. See `bondgate deploy tls --help`.")

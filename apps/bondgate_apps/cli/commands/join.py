@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
+from bondgate.bus.courier import announce_leaving
 from bondgate.home import Home
 from bondgate.home.private_files import replace_file
 from bondgate_apps.cli import prompts
+from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.files import load_json
-from bondgate_apps.cli.options import HomeOption, JsonOption, PassphraseOption, YesOption
+from bondgate_apps.cli.options import FollowOption, HomeOption, JsonOption, PassphraseOption, YesOption
 from bondgate_apps.cli.output import json_bytes, print_json, save_json
 from bondgate_apps.cli.prompts import confirm
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
@@ -19,9 +21,11 @@ from bondgate_contracts.base.plurals import count
 from bondgate_contracts.identity.trust import key_id
 
 
-def join(
+@async_command
+async def join(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What `invite` wrote.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="For the public key. Default: in the home.")] = None,
+    follow: FollowOption = None,
     passphrase: PassphraseOption = False,
     yes: YesOption = False,
     home_path: HomeOption = None,
@@ -40,10 +44,16 @@ def join(
     if changes := invitations.changes(home, invitation):
         for line in changes:
             echo_err(line)
+        if any(line.startswith("-") for line in changes):
+            echo_err("A receiver here stops serving the bonds that need a removed key, or whose policy changes.")
         confirm(
             f"This makes {count(len(changes), 'change')} to trust and policies: {'; '.join(changes[:5])}.", yes, as_json
         )
-    card = invitations.join(home, invitation, prompts.new_passphrase if passphrase else None)
+    card = invitations.join(home, invitation, prompts.new_passphrase if passphrase else None, follow=follow)
+    if follow is False:
+        await announce_leaving(home)
+    elif follow:
+        echo_err("This home follows: it takes the changes of trust and policies that the administrators sign.")
     is_known, card_file = name in invitation.trust.history.participants, out or home.path / f"{name}.json"
     if out is None:
         replace_file(card_file, json_bytes(card))

@@ -1,22 +1,22 @@
 """`bondgate key`: list, protect and rotate participants' keys."""
 
 import time
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bondgate.bus.courier import deliver_changes
 from bondgate.home import Home
 from bondgate_apps.cli import prompts
+from bondgate_apps.cli.administration import confirm_impact, finish_change, home_to_change, impact_of
 from bondgate_apps.cli.async_commands import async_command
-from bondgate_apps.cli.options import HomeOption, JsonOption, duration_option
+from bondgate_apps.cli.options import AdminOption, HomeOption, JsonOption, YesOption, duration_option
 from bondgate_apps.cli.output import present, save_json
-from bondgate_apps.cli.reminders import remind_to_update_others
 from bondgate_apps.shared.terminal import echo, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.identity.trust import Right, Role
+from bondgate_contracts.identity.trust import Right, Role, key_id
 from bondgate_deploy.config.passphrases import change_passphrase
 
 
@@ -54,7 +54,8 @@ def _role_text(key: ListedKey) -> str:
     return f"{key.role} ({', '.join(notes)})" if notes else key.role
 
 
-def protect(
+@async_command
+async def protect(
     name: Annotated[str, typer.Argument(metavar="NAME", help="An operator whose key is in this home.")],
     remove: Annotated[bool, typer.Option("--remove", help="Take the passphrase off.")] = False,
     home_path: HomeOption = None,
@@ -64,7 +65,9 @@ def protect(
 
     Example: bondgate key protect operator-1
     """
-    change_passphrase(Home(home_path, prompts.existing_passphrase), name, None if remove else prompts.new_passphrase)
+    home = Home(home_path, prompts.existing_passphrase)
+    change_passphrase(home, name, None if remove else prompts.new_passphrase)
+    await deliver_changes(home)
     outcome = f"The key of {name} has {'no' if remove else 'a'} passphrase now."
     present({"name": name, "protected": not remove}, as_json, lambda _: echo(outcome))
 
@@ -83,6 +86,8 @@ async def rotate(
         Path | None, typer.Option(metavar="FILE", help="Write the new public key, for --public-key.")
     ] = None,
     public_key: Annotated[Path | None, typer.Option(metavar="FILE", help="List a new key made elsewhere.")] = None,
+    yes: YesOption = False,
+    admin: AdminOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -90,9 +95,12 @@ async def rotate(
 
     Example: bondgate key rotate signer
     """
-    from bondgate_deploy.homes.rotation import rotate_key
+    from bondgate_deploy.homes.rotation import rotate_key, will_only_stage
 
-    home = Home(home_path, cache(prompts.existing_passphrase))
+    home = home_to_change(home_path, admin)
+    if overlap is not None and (now or public_key or not will_only_stage(home, name)):
+        old_keys = [key_id(key) for key in home.participant(name).keys]
+        confirm_impact(await impact_of(home, keys=old_keys, overlap=overlap), yes, as_json)
     new_key, old_keys_end_at = await rotate_key(
         home,
         name,
@@ -105,9 +113,8 @@ async def rotate(
     if old_keys_end_at is None:
         message = f"The key {new_key} is staged. Once the bus and every other home list it, run this again."
         present({"name": name, "key_id": new_key, "state": "staged"}, as_json, lambda _: echo(message))
-        remind_to_update_others(home, name)
+        await finish_change(home, name)
         return
     message = f"{name} has the key {new_key}. Its earlier keys count until {local_time(old_keys_end_at)}."
     present({"name": name, "key_id": new_key, "state": "active"}, as_json, lambda _: echo(message))
-    if now or public_key:
-        remind_to_update_others(home)
+    await (finish_change(home) if now or public_key else deliver_changes(home))

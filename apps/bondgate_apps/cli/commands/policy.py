@@ -1,36 +1,42 @@
 """`bondgate policy`: add, replace and check context policies."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Final
 
 import typer
 
-from bondgate.home import Home
+from bondgate.bus.courier import deliver_changes
+from bondgate.calls.impact import new_warnings
+from bondgate_apps.cli.administration import finish_change, home_to_change
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.local_opa import evaluate_locally, load_and_check_policy
-from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption, YesOption
+from bondgate_apps.cli.options import AdminOption, AsOption, HomeOption, JsonOption, YesOption
 from bondgate_apps.cli.output import present, print_json
-from bondgate_apps.cli.prompts import confirm
+from bondgate_apps.cli.prompts import confirm, confirm_on_terminal
 from bondgate_apps.cli.views.verdicts import show_verdicts
+from bondgate_apps.shared.optional import optional_result
 from bondgate_apps.shared.terminal import echo, echo_err
 from bondgate_contracts.audit.status import State
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.identity.trust import Right, Role
 
+_LOOKUP_SECONDS: Final = 3
 PolicyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A policy, in YAML.")]
 
 
 @async_command
-async def add(file: PolicyArgument, home_path: HomeOption = None, as_json: JsonOption = False) -> None:
+async def add(
+    file: PolicyArgument, admin: AdminOption = None, home_path: HomeOption = None, as_json: JsonOption = False
+) -> None:
     """Add a policy to the home. Running workers follow.
 
     Example: bondgate policy add vendor.yaml
     """
     from bondgate_deploy.config.home_policies import add_policy
 
-    home = Home(home_path)
+    home = home_to_change(home_path, admin)
     await load_and_check_policy(file)
     policy = add_policy(home, file)
     trust, rules = home.trust(), policy.review_rules
@@ -41,6 +47,7 @@ async def add(file: PolicyArgument, home_path: HomeOption = None, as_json: JsonO
         echo_err(f"Its quorum is {rules.quorum}, with {count(eligible, 'operator')} here: bondgate add operator NAME")
     result = {"policy_id": policy.policy_id, "policy_digest": policy.digest}
     present(result, as_json, lambda _: echo(f"Added the policy {policy.policy_id}, with the digest {policy.digest}."))
+    await deliver_changes(home)
 
 
 @async_command
@@ -57,9 +64,13 @@ async def replace(
     """
     from bondgate_deploy.config.home_policies import replace_policy
 
-    policy, ending = (await load_and_check_policy(file)).policy, 0
+    policy, ending, standing = (await load_and_check_policy(file)).policy, 0, 0
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
+        for warning in (warnings := new_warnings(gate.home, gate.home.trust(), [policy])):
+            echo_err(f"After this, {warning}.")
         if gate.home.policy(policy.policy_id).digest != policy.digest:
+            listed = await optional_result(gate.standing_approvals(), _LOOKUP_SECONDS)
+            standing = sum(each.policy_id == policy.policy_id for each in listed.value or ())
             try:
                 ending = sum(each.policy_id == policy.policy_id for each in await gate.statuses(State.LIVE))
             except Unavailable as error:
@@ -67,11 +78,15 @@ async def replace(
     if ending:
         echo_err(warning := f"This ends {count(ending, 'live bond')}, and the policy's standing approvals.")
         confirm(warning, yes, as_json)
+    elif standing or warnings:
+        if standing:
+            echo_err(f"This ends {count(standing, 'standing approval')}.")
+        confirm_on_terminal(yes, as_json)
+    gate.home.actor = gate.name if name else None
     replace_policy(gate.home, file)
     result = {"policy_id": policy.policy_id, "policy_digest": policy.digest, "ended": ending}
     present(result, as_json, lambda _: echo(f"The policy {policy.policy_id} now has the digest {policy.digest}."))
-    if elsewhere := gate.home.remote():
-        echo_err(f"These have the old one until they join again: {', '.join(elsewhere)}.")
+    await finish_change(gate.home, has_login=False)
 
 
 @async_command

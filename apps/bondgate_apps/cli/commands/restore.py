@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from bondgate.home import Home
-from bondgate_apps.cli.options import HomeOption, JsonOption
+from bondgate_apps.cli.options import HomeOption, JsonOption, YesOption
 from bondgate_apps.cli.output import present
-from bondgate_apps.shared.terminal import echo, echo_next_step
+from bondgate_apps.cli.prompts import confirm_on_terminal
+from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_apps.shared.times import local_time
 from bondgate_deploy.homes.restore import Restoration
 from bondgate_deploy.homes.restore import restore as restore_home
@@ -16,6 +17,7 @@ from bondgate_deploy.homes.restore import restore as restore_home
 
 def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What `backup` wrote.")],
+    yes: YesOption = False,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -23,7 +25,10 @@ def restore(
 
     Example: bondgate restore bondgate.tar.gz
     """
-    present(restore_home(Home(home_path), file), as_json, _show_restored)
+    if (home := Home(home_path)).exists():
+        echo_err("This ends every live bond, standing approval, block and token of this home.")
+        confirm_on_terminal(yes, as_json)
+    present(restore_home(home, file), as_json, _show_restored)
 
 
 def _show_restored(done: Restoration) -> None:

@@ -1,18 +1,19 @@
 """`bondgate revoke`: revoke a bond, a text or a key."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Final
 
 import typer
 
 from bondgate.calls.recall import Confirmation
 from bondgate.gate import Gate
 from bondgate.parabiont.envelope_store import EnvelopeStore
+from bondgate_apps.cli.administration import confirm_impact
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.files import text_or_stdin
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
-from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, TextOption
+from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, TextOption, YesOption
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.views.exposure import show_exposure
 from bondgate_apps.cli.views.lineage import show_ids
@@ -22,6 +23,9 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.identity.trust import Role
+
+# The key may be stolen, so counting what ends must not hold its revocation up for long.
+_COUNT_SECONDS: Final = 2
 
 
 @async_command
@@ -40,6 +44,7 @@ async def revoke(
     store: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Revoke in a store of `serve`, with no home.")
     ] = None,
+    yes: YesOption = False,
     home_path: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -70,7 +75,7 @@ async def revoke(
         return
     async with open_gate(home_path, name, *OBSERVER_ROLES, signs_decision=True) as gate:
         if key is not None:
-            done = await _revoke_key(gate, key.strip().lower(), reason)
+            done = await _revoke_key(gate, key.strip().lower(), reason, yes, as_json)
         elif item is not None:
             done = await gate.revoke_item(item, reason=reason, purge=purge)
         elif phrase is not None:
@@ -97,7 +102,9 @@ async def revoke(
     raise typer.Exit(UNAVAILABLE if done.unconfirmed else 0)
 
 
-async def _revoke_key(gate: Gate, key_id: str, reason: str) -> Confirmation:
+async def _revoke_key(gate: Gate, key_id: str, reason: str, yes: bool, as_json: bool) -> Confirmation:
+    if gate.role is Role.OPERATOR and key_id in gate.home.trust().keys:
+        confirm_impact(await gate.impact(keys=[key_id], timeout=_COUNT_SECONDS), yes, as_json, of_one_key=True)
     done = await gate.revoke_key(key_id, reason=reason)
     owner = gate.home.listed().history.keys[key_id][0].name
     echo_err(f"The key {key_id} of {owner} is revoked.")

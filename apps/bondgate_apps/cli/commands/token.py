@@ -4,11 +4,13 @@ from typing import Annotated
 
 import typer
 
+from bondgate.bus.courier import deliver_changes
 from bondgate.calls.caller import new_session
 from bondgate.home import Home
+from bondgate_apps.cli.administration import home_to_change
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
-from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
+from bondgate_apps.cli.options import AdminOption, AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present, print_json
 from bondgate_apps.mcp import tokens
 from bondgate_apps.shared.terminal import echo, echo_err, echo_table
@@ -29,6 +31,7 @@ async def issue(
     """
     async with open_gate(home_path, name, Role.GATEWAY) as gate:
         secret, token = tokens.issue(gate.home, gate.name, gate.model_session(agent, new_session()))
+    await deliver_changes(gate.home)
     if as_json:
         print_json({"token": secret, "id": token.id, "agent": token.agent, "session": token.session})
     else:
@@ -44,8 +47,10 @@ def list_(home_path: HomeOption = None, as_json: JsonOption = False) -> None:
     present(tokens.issued(Home(home_path)), as_json, _show_tokens)
 
 
-def revoke(
+@async_command
+async def revoke(
     token_id: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
+    admin: AdminOption = None,
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -53,7 +58,8 @@ def revoke(
 
     Example: bondgate token revoke 9d41c07be2aa
     """
-    tokens.revoke(Home(home_path), token_id)
+    tokens.revoke(home := home_to_change(home_path, admin), token_id)
+    await deliver_changes(home)
     present({"revoked": token_id}, as_json, lambda _: echo(f"Revoked the token {token_id}."))
 
 

@@ -62,6 +62,17 @@ async def page(
     )
 
 
+async def active_since(transaction: Transaction, since: int, after: int, size: int) -> dict[int, str]:
+    """Like `page`, for the bonds that have taken a step since that time."""
+    return dict(
+        await transaction.scan(
+            "SELECT number, id FROM bonds WHERE number > ? AND EXISTS"
+            " (SELECT 1 FROM events WHERE bond_id = bonds.id AND kind != 'read' AND at >= ?) ORDER BY number LIMIT ?",
+            *(after, since, size),
+        )
+    )
+
+
 async def add_edges(transaction: Transaction, sources: Iterable[str], bond_id: str) -> None:
     await transaction.run_each("INSERT OR IGNORE INTO rests VALUES (?, ?)", [(source, bond_id) for source in sources])
 

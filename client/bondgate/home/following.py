@@ -1,0 +1,64 @@
+"""Take a signed update of trust and policies into a following home (G13)."""
+
+from msgspec.structs import replace
+
+from bondgate.home.edits import locked_for_notes
+from bondgate.home.home import Home
+from bondgate.home.journal import note_changes
+from bondgate.home.membership import ALL_AUDIENCES, Membership
+from bondgate.home.private_files import replace_file
+from bondgate.home.records import save_record
+from bondgate.home.shared_files import raise_policy_changes, write_policies, yaml_bytes
+from bondgate_contracts.administration.bundles import Bundle, Update, audience_of, verify_update
+from bondgate_contracts.administration.changes import Cause, Change, Topic
+from bondgate_contracts.administration.own_trust import followed_trust
+from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.bonds.policy import Policy
+from bondgate_contracts.identity.trust import TrustFile
+
+
+def following(home: Home) -> Membership | None:
+    membership = home.membership()
+    return membership if membership and membership.follows else None
+
+
+def audience_here(home: Home, name: str) -> str | None:
+    return audience_of(home.listed().history.participants[name], home.listed())
+
+
+def take_update(home: Home, update: Update, audience: str | None) -> None:
+    """Verify first, so that a refused update changes nothing. The version is saved last, so a crash repeats it."""
+    with locked_for_notes(home):
+        if (held := following(home)) is None:
+            raise Refused(Reason.NOT_PERMITTED, "this home does not follow; see `bondgate join --help`")
+        bundle, tenant = update.bundle, home.settings.tenant
+        administrators = verify_update(update, held.administrators, tenant=tenant, audience=audience, held=held.newest)
+        if bundle.version == held.version_for(audience):
+            return
+        here = [each.name for each in home.listed().participants if home.key_file(each.name).exists()]
+        trust = followed_trust(home.listed(), held.offered, bundle.trust, here)
+        write_policies(home, _policies_after(home, bundle, audience, here))
+        raise_policy_changes(home, bundle.policy_changes)
+        _write_trust(home, trust)
+        taken = Change.deed(Topic.TRUST_VERSION, bundle.version, f"digest {bundle.release.digest}")
+        note_changes(home, Cause.FOLLOWED, instead=[taken])
+        versions = held.versions | {audience or ALL_AUDIENCES: bundle.version}
+        save_record(
+            home.membership_file, replace(held, administrators=administrators, versions=versions, offered=bundle.trust)
+        )
+
+
+def _policies_after(home: Home, bundle: Bundle, audience: str | None, here: list[str]) -> dict[str, Policy]:
+    """One audience's bundle leaves those policies of other audiences that a participant of this home needs."""
+    needed = {audience_here(home, name) for name in here}
+    others = {
+        name: each
+        for name, each in home.policies().items()
+        if audience not in (None, each.audience) and needed & {None, each.audience}
+    }
+    return others | {each.policy_id: each for each in bundle.policies}
+
+
+def _write_trust(home: Home, trust: TrustFile) -> None:
+    if trust != home.listed():
+        replace_file(home.trust_file, yaml_bytes(trust))

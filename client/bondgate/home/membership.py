@@ -1,0 +1,35 @@
+"""What a home made by `join` or `deploy split` knows of the main home's versions."""
+
+from typing import Final
+
+from msgspec.structs import replace
+
+from bondgate_contracts.administration.bundles import Administrators
+from bondgate_contracts.base.encoding import Record
+from bondgate_contracts.identity.trust import TrustFile
+
+ALL_AUDIENCES: Final = "*"
+
+
+class Membership(Record, frozen=True):
+    home_id: str
+    follows: bool
+    administrators: Administrators
+    """Those who must sign the next version."""
+    versions: dict[str, int]
+    """The version of the policies that the home has, by audience."""
+    offered: TrustFile
+    """The main home's trust in the newest version, by which the home tells its own edits."""
+    publisher_key: bytes | None = None
+    """The main home's `bus-admin` key, which only a split-off revocation worker needs."""
+
+    @property
+    def newest(self) -> int:
+        return max(self.versions.values())
+
+    def one_version_back(self) -> "Membership":
+        """Return the membership of a home that must fetch the newest version again."""
+        return replace(self, versions={audience: max(held - 1, 0) for audience, held in self.versions.items()})
+
+    def version_for(self, audience: str | None) -> int:
+        return max(self.versions.get(ALL_AUDIENCES, 0), self.versions.get(audience or ALL_AUDIENCES, 0))

@@ -1,0 +1,43 @@
+"""Write the policies and the trust file that a home gets from the main home."""
+
+import io
+from collections.abc import Mapping
+
+import msgspec
+from ruamel.yaml import YAML
+
+from bondgate.home.edits import record_policy_changes
+from bondgate.home.home import Home
+from bondgate.home.private_files import replace_file
+from bondgate_contracts.base.encoding import canonical, validated
+from bondgate_contracts.bonds.policy import Policy
+from bondgate_policies.policy_files import RuleFileName, policy_paths
+
+
+def write_policies(home: Home, policies: Mapping[str, Policy]) -> None:
+    """Make these the home's only policies. Those that go are deleted first, since a new one may take their purpose."""
+    before = home.policies() if home.exists() else {}
+    written = {home.policies_folder / f"{policy_id}.yaml": policy for policy_id, policy in policies.items()}
+    for stale in set(policy_paths(home.policies_folder)) - written.keys():
+        stale.unlink()
+    for path, policy in written.items():
+        if before.get(policy.policy_id) == policy and path.exists():
+            continue
+        for rules in policy.rego or ():
+            replace_file(home.policies_folder / validated(rules.name, RuleFileName), rules.text.encode())
+        names = {"rego": [rules.name for rules in policy.rego]} if isinstance(policy.rego, list) else {}
+        replace_file(path, yaml_bytes(msgspec.to_builtins(policy) | names))
+    record_policy_changes(home, before)
+
+
+def raise_policy_changes(home: Home, counts: Mapping[str, int]) -> None:
+    """Count at least as many changes of each policy as the main home has."""
+    known = home.policy_changes()
+    if higher := {policy: count for policy, count in counts.items() if count > known.get(policy, 0)}:
+        replace_file(home.policy_changes_file, canonical(known | higher))
+
+
+def yaml_bytes(value: object) -> bytes:
+    yaml, output = YAML(), io.BytesIO()
+    yaml.dump(msgspec.to_builtins(value), output)
+    return output.getvalue()

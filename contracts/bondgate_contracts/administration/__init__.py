@@ -1,0 +1,1 @@
+"""Changes of trust and policies: how they are signed, followed, recorded and judged."""

@@ -1,0 +1,211 @@
+"""What a home takes from the main home, by a signed update or an invitation, with no bus."""
+
+import json
+import shutil
+
+import pytest
+from msgspec.structs import replace
+
+from bondgate.home import Home, publishing
+from bondgate.home.edits import change_settings, editing_trust, entry_of, note_edits
+from bondgate.home.following import take_update
+from bondgate_contracts.administration.bundles import Bundle, Update
+from bondgate_contracts.identity.trust import Role, TrustFile
+from bondgate_deploy.config.home_policies import add_policy, replace_policy
+from bondgate_deploy.homes.participants import add_participant, remove_participant
+from support.homes import at, configuration, enrol, invitation
+from support.samples import fails, write_policy
+
+
+@pytest.fixture
+def far(home, tmp_path):
+    add_policy(home, write_policy(tmp_path, audience="vendor"))
+    add_participant(home, Role.OPERATOR, "operator-2")
+    return enrol(home, tmp_path / "far", "receiver", "v-1", "--audience", "vendor")
+
+
+def newest(home, audience="vendor"):
+    return publishing.published(home).publication.update_for(audience, 0)
+
+
+def signed_by(bundle, *identities):
+    signatures = [bundle.release.signature_of(each) for each in identities]
+    return Update([], replace(bundle, release=replace(bundle.release, signatures=signatures)))
+
+
+def require_refused(far, update, code, message):
+    before = configuration(far)
+    with fails(code, message):
+        take_update(far, update, "vendor")
+    assert configuration(far) == before
+
+
+def test_g13_a_rolled_back_bundle_changes_nothing(home, far):
+    old = newest(home)
+    remove_participant(home, "operator-2")
+    take_update(far, newest(home), "vendor")
+    require_refused(far, old, "replayed", "older than")
+    assert "operator-2" not in far.trust().participants
+
+
+def test_g13_another_audiences_bundle_changes_nothing(home, far):
+    require_refused(far, newest(home, "agents"), "audience_mismatch", "not those signed for the audience vendor")
+    require_refused(far, newest(home, None), "audience_mismatch", "not those signed")
+    take_update(far, newest(home), "vendor")
+    assert list(far.policies()) == ["ferries"]
+
+
+def test_g13_an_edited_bundle_or_another_pipelines_changes_nothing(home, far):
+    bundle = newest(home).bundle
+    fewer = TrustFile([each for each in bundle.trust.participants if each.name != "service-1"])
+    require_refused(far, Update([], replace(bundle, trust=fewer)), "bad_signature", "not what was signed")
+    for policies in ([], [replace(bundle.policies[0], lease_seconds=3600)]):
+        require_refused(far, Update([], replace(bundle, policies=policies)), "audience_mismatch", "not those signed")
+    other = Bundle.unsigned("other", bundle.version, 1, bundle.trust, {}, bundle.policies)
+    require_refused(far, signed_by(other, home.identity("operator-1")), "audience_mismatch", "another pipeline")
+
+
+def test_g13_an_under_signed_bundle_changes_nothing(home, far):
+    one, two, signer = map(home.identity, ("operator-1", "operator-2", "signer"))
+    require_refused(far, signed_by(newest(home).bundle, signer), "bad_signature", "signed by 0")
+
+    def bundle(ahead, threshold):
+        version = far.membership().newest + ahead
+        return Bundle.unsigned(home.settings.tenant, version, threshold, home.listed(), {}, [home.policy("ferries")])
+
+    require_refused(far, signed_by(bundle(1, 2), one), "bad_signature", "that it names, and needs 2")
+    take_update(far, signed_by(bundle(1, 2), one, two), "vendor")
+    for signers in ([one], [one, one], [one, signer]):
+        require_refused(far, signed_by(bundle(1, 1), *signers), "bad_signature", "this home trusts, and needs 2")
+    take_update(far, signed_by(bundle(1, 1), one, two), "vendor")
+    assert far.membership().administrators.threshold == 1
+
+
+def test_g13_new_administrators_count_only_through_a_signed_handover(home, far):
+    stolen = home.identity("operator-1")
+    remove_participant(home, "operator-2")
+    for _ in range(2):
+        for _step in ("stage", "activate"):
+            at(home.path)("key", "rotate", "operator-1").ok
+    update = newest(home)
+    require_refused(far, replace(update, handovers=[]), "bad_signature", "signed by 0")
+    take_update(far, update, "vendor")
+    later = Bundle.unsigned(home.settings.tenant, 99, 1, far.membership().offered, {}, update.bundle.policies)
+    require_refused(far, signed_by(later, stolen), "bad_signature", "signed by 0")
+
+
+def test_a_follower_keeps_its_own_participants_rules_and_revoked_keys(home, far):
+    own, distrusted = far.participant("v-1"), home.identity("service-1").key_id
+    add_participant(far, Role.GATEWAY, "local", receiver="v-1")
+    (rules := far.rules_folder / "v-1" / "own.rego").parent.mkdir(parents=True)
+    rules.write_text("package own\n")
+    with editing_trust(far) as document:
+        document["ended_keys"] = {distrusted: 0}
+    with editing_trust(home) as document:
+        entry_of(document, "v-1")["audience"] = "agents"
+    add_participant(home, Role.SERVICE, "service-2")
+    take_update(far, newest(home), "vendor")
+    assert {"local", "service-2"} <= far.trust().participants.keys()
+    assert (far.participant("v-1"), distrusted in far.trust().keys, rules.exists()) == (own, False, True)
+
+
+def test_a_follower_counts_the_policy_changes_that_it_missed_and_no_others(home, tmp_path):
+    def change_and_revert():
+        replace_policy(home, write_policy(tmp_path, audience="vendor", lease_seconds=300))
+        replace_policy(home, write_policy(tmp_path, audience="vendor"))
+
+    policy = add_policy(home, write_policy(tmp_path, audience="vendor"))
+    change_and_revert()
+    far = enrol(home, tmp_path / "far", "receiver", "v-1", "--audience", "vendor")
+    assert (far.policy_changes()[policy.digest], far.listed().ended_keys) == (1, {})
+    change_and_revert()
+    take_update(far, newest(home), "vendor")
+    assert far.policy_changes()[policy.digest] == 2
+
+
+def test_a_home_that_does_not_follow_takes_no_update(home, far):
+    at(far.path)("join", invitation(home, "receiver", "v-1"), "--no-follow", "--yes").ok
+    remove_participant(home, "operator-2")
+    require_refused(far, newest(home), "not_permitted", "does not follow")
+
+
+@pytest.mark.parametrize("change", ["a removal", "a policy"])
+def test_g13_join_refuses_an_older_invitation(home, far, tmp_path, change):
+    old = invitation(home, "receiver", "v-1")
+    if change == "a removal":
+        remove_participant(home, "operator-2")
+    else:
+        replace_policy(home, write_policy(tmp_path, audience="vendor", lease_seconds=300))
+    for _ in range(2):
+        at(far.path)("join", invitation(home, "receiver", "v-1"), "--yes").ok
+    before, refused = configuration(far), at(far.path)("join", old, "--yes")
+    assert (refused.failure, "ask for a new invitation" in refused.out) == ((1, "replayed"), True)
+    assert (configuration(far), far.membership().follows) == (before, True)
+
+
+def test_g13_an_invitation_without_a_version_brings_nobody_back(home, tmp_path):
+    def unversioned():
+        file = invitation(home, "service", "far")
+        fields = json.loads(file.read_text())
+        fields["trust"]["ended_keys"] = {}
+        file.write_text(json.dumps(fields))
+        return file
+
+    theirs, old = at(tmp_path / "far"), unversioned()
+    assert "older release" in theirs("join", old, "--follow").json["message"]
+    remove_participant(home, "executor-1")
+    theirs("join", unversioned()).ok
+    assert "would bring back executor-1" in theirs("join", old, "--yes").json["message"]
+
+
+def test_a_command_does_not_sign_an_edit_that_its_administrator_has_not_seen(home, far):
+    run = at(home.path)
+    change_settings(home, trust_threshold=2)
+    for name in ("operator-1", "operator-2"):
+        run("trust", "sign", "--as", name).ok
+    with editing_trust(home) as document:
+        entry_of(document, "executor-1")["removed"] = True
+    run("add", "service", "service-2", "--as", "operator-1").ok
+    waiting = run("trust", "show").ok.json["waiting"]
+    assert (waiting["signed_by"], [each["name"] for each in waiting["changes"]][:2]) == (
+        [],
+        ["executor-1", "service-2"],
+    )
+    run("add", "service", "service-3").ok
+    assert run("trust", "sign", "--digest", waiting["digest"], "--as", "operator-1").failure == (1, "review_changed")
+
+
+def test_after_the_last_administrator_is_lost_a_reset_lets_followers_join_again(home, far):
+    run = at(home.path)
+    for name in ("operator-2", "operator-1"):
+        remove_participant(home, name)
+    add_participant(home, Role.OPERATOR, "successor")
+    assert run("trust", "show").ok.json["waiting"]["needs"] == ["operator-1"]
+    assert run("trust", "reset").failure == (1, "not_confirmed")
+    run("trust", "reset", "--yes").ok
+    require_refused(far, newest(home), "bad_signature", "signed by 0")
+    at(far.path)("join", invitation(home, "receiver", "v-1"), "--yes").ok
+    add_participant(home, Role.SERVICE, "service-2")
+    take_update(far, newest(home), "vendor")
+    assert "service-2" in far.trust().participants
+
+
+def test_g13_versions_move_forward_through_a_restore_of_either_home(home, far, tmp_path):
+    at(home.path)("backup", "--out", tmp_path / "main.tar.gz").ok
+    at(far.path)("backup", "--out", tmp_path / "far.tar.gz").ok
+    for name in ("service-2", "service-3"):
+        add_participant(home, Role.SERVICE, name)
+    take_update(far, update := newest(home), "vendor")
+
+    far.trust_file.write_text("[")
+    at(far.path)("restore", tmp_path / "far.tar.gz").ok
+    assert far.membership().newest < update.bundle.version
+    take_update(far, update, "vendor")
+    assert "service-3" in far.trust().participants
+
+    shutil.rmtree(home.path)
+    at(home.path)("restore", tmp_path / "main.tar.gz").ok
+    note_edits(restored := Home(home.path))
+    take_update(far, newest(restored), "vendor")
+    assert far.membership().newest > update.bundle.version
+    assert far.trust().participants == restored.trust().participants
