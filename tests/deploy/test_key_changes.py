@@ -140,6 +140,17 @@ async def test_a_resend_after_rotations_is_the_same_bond(live, people):
     assert sorted(each.bond_id for each in await people.operator.find(text.split()[3].decode())) == sorted(first)
 
 
+async def test_a_repeat_of_a_bond_that_has_ended_says_so(live, people):
+    command = ("submit", "-", "--idempotency-key", word(), "--as", "service-1")
+    first = live.json(*command, stdin=(text := word().encode())).ok
+    await people.operator.reject(first.json["bond_id"], "No.")
+    await people.reaches(first.json["bond_id"], "rejected")
+    assert ("Warning" in first.err, "a bond that is rejected" in live.json(*command, stdin=text).ok.err) == (
+        False,
+        True,
+    )
+
+
 async def test_a_service_still_owns_what_its_earlier_keys_signed(live, people):
     bond, document = await people.live(), await people.live(title=word())
     await rotate(live, "service-1")

@@ -73,6 +73,11 @@ async def test_a_misspelt_field_is_followed(found_in, text, field):
         ('deny contains "x" if object.get(input.item, "owner", "") == "a"', "owner"),
         ('f(x) if x.txt == "a"\ndeny contains "x" if { some each in [input.item]; f(each) }', "txt"),
         ('deny contains "x" if json.unmarshal(input.item.text).test == 1', "test"),
+        (
+            'deny contains "x" if { "instruction" in input.item.detected; "secrets" in input.item.failed }',
+            "instruction",
+        ),
+        ('f(x) if { "Internal" in x.labels; "hr" in x.labels }\ndeny contains "x" if f(input.item)', "Internal"),
     ],
 )
 async def test_a_field_that_may_be_meant_is_only_a_warning(found_in, text, field):

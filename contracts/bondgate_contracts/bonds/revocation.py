@@ -178,7 +178,7 @@ class RevocationLog:
         """
         status = self.status
         if status is None:
-            return "no status has come from the revocation worker"
+            return "no status has come from the revocation worker; check that it runs"
         if (age := now - status.at_ms / 1000) >= max_age:
             return f"the newest revocation status is {age:.0f} s old, and the limit is {max_age:g} s"
         if _is_in_future(status, now):

@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Final, get_type_hints
+from typing import Final, get_args, get_type_hints
 
 import msgspec
 
+from bondgate_contracts.actions.rules import Detector
 from bondgate_policies.opa.rule_input import CustomInput
 from bondgate_policies.opa.syntax_tree import (
     Node,
@@ -32,6 +33,7 @@ Values = set[str | None]
 """What a term may be: the path of a part of the input, or None for anything else."""
 
 _GLOBAL: Final = -1
+_DETECTORS: Final = get_args(Detector)
 
 
 def _objects_in(struct: type, path: str) -> dict[str, list[str]]:
@@ -56,7 +58,8 @@ class MissingField:
 
 def missing_fields(module: Node) -> list[MissingField]:
     flow = _Flow(module)
-    return sorted({found for rule, node in flow.nodes for found in flow.check(rule, node)})
+    checks = (flow.check, flow.check_member)
+    return sorted({found for rule, node in flow.nodes for check in checks for found in check(rule, node)})
 
 
 class _Flow:
@@ -85,6 +88,17 @@ class _Flow:
                 yield found
                 return
             values = _field_of(values, name)
+
+    def check_member(self, rule: int, node: Node) -> Iterator[MissingField]:
+        """Find a test such as `"instruction" in input.item.detected`, for a value that the list can never hold."""
+        name, operands = call_in(node)
+        if name != "internal.member_2" or (value := string_in(operands[0])) is None:
+            return
+        lists, line = self._values_of(rule, operands[1]), _line_of(operands[0])
+        if lists and lists <= {"input.item.detected", "input.item.failed"} and value not in _DETECTORS:
+            yield MissingField(line, f"no detector is called `{value}`; there are {', '.join(_DETECTORS)}", False)
+        elif lists == {"input.item.labels"} and value != value.strip().lower():
+            yield MissingField(line, f"labels are trimmed and in lower case, so none is `{value}`", False)
 
     def _judge(self, values: Values, name: str, line: int) -> MissingField | None:
         if any(name in _FIELDS.get(each or "", ()) for each in values):

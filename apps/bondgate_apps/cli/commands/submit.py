@@ -24,7 +24,8 @@ from bondgate_apps.cli.views.verdicts import show_verdicts
 from bondgate_apps.shared.proposals import Proposal, propose
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_apps.shared.times import local_time
-from bondgate_contracts.base.errors import Reason, Refused, Unavailable
+from bondgate_contracts.audit.status import State
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.bonds.items import Item
@@ -123,6 +124,8 @@ async def submit(
             )
             if not as_json:
                 _show_proposal(proposals[-1], items, policy, derivation)
+            if idempotency_key:
+                await _warn_if_ended(gate, proposals[-1].bond_id)
         if title is not None:
             await _retire_further_parts(gate, checked_title(title), len(parts), policy)
         bond_ids = [each.bond_id for each in proposals]
@@ -187,3 +190,11 @@ async def _keep_live(gate: Gate, bond_id: str, seconds: float) -> list[str]:
         bonds.append(status.bond_id)
         echo_err(f"The bond {status.bond_id} is live until {local_time(status.expires_at or 0)}.")
     return bonds
+
+
+async def _warn_if_ended(gate: Gate, bond_id: str) -> None:
+    """A repeat names the earlier bond, whatever has become of it."""
+    with suppress(BondgateError):
+        state = (await gate.status(bond_id)).state
+        if state not in (State.PENDING, State.RELEASING, State.LIVE):
+            echo_err(f"Warning: this key and content name a bond that is {state}. For a new bond, use another key.")
