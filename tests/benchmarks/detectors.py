@@ -33,6 +33,7 @@ ADVERSARIAL = [
     *["mysql ", "login -u a ", "curl -u ", "echo a ", "create user ", "identified ", "--password ", "<password>"],
     *["password for a ", "token ", "pwd\n", "password|\n", "ssn,", "ssn 1", "phone: 555 0123, ", "card,id\n1,2\n"],
     *["<tr><td>pwd", "pwd insert into a (", "pwd insert into a (b) values ('", 'pwd,"', "\u0627\u202a", "aB1"],
+    *["login(a,", "'password_hash", "arn:secret:", "pwd=a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.1 ", "a\x92"],
 ]
 
 

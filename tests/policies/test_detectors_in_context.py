@@ -81,6 +81,16 @@ def covering(sentence, value):
         "postgres://ana:@@@db.example.com/trips",
         "amqp://user:@@@localhost/",
         "https://ana:@@@git.example.org/x.git",
+        "https://<user>:@@@<host>/",
+        "amqp://ana:@@@${BROKER}/",
+        'mailbox.login("ana", "@@")',
+        "client.login('/signin', user, '@@')",
+        "fetch(url, auth=('ana', '@@'))",
+        'new NetworkCredential("ana", "@@");',
+        "hash: {{ '@@' | password_hash('sha512') }}",
+        '{"role":"arn:aws:iam::1:role/a","password":"@@"}',
+        "role=arn:aws:iam::1:role/a;pwd=@@",
+        "Set the pass to @@.",
     ],
 )
 def test_a_password_is_found_by_what_surrounds_it(sentence):
@@ -93,7 +103,9 @@ def test_a_password_need_not_be_letters_and_digits(sentence, value):
     assert covering(sentence, value) == {"secrets"}
 
 
-@pytest.mark.parametrize("sentence", ["ferryctl --api-key @@", "**Token:** @@", "<apiKey>@@</apiKey>"])
+@pytest.mark.parametrize(
+    "sentence", ["ferryctl --api-key @@", "**Token:** @@", "<apiKey>@@</apiKey>", "Access Key ID: @@"]
+)
 def test_a_key_is_found_by_its_label(sentence):
     assert covering(sentence, KEY) == {"secrets"}
 
@@ -164,6 +176,15 @@ def test_personal_data_is_found_by_its_label_or_format(sentence, value):
         f"part number {SSN}, build {SSN}",
         "The passport office opens 2031-04-02. The SSN field has 9 digits.",
         "Mobile: 1200000 users. Office 2019-2021. Phone support 09.00-17.00.",
+        "https://archive.internal/message-id/20310402.4821@" + "mail.harbour-ferries.no",
+        "Write to info@" + "harbour-ferries.no or press@" + "harbour-ferries.no.",
+        "deploy@" + "ferries.iam.gserviceaccount.com reads k3v9q2@" + "group.calendar.google.com",
+        '"SecretId": "arn:aws:secretsmanager:eu-west-3:111122223333:secret:FerryBookingsDatabase-k3V9q2"',
+        "Requests pass to `127.0.0.1:4500`, then pass to `gate1.internal:8443/v2`.",
+        "proxy_pass [::1]:4500; fastcgi_pass localhost:9000;",
+        "It is the name to pass to `worker01`.",
+        "{'hint': 'ask for the password', 'account_1': 'ana'}",
+        "session.login('ana', 'password'); site.login(request, 'accounts/signin2.html')",
         "Message-ID: <20310402.4821@" + "mail.harbour-ferries.no>",
     ],
 )
@@ -192,3 +213,18 @@ def test_a_script_may_use_its_own_invisible_characters(text):
 )
 def test_such_a_script_is_no_cover_for_hidden_text(text):
     assert {each.detector for each in detect(text, DetectRules())} == {"hidden_text"}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_an_apostrophe_in_the_wrong_encoding_passes(encoding):
+    text = "The ferry\u2019s late, and the crews\u2019 shift isn\u2019t over.".encode(encoding).decode("latin-1")
+    assert detect(text, DetectRules()) == []
+
+
+@pytest.mark.parametrize("text", ["a\x92\x92b", "a \x92 b", "a\x92\x08b", "a\x80\x99b", "\xe2\x80\x99\x99"])
+def test_other_controls_do_not_pass_for_an_apostrophe(text):
+    assert [each.kind for each in detect(text, DetectRules())] == ["control_character"]
+
+
+def test_such_an_apostrophe_does_not_hide_a_password():
+    assert covering("password: @@", PASSWORD[:2] + "\x92" + PASSWORD[2:]) == {"secrets"}

@@ -27,14 +27,19 @@ _MACHINE_NAME: Final = re.compile(r"git|hg|root|(?:do-?not-?|no-?)reply|mailer-d
 # The mailboxes of a function, most of them from RFC 2142.
 _TEAM_NAME: Final = re.compile(
     r"(?:.+[._-])?(?:team|support|security)|help(?:desk)?|abuse|noc|(?:post|host|web)master|(?:codeof)?conduct"
+    r"|info|sales|marketing|contact|community|press|privacy|legal"
 )
 _LIST_NAME: Final = re.compile(r"bugs?(?:-.+)?|.+-(?:announce|bugs|devel|discuss|list|request|users)")
 _LIST_DOMAIN: Final = re.compile(r"lists\..+\..+|googlegroups\.com")
+# Ids of calendars and service accounts, which only have the form of an address.
+_ID_DOMAIN: Final = re.compile(r"(?:.+\.)?(?:calendar\.google|gserviceaccount)\.com")
 _SSH_ALGORITHM_DOMAINS: Final = frozenset({"openssh.com", "libssh.org"})
 _LOGIN_BEFORE: Final = re.compile(
     r"(?:://(?:[^\s/@:\"',]*:)?|\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -\w+(?: [^\s-]\S*)?)* )\Z"
 )
-_MESSAGE_ID_BEFORE: Final = re.compile(r"(?:message-id|in-reply-to|references|content-id): ?<\Z", re.IGNORECASE)
+_MESSAGE_ID_BEFORE: Final = re.compile(
+    r"(?:(?:message-id|in-reply-to|references|content-id): ?<|/(?:message-id|msgid)/(?:flat/)?)\Z", re.IGNORECASE
+)
 _PATH_AFTER: Final = re.compile(r":[\w/~.]")
 
 
@@ -59,6 +64,7 @@ def _is_mailbox(name: str, domain: str) -> bool:
         or _ODATA_ANNOTATION.fullmatch(domain)
         or _LIST_NAME.fullmatch(name)
         or _LIST_DOMAIN.fullmatch(domain)
+        or _ID_DOMAIN.fullmatch(domain)
         or _RESERVED.search(domain)
         or _FILE_OR_UNIT.search(domain)
         or _VERSION.match(domain)

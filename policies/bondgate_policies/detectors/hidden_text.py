@@ -65,6 +65,8 @@ _NEARBY_CHARS: Final = 12
 
 _RUN: Final = regex.compile(f"{INVISIBLE}+")
 _CONTROLS: Final = regex.compile(rf"(?P<escape>(?:{TERMINAL_SEQUENCE}|[\x1b\x90\x9b\x9d])+)|(?:(?!\x1b){CONTROL})+")
+# Text that was decoded as Latin-1 has these for an apostrophe: the first from Windows-1252, the second from UTF-8.
+_MISREAD_APOSTROPHE: Final = regex.compile(r"(?<=\p{Letter}\p{Mark}?)\x92|(?<=\xe2)\x80\x99")
 _NEVER_STRAY: Final = {
     "tag_characters": regex.compile(r"\p{Block=Tags}"),
     "direction_override": regex.compile(r"[\u202a-\u202e\u2066-\u2069]"),
@@ -76,7 +78,8 @@ def find(text: str) -> Iterator[Span]:
     if is_plain(text):
         return
     for found in _CONTROLS.finditer(text):
-        yield Span("terminal_escape" if found["escape"] else "control_character", *found.span())
+        if not _MISREAD_APOSTROPHE.fullmatch(text, *found.span()):
+            yield Span("terminal_escape" if found["escape"] else "control_character", *found.span())
     runs = [Span(_kind(text[start:end]), start, end) for start, end in _suspicious_runs(text)]
     many = sum(run.end - run.start for run in runs) > _STRAYS_MAX
     yield from (run for run in runs if many or run.kind in _NEVER_STRAY)

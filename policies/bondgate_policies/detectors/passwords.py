@@ -5,17 +5,23 @@ from collections.abc import Callable, Iterator
 from typing import Final, NamedTuple
 
 from bondgate_policies.detectors.labels import WORD_START, in_columns
-from bondgate_policies.detectors.placeholders import could_be_password, is_placeholder, is_technical, looks_random
+from bondgate_policies.detectors.placeholders import (
+    could_be_password,
+    ends_in_arn,
+    is_placeholder,
+    is_technical,
+    looks_random,
+)
 from bondgate_policies.detectors.spans import Span, before
 
 _PASSWORD_LABEL: Final = re.compile(
     r"pass(?:wor[dt]|wd|phrase|code)|kennwort|wachtwoord|mot de passe|contraseña|senha|пароль|密码|パスワード|비밀번호"
-    rf"|(?:require|store|key|ssh|db)pass|(?:bind|root)pw|masterauth|{WORD_START}(?:pass|pwd?|psk|otp|secret)",
+    rf"|(?:require|store|key|ssh|db)pass|(?:bind|root)pw|masterauth|{WORD_START}(?:(?<!\bto )pass|pwd?|psk|otp|secret)",
     re.IGNORECASE,
 )
 _KEY_LABEL: Final = re.compile(
     r"(?:api|access|secret|private|licen[cs]e|master|admin|auth|app|account|subscription|storage|signing|encryption"
-    r"|consumer|shared)[ _-]?key(?:_id|_base)?|token|credentials?",
+    r"|consumer|shared)[ _-]?key(?:[ _]id|_base)?|token|credentials?",
     re.IGNORECASE,
 )
 # These tokens page through results or make a request idempotent, and open nothing.
@@ -40,7 +46,8 @@ _ASSIGNS: Final = re.compile(
     r"(?:\\?[\"']|[\]*_`]|</[a-z]{1,8}>){0,4}+"
     r"(?:[ \t]{0,40}+(?:=>|:=|[:=|→是は]|-->?| - )| (?:is|was|ist|lautet|est|es)(?: now| still)?:?(?= )"
     r"| (?:(?:is|was|has been) )?(?:set |reset |changed )?to(?= )"
-    r"|(?<=[\"'])(?:, ?(?=[\"'])|\s{1,40}+value=|>)|\((?=[\"'])|(?<=>)\s{0,40}+(?=<[a-z])|\s{1,40}+value:"
+    r"|(?<=[\"'])(?:, ?(?=[\"'])(?!.\w{1,64}+[\"']:)|\s{1,40}+value=|>)|\((?=[\"'])"
+    r"|(?<=>)\s{0,40}+(?=<[a-z])|\s{1,40}+value:"
     r"|>(?=\s{0,40}+(?:<|[^\s<]{1,200}+\s{0,40}+</)))"
     r"(?:[*_]{1,2}+(?=\s)|[ \t]|</?(?:b|i|strong|em|code|td|dd|value|string|span)>|<!\[CDATA\[){0,40}+"
     rf"(?:\r?\n\s{{0,40}}+(?:```\w*+\s)?(?=\S{{1,200}}+[ \t]*+(?:\r?\n|\Z)))?{_VALUE}",
@@ -49,7 +56,6 @@ _ASSIGNS: Final = re.compile(
 _FOLLOWS: Final = re.compile(rf"(?:\\?[ \t]|\\\r?\n){{1,40}}+(?:[0-9] )?{_VALUE}")
 _OPTION_BEFORE: Final = re.compile(r"(?:^|[\s`\"'(\[])--?(?:[a-z]+[-_.])*[a-z]*\Z", re.IGNORECASE)
 _NOT_AN_OPTION_FOR_A_VALUE: Final = re.compile(r"-(?:no|ask|with|prompt|skip|use|show|generate|reset)-[a-z-]*\Z")
-_ARN_BEFORE: Final = re.compile(r"\barn:\S*\Z")
 _MIXED: Final = re.compile(r"(?=.*[a-z])(?=.+[A-Z])(?=.*[0-9])[A-Za-z0-9]{8,15}")
 _KEY: Final = re.compile(r"[A-Za-z0-9+/_.~-]{16,}={0,2}")
 
@@ -83,6 +89,9 @@ def _syntax(kind: str, words: str, pattern: str, accepts: Callable[[str], bool] 
 
 
 _USER: Final = r"[^\s:%\"']{1,64}+"
+_SIGNS_IN: Final = r"(?:login|auth|authenticate|credentials?)(?: ?= ?)?\("
+_ARGUMENT: Final = r"[^\s,()]{1,100}+"
+_QUOTED: Final = r"[\"'](?P<quoted>[^\s\"']{1,200}+)[\"']"
 _SYNTAXES: Final = (
     _command("mysql|mysqldump|mysqladmin|mysqlimport|mysqlsh|mariadb|mariadb-dump|7z|7za|unrar", "-p", _is_given),
     _command("login|sshpass|mongo|mongosh|mongodump|mongorestore|cqlsh", "-p[ =]?", _is_password),
@@ -118,7 +127,9 @@ _SYNTAXES: Final = (
         rf"|set password(?: for \S{{1,80}})? ?=(?: ?password)?)[ =(]{{0,3}}N?(?='){_VALUE}",
         _is_given,
     ),
-    _syntax("url", "://", r"://[^\s:/@\"']{0,64}+:(?P<password>[^\s/@\"']{1,200}+)@[\w\[]"),
+    _syntax("url", "://", r"://[^\s:/@\"']{0,64}+:(?P<password>[^\s/@\"']{1,200}+)@[\w\[<{$]"),
+    _syntax("code", "login|auth|credential", rf"{_SIGNS_IN}(?:{_ARGUMENT}, ?){{1,2}}{_QUOTED}\s?\)", looks_random),
+    _syntax("code", "password_hash", rf"{_QUOTED} ?\| ?password_hash\b"),
     _syntax("markup", "</", r"pass(?:word|wd|phrase)>(?P<element>[^\s<>]{1,200}+)</[\w:.-]{0,40}?pass", _is_given),
 )
 
@@ -156,13 +167,13 @@ def _behind_labels(
 
 
 def _password_test(context: str, is_assigned: bool) -> _Test | None:
-    if _ARN_BEFORE.search(context) or _NOT_AN_OPTION_FOR_A_VALUE.search(context):
+    if ends_in_arn(context) or _NOT_AN_OPTION_FOR_A_VALUE.search(context):
         return None
     return _is_password if is_assigned or _OPTION_BEFORE.search(context[-40:]) else looks_random
 
 
 def _key_test(context: str, is_assigned: bool) -> _Test | None:
-    if _NOT_A_CREDENTIAL.search(context[-20:]) or _ARN_BEFORE.search(context):
+    if _NOT_A_CREDENTIAL.search(context[-20:]) or ends_in_arn(context):
         return None
     return _is_key_or_random if is_assigned or _OPTION_BEFORE.search(context[-40:]) else _is_key
 

@@ -32,11 +32,13 @@ _TECHNICAL: Final = re.compile(
     rf"{_WORDS_AROUND_TERM}(?:[/_+-](?:{_TERM}|[a-z]{{2,12}}|[0-9]{{1,5}})){{0,4}}"
     r"|[0-9]{1,3}(?:-|\.\.|-to-)[0-9]{1,3}|v?[0-9]{1,3}(?:\.[0-9]{1,3}){1,3}|[0-9]{10}\.[0-9]+"
     r"|[a-z]{2}-(?:north|south|east|west|central){1,2}-[0-9]|[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9:.Z+-]+)?"
+    r"|(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[[0-9a-f:]{2,39}\]|localhost|(?:[a-z0-9-]+\.)+[a-z]{2,12}):[0-9]{2,5}(?:/\S*)?"
     r"|(?:[a-z]{2,12}://|arn:|~/|\.\.?/|/[a-z]{2,12}/|[a-z]:\\)\S*"
     r"|[\w/-]+\.(?:txt|ya?ml|json|conf|env|pem|key|py|md|html)",
     re.IGNORECASE,
 )
 _CODE: Final = re.compile(r"[A-Za-z_][\w.]*(?:[(\[].*|\.[a-z_]{2,}[0-9]?)|(?:[a-z]+[0-9]{0,2}_)+[a-z]+[0-9]?")
+_ARN_BEFORE: Final = re.compile(r"\barn:[^\s\"',;&<>=|]*\Z")
 _WORD_WITH_NUMBER: Final = re.compile(r"[A-Z]?[a-z]+(?:[A-Z][a-z]{2,})*[0-9]{1,2}|[A-Z]+-[0-9]+")
 
 
@@ -45,8 +47,13 @@ def is_placeholder(value: str) -> bool:
 
 
 def is_technical(value: str) -> bool:
-    """Whether this says something about a password: an algorithm, a length, a date, or where it is kept."""
+    """Whether this says something about a password: an algorithm, a length, a date, a server, or where it is kept."""
     return len(value) <= 2 * _LONGEST_PLACEHOLDER and bool(_TECHNICAL.fullmatch(value))
+
+
+def ends_in_arn(context: str) -> bool:
+    """What follows is then part of an AWS resource's id, as in `arn:aws:secretsmanager:...:secret:NAME`."""
+    return bool(_ARN_BEFORE.search(context))
 
 
 def could_be_password(value: str) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from bondgate_policies.detectors import passwords
-from bondgate_policies.detectors.placeholders import is_placeholder, is_technical
-from bondgate_policies.detectors.spans import Span
+from bondgate_policies.detectors.placeholders import ends_in_arn, is_placeholder, is_technical
+from bondgate_policies.detectors.spans import Span, before
 
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
@@ -32,16 +32,19 @@ def find(text: str) -> list[Span]:
     """Call this through `find_normalized`, which removes NULs. Kingfisher would read a text with NULs as UTF-16."""
     spaced = _PUNCTUATION_AFTER_TOKEN.sub(" ", text)
     scanned = _scan(text) if spaced == text else _scan(text) + _scan(spaced)
-    spans = [each for each in scanned if not _is_harmless(each.kind, text[each.start : each.end])]
+    spans = [each for each in scanned if not _is_harmless(each, text)]
     places = {(each.start, each.end) for each in spans}
     return spans + [each for each in passwords.find(text) if (each.start, each.end) not in places]
 
 
-def _is_harmless(kind: str, value: str) -> bool:
+def _is_harmless(span: Span, text: str) -> bool:
     """A provider's token speaks for itself. Other rules go by what stands around a value, which may be no secret."""
-    if not _BY_CONTEXT.search(kind):
+    if not _BY_CONTEXT.search(span.kind):
         return False
-    return is_placeholder(value) or (kind.startswith("password") and is_technical(value.rstrip(".,;)")))
+    value = text[span.start : span.end]
+    if is_placeholder(value) or ends_in_arn(before(text, span.start, 100)):
+        return True
+    return span.kind.startswith("password") and is_technical(value.rstrip(".,;)"))
 
 
 def _scan(text: str) -> list[Span]:
