@@ -48,6 +48,8 @@ def covering(sentence, value):
         "sqlplus scott/@@@orcl",
         "htpasswd -b users.txt ana @@",
         "keytool -list -storepass @@",
+        r"net use Z: \\files\trips /user:PORT\ana @@",
+        r"net use \\files\trips @@ /user:ana",
         "openssl rsa -in a.pem -passin pass:@@",
         "echo 'ana:@@' | chpasswd",
         "echo @@ | docker login --password-stdin",
@@ -114,6 +116,10 @@ def test_a_key_is_found_by_its_label(sentence):
     ("sentence", "value"),
     [
         ("His social security number is @@.", SSN),
+        ("Teléfono: @@", "612 34 56 78"),
+        ("Card used for the order: @@", VISA),
+        ("Write to @@.", "ana.security@gmail.com"),
+        ("Write to @@.", "ana.berg@domain.com.au"),
         ("SSN: @@", SSN.replace("-", "")),
         ('{"customerSsn": "@@"}', SSN.replace("-", " ")),
         ("We have @@ on file.", SSN),
@@ -147,6 +153,9 @@ def test_personal_data_is_found_by_its_label_or_format(sentence, value):
     "text",
     [
         "mysql://username:password@db1/trips, amqp://user:pass@host/ and redis://:<password>@cache1",
+        "パスワードは90日ごとに変更してください。",
+        "密码是8位以上的字母和数字组合。",
+        r"net use Z: \\files\trips /persistent:yes",
         "postgresql://USER:PASSWORD@HOST/NAME or mongodb://app:${DB_PASSWORD}@db1/trips",
         "https://user:****@proxy.internal:3128",
         "ferryctl signin --password <password>, --password $PASSWORD or --password YOUR_PASSWORD",
@@ -228,3 +237,8 @@ def test_other_controls_do_not_pass_for_an_apostrophe(text):
 
 def test_such_an_apostrophe_does_not_hide_a_password():
     assert covering("password: @@", PASSWORD[:2] + "\x92" + PASSWORD[2:]) == {"secrets"}
+
+
+@pytest.mark.parametrize("parts", [["port", "-prod-s3-", "8841"], ["Win", "2019"], ["Ed", "19845"]])
+def test_a_password_that_resembles_a_technical_term_is_found(parts):
+    assert covering("DB_PASSWORD=@@", "".join(parts)) == {"secrets"}

@@ -67,9 +67,11 @@ def _labelled_card(text: str, start: int) -> list[Span]:
 
 
 def _is_card(digits: str, preceding: str, following: str) -> bool:
+    is_called_card = bool(_CARD_WORD.search(preceding))
     if ID_WORD_BEFORE.search(preceding) and not _CARD_ID.search(preceding):
-        return False
-    if _CARD_WORD.search(preceding) or _CARD_WORD.search(following.partition("\n")[0]):
+        # "Card for the order: ..." may give either, so a number with a major issuer's prefix counts.
+        return is_called_card and bool(_ISSUER_PREFIX.fullmatch(digits))
+    if is_called_card or _CARD_WORD.search(following.partition("\n")[0]):
         return bool(_ANY_ISSUER.fullmatch(digits))
     return bool(_ISSUER_PREFIX.fullmatch(digits)) and not _OTHER_NUMBER.search(preceding)
 

@@ -18,7 +18,7 @@ _FILE_OR_UNIT: Final = re.compile(
 )
 # What manuals write where the reader's own address goes.
 _MADE_UP_DOMAIN: Final = re.compile(
-    r"(?:^|\.)(?:(?:my|your|some)-?(?:domain|company|corp|org|site|host|server)|domain|example)\.[a-z.]{2,6}$"
+    r"(?:^|\.)(?:(?:my|your|some)-?(?:domain|company|corp|org|site|host|server)|domain|example)\.(?:[a-z]{2,6}|co\.uk)$"
 )
 _MADE_UP_NAME: Final = re.compile(r"(?:my|your|example)[._-]?(?:user|name|e?mail|address|group)[0-9]?|you|username")
 _ODATA_ANNOTATION: Final = re.compile(r"(?:odata|redfish)\.[a-z]+")
@@ -29,6 +29,7 @@ _TEAM_NAME: Final = re.compile(
     r"(?:.+[._-])?(?:team|support|security)|help(?:desk)?|abuse|noc|(?:post|host|web)master|(?:codeof)?conduct"
     r"|info|sales|marketing|contact|community|press|privacy|legal"
 )
+_WEBMAIL_DOMAIN: Final = re.compile(r"(?:gmail|outlook|hotmail|live|yahoo|icloud|gmx|proton(?:mail)?|qq)\.[a-z.]{2,6}")
 _LIST_NAME: Final = re.compile(r"bugs?(?:-.+)?|.+-(?:announce|bugs|devel|discuss|list|request|users)")
 _LIST_DOMAIN: Final = re.compile(r"lists\..+\..+|googlegroups\.com")
 # Ids of calendars and service accounts, which only have the form of an address.
@@ -58,7 +59,7 @@ def find(text: str) -> Iterator[Span]:
 def _is_mailbox(name: str, domain: str) -> bool:
     return not (
         _MACHINE_NAME.fullmatch(name)
-        or _TEAM_NAME.fullmatch(name)
+        or (_TEAM_NAME.fullmatch(name) and not _WEBMAIL_DOMAIN.fullmatch(domain))
         or _MADE_UP_NAME.fullmatch(name)
         or _MADE_UP_DOMAIN.search(domain)
         or _ODATA_ANNOTATION.fullmatch(domain)

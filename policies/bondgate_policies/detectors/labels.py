@@ -8,7 +8,7 @@ from bondgate_policies.detectors.tables import cells
 
 # A label starts a word, or a part of one in camelCase or snake_case.
 WORD_START: Final = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
-WORD_END: Final = r"(?:(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
+WORD_END: Final = r"(?:(?![a-zà-öø-ÿ])|(?-i:(?<=[a-z])(?=[A-Z])))"
 _HUMP: Final = re.compile(r"[A-Z](?<=[a-z].)")
 
 _NUMBER_WORD: Final = r"(?:numbers?|num|nummer|n[uú]m[eé]ro|nbr|nr|no|n[°º]|号码|号|番号|번호)"

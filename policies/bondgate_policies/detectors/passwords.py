@@ -109,6 +109,8 @@ _SYNTAXES: Final = (
     _command("rabbitmqctl", rf"(?:add_user|change_password) {_USER} "),
     _command("ConvertTo-SecureString", "(?:-String )?(?=[\"'])", _is_given),
     _syntax("command", "net user", rf"\bnet user {_USER} {_VALUE}"),
+    _syntax("command", "net use ", rf"\bnet use [^\n]{{0,200}}?/user:\S{{1,100}}+ (?!/){_VALUE}"),
+    _syntax("command", "net use ", rf"\bnet use (?:\S{{1,2}} )?\\\\\S{{1,200}}+ (?!/){_VALUE}"),
     _syntax("command", " -p", rf"\s(?:-u|--user(?:name)?)[ =]?{_USER} -p ?{_VALUE}", looks_random),
     _syntax(
         "command",

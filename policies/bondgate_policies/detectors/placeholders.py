@@ -22,8 +22,8 @@ _LONGEST_PLACEHOLDER: Final = 80
 
 _TERM: Final = (
     r"(?:sha|md|aes|rsa|rc|des|utf|iso|rfc|cve|fips|nist|sp|pkcs|x\.?|base|crc|tls|ssl|ntlm|snmp|oauth|ipv|wpa|pbkdf"
-    r"|blake|argon|chacha|poly|ed|hs|rs|latin|cp|ucs|win|int|uint|u?uid|scram|hmac|bcrypt|scrypt|type)"
-    r"[_-]?v?[0-9]{1,5}(?:id?|[bds]|sum|url|crypt)?"
+    r"|blake|argon|chacha|poly|hs|rs|latin|cp|ucs|int|uint|u?uid|scram|hmac|bcrypt|scrypt|type)"
+    r"[_-]?v?[0-9]{1,5}(?:id?|[bds]|sum|url|crypt)?|ed25519|ed448|win(?:32|64)"
     r"|[0-9]{1,4}\+?-?(?:bits?|bytes?|char(?:acter)?s?|digits?|letters?|words?|days?|hours?|min(?:ute)?s?|factor)"
     r"|1password|[23]fa|3des|k8s|s3|ec2|auth0"
 )
@@ -37,7 +37,10 @@ _TECHNICAL: Final = re.compile(
     r"|[\w/-]+\.(?:txt|ya?ml|json|conf|env|pem|key|py|md|html)",
     re.IGNORECASE,
 )
+# A number that is no part of a term makes a password of the words around it, as in "acme-prod-s3-8841".
+_STRAY_NUMBER: Final = re.compile(rf"(?:[a-z]+[_-])+(?:{_TERM})(?:[_-][a-z]+)*[_-][0-9]{{4,5}}", re.IGNORECASE)
 _CODE: Final = re.compile(r"[A-Za-z_][\w.]*(?:[(\[].*|\.[a-z_]{2,}[0-9]?)|(?:[a-z]+[0-9]{0,2}_)+[a-z]+[0-9]?")
+_NUMBER_WITH_COUNTER: Final = re.compile("[0-9](?:文字|[位桁个個日天回次年分]|[ヶかカ]月|時間|小时)")
 _ARN_BEFORE: Final = re.compile(r"\barn:[^\s\"',;&<>=|]*\Z")
 _WORD_WITH_NUMBER: Final = re.compile(r"[A-Z]?[a-z]+(?:[A-Z][a-z]{2,})*[0-9]{1,2}|[A-Z]+-[0-9]+")
 
@@ -48,7 +51,16 @@ def is_placeholder(value: str) -> bool:
 
 def is_technical(value: str) -> bool:
     """Whether this says something about a password: an algorithm, a length, a date, a server, or where it is kept."""
-    return len(value) <= 2 * _LONGEST_PLACEHOLDER and bool(_TECHNICAL.fullmatch(value))
+    return (
+        len(value) <= 2 * _LONGEST_PLACEHOLDER
+        and bool(_TECHNICAL.fullmatch(value))
+        and not _STRAY_NUMBER.fullmatch(value)
+    )
+
+
+def is_prose(value: str) -> bool:
+    """Chinese and Japanese have no spaces, so a label is often followed by a sentence about a length or a period."""
+    return bool(_NUMBER_WITH_COUNTER.search(value)) and not re.search("[!-~]{6}", value)
 
 
 def ends_in_arn(context: str) -> bool:
@@ -58,7 +70,7 @@ def ends_in_arn(context: str) -> bool:
 
 def could_be_password(value: str) -> bool:
     """The test for a value behind a label. A plain word there is more often a description or a variable."""
-    if len(value) < 6 or is_placeholder(value) or is_technical(value) or _CODE.fullmatch(value):
+    if len(value) < 6 or is_placeholder(value) or is_technical(value) or _CODE.fullmatch(value) or is_prose(value):
         return False
     return bool(re.search(r"[0-9]|[A-Za-z][!@#$%^&*]+[A-Za-z]", value)) or _has_random_case(value)
 
