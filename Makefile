@@ -5,6 +5,7 @@ BENCH_INSTALLED := .venv/.installed-bench
 SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
 JOBS ?= 2
+BONDS ?= 100000
 
 .PHONY: install demo test test-quick bench bench-gateway bench-overload bench-sealing bench-documents bench-long bench-search bench-detectors chaos mutation lint format schemas constraints
 
@@ -62,7 +63,8 @@ bench-documents: $(INSTALLED)
 	$(SCRIPT) benchmarks.documents
 
 bench-long: $(INSTALLED)
-	$(SCRIPT) benchmarks.scale
+	$(SCRIPT) benchmarks.scale --bonds $(BONDS)
+	$(SCRIPT) benchmarks.retention --bonds $(BONDS)
 
 bench-search: $(INSTALLED)
 	$(SCRIPT) benchmarks.retrieval

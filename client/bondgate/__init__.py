@@ -2,7 +2,6 @@
 
 from bondgate.calls.actions import PendingAction
 from bondgate.calls.amendments import Amendment
-from bondgate.calls.audit import TrailReport
 from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
 from bondgate.calls.health import Disk, HealthReport
@@ -10,6 +9,7 @@ from bondgate.calls.impact import Impact
 from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.recall import Confirmation, FoundItem
 from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
+from bondgate.calls.trail_integrity import TrailReport
 from bondgate.calls.trust import TrustStatus, WaitingChange
 from bondgate.delegatic.kernel import Kernel
 from bondgate.delegatic.policy_stores import MemoryStore, PolicyStore, SqliteStore

@@ -9,6 +9,7 @@ from bondgate_contracts.actions.blocks import AuthorizationBlock
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import ExecutorConsent
 from bondgate_contracts.administration.bundles import Release, Update
+from bondgate_contracts.audit.archives import ArchiveHead
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile
 from bondgate_contracts.audit.trail import Checkpoint
@@ -30,7 +31,7 @@ from bondgate_contracts.wire.requests import Reply, Request
 _MESSAGES: Final[list[type[Message]]] = [
     *(Manifest, Candidate, Approval, Rejection, Reviewed),
     *(Clearance, Delivery, Revocation, LogStatus, ActionAnswer),
-    *(Request, Reply, Event, Checkpoint),
+    *(Request, Reply, Event, Checkpoint, ArchiveHead),
     *(Order, Recall, Veto, ExecutorConsent, RelayedRevocation, LinkInvitation, AmendmentVeto),
 ]
 PUBLISHED: Final[dict[str, type]] = {

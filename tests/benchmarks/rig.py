@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from bondgate import Item
+from bondgate import Item, Unavailable
 from bondgate.calls.answers import fetch
 from bondgate.home import Home
 from bondgate_contracts.bonds.approvals import Approval
@@ -97,7 +97,11 @@ class Rig:
     async def _watch(self):
         gateway = self.people.gateway
         while True:
-            page = await gateway._ask("receiver-1", ListLive(gateway.model_session(), self.cursor, 5), 20)
+            try:
+                page = await gateway._ask("receiver-1", ListLive(gateway.model_session(), self.cursor, 5), 20)
+            except Unavailable:
+                await asyncio.sleep(0.1)
+                continue
             self.cursor = page.cursor
             for row in page.rows:
                 if arrival := self._arrivals.pop(row.bond_id, None):

@@ -1,6 +1,7 @@
 """Compares what clients were told with what the stores hold. Of the product it uses only `unpack`."""
 
 import base64
+import gzip
 import hashlib
 import json
 import re
@@ -20,15 +21,24 @@ def column(store, query):
         return [value for (value,) in db.execute(query)]
 
 
+def trail_in(auditor_store):
+    """Every event, archived or not. One transaction sees a record in exactly one of the two places."""
+    with closing(sqlite3.connect(auditor_store)) as db:
+        db.execute("BEGIN")
+        files = [auditor_store.parent / "archive/auditor" / name for (name,) in db.execute("SELECT file FROM archives")]
+        live = [unpack(signed) for (signed,) in db.execute("SELECT event FROM events")]
+    archived = [line for file in files for line in gzip.decompress(file.read_bytes()).splitlines()[1:]]
+    return [json.loads(base64.b64decode(json.loads(signed)["payload"])) for signed in archived + live]
+
+
 def events_in(auditor_store):
     """By the kind of fact, and the bond or block that it is about."""
-    events = defaultdict(list)
+    events, trail = defaultdict(list), trail_in(auditor_store)
     bonds = {
         hashlib.sha256(b"bondgate/v1/batch\0" + bond.encode()).hexdigest()[:32]: bond
-        for bond in column(auditor_store, "SELECT DISTINCT bond_id FROM events WHERE bond_id IS NOT NULL")
+        for bond in {event["bond_id"] for event in trail} - {None}
     }
-    for signed in column(auditor_store, "SELECT event FROM events"):
-        event = json.loads(base64.b64decode(json.loads(unpack(signed))["payload"]))
+    for event in trail:
         fact = event["fact"]
         events[fact["kind"], event["bond_id"] or fact.get("binding", {}).get("block_id")].append(event)
         for bond_hash in fact.get("bond_hashes", ()):

@@ -41,10 +41,10 @@ with patch("{function}", lambda *arguments: {result}):
 
 
 class Site:
-    def __init__(self, folder, *, cluster, without=None):
+    def __init__(self, folder, *, cluster, without=None, **settings):
         self.home, self.folder, self.faults, self.running = Home(folder / "home"), folder, 0, {}
         init_home(self.home)
-        change_settings(self.home, revocation_max_age=MAX_AGE)
+        change_settings(self.home, revocation_max_age=MAX_AGE, **settings)
         ports, count = free_ports(6), 3 if cluster else 1
         options = [f"--url=nats://127.0.0.1:{port}" for port in ports[:count]]
         options += [f"--route=127.0.0.1:{port}" for port in ports[3 : 3 + count]]

@@ -14,12 +14,16 @@ from chaos import checker, load
 from chaos.faults import MAX_AGE, WITHOUT, Site
 from support.deployment import People, eventually
 
+HISTORY_SECONDS = 3
+
 
 async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
     """Returns the number of faults, a count of what the clients did, and the violations."""
-    with Site(folder, cluster=cluster, without=without) as site:
+    with Site(folder, cluster=cluster, without=without, history_days=HISTORY_SECONDS / 86_400) as site:
         await asyncio.to_thread(site.wait_ready)
         async with aclosing(People(site.home)) as people:
+            await people.operator.put_policy(load.ACTIONS)  # So that the checkpoint covers a record.
+            first_checkpoint = await people.operator.checkpoint()
             striking = asyncio.create_task(strike(site, cluster, seed, pause))
             try:
                 history = await load.push(people, bonds, random.Random(seed))
@@ -29,14 +33,22 @@ async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
                     await striking
             await asyncio.to_thread(site.wait_ready)
             await eventually(site.is_followed, 90)
-            violations = await violations_in(people, history, 15 if without else 60, site.store_file)
+            violations = await violations_in(people, history, 15 if without else 60, site.store_file, first_checkpoint)
             bugs = [
                 f"{path.name}: internal error" for path in folder.glob("*.log") if "internal error" in path.read_text()
             ]
-            return site.faults, load.summary(history), [*violations, *bugs]
+            return site.faults, {**load.summary(history), **pruning_in(site.home)}, [*violations, *bugs]
 
 
-async def violations_in(people, history, seconds=60, store_file=None):
+def pruning_in(home):
+    counts = {
+        "trail archives": len(home.archive_files("auditor")),
+        "bonds pruned by the reviewer": len(checker.column(home.store_file("reviewer"), "SELECT 1 FROM pruned")),
+    }
+    return {what: count for what, count in counts.items() if count}
+
+
+async def violations_in(people, history, seconds=60, store_file=None, checkpoint=None):
     """Give the workers time to finish, and then check the stores and the trail against what the clients were told."""
 
     async def trail_is_complete():
@@ -49,7 +61,8 @@ async def violations_in(people, history, seconds=60, store_file=None):
     await eventually(trail_is_complete, 90)
     with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.
         await eventually(lambda: not found(), seconds)
-    report = await load.retry(people.operator.verify_trail)
+    archives = people.home.archive_files("auditor")
+    report = await load.retry(lambda: people.operator.verify_trail(checkpoint, archives=archives))
     return [*found(), *(fault.problem for fault in report.faults)]
 
 

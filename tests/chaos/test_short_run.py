@@ -10,5 +10,5 @@ async def test_g7_g10_nothing_is_lost_doubled_or_left_undone_under_faults(tmp_pa
     faults, done, violations = await run(tmp_path, 1, bonds, cluster=cluster, pause=1 if cluster else 0.3)
     assert violations == []
     assert faults
-    assert {"derived by a session", "derived by hand", "descendants recalled", "races"} <= set(done)
+    assert {"derived by a session", "derived by hand", "descendants recalled", "races", "trail archives"} <= set(done)
     assert {str(order) for ending in ENDINGS for order in ending} <= set(done)

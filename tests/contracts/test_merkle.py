@@ -26,3 +26,15 @@ def test_roots_and_proofs(size):
         assert [n for n in range(-1, size + 1) if merkle.is_included(leaf, n, size, proof, frontier.root)] == [index]
         assert not merkle.is_included(leaf + b"x", index, size, proof, frontier.root)
         assert not merkle.is_included(leaf, index, size, [*proof, frontier.root], frontier.root)
+
+
+def test_a_proof_links_a_tree_only_to_those_that_start_with_it():
+    leaves = [bytes([n]) for n in range(11)]
+    later_root, proofs = merkle.root_and_proofs(leaves)
+    for size in range(1, 12):
+        proof = [merkle.leaf_hash(leaves[size - 1]), *proofs[size - 1]]
+        root, other = (merkle.root_and_proofs([first, *leaves[1:size]])[0] for first in (leaves[0], b"other"))
+        assert merkle.is_prefix(size, root, 11, later_root, proof)
+        assert not merkle.is_prefix(size, other, 11, later_root, proof)
+        assert not merkle.is_prefix(size, root, 11, other, proof)
+        assert not merkle.is_prefix(size, root, 11, later_root, proof[1:])

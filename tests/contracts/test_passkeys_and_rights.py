@@ -201,7 +201,7 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
         else:
             with fails("not_permitted", "a console cannot use"):
                 asker_of(request, kind, trusting(keys))
-    reading = ("Get", "List", "Find", "Check", "Await", "Confirm", "Preview", "Verify")
+    reading = ("Get", "List", "Find", "Check", "Await", "Confirm", "Preview", "Verify", "CatchUp")
     assert {name for name in relayed if not name.startswith(reading)} == {
         "Approve",
         "Reject",

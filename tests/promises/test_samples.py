@@ -17,7 +17,7 @@ from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.homes.backups import unpack
 from promises.make_samples import KEPT, RECALLED
 from support.commands import cli
-from support.deployment import People
+from support.deployment import People, eventually
 from support.programs import free_ports
 from support.samples import fails
 
@@ -40,9 +40,10 @@ def bonds_of(sample):
     return json.loads((sample / "bonds.json").read_text())
 
 
-@pytest.mark.parametrize("restored", [False, True], ids=["stores", "backup"])
+@pytest.mark.parametrize("how", ["stores", "backup", "pruned"])
 @pytest.mark.home
-async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored, tmp_path, restored):
+async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored, tmp_path, how):
+    restored = how == "backup"
     home, bonds = Home(tmp_path / "restored") if restored else stored, bonds_of(sample)
 
     def run(*arguments):
@@ -50,8 +51,13 @@ async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored
 
     run("restore", sample / BACKUP) if restored else shutil.copytree(sample / "tokens", home.tokens_folder)
     change_settings(home, bus=f"nats://127.0.0.1:{free_ports(1)[0]}")
+    change_settings(home, history_days=0 if how == "pruned" else None)
     try:
         run("up", "--detach")
+        if how == "pruned":
+            async with aclosing(People(home)) as people:
+                await people.live()  # Whatever the clock says of the sample's records, they are older than these.
+            await eventually(lambda: run("audit", "verify").get("unchecked"))
         assert run("audit", "verify", "--checkpoint", sample / "checkpoint.json")["verified"]
         assert [run("status", bonds[state])["state"] for state in ("revoked", "rejected")] == ["revoked", "rejected"]
         exposure = run("exposure", bonds["revoked"])
@@ -64,6 +70,7 @@ async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored
             assert [each.reasons for each in (await people.service.status(fresh)).items] == [[], ["recalled"]]
             with fails("session_tainted"):
                 await people.gateway.read(fresh, session="reader")
+        assert bool(home.archive_files("auditor")) == (how == "pruned")
     finally:
         run("down")
 

@@ -29,12 +29,14 @@ from bondgate_contracts.administration.bundles import Bundle, Update, verify_upd
 from bondgate_contracts.administration.changes import Cause, Change, ChangeSet, Topic
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.archives import ArchiveHead
 from bondgate_contracts.audit.batches import hash_of
 from bondgate_contracts.audit.evidence import EvidenceFile, verify_evidence
 from bondgate_contracts.audit.status import status_of
 from bondgate_contracts.audit.trail import StoredRecord, TrailCheck, filing_of
 from bondgate_contracts.base.encoding import decode, validated
 from bondgate_contracts.base.errors import BondgateError, Reason
+from bondgate_contracts.base.merkle import Frontier
 from bondgate_contracts.bonds.amendments import AmendmentVeto
 from bondgate_contracts.bonds.approvals import Approval, Rejection
 from bondgate_contracts.bonds.candidate import Candidate, Manifest, Origin, propose, verify_candidate, verify_whole
@@ -214,6 +216,14 @@ _PUBLICATION = Publication(_ADMINISTRATORS, [], None, _BUNDLE).with_signatures(
     [_BUNDLE.release.signature_of(KEYS["operator-1"])]
 )
 _CHANGES = ChangeSet("0" * 32, NOW, Cause.COMMAND, "operator-1", "root", [Change(Topic.KEY, "a", None, "b")])
+
+
+def _skip_archive(head):
+    check = TrailCheck(TRUST, [])
+    check.skip(head)
+    check.faults()
+
+
 _FIELDS = {
     "purge": True,
     **{"receivers": ["receiver-2"], "agent": "bot", "version": 2, "log_length": 1, "order_digest": "0" * 64},
@@ -227,7 +237,7 @@ _FIELDS = {
     **{"invitation": sign(_APPROVAL), "operator": "operator-1"},
     **{"approval_id": "std-" + "0" * 32, "retired": [BOND], "given_for": BOND, "skip_renewed": True},
     **{"candidate": CANDIDATE, "original": MANIFEST, "comments": Comments({"a": PRIVATE}, "0" * 32)},
-    **dict.fromkeys(["after", "wait", "length", "size"], 1),
+    **dict.fromkeys(["after", "wait", "length", "size", "earlier", "age_seconds", "first", "last"], 1),
     **dict.fromkeys(["bond", "bond_id"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),
     **dict.fromkeys(["approval", "rejection", "answer"], sign(_APPROVAL)),
@@ -284,6 +294,12 @@ _BUS = {
         then=lambda each: verify_update(each, _ADMINISTRATORS, tenant="t", audience="agents", held=1),
     ),
     "Checkpoint": _message(history.checkpoint_of(_SIGNED_TRAIL)),
+    "ArchiveHead": _message(
+        ArchiveHead.of(
+            "auditor", [Verified(each, sign(each)) for each in history.TRAIL], Frontier(4, [bytes(32)]), now=NOW
+        ),
+        then=_skip_archive,
+    ),
     "Request": _message(
         Request.of(FindText(PRIVATE), by="operator-1", to="reviewer", nonce="0" * 32, now=NOW),
         then=lambda each: ReplayGuard("reviewer", now=NOW).require_new(each, now=NOW),

@@ -69,6 +69,7 @@ PANELS: Final = {
         "audit checkpoint",
         "audit export",
         "audit verify",
+        "audit archive",
     ),
     "Serving models": ("wrap", "mcp", "token issue", "token list", "token revoke"),
     "Operations": (

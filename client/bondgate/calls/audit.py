@@ -1,47 +1,43 @@
-"""Audit calls: who read a bond and what they did, whether the trail is intact, and evidence files."""
+"""Audit calls: who read a bond and what they did, and evidence files."""
 
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Final, NamedTuple
 
 from bondgate.bus.retry import with_fallback
-from bondgate.calls.caller import Caller, digest_prefix
+from bondgate.calls.caller import bond_prefix, digest_prefix
 from bondgate.calls.exposure import Exposure, exposure_of
 from bondgate.calls.status import get_status
+from bondgate.calls.trail_integrity import TrailCalls
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile, ProvenRecord, Salt, approvers_by_place, stated_edges
 from bondgate_contracts.audit.queries import (
-    GetCheckpoint,
     GetDependents,
     GetProofs,
-    GetRecords,
     GetStory,
     ListBehind,
     ListEdges,
     SignedRecord,
 )
-from bondgate_contracts.audit.trail import Checkpoint, Fault, TrailCheck
+from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.candidate import Manifest
 from bondgate_contracts.bonds.lineage import Edge, with_descendants
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.recall import FindHolders, GetHolders, GetSalts
-from bondgate_contracts.identity.signatures import Signed, unverified, verify
-from bondgate_contracts.identity.trust import Role, TrustFile
+from bondgate_contracts.identity.signatures import unverified
+from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.health import GetProgress, Progress
 
 PROGRESS_SECONDS: Final = 3
 # To find a phrase, the reviewer searches all the text that it holds.
 _SEARCH_SECONDS: Final = 60
-
-
-class TrailReport(Record, frozen=True):
-    records: int
-    faults: list[Fault]
+# A story may have to be read from archives.
+_STORY_SECONDS: Final = 60
 
 
 class _Records(NamedTuple):
@@ -52,7 +48,7 @@ class _Records(NamedTuple):
     """The workers whose events may be missing."""
 
 
-class AuditCalls(Caller):
+class AuditCalls(TrailCalls):
     async def exposure(
         self, bond: str | None = None, *, item: str | None = None, text: str | None = None, purge: bool = False
     ) -> Exposure:
@@ -64,26 +60,14 @@ class AuditCalls(Caller):
         found = await self._records_of(list(holders))
         return exposure_of(holders, found.edges, _events(found.records), found.unconfirmed)
 
-    async def checkpoint(self) -> Signed:
-        """The trail's signed head. Kept elsewhere, it shows a later truncation or rewrite."""
-        signed = await self._ask(Role.AUDITOR, GetCheckpoint())
-        verify(signed, Checkpoint, self.home.listed().history)
-        return signed
-
-    async def verify_trail(self, checkpoint: Signed | None = None, trust: TrustFile | None = None) -> TrailReport:
-        """Fetches every record, and checks each signature, each worker's numbering and the tree here."""
-        history = (trust or self.home.listed()).history
-        heads = {"the auditor's checkpoint": await self.checkpoint(), "the checkpoint given": checkpoint}
-        check = TrailCheck(history, [(name, verify(each, Checkpoint, history)) for name, each in heads.items() if each])
-        async for record in self._rows(Role.AUDITOR, GetRecords):
-            check.feed(record)
-        return TrailReport(check.size, check.faults())
-
     async def export(
         self, bond: str | None = None, *, item: str | None = None, text: str | None = None
     ) -> EvidenceFile:
         holders = list(await self._holders(bond, item, text))
         found = await self._records_of(holders)
+        if bond is not None and not any(each.startswith(bond_prefix(bond)) for each in found.bonds):
+            holders.append((await get_status(self, bond)).bond_id)  # An old renewal has left its edition's lineage.
+            found = await self._records_of(holders)
         decisions = [event.fact for event in _events(found.records) if isinstance(event.fact, events.Decided)]
         if origins := sorted({origin for each in decisions for origin in each.rests_on}.difference(found.bonds)):
             found = await self._records_of(holders, also=origins)  # The standing approvals are in their records.
@@ -95,7 +79,7 @@ class AuditCalls(Caller):
         proofs: list[list[str]] = []
         for start in range(0, len(records), limits.PAGE_SIZE):
             indexes = [each.index for each in records[start : start + limits.PAGE_SIZE]]
-            proofs += await self._ask(Role.AUDITOR, GetProofs(indexes, size))
+            proofs += await self._ask(Role.AUDITOR, GetProofs(indexes, size), _STORY_SECONDS)
         return EvidenceFile(
             version="bondgate-evidence/v1",
             exported_by=self.name,
@@ -139,8 +123,16 @@ class AuditCalls(Caller):
         complete = {each.worker for each in answers}.difference(behind)
         edges = await with_fallback(self._edges_below(roots), lambda: self._standing_edges(roots))
         bonds = [*with_descendants(roots, edges), *also]
-        records = [row async for row in self._rows(Role.AUDITOR, lambda after: GetStory(bonds, after))]
+        records = await self._story_of(bonds)
         return _Records(bonds, edges, records, sorted(self._relevant_workers(_events(records)) - complete))
+
+    async def _story_of(self, bonds: Sequence[str]) -> list[SignedRecord]:
+        """Ask about a few bonds at a time, so that any number of them fit. An action can be in several answers."""
+        found: dict[int, SignedRecord] = {}
+        for start in range(0, len(bonds), limits.PAGE_SIZE):
+            query = partial(GetStory, list(bonds[start : start + limits.PAGE_SIZE]))
+            found |= {row.index: row async for row in self._rows(Role.AUDITOR, query, _STORY_SECONDS)}
+        return [found[index] for index in sorted(found)]
 
     async def _edges_below(self, roots: list[str]) -> list[Edge]:
         return [edge async for edge in self._rows(Role.AUDITOR, lambda after: ListEdges(roots, after))]

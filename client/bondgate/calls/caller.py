@@ -135,11 +135,13 @@ class Caller:
         self._require_role(*sorted(query.askers))
         return await self._bus.ask(worker, validated(query, type(query)), timeout)
 
-    async def _rows(self, worker: str, page_after: Callable[[int], Query[Page[R]]]) -> AsyncIterator[R]:
+    async def _rows(
+        self, worker: str, page_after: Callable[[int], Query[Page[R]]], timeout: float = ANSWER_SECONDS
+    ) -> AsyncIterator[R]:
         """Yield every row of a paginated query."""
         page = Page[R]([], 0, more=True)
         while page.more:
-            page = await self._ask(worker, page_after(page.cursor))
+            page = await self._ask(worker, page_after(page.cursor), timeout)
             for row in page.rows:
                 yield row
 

@@ -101,6 +101,8 @@ class RecallCalls(Caller):
         """Stop serving an outdated bond. Nobody is tainted, and its descendants and standing approvals stay."""
         self._require_role(Role.OPERATOR, Role.SERVICE)
         origin = await self._first_of_edition(bond_prefix(bond))
+        if not origin.policy_id:  # Its archive is away, so its edition is unknown. The status names the file.
+            await get_status(self, origin.bond_id)
         done = await self._order("retire", reason, bond_id=origin.bond_id, manifest=origin.manifest)
         names = [*done.unconfirmed, Role.AUTHORIZER.value]
         answers = await asyncio.gather(*(is_outdated(self, name) for name in names))
@@ -237,9 +239,10 @@ class RecallCalls(Caller):
 
     async def _statuses(self, bonds: Sequence[str]) -> dict[str, BondStatus]:
         statuses = {}
-        with suppress(BondgateError):
+        with suppress(Unavailable):
             for bond_id in dict.fromkeys(bonds):
-                statuses[bond_id] = await get_status(self, bond_id)
+                with suppress(Refused):  # Its archive may have been moved away.
+                    statuses[bond_id] = await get_status(self, bond_id)
         return statuses
 
     async def _first_of_edition(self, prefix: str) -> Origin:

@@ -75,6 +75,12 @@ class Home:
     def store_file(self, name: str) -> Path:
         return self.state_folder / f"{name}.sqlite"
 
+    def archive_folder(self, worker: str) -> Path:
+        return self.state_folder / "archive" / worker
+
+    def archive_files(self, worker: str) -> list[Path]:
+        return sorted(self.archive_folder(worker).glob("*.gz"))
+
     @cached_property
     def settings(self) -> Settings:
         self.require_exists()

@@ -35,3 +35,12 @@ def replace_file(path: Path, data: bytes) -> None:
 
 def copy_file(source: Path, target: Path) -> None:
     replace_file(target, source.read_bytes())
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a folder's new entries survive a power loss."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,6 +1,6 @@
 """A home's settings file, `bondgate.yaml`. Paths in it are relative to the home."""
 
-from typing import Annotated
+from typing import Annotated, Final
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -13,6 +13,9 @@ from bondgate_contracts.wire.sealing import SealedBus
 
 BusUrl = Annotated[str, matching(r"(?:nats|tls)://(?:[A-Za-z0-9.-]+|\[[0-9a-f:]+\]):[0-9]{1,5}")]
 WebhookUrl = Annotated[str, matching(r"(?:https://|http://(?:127\.0\.0\.1|localhost)[:/])\S+")]
+
+# What a new home sets `history_days` to. A home without that setting prunes nothing.
+HISTORY_DAYS: Final = 30
 
 
 class Door(Record, frozen=True):
@@ -38,6 +41,8 @@ class Settings(Record, frozen=True):
     bus_storage_bytes: Annotated[int, Meta(ge=2**20)] | None = None
     revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
+    history_days: Annotated[float, Meta(ge=0, le=3650)] | None = None
+    session_idle_days: Annotated[float, Meta(gt=0, le=3650)] = 90
     pending_bonds_max: Annotated[int, Meta(ge=1)] = limits.PENDING_BONDS_MAX
     requests_per_second: Annotated[int, Meta(ge=1)] = limits.REQUESTS_PER_SECOND
     trust_threshold: Annotated[int, Meta(ge=1, le=limits.QUORUM_MAX)] = 1

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, UnsetType
 
+from bondgate_contracts.audit.archives import Position
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.audit.trail import StoredRecord
@@ -12,7 +13,7 @@ from bondgate_contracts.base.encoding import BondId, Count, Digest, Record, Seco
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import BondPrefix
 from bondgate_contracts.identity.signatures import Signed
-from bondgate_contracts.identity.trust import OPERATORS, KeyId, Name
+from bondgate_contracts.identity.trust import OPERATORS, KeyId, Name, Right
 from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Page, Query, Wait
 
@@ -99,8 +100,47 @@ class ListEdges(Query[Page[Edge]], frozen=True):
 class GetProofs(Query[list[list[Digest]]], frozen=True):
     askers = OPERATORS
 
-    indexes: Annotated[list[Annotated[int, Meta(ge=1, lt=2**53)]], Meta(max_length=limits.PAGE_SIZE)]
+    indexes: Annotated[list[Position], Meta(max_length=limits.PAGE_SIZE)]
     size: Count
+
+
+class GetConsistency(Query[list[Digest]], frozen=True):
+    """Get the proof that the tree of `size` records starts with that of `earlier` records. See `merkle.is_prefix`."""
+
+    askers = OPERATORS
+
+    earlier: Position
+    size: Count
+
+
+class ArchiveTrail(Query[bool], frozen=True):
+    """Archive some of the first `size` records that are at least that old. The answer says whether more may be due."""
+
+    askers = OPERATORS
+    right = Right.ADMINISTER
+
+    age_seconds: Annotated[float, Meta(ge=0)]
+    size: Count
+
+
+class ListedArchive(Record, frozen=True):
+    head: Signed
+    awaits_copy: bool
+    """The auditor still has the file, and no operator has taken a copy of it."""
+
+
+class ListArchives(Query[Page[ListedArchive]], frozen=True):
+    askers = OPERATORS
+
+    after: Count
+
+
+class NoteCopied(Query[None], frozen=True):
+    askers = OPERATORS
+    right = Right.ADMINISTER
+
+    first: Position
+    last: Position
 
 
 class ListBehind(Query[list[str]], frozen=True):

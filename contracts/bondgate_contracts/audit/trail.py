@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from bondgate_contracts.audit import events
+from bondgate_contracts.audit.archives import ArchiveHead
 from bondgate_contracts.audit.batches import hashes_in
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.base.encoding import Count, Digest, Record, Seconds, canonical
@@ -64,6 +65,7 @@ class StoredRecord(Record, frozen=True):
     """A record exactly as the auditor stores it, even if damaged.
 
     `leaf` is its hash from when it entered the tree, and `filing` is how it is indexed, as in `filing_of`.
+    A record in an archive has neither.
     """
 
     index: Count
@@ -107,6 +109,10 @@ class TrailCheck:
         self._misplaced: dict[int, tuple[bytes, bytes]] = {}
         self._numbers: dict[tuple[str, str], dict[int, _Place]] = defaultdict(dict)
         self._restores: list[events.Restored] = []
+        self.skipped = self._skipped_to = 0
+        self._skipped_runs: set[tuple[str, str, int]] = set()
+        """The last number of each run of events in a skipped archive."""
+        self._before_skips: list[tuple[str, int, bytes]] = []
 
     def feed(self, record: StoredRecord) -> None:
         if record.index > self.size + 1:
@@ -127,8 +133,41 @@ class TrailCheck:
             self._restores.append(event.fact)
         if record.leaf not in (None, leaf):
             self._misplaced[record.index] = leaf, record.leaf or b""
-        elif record.filing != filing_of(event):
+        elif record.filing and record.filing != filing_of(event):
             self._faults.append(Fault(record.index, f"record {record.index} was edited: it is filed as another"))
+
+    def feed_archive(self, head: ArchiveHead, records: Iterable[bytes]) -> None:
+        for index, data in enumerate(records, head.first):
+            self.feed(StoredRecord(index, data, None, b""))
+        if self._tree.root != head.tree.root:
+            problem = (
+                f"the archive of records {head.first} to {head.last} was edited: it does not match its signed head"
+            )
+            self._faults.append(Fault(head.first, problem))
+        self.size, self._tree = head.last, head.tree
+
+    def skip(self, head: ArchiveHead) -> None:
+        """Take the auditor's signed word for an archive's records. Then check what `before_skips` returns, too."""
+        if head.first > self.size + 1:
+            self._faults.append(_removed(self.size + 1, head.first - 1))
+        if self.size > self._skipped_to:
+            self._before_skips.append(("the archives given", self.size, self._tree.root))
+        self._skipped_runs |= {(each.worker, each.series, each.last) for each in head.numbers}
+        for run in head.numbers:
+            self._numbers[run.worker, run.series][run.last] = _Place(head.last, head.at, run.key)
+        self._restores += head.restores
+        self._revoked_keys.update(head.revoked_keys)
+        self.skipped += head.last - head.first + 1
+        self.size = self._skipped_to = head.last
+        self._tree = head.tree
+
+    def before_skips(self) -> list[tuple[str, int, bytes]]:
+        """Return the name, size and root of each earlier tree that only a proof can link to the present one."""
+        return self._before_skips + [
+            (name, each.size, bytes.fromhex(each.root))
+            for name, each in self._checkpoints
+            if each.size <= self._skipped_to and each.size not in self._roots
+        ]
 
     def faults(self) -> list[Fault]:
         """Return the faults in specific records. Only if there are none, return gaps and checkpoint mismatches."""
@@ -156,12 +195,13 @@ class TrailCheck:
         An event from before a restore may arrive after it, when the events preceding it have been lost. And the
         auditor refuses what a worker signs between the revocation of its key and the change to a new one.
         """
-        for (worker, _), places in self._numbers.items():
+        for (worker, series), places in self._numbers.items():
             for before, number in pairwise([0, *sorted(places)]):
                 index, at, key = places[number]
                 lost = any(at < each.epoch and index > each.records for each in self._restores)
                 refused = before > 0 and key != places[before].key and places[before].key in self._revoked_keys
-                if number > before + 1 and not (lost or refused):
+                archived = (worker, series, number) in self._skipped_runs
+                if number > before + 1 and not (lost or refused or archived):
                     yield Fault(index, f"event {number - 1} of {worker} is missing, before record {index}")
 
     def _broken_checkpoints(self) -> Iterable[Fault]:
@@ -169,7 +209,7 @@ class TrailCheck:
             if checkpoint.size > self.size:
                 removal = _removed(self.size + 1, checkpoint.size)
                 yield Fault(removal.record, f"the trail was truncated: {removal.problem}, going by {name}")
-            elif self._roots[checkpoint.size].hex() != checkpoint.root:
+            elif checkpoint.size in self._roots and self._roots[checkpoint.size].hex() != checkpoint.root:
                 yield Fault(None, f"the trail was rewritten: its first {checkpoint.size} records do not match {name}")
 
 

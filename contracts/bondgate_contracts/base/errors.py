@@ -69,6 +69,7 @@ class Reason(StrEnum):
 
     # The audit trail
     TRAIL_BROKEN = auto()
+    ARCHIVED = auto()
     UNKNOWN_ITEM = auto()
     UNKNOWN_KEY = auto()
 

@@ -52,6 +52,20 @@ def root_from_proof(data: bytes, index: int, size: int, proof: Sequence[bytes]) 
     return node
 
 
+def is_prefix(size: int, root: bytes, later_size: int, later_root: bytes, proof: Sequence[bytes]) -> bool:
+    """Whether a later tree starts with this one. `proof` is this one's last leaf hash, then its inclusion proof."""
+    siblings = sibling_ranges(size - 1, later_size)
+    if not 0 < size <= later_size or len(proof) != 1 + len(siblings):
+        return False
+    earlier = later = proof[0]
+    for (start, _), sibling in zip(siblings, proof[1:], strict=True):
+        if start < size:
+            earlier, later = node_hash(sibling, earlier), node_hash(sibling, later)
+        else:
+            later = node_hash(later, sibling)
+    return (earlier, later) == (root, later_root)
+
+
 def root_and_proofs(leaves: Sequence[bytes]) -> tuple[bytes, list[list[bytes]]]:
     """Build a whole tree in memory, and return its root and each leaf's inclusion proof."""
 
@@ -72,17 +86,17 @@ class Frontier:
     """The state needed to append to a tree: its size, and the roots of its full subtrees."""
 
     def __init__(self, size: int = 0, subtrees: Sequence[bytes] = ()) -> None:
-        self.size, self._subtrees = size, list(subtrees)
+        self.size, self.subtrees = size, list(subtrees)
 
     @property
     def root(self) -> bytes:
-        return root_of(self._subtrees)
+        return root_of(self.subtrees)
 
     def append(self, leaf: bytes) -> list[bytes]:
         """Add a leaf, and return the roots of the full subtrees that it completes, lowest first."""
         self.size += 1
         completed = [leaf]
         while self.size % (1 << len(completed)) == 0:
-            completed.append(node_hash(self._subtrees.pop(), completed[-1]))
-        self._subtrees.append(completed[-1])
+            completed.append(node_hash(self.subtrees.pop(), completed[-1]))
+        self.subtrees.append(completed[-1])
         return completed

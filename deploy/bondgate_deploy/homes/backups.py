@@ -1,4 +1,4 @@
-"""Write and unpack backups: one archive with a home's configuration and a consistent copy of each store."""
+"""Write and unpack backups: one file with a home's configuration, a consistent copy of each store, and its archives."""
 
 import shutil
 import tarfile
@@ -45,6 +45,8 @@ def back_up(home: Home, out: Path) -> list[str]:
                     archive.add(path, path.name)
                 for name, copy in copies.items():
                     archive.add(copy, str(home.store_file(name).relative_to(home.path)))
+                    for path in home.archive_files(name):  # Listed after the copy, so it has all that the copy names.
+                        archive.add(path, str(path.relative_to(home.path)))
         except BaseException:
             out.unlink()
             raise

@@ -13,7 +13,7 @@ from bondgate.home import Home, publishing
 from bondgate.home.edits import locked_for_change
 from bondgate.home.journal import current_settings
 from bondgate.home.keys import load_key, save_key
-from bondgate.home.settings import BusUrl
+from bondgate.home.settings import HISTORY_DAYS, BusUrl
 from bondgate.home.shared_files import raise_policy_changes, yaml_bytes
 from bondgate_contracts.administration.bundles import Threshold
 from bondgate_contracts.administration.changes import Change, Topic
@@ -246,6 +246,7 @@ def _write_home(home: Home, invitation: Invitation, passphrase: str | None) -> P
         policies,
         revocation_max_age=invitation.revocation_max_age,
         sealed_bus=merged_sealing(home, invitation.sealed_bus or "off"),
+        history_days=home.settings.history_days if home.exists() else HISTORY_DAYS,
     )
     return card
 

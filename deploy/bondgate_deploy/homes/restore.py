@@ -127,6 +127,7 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
         for old in home.state_folder.glob(f"{name}.sqlite*"):
             old.rename(aside / old.name)
         draft.store_file(name).rename(home.store_file(name))
+        _move_in_archives(draft, home, name, aside)
     for new in filter(Path.exists, configuration_of(draft)):
         if (old := home.path / new.name).exists():
             old.rename(aside / old.name)
@@ -138,3 +139,15 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
         return aside
     aside.rmdir()
     return None
+
+
+def _move_in_archives(draft: Home, home: Home, worker: str, aside: Path) -> None:
+    """An archive file at most grows, so the home's own is kept if it starts with the backup's."""
+    for saved in draft.archive_files(worker):
+        own = home.archive_folder(worker) / saved.name
+        if own.exists():
+            if own.read_bytes().startswith(saved.read_bytes()):
+                continue
+            own.rename(aside / own.name)
+        own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        saved.rename(own)

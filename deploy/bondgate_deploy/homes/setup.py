@@ -15,6 +15,7 @@ from bondgate.home.disk import file_system
 from bondgate.home.edits import file_errors, note_edits
 from bondgate.home.keys import login_of, save_key
 from bondgate.home.private_files import write_private
+from bondgate.home.settings import HISTORY_DAYS
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.signatures import Identity
@@ -36,6 +37,7 @@ sealed_bus: on          # encrypts each message for its recipients; `required` a
 bus_storage_bytes: {bus_storage_bytes}  # the most that the bus's streams may hold on disk
 revocation_max_age: 10  # seconds that a receiver may serve without fresh word from the revocation worker
 retention_days: 7       # how long the reviewer keeps a bond's text after the bond has ended
+history_days: {history_days}        # after this, ended bonds and old records move from the stores to state/archive
 hmac_key_file: keys/authorizer.hmac  # point it at an existing Delegatic key, to keep that one's tokens valid
 # webhook_url: https://...  # is told when a bond or an action waits, and of recalls; ids and counts only
 """
@@ -69,6 +71,7 @@ def _populate(home: Home, policy_path: Path, policy: Policy) -> None:
         port=_free_port(),
         tenant=f"t{secrets.token_hex(4)}",
         admin_login=login_of(admin),
+        history_days=HISTORY_DAYS,
         bus_storage_bytes=bus_storage_for(file_system(home).free_bytes),
     )
     write_private(home.settings_file, settings.encode())

@@ -30,6 +30,8 @@ from bondgate_deploy.processes.control import run_state
 _COPIED_SETTINGS: Final = (
     "revocation_max_age",
     "retention_days",
+    "history_days",
+    "session_idle_days",
     "pending_bonds_max",
     "requests_per_second",
     "hmac_key_file",
@@ -98,6 +100,7 @@ def _version_for(home: Home, follow: bool | None) -> tuple[int, int, bytes | Non
 def _private_files(home: Home, name: str) -> list[Path]:
     files = [
         *home.state_folder.glob(f"{name}.sqlite*"),
+        *home.archive_files(name),
         *(home.rules_folder / name).glob("*.rego"),
         *earlier_key_files(home, name),
         staged_key_file(home, name),

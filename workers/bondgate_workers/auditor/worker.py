@@ -14,6 +14,7 @@ from bondgate_contracts.audit.batches import Unbatcher
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.audit.queries import (
     GetCheckpoint,
+    GetConsistency,
     GetDependents,
     GetProofs,
     GetRecords,
@@ -28,25 +29,31 @@ from bondgate_contracts.audit.queries import (
     TrailRecord,
 )
 from bondgate_contracts.audit.status import BondStatus, State, in_first_version, status_of
-from bondgate_contracts.audit.trail import StoredRecord, require_keys_in_order
-from bondgate_contracts.base import limits
+from bondgate_contracts.audit.trail import Checkpoint, StoredRecord, require_keys_in_order
+from bondgate_contracts.base import limits, merkle
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.candidate import Manifest, Origin, bond_id_of, is_pipeline_id
 from bondgate_contracts.bonds.lineage import Edge, Provenance, ResolveSources
 from bondgate_contracts.bonds.queries import GetOrigin
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
-from bondgate_contracts.identity.signatures import Signed, Verified, verify
+from bondgate_contracts.identity.signatures import Signed, Verified, unverified, verify
 from bondgate_contracts.identity.trust import Participant, Role, Trust
 from bondgate_contracts.wire.requests import Page
 from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.auditor.administration import ChangeRecorder
+from bondgate_workers.auditor.archive_folder import ArchiveFolder
+from bondgate_workers.auditor.archiving import Archiver
 from bondgate_workers.auditor.notices import Webhook
 from bondgate_workers.auditor.streams import stream_usage
-from bondgate_workers.auditor.tables import SCHEMA, bonds, records, tree
+from bondgate_workers.auditor.tables import SCHEMA, archives, bonds, records, tree
+from bondgate_workers.auditor.whole_trail import WholeTrail
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers, trust_without
+from bondgate_workers.storage import bond_index
+from bondgate_workers.storage.database import store_fault
+from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log
 
@@ -67,9 +74,12 @@ class Auditor(StreamWorker[Event]):
         self._lookup = BondLookup(self)
         self._watched: WeakValueDictionary[str, Changes] = WeakValueDictionary()
         self._revoked_keys: frozenset[str] = frozenset()
+        folder = ArchiveFolder(config.home.archive_folder(config.name))
+        self._trail, self._archiver = WholeTrail(folder), Archiver(self, folder, self._grow_tree)
 
     def handlers(self) -> Handlers:
         return {
+            **self._archiver.handlers(),
             GetOrigin: self.get_origin,
             GetStatus: self.get_status,
             ListStatuses: self.list_statuses,
@@ -81,6 +91,7 @@ class Auditor(StreamWorker[Event]):
             GetRecords: self.get_records,
             GetCheckpoint: self.get_checkpoint,
             GetProofs: self.get_proofs,
+            GetConsistency: self.get_consistency,
             ListBehind: self.list_behind,
             ListEnding: self.list_ending,
             ReportChanges: ChangeRecorder(self).record,
@@ -89,6 +100,7 @@ class Auditor(StreamWorker[Event]):
     async def start(self) -> None:
         await super().start()
         async with self.store.transaction() as transaction:
+            self._revoked_keys |= frozenset(await archives.revoked_keys(transaction))
             for event in await records.key_and_approval_revocations(transaction):
                 self._note_revocation(event)
 
@@ -130,6 +142,7 @@ class Auditor(StreamWorker[Event]):
                 await bonds.mark_renewed_by(transaction, str(event.bond_id))
             if sources := events.sources_in(event.fact):
                 await bonds.add_edges(transaction, sources, str(event.bond_id))
+            await bonds.rejoin(transaction, [str(event.bond_id)] if isinstance(event.fact, events.Served) else sources)
         self._webhook.notify(event)
         for bond_id in list(self._watched) if isinstance(event.fact, events.Batch) else [event.bond_id or ""]:
             if watched := self._watched.get(bond_id):
@@ -146,6 +159,9 @@ class Auditor(StreamWorker[Event]):
             await self.require_drained()
             self._revoked_keys |= unrecorded
 
+    async def prune(self, ended_before: int) -> bool:
+        return await self._archiver.prune(ended_before)
+
     async def usage(self, *_: object) -> Usage:
         usage = await super().usage()
         try:
@@ -155,9 +171,15 @@ class Auditor(StreamWorker[Event]):
             return replace(usage, warnings=[*usage.warnings, f"the streams cannot be measured; {advice}"])
 
     async def get_origin(self, query: GetOrigin, asker: Participant) -> Origin:
+        """An operator can revoke a bond without its manifest, so a missing archive does not delay that."""
         bond_id = await self._lookup.resolve(asker, query.bond)
         async with self.store.transaction() as transaction:
-            return await bonds.origin_of(transaction, bond_id)
+            try:
+                return await self._origin_of(transaction, bond_id)
+            except Refused as refusal:
+                if refusal.reason is not Reason.ARCHIVED or asker.role is not Role.OPERATOR:
+                    raise
+                return Origin(bond_id, str(await bond_index.service_of(transaction, bond_id)), "", None)
 
     async def get_status(self, query: GetStatus, asker: Participant) -> object:
         await self.catch_up()
@@ -175,7 +197,7 @@ class Auditor(StreamWorker[Event]):
             )
         wanted, sources = list[object](), 0
         for number, bond_id in rows.items():
-            if query.state in (None, (status := await self._status(bond_id)).state):
+            if (status := await self._status_unless_away(bond_id)) and query.state in (None, status.state):
                 wanted.append(status if query.version else in_first_version(status))
                 if (sources := sources + len(status.sources)) > _SOURCES_PER_PAGE:
                     return Page(wanted, number, more=True)
@@ -201,7 +223,8 @@ class Auditor(StreamWorker[Event]):
         await self.catch_up()
         bond_ids = None if query.bond is None else [await self._lookup.resolve(asker, query.bond)]
         async with self.store.transaction() as transaction:
-            page = await records.page(transaction, bond_ids, query.after)
+            trail, after = self._trail, query.after
+            page = await (trail.story(transaction, bond_ids, after) if bond_ids else trail.page(transaction, after))
             rows = [TrailRecord(each.index, records.event_in(each.event)) for each in page.rows]
         rows = [row for row in rows if query.version or not isinstance(row.event.fact, Administered)]
         if bond_ids:
@@ -212,7 +235,7 @@ class Auditor(StreamWorker[Event]):
     async def get_story(self, query: GetStory, _operator: Participant) -> Page[SignedRecord]:
         await self.catch_up()
         async with self.store.transaction() as transaction:
-            return await records.page(transaction, query.bonds, query.after, with_actions=True)
+            return await self._trail.story(transaction, query.bonds, query.after, with_actions=True)
 
     async def get_dependents(self, query: GetDependents, _operator: Participant) -> list[str]:
         async with self.store.transaction() as transaction:
@@ -229,7 +252,7 @@ class Auditor(StreamWorker[Event]):
         for prefix in query.prefixes:
             sources.append(bond_id := await self._lookup.resolve_source(prefix))
             async with self.store.transaction() as transaction:
-                steps = await records.steps(transaction, bond_id)
+                steps = await self._trail.steps(transaction, bond_id)
             for fact in (event.fact for event in steps):
                 if isinstance(fact, events.Admitted):
                     dependencies += [KEY_PREFIX + key for key in fact.keys]
@@ -239,7 +262,7 @@ class Auditor(StreamWorker[Event]):
 
     async def get_records(self, query: GetRecords, _operator: Participant) -> Page[StoredRecord]:
         async with self.store.transaction() as transaction:
-            return await records.stored_page(transaction, query.after)
+            return await self._trail.stored_page(transaction, query.after)
 
     async def get_checkpoint(self, _query: GetCheckpoint, _operator: Participant) -> Signed:
         """Return the newest checkpoint. If damage stops the tree from growing, the last one lets a verifier find it."""
@@ -250,16 +273,27 @@ class Auditor(StreamWorker[Event]):
             signed = await tree.newest(transaction)
         if signed is None:
             raise Refused(Reason.TRAIL_BROKEN, "the auditor's checkpoint has been removed")
+        with suppress(BondgateError):  # Without its pins, it will need its archive to verify.
+            async with self.store.transaction() as transaction:
+                await tree.pin(transaction, unverified(signed, Checkpoint).size)
         return signed
 
     async def get_proofs(self, query: GetProofs, _operator: Participant) -> list[list[str]]:
+        paths = [merkle.sibling_ranges(index - 1, query.size) for index in query.indexes]
         async with self.store.transaction() as transaction:
-            return await tree.proofs(transaction, query.indexes, query.size)
+            return await self._trail.roots(transaction, paths)
+
+    async def get_consistency(self, query: GetConsistency, _operator: Participant) -> list[str]:
+        path = [(query.earlier - 1, query.earlier), *merkle.sibling_ranges(query.earlier - 1, query.size)]
+        async with self.store.transaction() as transaction:
+            return [root for root in (await self._trail.roots(transaction, [path]))[0] if root]
 
     async def list_behind(self, query: ListBehind, _operator: Participant) -> list[str]:
         await self.catch_up()
         async with self.store.transaction() as transaction:
             lost = await records.may_be_lost(transaction, query.bonds)
+            if not lost and (until := await records.lost_until(transaction)):
+                lost = any(each.at < until for each in await self._trail.archived_steps(transaction, query.bonds))
             return [each.worker for each in query.workers if lost or not await records.has_all(transaction, each)]
 
     async def _grow_tree(self) -> None:
@@ -272,10 +306,26 @@ class Auditor(StreamWorker[Event]):
         if isinstance(event.fact, events.Revoked):
             self._revoked_keys |= keys_among([event.fact.target])
 
+    async def _origin_of(self, transaction: Transaction, bond_id: str) -> Origin:
+        if origin := await bonds.origin_of(transaction, bond_id):
+            return origin
+        for event in await self._trail.archived_steps(transaction, [bond_id]):
+            if origin := introduced_by(event, self.home.listed().history):
+                return origin
+        raise store_fault(self.name, "its index of the archives is damaged")
+
+    async def _status_unless_away(self, bond_id: str) -> BondStatus | None:
+        try:
+            return await self._status(bond_id)
+        except Refused as refusal:
+            if refusal.reason is not Reason.ARCHIVED:
+                raise
+        return None
+
     async def _status(self, bond_id: str, trust: Trust | None = None) -> BondStatus:
         async with self.store.transaction() as transaction:
-            origin = await bonds.origin_of(transaction, bond_id)
-            steps, upgraded_at = await records.steps(transaction, bond_id), await records.upgraded_at(transaction)
+            origin = await self._origin_of(transaction, bond_id)
+            steps, upgraded_at = await self._trail.steps(transaction, bond_id), await records.upgraded_at(transaction)
         digest, epoch = None, self.revocations.log.epoch
         with suppress(BondgateError):  # A status is worth having even while a policy file is broken.
             digest = self.policy(origin.policy_id).digest

@@ -120,7 +120,7 @@ class Admission:
 
     async def _pin(self, signed: Signed, capsule: Capsule, state: BondState) -> None:
         async with self._worker.store.transaction() as transaction:
-            await bonds.pin(transaction, capsule.bond_id, signed.digest, state)
+            await bonds.pin(transaction, capsule, signed.digest, state)
 
     async def _store(self, signed: Signed, admissible: Admissible) -> None:
         """The policy run took time, so check the lease and the revocations once more before storing."""
@@ -136,7 +136,7 @@ class Admission:
                 raise Refused(Reason.POLICY_MISMATCH, "the policy changed while the bond was being admitted")
             epochs.require_approved_within(worker.revocations.epoch, admissible.approved_at)
             require_still_standing(admissible, log.targets, now=worker.now())
-            if not await bonds.pin(transaction, capsule.bond_id, signed.digest, BondState.ADMITTED, " ".join(keys)):
+            if not await bonds.pin(transaction, capsule, signed.digest, BondState.ADMITTED, " ".join(keys)):
                 raise _replayed()
             if signed.payload_type == _BARE:
                 issuer, item_ids = worker.trust().keys[keys[0]][0].name, [item.id for item in capsule.state]

@@ -29,8 +29,10 @@ from bondgate_contracts.bonds.queries import (
     Search,
 )
 from bondgate_contracts.bonds.read_rules import (
+    bond_retired,
     context_of,
     count_fitting,
+    lease_ended,
     page_of,
     place_of,
     require_unrevoked,
@@ -40,11 +42,13 @@ from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire import epochs
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.receiver.admission import Admission
+from bondgate_workers.receiver.retention import keep_open
 from bondgate_workers.receiver.search import LiveSearch
 from bondgate_workers.receiver.stored_bonds import StoredBonds
 from bondgate_workers.receiver.tables import bonds, documents, sessions
 from bondgate_workers.receiver.tables.bonds import BondState
 from bondgate_workers.runtime.worker import Worker
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -83,7 +87,10 @@ class Reads:
                 page = replace(page, next_title=await self._next_part(transaction, admissible.title, session.agent))
             given = [item.id for item in page.items] if len(page.items) < len(whole.items) else UNSET
             await sessions.record_read(
-                transaction, bond_id, events.Served(gateway.name, session.agent, session.id, given)
+                transaction,
+                bond_id,
+                events.Served(gateway.name, session.agent, session.id, given),
+                now=self._worker.now(),
             )
         return page
 
@@ -98,7 +105,10 @@ class Reads:
                 given[hit.bond_id].append(hit.id)
             for bond_id, item_ids in given.items():
                 await sessions.record_read(
-                    transaction, bond_id, events.Served(gateway.name, session.agent, session.id, item_ids)
+                    transaction,
+                    bond_id,
+                    events.Served(gateway.name, session.agent, session.id, item_ids),
+                    now=self._worker.now(),
                 )
         return hits
 
@@ -189,6 +199,9 @@ class Reads:
             self._stored.require_unrevoked(bond_id, stored := await bonds.get(transaction, bond_id))
         await self._require_untainted(transaction, session.id)
         if bond_id is None:
+            if ended := only_match(prefix, await pruned.ids_starting_with(transaction, prefix)):
+                require_unrevoked(log.targets, [ended])
+                raise bond_retired() if ended in log.retired else lease_ended()
             raise unknown_bond(prefix, await bonds.newest_live_ids(transaction))
         if stored.state == BondState.SUPERSEDED and bond_id not in log.retired:
             return await documents.newest_of_edition(transaction, bond_id) or bond_id
@@ -224,6 +237,7 @@ class Reads:
     async def _require_untainted(self, transaction: Transaction, session: str) -> None:
         epochs.require_session_within(self._worker.revocations.epoch, session)
         require_untainted(await sessions.tainted_by(transaction, session))
+        await keep_open(self._worker, transaction, session)
 
     def _require_own_gateway(self, gateway: Participant, session: ModelSession) -> None:
         if gateway.receiver != self._worker.name:

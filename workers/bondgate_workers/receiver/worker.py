@@ -10,6 +10,7 @@ from bondgate_contracts.bonds.queries import ConfirmRevocations, ListLive, ListT
 from bondgate_contracts.bonds.revocation import Entry
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
+from bondgate_workers.receiver import retention
 from bondgate_workers.receiver.admission import Admission
 from bondgate_workers.receiver.opening import DeliveryOpener
 from bondgate_workers.receiver.reads import Reads
@@ -74,3 +75,6 @@ class Receiver(PolicyWorker[Delivery]):
         await self.reads.erase_ended()
         await super().tick()
         await self.reads.live_search.tick()
+
+    async def prune(self, ended_before: int) -> bool:
+        return await retention.prune(self, ended_before)

@@ -12,6 +12,7 @@ from bondgate_workers.reviewer.release import Releases, record_queued
 from bondgate_workers.reviewer.tables import bonds, editions, items
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.runtime.worker import Worker
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -61,6 +62,8 @@ class Intake:
 
     async def _take_newer_signature(self, transaction: Transaction, bond_id: str, manifest: Signed) -> None:
         """A pending bond that is sent again after a rotation no longer needs its service's old key."""
+        if await pruned.contains(transaction, bond_id):
+            return
         worker, bond = self._worker, await bonds.get(transaction, bond_id)
         old, ends = bond.manifest.signed.key_id, worker.home.listed().ended_keys
         is_rotated = ends.get(old) and old not in worker.revocations.log.keys

@@ -68,13 +68,14 @@ async def bar_new_items(transaction: Transaction, bond: int, texts: Sequence[str
 def ids_by_bond(holders: Iterable[items.Holder]) -> dict[str, list[str]]:
     ids: dict[str, list[str]] = {}
     for holder in holders:
-        ids.setdefault(holder.bond_id, []).append(holder.item_id)
+        ids.setdefault(holder.bond_id, []).extend(filter(None, [holder.item_id]))
     return ids
 
 
 def record_recalled(transaction: Transaction, holders: Iterable[items.Holder], operator: str) -> None:
     for bond_id, item_ids in ids_by_bond(holder for holder in holders if not holder.is_later).items():
-        transaction.record(bond_id, events.Recalled(operator, item_ids))
+        if item_ids:
+            transaction.record(bond_id, events.Recalled(operator, item_ids))
 
 
 def _places_of(phrase: Phrase, texts: Mapping[int, Sequence[str]]) -> list[tuple[int, int]]:

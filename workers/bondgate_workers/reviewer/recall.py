@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from bondgate_contracts.audit import events
-from bondgate_contracts.base.limits import PAGE_SIZE
+from bondgate_contracts.base.limits import FOUND_MAX, PAGE_SIZE
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.orders import BarText, EraseText, Holders, verify_purge, verify_relayed
 from bondgate_contracts.bonds.phrases import Phrase
@@ -24,11 +24,13 @@ from bondgate_contracts.bonds.recall import (
 from bondgate_contracts.bonds.text_match import fingerprint
 from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.reviewer.amended_text import originals_of, with_removed_as_declined
+from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.phrases import PhraseSearch, ids_by_bond, record_recalled
 from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, standing
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction
 
 _TEXTS_PER_STEP: Final = 10
@@ -37,7 +39,7 @@ _TEXTS_PER_STEP: Final = 10
 class RecallHandlers:
     def __init__(self, worker: StreamWorker[Candidate], lookup: BondLookup) -> None:
         self._worker, self._lookup = worker, lookup
-        self._phrases = PhraseSearch(worker.store)
+        self._phrases, self._archive = PhraseSearch(worker.store), ItemArchive(worker)
 
     def handlers(self) -> Handlers:
         return {
@@ -57,13 +59,14 @@ class RecallHandlers:
     async def find_text(self, query: FindText, _operator: Participant) -> list[TextMatch]:
         await self._worker.catch_up()
         async with self._worker.store.transaction() as transaction:
-            return await items.find(transaction, query.text)
+            found = await items.find(transaction, query.text)
+            return [*await self._archive.matches(transaction, query.text, FOUND_MAX - len(found)), *found]
 
     async def find_holders(self, query: FindHolders, _operator: Participant) -> dict[str, list[str]]:
         await self._worker.catch_up()
         found = await self._phrases.texts_with(query.target) if isinstance(query.target, Phrase) else None
         async with self._worker.store.transaction() as transaction:
-            texts = {await items.fingerprint_of(transaction, str(query.target))} if found is None else found
+            texts = {await self._archive.fingerprint_of(transaction, str(query.target))} if found is None else found
             holders = await items.holders(transaction, texts)
             if isinstance(query.target, Phrase):
                 holders = await with_removed_as_declined(transaction, holders, query.target, remember=False)
@@ -115,12 +118,14 @@ class RecallHandlers:
     async def get_siblings(self, query: GetSiblings, asker: Participant) -> list[str]:
         bond_id, service = await self._lookup.resolve(asker, query.bond_id), visible_service(asker)
         async with self._worker.store.transaction() as transaction:
+            if await pruned.contains(transaction, bond_id):
+                return []
             bond = await bonds.get(transaction, bond_id)
             return await items.siblings(transaction, bond.text_number, service, now=self._worker.now())
 
     async def get_salts(self, query: GetSalts, _operator: Participant) -> list[str]:
         async with self._worker.store.transaction() as transaction:
-            return await items.salts(transaction, (await bonds.get(transaction, query.bond_id)).text_number)
+            return await self._archive.salts(transaction, query.bond_id)
 
     async def erase_text(self, query: EraseText, _revocation: Participant) -> None:
         worker = self._worker
@@ -146,7 +151,7 @@ class RecallHandlers:
 
     async def _bar_item(self, digest_prefix: str, operator: str) -> bytes:
         async with self._worker.store.transaction() as transaction:
-            fingerprint = await items.fingerprint_of(transaction, digest_prefix)
+            fingerprint = await self._archive.fingerprint_of(transaction, digest_prefix)
             if await items.bar(transaction, fingerprint):
                 record_recalled(transaction, await items.holders(transaction, [fingerprint]), operator)
         return fingerprint

@@ -22,6 +22,7 @@ from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.votes import count_votes
 from bondgate_workers.runtime.bond_lookup import BondLookup
 from bondgate_workers.runtime.worker import Handlers, Worker
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction
 
 _REGISTER_SECONDS: Final = 4
@@ -54,6 +55,8 @@ class RefusalHandlers:
         """A comment may quote its item, and goes to a model. So a recall of the item, or of a phrase in it, ends it."""
         bond_id = await self._lookup.resolve(asker, query.bond_id)
         async with self._worker.store.transaction() as transaction:
+            if await pruned.contains(transaction, bond_id):
+                return {}
             given = await comments.of_bond(transaction, bond := await bonds.get(transaction, bond_id))
             barred = {position for position, _ in await phrases.barred_in(transaction, list(given.values()))}
             recalled = await items.recalled_ids(transaction, bond.text_number)

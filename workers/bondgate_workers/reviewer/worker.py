@@ -30,6 +30,7 @@ from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.health import CatchUp
 from bondgate_contracts.wire.requests import without_fields
+from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.documents import DocumentHandlers
 from bondgate_workers.reviewer.intake import Intake
 from bondgate_workers.reviewer.overview import OverviewHandlers
@@ -42,6 +43,7 @@ from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -141,6 +143,8 @@ class Reviewer(StreamWorker[Candidate]):
     async def get_origin(self, query: GetOrigin, asker: Participant) -> Origin:
         bond_id = await self._lookup.resolve(asker, query.bond)
         async with self.store.transaction() as transaction:
+            if await pruned.contains(transaction, bond_id):  # The caller then asks the auditor.
+                raise Refused(Reason.UNKNOWN_BOND, "the reviewer has pruned the bond")
             manifest = (await bonds.get(transaction, bond_id)).manifest
         return Origin(bond_id, manifest.message.service, manifest.message.policy_id, manifest.signed)
 
@@ -191,6 +195,9 @@ class Reviewer(StreamWorker[Candidate]):
                 await items.erase(transaction, number)
         await super().tick()
         await self._releases.send_held()
+
+    async def prune(self, ended_before: int) -> bool:
+        return await ItemArchive(self).prune(ended_before)
 
     async def require_ready(self) -> None:
         await super().require_ready()

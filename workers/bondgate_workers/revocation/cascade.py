@@ -49,19 +49,21 @@ class LogChange:
     async def add_edges(self, bond_id: str, provenance: Provenance) -> str | None:
         """Add a bond's sources. If one is already revoked, revoke the bond too, and return that source."""
         ancestors = [*provenance.sources, *provenance.dependencies]
+        ancestors += (editions := await tables.editions_of_folded(self.transaction, ancestors))
         if not {bond_id, *await tables.descendants(self.transaction, [bond_id])}.isdisjoint(ancestors):
             raise Refused(Reason.INVALID_INPUT, "a bond cannot derive from itself, or from one of its descendants")
         await tables.add_edges(self.transaction, provenance.sources, bond_id, listed=True)
-        await tables.add_edges(self.transaction, provenance.dependencies, bond_id, listed=False)
+        await tables.add_edges(self.transaction, [*provenance.dependencies, *editions], bond_id, listed=False)
         revoked = next(filter(self.is_revoked, ancestors), None)
         if revoked and not self.is_revoked(bond_id):
             self._append(bond_id, events.Cascaded(revoked))
             await self._revoke_descendants(bond_id, ancestor=revoked)
         return revoked
 
-    async def tie_to_edition(self, renewal: str, edition: str) -> None:
+    async def tie_to_edition(self, renewal: str, edition: str, *, now: int) -> None:
         """A renewal has its edition's text, so revoking it revokes the edition. No other edge goes up."""
         await tables.add_edges(self.transaction, [renewal], edition, listed=False)
+        await tables.add_renewal(self.transaction, renewal, edition, now=now)
         if self.is_revoked(renewal):
             await self._revoke_descendants(renewal, ancestor=renewal)
 

@@ -46,7 +46,7 @@ class Orders:
         recall = received.message
         order, digest = verify_order(recall, signers), recall.order.digest
         async with self._writer.change() as change:
-            if not await tables.add_order(change.transaction, digest, received.signed):
+            if not await tables.add_order(change.transaction, digest, received.signed, now=self._worker.now()):
                 return
             if order.bond_id and order.action == "retire":
                 change.retire(order.bond_id, events.Retired(order.by, order.reason, recall.order))
@@ -146,6 +146,7 @@ class Orders:
             stored = await tables.find_order(transaction, digest)
             revoked, declined = (stored.bonds or [], stored.to_erase) if stored else ([], [])
             revoked += await tables.descendants(transaction, revoked)  # More may have been registered since.
+            folded = await tables.folded_into(transaction, revoked)  # A waiting action may quote an old renewal.
         length = await self._writer.length()
 
         async def erase_at(name: str, bonds: list[str]) -> None:
@@ -153,7 +154,7 @@ class Orders:
                 query = EraseText(signed, bonds[start : start + _BONDS_PER_ERASURE], length)
                 await self._worker.bus.ask(name, query, _STEP_SECONDS)
 
-        erasures = erase_at(Role.REVIEWER, [*revoked, *declined]), erase_at(Role.AUTHORIZER, revoked)
+        erasures = erase_at(Role.REVIEWER, [*revoked, *declined]), erase_at(Role.AUTHORIZER, [*revoked, *folded])
         for outcome in await asyncio.gather(*erasures, return_exceptions=True):
             if outcome is not None:
                 raise outcome

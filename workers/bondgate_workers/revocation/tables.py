@@ -10,14 +10,21 @@ from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire.requests import Failure
 from bondgate_workers.storage.database import SHARED_V2, Schema
+from bondgate_workers.storage.pruned import compact, expand
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 # An edge that is not `listed` comes from a dependency of a source: it takes part in a cascade, but is not shown.
 # `orders.recall` is the signed message until the order is done. `bonds` is set once they are revoked or retired.
+# `renewals` has the renewals that are still nodes of the graph. `folded` has the older ones, with their editions.
 _V2: Final = """
 CREATE TABLE edges (source TEXT NOT NULL, derived TEXT NOT NULL, listed INTEGER NOT NULL, UNIQUE (source, derived));
-CREATE INDEX sources_of_bond ON edges (derived) WHERE listed;
-CREATE TABLE orders (digest TEXT PRIMARY KEY, recall BLOB, bonds BLOB, to_erase BLOB, failure BLOB);
+CREATE INDEX sources_of_bond ON edges (derived);
+CREATE TABLE renewals (id TEXT PRIMARY KEY, edition TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
+CREATE INDEX renewals_by_age ON renewals (at);
+CREATE TABLE folded (id BLOB PRIMARY KEY, edition BLOB NOT NULL) WITHOUT ROWID;
+CREATE INDEX folded_into ON folded (edition);
+CREATE TABLE orders (digest TEXT PRIMARY KEY, recall BLOB, bonds BLOB, to_erase BLOB, failure BLOB, at INTEGER);
+CREATE INDEX orders_with_bonds ON orders (at) WHERE at IS NOT NULL;
 CREATE INDEX open_orders ON orders (digest) WHERE recall IS NOT NULL;
 CREATE TABLE publication (id INTEGER PRIMARY KEY CHECK (id = 1), data BLOB NOT NULL);
 CREATE TABLE followers (name TEXT PRIMARY KEY, home_id TEXT NOT NULL, version INTEGER NOT NULL) WITHOUT ROWID;
@@ -50,19 +57,65 @@ async def sources(transaction: Transaction, bond_id: str) -> list[str]:
 
 async def descendants(transaction: Transaction, targets: Sequence[str]) -> list[str]:
     """Return all that derives from these bonds or keys, breadth first, without the targets themselves."""
+    editions = await editions_of_folded(transaction, targets)
     found = await transaction.column(
         "SELECT * FROM (WITH RECURSIVE below(id) AS (SELECT value FROM json_each(?)"
         " UNION SELECT derived FROM below JOIN edges ON source = below.id) SELECT id FROM below)",
-        json_list(targets),
+        json_list([*targets, *editions]),
     )
     own = set(targets)
     return [bond_id for bond_id in found if bond_id not in own]
 
 
-async def add_order(transaction: Transaction, digest: str, recall: Signed) -> bool:
+async def add_renewal(transaction: Transaction, renewal: str, edition: str, *, now: int) -> None:
+    await transaction.run("INSERT OR IGNORE INTO renewals VALUES (?, ?, ?)", renewal, edition, now)
+
+
+async def fold_renewals(transaction: Transaction, registered_before: int, most: int) -> bool:
+    """Merge old renewals into their editions' nodes, and return whether more may be due.
+
+    A renewal and its edition descend from each other, so every revocation reaches the same bonds as before.
+    """
+    due = await transaction.rows("SELECT id, edition FROM renewals WHERE at < ? LIMIT ?", registered_before, most)
+    for renewal, edition in due:
+        await transaction.run(
+            "INSERT OR IGNORE INTO edges SELECT ?2, derived, 0 FROM edges WHERE source = ?1 AND derived != ?2"
+            " UNION SELECT source, ?2, 0 FROM edges WHERE derived = ?1 AND source != ?2",
+            *(renewal, edition),
+        )
+        await transaction.run("DELETE FROM edges WHERE derived = ?1 OR (source = ?1 AND NOT listed)", renewal)
+        await transaction.run("INSERT OR IGNORE INTO folded VALUES (?, ?)", compact(renewal), compact(edition))
+        await transaction.run("DELETE FROM renewals WHERE id = ?", renewal)
+    return len(due) == most
+
+
+async def editions_of_folded(transaction: Transaction, targets: Iterable[str]) -> list[str]:
+    rows = [await transaction.row("SELECT edition FROM folded WHERE id = ?", compact(each)) for each in targets]
+    return list(dict.fromkeys(expand(row[0]) for row in rows if row))
+
+
+async def folded_into(transaction: Transaction, editions: Iterable[str]) -> list[str]:
+    found = [await transaction.column("SELECT id FROM folded WHERE edition = ?", compact(each)) for each in editions]
+    return [expand(each) for renewals in found for each in renewals]
+
+
+async def forget_order_results(transaction: Transaction, given_before: int, most: int) -> bool:
+    """A finished order keeps only its digest, so that it is not carried out again. Return whether more may be due."""
+    due = await transaction.column(
+        "SELECT digest FROM orders WHERE at < ? AND recall IS NULL LIMIT ?", given_before, most
+    )
+    await transaction.run_each(
+        "UPDATE orders SET bonds = '[]', to_erase = NULL, at = NULL WHERE digest = ?", [(each,) for each in due]
+    )
+    return len(due) == most
+
+
+async def add_order(transaction: Transaction, digest: str, recall: Signed, *, now: int) -> bool:
     """Store a new order, or return False if it has been here before."""
     return bool(
-        await transaction.run("INSERT OR IGNORE INTO orders (digest, recall) VALUES (?, ?)", digest, recall.encode())
+        await transaction.run(
+            "INSERT OR IGNORE INTO orders (digest, recall, at) VALUES (?, ?, ?)", digest, recall.encode(), now
+        )
     )
 
 

@@ -1,5 +1,7 @@
 """Take revocations, recall orders and lineage edges, and broadcast the log's signed status."""
 
+from typing import Final
+
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -31,8 +33,12 @@ from bondgate_workers.revocation.cascade import LogChange, LogWriter
 from bondgate_workers.revocation.distribution import Distributor
 from bondgate_workers.revocation.orders import Orders
 from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.runtime.retention import BONDS_PER_STEP
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
+
+# The longest time from the end of a review to the end of its lease.
+_RELEASE_SECONDS: Final = limits.SIGNING_DELAY_SECONDS_MAX + limits.LEASE_SECONDS_MAX
 
 
 class RevocationWorker(StreamWorker[StreamMessage]):
@@ -108,6 +114,16 @@ class RevocationWorker(StreamWorker[StreamMessage]):
     async def _announce(self) -> None:
         await self._writer.broadcast(after=len(self.revocations.log.entries))
 
+    async def prune(self, ended_before: int) -> bool:
+        """The log and the edges between different texts stay, since a bond can be named as a source at any time."""
+        async with self.store.transaction() as transaction:
+            more_orders = await tables.forget_order_results(
+                transaction, ended_before - _RELEASE_SECONDS, BONDS_PER_STEP
+            )
+            return (
+                await tables.fold_renewals(transaction, ended_before - _RELEASE_SECONDS, BONDS_PER_STEP) or more_orders
+            )
+
     async def aclose(self) -> None:
         self._orders.cancel()
         await super().aclose()
@@ -156,7 +172,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                 return
             revoked = await change.add_edges(query.bond_id, Provenance(query.origins, []))
             if query.renews and not revoked:
-                await change.tie_to_edition(query.bond_id, query.renews)
+                await change.tie_to_edition(query.bond_id, query.renews, now=self.now())
 
     async def get_sources(self, query: GetSources, asker: Participant) -> list[str]:
         bond_id = bond_id_of(query.manifest)

@@ -52,6 +52,7 @@ class Loop:
                 await self._start()
                 tasks.create_task(_repeat(lambda: worker.store.outbox.publish(worker.bus)))
                 tasks.create_task(_repeat(self._tick, TICK_SECONDS))
+                tasks.create_task(_repeat(worker.retention.run, TICK_SECONDS))
                 courier = Courier(worker.home, worker.name, worker.bus)
                 tasks.create_task(_repeat(TrustFollower(worker, courier).follow))
                 for step in courier.steps():

@@ -20,6 +20,7 @@ from bondgate_contracts.wire.health import GetProgress, PartHealth, Progress
 from bondgate_contracts.wire.requests import Query
 from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.runtime.retention import Retention
 from bondgate_workers.runtime.revocation_follower import RevocationFollower
 from bondgate_workers.runtime.scheduler import Scheduler
 from bondgate_workers.storage.database import Database, Schema
@@ -44,6 +45,7 @@ class Worker:
         database = Database(config.home.store_file(config.name), config.name, self.schema)
         self.store = Store(database, config.name, self._identity_in_force, config.clock)
         self.revocations = RevocationFollower(config, self.store, self.schema, self.on_revocations)
+        self.retention = Retention(config, self.store, self.prune, self.confirmed_now)
         self.observe: Callable[[str, str, float], None] = lambda kind, outcome, seconds: None
         """Called for each message and request, for metrics."""
         self._drops = 0, 0
@@ -64,6 +66,7 @@ class Worker:
     async def start(self) -> None:
         """Load state from the store. The loop retries this until it succeeds, and takes no message before."""
         await self.revocations.load()
+        await self.retention.start()
 
     def reload_key(self) -> None:
         """Pick up a rotated key. If the file is gone, keep using the key in memory."""
@@ -73,6 +76,10 @@ class Worker:
     async def tick(self) -> None:
         """Do periodic work. The loop calls this every second."""
         await self.store.clean_up()
+
+    async def prune(self, ended_before: int) -> bool:
+        """Drop a little of what can no longer matter, and return whether more may be due."""
+        return False
 
     async def require_ready(self) -> None:
         self.require_own_key()
@@ -88,7 +95,7 @@ class Worker:
 
     def warnings(self) -> list[str]:
         """Say what needs a person's attention, although the worker is ready. `health` shows these."""
-        return []
+        return [self.retention.problem] if self.retention.problem else []
 
     async def usage(self, *_: object) -> Usage:
         return Usage(file_system(self.home), [], self.warnings())

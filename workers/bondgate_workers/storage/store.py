@@ -13,6 +13,7 @@ from typing import Final
 from bondgate_contracts.audit.events import AnyFact, Event
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.signatures import Identity
+from bondgate_workers.storage import space
 from bondgate_workers.storage.database import Connection, Database, sqlite_fault, store_fault
 from bondgate_workers.storage.outbox import Outbox, OutboxMessage
 from bondgate_workers.storage.transaction import Transaction
@@ -85,6 +86,19 @@ class Store:
         self._cleared = sent
         if self._outbox_id_at_erasure is not None:
             await self._truncate_wal()
+
+    async def allow_shrinking(self) -> None:
+        async with self._connection() as db:
+            await self._commit_now(db)
+            await space.allow_shrinking(db)
+
+    async def shrink(self) -> bool:
+        """Give some free space back to the file system, and return whether there was any."""
+        async with self._connection() as db:
+            if has_space := space.can_shrink(db):
+                await self._commit_now(db)
+                await space.shrink(db)
+        return has_space
 
     async def close(self) -> None:
         async with self._lock:

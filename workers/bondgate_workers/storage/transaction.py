@@ -45,6 +45,11 @@ class Transaction:
         self._before_writing()
         return self._db.execute(sql, parameters).rowcount
 
+    async def run_long(self, sql: str, *parameters: object) -> None:
+        """Run a statement that may change many rows in a thread."""
+        self._before_writing()
+        await self._connection.threaded.execute_fetchall(sql, parameters)
+
     async def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         self._before_writing()
         return self._db.executemany(sql, rows).rowcount

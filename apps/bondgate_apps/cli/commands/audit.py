@@ -1,4 +1,4 @@
-"""`bondgate audit`: print, checkpoint, export and verify the audit trail."""
+"""`bondgate audit`: print, checkpoint, export, archive and verify the audit trail."""
 
 from pathlib import Path
 from typing import Annotated, Any, Final
@@ -13,7 +13,16 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import REFUSED
 from bondgate_apps.cli.files import text_or_stdin
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
-from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, OutOption, TextOption
+from bondgate_apps.cli.options import (
+    AsOption,
+    HomeOption,
+    ItemOption,
+    JsonOption,
+    OptionalBond,
+    OutOption,
+    TextOption,
+    duration_option,
+)
 from bondgate_apps.cli.output import present, print_json, save_json
 from bondgate_apps.cli.views.trail import show_record, show_trail
 from bondgate_apps.shared.id_lists import IDS_SHOWN, some_of
@@ -105,12 +114,37 @@ async def export(
 
 
 @async_command
+async def archive(
+    out: OutOption,
+    before: Annotated[float, duration_option("--before", "How old a record must be, such as 30d.", "DURATION")],
+    home_path: HomeOption = None,
+    name: AsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move old records out of the auditor's store, and save a copy of the archives that are not yet saved.
+
+    Example: bondgate audit archive --before 30d --out trail-1.jsonl.gz
+    """
+    async with open_gate(home_path, name, Role.OPERATOR) as gate:
+        records = await gate.archive_trail(out, before_seconds=before)
+    if as_json:
+        print_json({"records": records, "file": str(out)})
+        return
+    echo(f"Saved {count(records, 'archived record')} in {out}.")
+    echo_next_step(f"audit verify --archive {out}")
+
+
+@async_command
 async def verify(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An evidence file. Default: the trail.")] = None,
     trust: Annotated[Path | None, typer.Option(metavar="FILE", help="A trust.yaml, in place of a home.")] = None,
     checkpoint: Annotated[Path | None, typer.Option(metavar="FILE", help="A head of the trail, saved earlier.")] = None,
     item_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Items to look for among the approved.")
+    ] = None,
+    archives: Annotated[
+        list[Path] | None,
+        typer.Option("--archive", metavar="FILE", help="An archive, or a folder of them. Repeatable."),
     ] = None,
     home_path: HomeOption = None,
     name: AsOption = None,
@@ -120,8 +154,10 @@ async def verify(
 
     Example: bondgate audit verify evidence.json --trust trust.yaml
     """
-    if checkpoint if file else item_file:
-        raise Refused(Reason.INVALID_INPUT, "--item-file goes with an evidence file, and --checkpoint without one")
+    if (checkpoint or archives) if file else item_file:
+        raise Refused(
+            Reason.INVALID_INPUT, "--item-file goes with an evidence file, and --checkpoint and --archive without one"
+        )
     trust_file = load_yaml(trust, TrustFile, Reason.INVALID_INPUT) if trust else None
     if file:
         trust_file = trust_file or Home(home_path).listed()
@@ -132,13 +168,20 @@ async def verify(
         return
     source = checkpoint and InputFile.read(checkpoint, Reason.INVALID_INPUT)
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
-        report = await gate.verify_trail(source.convert(source.json(), Signed) if source else None, trust_file)
+        saved = source.convert(source.json(), Signed) if source else None
+        report = await gate.verify_trail(saved, trust_file, archives=archives or ())
     if report.faults:
         problems = [fault.problem for fault in report.faults]
         more = [f"and {len(problems) - _FAULTS_SHOWN:,} more"] if len(problems) > _FAULTS_SHOWN else []
         raise Refused(Reason.TRAIL_BROKEN, "; ".join(problems[:_FAULTS_SHOWN] + more))
-    result = {"verified": True, "records": report.records}
+    result = {"verified": True, "records": report.records} | (
+        {"unchecked": report.unchecked} if report.unchecked else {}
+    )
     present(result, as_json, lambda _: echo(f"The trail is whole: {count(report.records, 'record')}.", "green"))
+    if report.unchecked and not as_json:
+        echo_err(
+            f"Of those, {report.unchecked:,} are archived, and only their signed heads were checked. Add --archive."
+        )
 
 
 def _proofs_for(item_file: Path, evidence: VerifiedEvidence) -> list[ItemProof]:

@@ -1,7 +1,7 @@
 """The auditor's index of bonds, and of which bond depends on which."""
 
-from collections.abc import Iterable
-from typing import Final
+from collections.abc import Iterable, Sequence
+from typing import Final, NamedTuple
 
 import msgspec
 
@@ -9,6 +9,8 @@ from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.storage import pruned
+from bondgate_workers.storage.pruned import compact, expand
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 _EDGES_PER_PAGE: Final = 20_000
@@ -19,16 +21,36 @@ CREATE TABLE rests (origin TEXT NOT NULL, bond_id TEXT NOT NULL, UNIQUE (origin,
 """
 
 # `renewed` is set once a later bond of the same edition of a document has left review.
+# `ends_at` and `was_read` go by a bond's archived records. `ends_at` is null while it has none.
 V2: Final = """
 ALTER TABLE bonds ADD edition TEXT;
 ALTER TABLE bonds ADD renewed INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX unrenewed ON bonds (edition) WHERE NOT renewed AND edition IS NOT NULL;
+ALTER TABLE bonds ADD ends_at INTEGER;
+ALTER TABLE bonds ADD was_read INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX archived_by_end ON bonds (ends_at) WHERE ends_at IS NOT NULL;
+CREATE INDEX origins_of_bond ON rests (bond_id);
 """
+_HAS_RECORDS: Final = (
+    "EXISTS (SELECT 1 FROM events WHERE bond_id = id AND kind != 'read')"
+    " OR EXISTS (SELECT 1 FROM events WHERE bond_id = id AND kind = 'read')"
+)
+
+
+class Ending(NamedTuple):
+    """What some archived records say of a bond. `otherwise` counts only if no record has ever given a `deadline`."""
+
+    bond_id: str
+    deadline: int | None
+    otherwise: int
+    was_read: bool
 
 
 async def add(transaction: Transaction, origin: Origin) -> None:
+    if await pruned.service_of(transaction, origin.bond_id):
+        return
     await transaction.run(
-        "INSERT OR IGNORE INTO bonds VALUES (NULL, ?, ?, ?, ?, 0)",
+        "INSERT OR IGNORE INTO bonds (id, service, origin, edition) VALUES (?, ?, ?, ?)",
         origin.bond_id,
         origin.service,
         pack(msgspec.json.encode(origin)),
@@ -44,9 +66,52 @@ async def mark_renewed_by(transaction: Transaction, bond_id: str) -> None:
     )
 
 
-async def origin_of(transaction: Transaction, bond_id: str) -> Origin:
-    (data,) = await transaction.row("SELECT origin FROM bonds WHERE id = ?", bond_id)
-    return transaction.decode(data, Origin)
+async def origin_of(transaction: Transaction, bond_id: str) -> Origin | None:
+    """Return None for a pruned bond."""
+    row = await transaction.row("SELECT origin FROM bonds WHERE id = ?", bond_id)
+    return transaction.decode(row[0], Origin) if row else None
+
+
+async def note_archived(transaction: Transaction, endings: Sequence[Ending]) -> None:
+    await transaction.run_each(
+        "UPDATE bonds SET ends_at = COALESCE(?2, ends_at, ?3), was_read = was_read OR ?4 WHERE id = ?1", endings
+    )
+
+
+async def prune(transaction: Transaction, ended_before: int, most: int, *, now: int) -> bool:
+    """Drop ended bonds whose records are all archived, and return whether more may be due.
+
+    A renewal that nobody read and that nothing derives from leaves the lineage too, as it adds nothing to an exposure.
+    """
+    rows = await transaction.rows(
+        f"SELECT id, service, edition, {_HAS_RECORDS},"
+        " id != edition AND NOT was_read AND NOT EXISTS (SELECT 1 FROM rests WHERE rests.origin = id)"
+        " FROM bonds WHERE ends_at < ? LIMIT ?",
+        *(ended_before, most),
+    )
+    for bond_id, service, edition, has_records, is_idle_renewal in rows:
+        if has_records:
+            await transaction.run("UPDATE bonds SET ends_at = MAX(ends_at, ?) WHERE id = ?", now, bond_id)
+            continue
+        await transaction.run(
+            "UPDATE pruned SET service = ?2, edition = ?3 WHERE id = ?1"
+            " AND chunk = (SELECT MIN(chunk) FROM pruned WHERE id = ?1)",
+            *(compact(bond_id), service, compact(edition) if is_idle_renewal else None),
+        )
+        await transaction.run("DELETE FROM bonds WHERE id = ?", bond_id)
+        if is_idle_renewal:
+            await transaction.run("DELETE FROM rests WHERE bond_id = ?", bond_id)
+    return len(rows) == most
+
+
+async def rejoin(transaction: Transaction, bond_ids: Iterable[str]) -> None:
+    """Put pruned renewals back in the lineage, since a late record shows that they were read or derived from."""
+    for bond_id in bond_ids:
+        found = await transaction.column(
+            "SELECT edition FROM pruned WHERE id = ? AND edition NOTNULL", compact(bond_id)
+        )
+        for edition in found:
+            await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", expand(edition), bond_id)
 
 
 async def page(

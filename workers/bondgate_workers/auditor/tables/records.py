@@ -1,13 +1,13 @@
 """The trail's records, and their indexes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, Final
+from collections.abc import Iterable, Sequence
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
 from bondgate_contracts.audit.batches import Unbatcher, hash_of, hashes_in
-from bondgate_contracts.audit.events import Event
+from bondgate_contracts.audit.events import Event, Submitted
 from bondgate_contracts.audit.queries import SignedRecord
 from bondgate_contracts.audit.trail import RecordIndex, StoredRecord
 from bondgate_contracts.base.encoding import canonical
@@ -17,6 +17,8 @@ from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.auditor.tables import archives
+from bondgate_workers.storage import bond_index, pruned
 from bondgate_workers.storage.database import store_fault
 from bondgate_workers.storage.transaction import Transaction, json_list
 
@@ -46,24 +48,37 @@ CREATE TABLE upgrade (at INTEGER NOT NULL);
 INSERT INTO upgrade SELECT strftime('%s', 'now') FROM events LIMIT 1;
 """
 
-_ROWS_PER_PAGE: Final = 500
-_BYTES_PER_PAGE: Final = 2 * 2**20
+ROWS_PER_PAGE: Final = 500
+BYTES_PER_PAGE: Final = 2 * 2**20
+_ARCHIVE_BYTES_MAX: Final = 8 * 2**20
 _OF_BONDS: Final = "FROM events WHERE bond_id IN (SELECT value FROM json_each(?1))"
 _BONDS_RECORDS: Final = (
     f"SELECT position {_OF_BONDS} AND kind != 'read' UNION ALL SELECT position {_OF_BONDS} AND kind = 'read'"
     " UNION ALL SELECT position FROM batched WHERE bond_hash IN (SELECT value FROM json_each(?4))"
 )
-# A restore sets a receiver's numbers back, so an action with a later time also counts as coming after the read.
-_ACTIONS_AFTERWARDS: Final = f"""
-SELECT position FROM (SELECT session, MIN(mark) mark, MIN(at) at {_OF_BONDS} AND kind = 'read' GROUP BY session) first
-CROSS JOIN events action ON action.session = first.session AND action.kind = 'redeemed'
-WHERE action.mark >= first.mark OR action.at > first.at
+# The same rule as in `FirstRead.precedes`.
+_ACTIONS_AFTERWARDS: Final = """
+SELECT position FROM json_each(?5) first CROSS JOIN events action
+ON action.session = json_extract(value, '$[0]') AND action.kind = 'redeemed'
+WHERE action.mark >= json_extract(value, '$[1]') OR action.at > json_extract(value, '$[2]')
 """
+
+
+class FirstRead(NamedTuple):
+    session: str
+    mark: int
+    at: int
+
+    def precedes(self, action: RecordIndex) -> bool:
+        """A restore sets a receiver's numbers back, so an action with a later time also counts as coming after."""
+        return (action.mark or 0) >= self.mark or action.at > self.at
 
 
 async def append(transaction: Transaction, received: Verified[Event]) -> bool:
     """Store an event, or return False for a duplicate. A position that a checkpoint covers is never reused."""
     event = received.message
+    if await _is_archived(transaction, event):
+        return False
     added = await transaction.run(
         "INSERT OR IGNORE INTO events VALUES (1 + MAX((SELECT IFNULL(MAX(position), 0) FROM events),"
         " (SELECT IFNULL(MAX(size), 0) FROM checkpoint)), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -86,10 +101,55 @@ async def append(transaction: Transaction, received: Verified[Event]) -> bool:
 async def key_before(transaction: Transaction, event: Event) -> str | None:
     """Return the id of the key that signed the nearest earlier event of this one's series."""
     row = await transaction.row(
-        "SELECT event FROM events WHERE worker = ? AND series = ? AND number < ? ORDER BY number DESC LIMIT 1",
+        "SELECT event, number FROM events WHERE worker = ? AND series = ? AND number < ? ORDER BY number DESC LIMIT 1",
         *(event.by, event.series, event.number),
     )
-    return transaction.decode(row[0], Signed).key_id if row else None
+    archived = await archives.key_between(transaction, event.by, event.series, row[1] if row else 0, event.number)
+    return archived or (transaction.decode(row[0], Signed).key_id if row else None)
+
+
+async def _is_archived(transaction: Transaction, event: Event) -> bool:
+    """A service's event only introduces its bond, so it adds nothing to a known bond with archived records."""
+    if isinstance(event.fact, Submitted):
+        bond_id = str(event.bond_id)
+        return await pruned.contains(transaction, bond_id) and bool(await bond_index.service_of(transaction, bond_id))
+    return await archives.has_number(transaction, event.by, event.series, event.number)
+
+
+async def last_due(transaction: Transaction, before: float, up_to: int, most: int) -> tuple[int, int]:
+    """Of the oldest records, return the position of the last that is dated by `before`, and the earliest date.
+
+    A service's clock is not trusted with that. The newest record always stays, since it tells the trail's length.
+    """
+    ((last, oldest),) = await transaction.scan(
+        "SELECT MAX(position), MIN(at) FROM (SELECT position, at FROM events WHERE kind != 'submitted'"
+        " AND position <= ?2 ORDER BY position LIMIT ?3) WHERE at <= ?1",
+        *(before, up_to, most),
+    )
+    (newest,) = await transaction.row("SELECT MAX(position) FROM events")
+    return (min(last, newest - 1), oldest) if last else (0, 0)
+
+
+async def packed(transaction: Transaction, after: int, last: int) -> list[bytes]:
+    """Return the records in a range as they are stored, or fewer if they are large."""
+    rows = await transaction.scan(
+        "SELECT CAST(event AS BLOB) FROM events WHERE position > ?1 AND position <= (SELECT MAX(position) FROM"
+        " (SELECT position, SUM(length(event)) OVER (ORDER BY position) total FROM events"
+        " WHERE position > ?1 AND position <= ?2) WHERE total <= ?3) ORDER BY position",
+        *(after, last, _ARCHIVE_BYTES_MAX),
+    )
+    return [data for (data,) in rows]
+
+
+async def delete_up_to(transaction: Transaction, last: int) -> None:
+    await transaction.run_long("DELETE FROM events WHERE position <= ?", last)
+
+
+async def first_reads(transaction: Transaction, bonds: Sequence[str]) -> list[FirstRead]:
+    rows = await transaction.scan(
+        f"SELECT session, MIN(mark), MIN(at) {_OF_BONDS} AND kind = 'read' GROUP BY session", json_list(bonds)
+    )
+    return [FirstRead(*row) for row in rows]
 
 
 async def steps(transaction: Transaction, bond_id: str) -> list[Event]:
@@ -122,16 +182,16 @@ async def upgraded_at(transaction: Transaction) -> int:
 
 
 async def page(
-    transaction: Transaction, bonds: Sequence[str] | None, after: int, *, with_actions: bool = False
+    transaction: Transaction, bonds: Sequence[str] | None, after: int, reads: Iterable[FirstRead] = ()
 ) -> Page[SignedRecord]:
-    """The records of these bonds, or all records."""
+    """The records of these bonds and of the actions after these reads, or all records."""
     ids, hashes = (None, None) if bonds is None else (json_list(bonds), json_list(map(hash_of, bonds)))
-    chosen = f"{_BONDS_RECORDS} UNION ALL {_ACTIONS_AFTERWARDS}" if with_actions else _BONDS_RECORDS
-    condition = "?1 IS NULL AND ?4 IS NULL" if bonds is None else f"position IN ({chosen})"
+    chosen = f"{_BONDS_RECORDS} UNION ALL {_ACTIONS_AFTERWARDS}"
+    condition = "?1 IS NULL AND ?5 = '[]'" if bonds is None else f"position IN ({chosen})"
     rows, more = _cut_to_message_size(
         await transaction.scan(
             f"SELECT position, event FROM events WHERE {condition} AND position > ?2 ORDER BY position LIMIT ?3",
-            *(ids, after, _ROWS_PER_PAGE, hashes),
+            *(ids, after, ROWS_PER_PAGE, hashes, json_list(map(tuple, reads))),
         )
     )
     records = [SignedRecord(position, transaction.decode(data, Signed)) for position, data in rows]
@@ -144,7 +204,7 @@ async def stored_page(transaction: Transaction, after: int) -> Page[StoredRecord
         await transaction.scan(
             "SELECT position, CAST(event AS BLOB), CAST(substr(nodes, 1, 32) AS BLOB), kind, bond_id, session, mark, at"
             " FROM events LEFT JOIN tree USING (position) WHERE position > ? ORDER BY position LIMIT ?",
-            *(after, _ROWS_PER_PAGE),
+            *(after, ROWS_PER_PAGE),
         )
     )
     last, hashes = rows[-1][0] if rows else after, defaultdict[int, list[str]](list)
@@ -160,10 +220,15 @@ async def has_all(transaction: Transaction, progress: Progress) -> bool:
     """Return whether the trail has every event up to the worker's own count."""
     held, highest = await transaction.row(
         "SELECT IFNULL((SELECT events FROM series WHERE worker = ?1 AND series = ?2), 0),"
-        " IFNULL((SELECT MAX(number) FROM events WHERE worker = ?1 AND series = ?2), 0)",
+        " MAX(IFNULL((SELECT MAX(number) FROM events WHERE worker = ?1 AND series = ?2), 0),"
+        " IFNULL((SELECT MAX(last) FROM archived_numbers WHERE worker = ?1 AND series = ?2), 0))",
         *(progress.worker, progress.series),
     )
     return bool(held == highest >= progress.events)
+
+
+async def lost_until(transaction: Transaction) -> int:
+    return int((await transaction.row("SELECT lost_until FROM worker"))[0])
 
 
 async def may_be_lost(transaction: Transaction, bonds: Sequence[str]) -> bool:
@@ -177,6 +242,6 @@ def _cut_to_message_size(rows: list[Any]) -> tuple[list[Any], bool]:
     size, fitting = 0, []
     for position, stored, *rest in rows:
         fitting.append((position, data := unpack(stored), *rest))
-        if (size := size + len(data)) > _BYTES_PER_PAGE:
+        if (size := size + len(data)) > BYTES_PER_PAGE:
             return fitting, True
-    return fitting, len(rows) == _ROWS_PER_PAGE
+    return fitting, len(rows) == ROWS_PER_PAGE

@@ -1,6 +1,6 @@
 """The Merkle tree over the auditor's records, and the newest signed checkpoint of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Final
 
 from bondgate_contracts.audit.trail import Checkpoint
@@ -16,6 +16,10 @@ CREATE TABLE tree (position INTEGER PRIMARY KEY, nodes BLOB NOT NULL);
 CREATE TABLE checkpoint (size INTEGER NOT NULL, signed BLOB);
 INSERT INTO checkpoint VALUES (0, NULL);
 """
+# Of the archived records, `tree` keeps the last of each full chunk, and those in `pinned`: what it takes to link an
+# archive's end, or a checkpoint that was handed out, to any later tree without reading an archive.
+V2: Final = "CREATE TABLE pinned (position INTEGER PRIMARY KEY);"
+CHUNK_RECORDS: Final = 256
 _HASH: Final = 32
 _RECORDS_AT_ONCE: Final = 2_000
 
@@ -39,30 +43,54 @@ async def grow(transaction: Transaction, auditor: Identity, *, now: int) -> bool
     )
     if signed and signed.key_id == auditor.key_id and not rows:
         return False
-    (subtrees,) = await _subtrees(transaction, [(0, last.size)])
-    frontier = merkle.Frontier(last.size, subtrees)
-    if frontier.root.hex() != last.root or (rows and rows[-1][0] != last.size + len(rows)):
+    grown = await frontier(transaction, last.size)
+    if grown.root.hex() != last.root or (rows and rows[-1][0] != last.size + len(rows)):
         raise store_fault(auditor.name, "the trail has been altered; run `bondgate audit verify`")
-    nodes = [(position, b"".join(frontier.append(merkle.leaf_hash(unpack(data))))) for position, data in rows]
+    nodes = [(position, b"".join(grown.append(merkle.leaf_hash(unpack(data))))) for position, data in rows]
     await transaction.run_each("INSERT INTO tree VALUES (?, ?)", nodes)
-    checkpoint = auditor.sign(Checkpoint(auditor.name, frontier.size, frontier.root.hex(), now))
-    await transaction.run("UPDATE checkpoint SET size = ?, signed = ?", frontier.size, checkpoint.encode())
+    checkpoint = auditor.sign(Checkpoint(auditor.name, grown.size, grown.root.hex(), now))
+    await transaction.run("UPDATE checkpoint SET size = ?, signed = ?", grown.size, checkpoint.encode())
     return len(rows) == _RECORDS_AT_ONCE
 
 
-async def proofs(transaction: Transaction, positions: Iterable[int], size: int) -> list[list[str]]:
-    paths = [merkle.sibling_ranges(position - 1, size) for position in positions]
-    ranges = list({each for path in paths for each in path})
-    roots = dict(zip(ranges, map(merkle.root_of, await _subtrees(transaction, ranges)), strict=True))
-    return [[roots[each].hex() for each in path] for path in paths]
+async def size(transaction: Transaction) -> int:
+    return int((await transaction.row("SELECT IFNULL(MAX(size), 0) FROM checkpoint"))[0])
 
 
-async def _subtrees(transaction: Transaction, ranges: Sequence[tuple[int, int]]) -> list[list[bytes]]:
-    """The roots of the full subtrees in each range. A missing one is empty, and so matches nothing."""
-    wanted = [list(merkle.full_subtrees(*each)) for each in ranges]
-    ends = json_list({end for each in wanted for _, end in each})
-    rows = await transaction.rows(
-        "SELECT position, CAST(nodes AS BLOB) FROM tree WHERE position IN (SELECT value FROM json_each(?))", ends
+async def frontier(transaction: Transaction, size: int) -> merkle.Frontier:
+    nodes = await nodes_at(transaction, [end for _, end in merkle.full_subtrees(0, size)])
+    return merkle.Frontier(size, subtrees_in(nodes, 0, size))
+
+
+async def nodes_at(transaction: Transaction, positions: Iterable[int]) -> dict[int, bytes]:
+    return dict(
+        await transaction.rows(
+            "SELECT position, CAST(nodes AS BLOB) FROM tree WHERE position IN (SELECT value FROM json_each(?))",
+            json_list(positions),
+        )
     )
-    nodes = dict(map(tuple, rows))
-    return [[nodes.get(end, b"")[height * _HASH : (height + 1) * _HASH] for height, end in each] for each in wanted]
+
+
+def subtrees_in(nodes: Mapping[int, bytes], start: int, end: int) -> list[bytes]:
+    """Return the roots of the full subtrees in a range. A missing one is empty, and so matches nothing."""
+    wanted = merkle.full_subtrees(start, end)
+    return [nodes.get(last, b"")[height * _HASH : (height + 1) * _HASH] for height, last in wanted]
+
+
+async def pin(transaction: Transaction, size: int) -> None:
+    """Keep the nodes on the path from the record `size` to the root of its chunk."""
+    chunk_end = size + -size % CHUNK_RECORDS
+    ends = {size, *(end for _, end in merkle.sibling_ranges(size - 1, chunk_end))}
+    await transaction.run_each(
+        "INSERT OR IGNORE INTO pinned VALUES (?)", [(end,) for end in ends if end % CHUNK_RECORDS]
+    )
+
+
+async def prune(transaction: Transaction, first: int, last: int) -> None:
+    await pin(transaction, last)
+    await transaction.run_long(
+        "DELETE FROM tree WHERE position BETWEEN ?1 AND ?2 AND position % ?3"
+        " AND position NOT IN (SELECT position FROM pinned WHERE position BETWEEN ?1 AND ?2)",
+        *(first, last, CHUNK_RECORDS),
+    )
+    await transaction.run("DELETE FROM pinned WHERE position <= ?", last)

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from bondgate_workers.receiver.tables import retention
 from bondgate_workers.storage.database import SHARED_V2, Schema
 
 # A row of `bonds` pins a bond to the first delivery seen with valid evidence, for good (G4).
@@ -41,4 +42,4 @@ CREATE INDEX origins_of_bond ON rests (bond_id);
 CREATE TABLE readers (session TEXT NOT NULL, agent TEXT NOT NULL, PRIMARY KEY (session, agent)) WITHOUT ROWID;
 INSERT INTO readers SELECT DISTINCT session, '' FROM reads;
 """
-SCHEMA: Final = Schema(_TABLES, on_new_epoch=_ON_NEW_EPOCH, migrations=[SHARED_V2 + _V2])
+SCHEMA: Final = Schema(_TABLES, on_new_epoch=_ON_NEW_EPOCH, migrations=[SHARED_V2 + _V2 + retention.V2])

@@ -10,10 +10,12 @@ from bondgate_contracts.audit import batches, events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason
 from bondgate_contracts.base.packing import pack
+from bondgate_contracts.bonds.capsule import Capsule
 from bondgate_contracts.bonds.delivery import Admissible
 from bondgate_contracts.bonds.read_rules import POLICY_CHANGED, bond_retired
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
 from bondgate_contracts.identity.signatures import Signed
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 _LISTED: Final = "(SELECT value FROM json_each(?1))"
@@ -45,15 +47,21 @@ class ListedBond(NamedTuple):
 
 async def pinned(transaction: Transaction, bond_id: str) -> tuple[str, str] | None:
     row = await transaction.row("SELECT delivery_digest, state FROM bonds WHERE id = ?", bond_id)
+    if row is None and await pruned.contains(transaction, bond_id):
+        return "", BondState.REFUSED
     return row and (row[0], row[1])
 
 
-async def pin(transaction: Transaction, bond_id: str, delivery_digest: str, state: BondState, keys: str = "") -> bool:
+async def pin(
+    transaction: Transaction, capsule: Capsule, delivery_digest: str, state: BondState, keys: str = ""
+) -> bool:
     """Tie a bond to its first valid delivery. Only that delivery can change its state, and only while it is held."""
+    if await pruned.contains(transaction, capsule.bond_id):
+        return False
     changed = await transaction.run(
-        "INSERT INTO bonds VALUES (?1, ?2, ?3, ?4, NULL) ON CONFLICT (id) DO UPDATE SET state = ?3, keys = ?4"
+        "INSERT INTO bonds VALUES (?1, ?2, ?3, ?4, NULL, ?5) ON CONFLICT (id) DO UPDATE SET state = ?3, keys = ?4"
         " WHERE state = 'held' AND delivery_digest = ?2",
-        *(bond_id, delivery_digest, state, keys),
+        *(capsule.bond_id, delivery_digest, state, keys, capsule.expires_at),
     )
     return bool(changed)
 
@@ -154,6 +162,8 @@ async def revoke(transaction: Transaction, targets: Sequence[str], retired: Cont
     for key in keys_among(targets):
         needing = await transaction.column("SELECT id FROM bonds WHERE instr(keys, ?)", key)
         causes |= dict.fromkeys(needing, KEY_PREFIX + key)
+    # The revocation worker does not list an edition's renewals once they are long past.
+    causes |= await transaction.rows(f"SELECT id, edition FROM bonds WHERE edition IN {_LISTED}", json_list(targets))
     causes |= await transaction.rows(
         f"WITH RECURSIVE below (id, cause) AS (SELECT bond_id, origin FROM rests WHERE origin IN {_LISTED}"
         " UNION SELECT bond_id, cause FROM rests JOIN below ON origin = id) SELECT id, cause FROM below",

@@ -8,7 +8,8 @@ from bondgate_contracts.bonds.revocation import KEY_PREFIX
 from bondgate_workers.storage.transaction import Transaction
 
 
-async def record_read(transaction: Transaction, bond_id: str, served: events.Served) -> None:
+async def record_read(transaction: Transaction, bond_id: str, served: events.Served, *, now: int) -> None:
+    await transaction.run("INSERT OR IGNORE INTO sessions VALUES (?, ?)", served.session, now)
     await transaction.run("INSERT OR IGNORE INTO reads VALUES (?, ?)", served.session, bond_id)
     agent = "" if served.agent == served.gateway else served.agent  # The gateway's name means that none was given.
     await transaction.run("INSERT OR IGNORE INTO readers VALUES (?, ?)", served.session, agent)

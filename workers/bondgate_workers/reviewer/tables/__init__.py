@@ -11,6 +11,7 @@ from bondgate_workers.reviewer.tables import (
     items,
     phrases,
     removals,
+    retention,
     standing,
 )
 from bondgate_workers.storage.database import SHARED_V2, Schema
@@ -34,5 +35,6 @@ SCHEMA: Final = Schema(
         + comments.V2
         + phrases.V2
         + standing.V2
+        + retention.V2
     ],
 )

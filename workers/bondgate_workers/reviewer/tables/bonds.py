@@ -13,6 +13,7 @@ from bondgate_contracts.bonds.candidate import Manifest
 from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction, json_list
 
 # `outcome` is null while a bond is pending. `ends_at` is when it ended, or the latest that it can.
@@ -72,6 +73,8 @@ async def add(
 ) -> StoredBond | None:
     """Store a new bond, or return None if it is already stored. `renews` is the number of a renewal's edition."""
     about = manifest.message
+    if await pruned.contains(transaction, bond_id):
+        return None
     added = await transaction.row(
         "INSERT OR IGNORE INTO bonds (id, service, policy_id, item_count, review_by, ends_at, manifest)"
         " VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6) RETURNING number",
@@ -99,6 +102,8 @@ async def require_below_pending_limit(transaction: Transaction, service: str, mo
 
 async def get(transaction: Transaction, bond_id: str) -> StoredBond:
     row = await transaction.row("SELECT number, manifest, outcome, review_by, edition FROM bonds WHERE id = ?", bond_id)
+    if row is None and await pruned.contains(transaction, bond_id):
+        raise Refused(Reason.TEXT_ERASED, "the bond ended long ago, and the reviewer has erased its text and pruned it")
     if row is None:
         raise Refused(Reason.UNKNOWN_BOND, f"no bond with the id {bond_id} is known here")
     signed = transaction.decode(row[1], Signed)
@@ -171,6 +176,8 @@ async def past_retention(transaction: Transaction, ended_before: float) -> list[
 
 
 async def purge_on_arrival(transaction: Transaction, bond_id: str, asker: str) -> None:
+    if await pruned.contains(transaction, bond_id):
+        return
     await transaction.run(
         "INSERT OR IGNORE INTO purged_early SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM bonds WHERE id = ?1)",
         bond_id,

@@ -16,7 +16,7 @@ from bondgate_contracts.bonds.editions import TITLE_ID
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_emphasis
 from bondgate_contracts.identity.signatures import Signed
-from bondgate_workers.reviewer.tables import comments, removals
+from bondgate_workers.reviewer.tables import comments, removals, retention
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction, json_list
 
@@ -141,15 +141,20 @@ async def fingerprint_of(transaction: Transaction, prefix: str) -> bytes:
     if not found:
         raise Refused(Reason.UNKNOWN_ITEM, f"no item has a digest like {prefix}; `bondgate find TEXT` gives digests")
     if len(found) > 1:
-        raise Refused(Reason.AMBIGUOUS_ID, f"more than one item's digest starts with {prefix}; give more of it")
+        raise ambiguous_digest(prefix)
     return bytes(found[0][0])
+
+
+def ambiguous_digest(prefix: str) -> Refused:
+    return Refused(Reason.AMBIGUOUS_ID, f"more than one item's digest starts with {prefix}; give more of it")
 
 
 class Holder(NamedTuple):
     """An item that has one of the wanted texts."""
 
     bond_id: str
-    item_id: str
+    item_id: str | None
+    """None if the bond has been pruned."""
     declined: bool
     is_later: bool
     """Whether it was submitted after its text was barred, and so was dropped."""
@@ -157,7 +162,7 @@ class Holder(NamedTuple):
     """The bond's number, and the item's position."""
 
 
-async def holders(transaction: Transaction, fingerprints: Iterable[bytes]) -> list[Holder]:
+async def holders(transaction: Transaction, fingerprints: Collection[bytes]) -> list[Holder]:
     """Return the items with these texts, oldest first."""
     rows = []
     for each in fingerprints:
@@ -167,6 +172,9 @@ async def holders(transaction: Transaction, fingerprints: Iterable[bytes]) -> li
             f" FROM items JOIN bonds ON number = bond WHERE {_SAME_TEXT.format('?1')}",
             each,
         )
+    for each, item in await retention.with_texts(transaction, fingerprints):
+        is_later = await transaction.row("SELECT 1 FROM recalled WHERE fingerprint = ? AND last < ?", each, item.number)
+        rows.append((item.number, item.position, item.bond_id, None, False, bool(is_later)))
     return [Holder._make([*row[2:], row[:2]]) for row in sorted(rows)]
 
 
@@ -209,10 +217,10 @@ async def texts_after(transaction: Transaction, after: int) -> dict[int, list[st
 
 async def fingerprints_at(transaction: Transaction, places: Iterable[tuple[int, int]]) -> set[bytes]:
     """`places` are pairs of a bond's number and a position."""
-    return {
-        (await transaction.row("SELECT fingerprint FROM items WHERE bond = ? AND position = ?", *place))[0]
-        for place in places
-    }
+    rows = [
+        await transaction.row("SELECT fingerprint FROM items WHERE bond = ? AND position = ?", *at) for at in places
+    ]
+    return {row[0] for row in rows if row}
 
 
 async def recalled_in(transaction: Transaction, bond: int) -> list[int]:

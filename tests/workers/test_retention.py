@@ -1,0 +1,361 @@
+"""Months pass in a home with the default retention. What is pruned must not weaken a refusal, a recall or a proof."""
+
+import gzip
+import shutil
+import sqlite3
+import time
+from contextlib import aclosing, closing
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import msgspec
+import pytest
+
+from bondgate import Unavailable
+from bondgate.bus.incoming import IncomingRequest
+from bondgate.calls.editions import renew_edition
+from bondgate.home.edits import change_settings
+from bondgate_contracts.actions.queries import Ask, Authorize
+from bondgate_contracts.audit.evidence import verify_evidence
+from bondgate_contracts.audit.trail import Checkpoint
+from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.bonds.candidate import Candidate
+from bondgate_contracts.bonds.delivery import Delivery
+from bondgate_contracts.identity.signatures import Verified, unverified
+from bondgate_contracts.wire.requests import Request
+from bondgate_workers.auditor.tables import records, tree
+from bondgate_workers.runtime.requests import RequestHandler
+from chaos.simulation import cut_waits_short
+from support.aging import DAY, AgingHome
+from support.forgery import Forge
+from support.samples import fails, item
+
+MONTH = 35 * DAY
+ACTIONS = {
+    "policy_id": "p",
+    "allow_actions": ["restart", "wipe"],
+    "require_approval_by": ["operator-1"],
+    "approval_actions": ["wipe"],
+}
+ASK = {"policy_id": "p", "approved_by": "me", "agent_id": "bot"}
+
+
+@pytest.fixture
+async def site(home, opa, monkeypatch):
+    cut_waits_short(monkeypatch)
+    async with aclosing(AgingHome(home, opa)) as aging:
+        monkeypatch.setattr(time, "time", lambda: aging.now)
+        await aging.start()
+        await aging.advance(0)
+        await aging.operator.put_policy(ACTIONS)
+        yield aging
+
+
+async def age(site, seconds=MONTH):
+    """The newest bond and the newest record always stay, so add others first."""
+    await site.live(item())
+    await site.advance(seconds)
+
+
+async def act(site, session, action="restart"):
+    block = await site.gateway.authorize(action, session=session, **ASK)
+    await site.executor.redeem(block, action, agent_id="bot")
+    return block
+
+
+async def renewed(site, bond, times):
+    bonds = [bond]
+    for _ in range(times):
+        await site.advance(60)
+        bonds.append((await renew_edition(site.service, bonds[-1])).bond_id)
+    return bonds[1:]
+
+
+def sent(site, kind, bond):
+    return next(each.received for each in site.taken if isinstance(each.message, kind) and each.message.about == bond)
+
+
+def evidence_of(site, file):
+    return verify_evidence(msgspec.to_builtins(file), site.home.listed())
+
+
+async def test_g4_a_pruned_bond_cannot_be_replayed(site):
+    bond = await site.live(item())
+    candidate, delivery = sent(site, Candidate, bond), sent(site, Delivery, bond)
+    await age(site)
+    assert [site.count(store, "bonds") for store in ("reviewer", "receiver-1", "auditor")] == [1, 0, 1]
+    receiver = site.workers["receiver-1"]
+    with fails("expired"):
+        await receiver.handle(delivery)
+    with fails("expired"):
+        await site.gateway.read(bond[:8])
+
+    await site.workers["reviewer"].handle(candidate)
+    assert await site.operator.pending_bonds() == []
+
+    forge = Forge(site.home.identity, site.home.policy(None), now=site.now)  # Every key is stolen.
+    forge.candidate, forge.manifest, forge.bond_id = candidate.message, candidate.message.manifest, bond
+    again = forge.delivery()
+    with fails("replayed"):
+        await receiver.handle(Verified(again, site.home.identity("signer").sign(again)))
+
+
+async def test_a_block_a_request_and_an_order_are_not_taken_again_after_pruning(site):
+    bond = await site.live(item())
+    block = await act(site, "s")
+    await site.operator.retire(bond)
+    order, authorizer = site.taken[-1], site.workers["authorizer"]
+    handler = RequestHandler(authorizer)
+    query = Authorize(Ask("restart", "p", "bot", "me"), "{}", None)
+    request = Request.of(query, by="gateway-1", to="authorizer", nonce="0" * 32, now=site.now + 1)
+    message = SimpleNamespace(
+        subject="bondgate.ask.authorizer.gateway-1", data=site.home.identity("gateway-1").encode(request)
+    )
+    await handler._verify(incoming := IncomingRequest(authorizer.request_bus, message))
+    await age(site)
+    handler.tick()
+    with fails("expired", "dated"):
+        await handler._verify(incoming)
+    with fails("expired"):
+        await site.executor.redeem(block, "restart", agent_id="bot")
+    trail = await site.operator.audit_log()
+    await site.workers["revocation"].handle(order.received)
+    await site.settle()
+    assert await site.operator.audit_log() == trail
+
+
+async def test_g8_an_archived_event_is_not_recorded_twice(site):
+    await site.live(item())
+    await age(site)
+    before = await site.operator.verify_trail()
+    for received in list(site.events):
+        await site.workers["auditor"].handle(received)
+    assert await site.operator.verify_trail() == before
+    assert (before.faults, before.unchecked) == ([], before.records - 1)
+
+
+@pytest.mark.parametrize("by", ["text", "item", "bond"])
+async def test_g9_g10_a_recall_reaches_the_readers_and_descendants_of_a_pruned_bond(site, by):
+    bond = await site.live(bad := item())
+    await site.gateway.read(bond, session="reader")
+    child = await site.live(item(), session="reader")
+    await site.gateway.read(child, session="second-hand")
+    await act(site, "reader")
+    await age(site)
+    assert site.count("reviewer", "pruned") == 2
+    late = await site.live(item(), derived_from=[child[:8]])
+    await site.gateway.read(late, session="third-hand")
+    await act(site, "second-hand")
+
+    assert [(each.bond_id, each.id) for each in await site.operator.find(bad.text)] == [(bond, bad.id)]
+    recall = {"text": site.operator.revoke_text, "item": site.operator.revoke_item, "bond": site.operator.revoke}[by]
+    done = await recall({"text": bad.text, "item": digest(bad), "bond": bond[:8]}[by], purge=True)
+    assert done.bonds == [bond, child, late]
+    for session in ("reader", "second-hand", "third-hand"):
+        with fails("session_tainted"):
+            await act(site, session)
+    with fails("text_erased"):
+        await site.operator.show(late)
+    exposure = await site.operator.exposure(bond)
+    assert [each.session for each in exposure.reads] == ["reader", "second-hand", "third-hand"]
+    assert ([each.session for each in exposure.actions], exposure.unconfirmed) == (["reader", "second-hand"], [])
+    assert (await site.operator.status(child)).revoked_with == bond
+
+
+async def test_g9_a_session_in_use_keeps_its_reads_and_its_taint_and_an_idle_one_is_closed(site):
+    first, second = await site.live(item()), await site.live(item())
+    for bond, session in ((first, "busy"), (first, "idle"), (second, "tainted")):
+        await site.gateway.read(bond, session=session)
+    await site.operator.revoke(second)
+    for _ in range(4):
+        await age(site)
+        await act(site, "busy")
+    assert site.count("receiver-1", "reads") == 1
+    with fails("session_tainted", "closed"):
+        await act(site, "idle")
+    with fails("session_tainted", second):
+        await act(site, "tainted")
+    await site.operator.revoke(first)
+    with fails("session_tainted", first):
+        await act(site, "busy")
+
+
+async def test_a_kept_document_s_old_renewals_leave_the_stores_and_a_recall_still_reaches_their_readers(site):
+    change_settings(site.home, history_days=1)
+    edition = await site.live(text := item(), title="Ferries")
+    (read,) = await renewed(site, edition, 1)
+    await site.gateway.read(read, session="reader")
+    with fails("approval_pending"):
+        await site.gateway.authorize("wipe", session="reader", arguments={"quote": text.text}, **ASK)
+    *unread, named, latest = await renewed(site, read, 20)
+    await site.advance(3 * DAY)
+    (latest,) = await renewed(site, latest, 1)
+    assert site.count("reviewer", "bonds") == 3  # The first bond, and the last two.
+    with fails("approval_pending"):
+        await site.gateway.authorize("wipe", session="reader", arguments={"quote": text.text}, **ASK)
+    child = await site.live(item(), derived_from=[named])
+    await site.gateway.read(child, session="second-hand")
+
+    exposure = await site.operator.exposure(edition)
+    assert {edition, read, named, child, latest} <= set(exposure.bonds)
+    assert set(unread).isdisjoint(exposure.bonds)
+    assert [each.session for each in exposure.reads] == ["reader", "second-hand"]
+    story = evidence_of(site, await site.operator.export(unread[0]))
+    assert "admitted" in {each.event.fact.kind for each in story.records if each.event.bond_id == unread[0]}
+
+    done = await site.operator.revoke_text(text.text, purge=True)
+    assert set(done.bonds) == {edition, latest, child}
+    assert site.count("authorizer", "requests") == 0
+    for session in ("reader", "second-hand"):
+        with fails("session_tainted"):
+            await act(site, session)
+    with fails("revoked"):
+        await site.service.submit([item()], derived_from=[unread[1]])
+
+
+async def test_revoking_an_old_renewal_by_its_id_alone_ends_its_edition(site):
+    change_settings(site.home, history_days=1)
+    edition = await site.live(item(), title="Ferries")
+    old, latest = await renewed(site, edition, 2)
+    await site.advance(3 * DAY)
+    (latest,) = await renewed(site, latest, 1)
+    await site.gateway.read(latest, session="reader")
+    await site.operator.revoke(old, force=True)
+    with fails("session_tainted"):
+        await act(site, "reader")
+
+
+async def test_g8_evidence_and_earlier_checkpoints_verify_across_archives(site):
+    checkpoints, texts, bonds = [], [], []
+    for _ in range(3):
+        for _ in range(14):  # So that an archive ends inside a chunk, and the trail has more than one.
+            texts.append(item())
+            bonds.append(await site.live(texts[-1]))
+        checkpoints.append(await site.operator.checkpoint())
+        logs = [await site.operator.audit_log(each) for each in bonds]
+        await age(site)
+        assert [await site.operator.audit_log(each) for each in bonds] == logs
+    assert unverified(checkpoints[-1], Checkpoint).size > tree.CHUNK_RECORDS
+    for bond, text in list(zip(bonds, texts, strict=True))[::4]:
+        assert evidence_of(site, await site.operator.export(bond)).proof_of(text).approved_by == ["operator-1"]
+        assert (await site.service.status(bond[:8])).state == "expired"
+    trail = await site.operator.audit_log()
+    assert [each.index for each in trail] == list(range(1, len(trail) + 1))
+
+    files = site.home.archive_files("auditor")
+    for given in ([], files[:1], files[1:2], files[::-1]):
+        for checkpoint in checkpoints:
+            report = await site.operator.verify_trail(checkpoint, archives=given)
+            assert (report.faults, bool(report.unchecked)) == ([], len(given) < 3)
+    genuine = unverified(checkpoints[0], Checkpoint)
+    other = site.home.identity("auditor").sign(msgspec.structs.replace(genuine, root="0" * 64))
+    assert ["rewritten" in each.problem for each in (await site.operator.verify_trail(other)).faults] == [True]
+
+
+async def test_without_its_archive_files_a_home_still_recalls_and_verifies_and_names_what_it_lacks(site, tmp_path):
+    bond = await site.live(bad := item())
+    await site.gateway.read(bond, session="reader")
+    other = await site.live(item())
+    checkpoint = await site.operator.checkpoint()
+    await age(site)
+    (file,) = site.home.archive_files("auditor")
+    shutil.move(site.home.state_folder / "archive", tmp_path / "away")
+    for call in (site.operator.status, site.operator.exposure, site.operator.export, site.operator.retire):
+        with fails("archived", file.name):
+            await call(bond)
+    with fails("archived", file.name):
+        await site.operator.audit_log(after=1)
+    assert [each.index for each in await site.operator.audit_log()] == [(await site.operator.verify_trail()).records]
+    assert (await site.operator.verify_trail(checkpoint)).faults == []
+    assert (await site.operator.revoke_text(bad.text)).bonds == [bond]
+    assert (await site.operator.revoke(other[:8])).bonds == [other]
+    with fails("session_tainted"):
+        await act(site, "reader")
+    shutil.move(tmp_path / "away", site.home.state_folder / "archive")
+    assert evidence_of(site, await site.operator.export(bond)).proof_of(bad).approved_by == ["operator-1"]
+
+
+async def test_g8_an_altered_archive_is_noticed(site):
+    bond = await site.live(item())
+    await age(site)
+    (file,) = site.home.archive_files("auditor")
+    head, *lines = gzip.decompress(whole := file.read_bytes()).splitlines(keepends=True)
+    for changed in (lines[:-1], lines[::-1], [lines[0], *lines[:-1]], [b"{}\n", *lines[1:]]):
+        file.write_bytes(gzip.compress(b"".join([head, *changed])))
+        faults = (await site.operator.verify_trail(archives=[file])).faults
+        assert any("does not match its signed head" in each.problem for each in faults)
+    with fails("archived", "altered"):
+        await site.operator.status(bond)
+    for data in (whole[:-20], b"text", gzip.compress(b"".join(lines))):
+        file.write_bytes(data)
+        with fails("trail_broken"):
+            await site.operator.verify_trail(archives=[file])
+
+
+async def test_g7_a_crash_after_an_archive_is_written_loses_and_doubles_nothing(site):
+    async def crash(*_):
+        raise Unavailable("store", "the power failed")
+
+    bond = await site.live(item())
+    with patch.object(records, "delete_up_to", crash), pytest.raises(Unavailable, match="power"):
+        await site.advance(MONTH)
+    await site.restart("auditor")
+    await site.live(item())
+    await site.advance(MONTH)
+    files = site.home.archive_files("auditor")
+    assert len(files) == 2
+    report = await site.operator.verify_trail(archives=files)
+    assert (report.faults, report.unchecked) == ([], 0)
+    assert [each.event.fact.kind for each in await site.operator.audit_log(bond)].count("admitted") == 1
+
+
+@pytest.mark.parametrize("edit", ["DELETE FROM events", "UPDATE events SET event = (SELECT MAX(event) FROM events)"])
+async def test_g8_an_altered_trail_is_not_archived(site, edit):
+    await site.live(item())
+    await site.operator.checkpoint()
+    with closing(sqlite3.connect(site.home.store_file("auditor"))) as db, db:
+        db.execute(f"{edit} WHERE position IN (2, 3)")
+    with pytest.raises(Unavailable, match="altered"):
+        await age(site)
+    assert site.home.archive_files("auditor") == []
+    assert ["altered" in each for each in site.workers["auditor"].warnings()] == [True]
+    assert (await site.operator.verify_trail()).faults
+
+
+async def test_a_revoked_key_stays_refused_by_the_auditor_once_that_record_is_archived(site):
+    await site.live(item())
+    submitted = next(each.signed for each in site.events if each.message.by == "service-1")
+    await site.operator.revoke_key(submitted.key_id)
+    await act(site, "s")
+    await site.advance(MONTH)
+    await site.restart("auditor")
+    with fails("bad_signature", "ended"):
+        site.workers["auditor"].receive(submitted.encode(), site.now)
+
+
+async def test_a_receiver_whose_clock_jumps_ahead_closes_no_session(site):
+    await site.gateway.read(await site.live(item()), session="reader")
+    site.errors["receiver-1"] = 400 * DAY
+    await site.workers["receiver-1"].retention.run()
+    site.errors.clear()
+    await act(site, "reader")
+
+
+async def test_pruning_gives_the_space_back(site):
+    await site.advance(0)
+    empty = site.stored_bytes()
+    for _ in range(12):
+        await site.live(*(item(f"i{n}") for n in range(300)))
+    full = site.stored_bytes()
+    await age(site)
+    assert site.stored_bytes() - empty < (full - empty) / 4
+
+
+async def test_a_home_without_history_days_prunes_nothing(site):
+    change_settings(site.home, history_days=None)
+    bond = await site.live(item())
+    await site.gateway.read(bond, session="idle")
+    await age(site, 400 * DAY)
+    assert not (site.home.state_folder / "archive").exists()
+    assert [site.count(store, "bonds") for store in ("reviewer", "receiver-1", "auditor")] == [2, 2, 2]
+    await act(site, "idle")

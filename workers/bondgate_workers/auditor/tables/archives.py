@@ -1,0 +1,161 @@
+"""The index of the trail's archives: where each run of records is, and which bonds and sessions it concerns."""
+
+from collections.abc import Iterable, Sequence
+from typing import Final, NamedTuple
+
+from msgspec.structs import astuple
+
+from bondgate_contracts.audit.archives import NumberRun
+from bondgate_contracts.audit.batches import hash_of
+from bondgate_contracts.base.encoding import sha256
+from bondgate_contracts.identity.signatures import Signed
+from bondgate_workers.storage.pruned import compact
+from bondgate_workers.storage.transaction import Transaction, json_list
+
+# A chunk is a part of an archive file that can be read alone. It is named by its first record's position.
+# `pruned` has a row for each bond and each chunk with records of it.
+# Once the bond has left `bonds`, the first such row names its service, and its edition if it has left `rests` too.
+# `archived_actions` has the chunks in which a session redeemed a block.
+V2: Final = """
+CREATE TABLE archives (
+    first INTEGER PRIMARY KEY, last INTEGER NOT NULL, file TEXT NOT NULL, copied INTEGER NOT NULL, head BLOB NOT NULL
+);
+CREATE TABLE chunks (
+    first INTEGER PRIMARY KEY, last INTEGER NOT NULL, archive INTEGER NOT NULL, start INTEGER NOT NULL,
+    size INTEGER NOT NULL, digest BLOB NOT NULL
+);
+CREATE TABLE pruned (id BLOB, chunk INTEGER, service TEXT, edition BLOB, PRIMARY KEY (id, chunk)) WITHOUT ROWID;
+CREATE TABLE archived_actions (session BLOB, chunk INTEGER, PRIMARY KEY (session, chunk)) WITHOUT ROWID;
+CREATE TABLE archived_numbers (
+    worker TEXT, series TEXT, first INTEGER, last INTEGER NOT NULL, key TEXT NOT NULL,
+    PRIMARY KEY (worker, series, first)
+) WITHOUT ROWID;
+CREATE TABLE archived_revocations (key TEXT PRIMARY KEY) WITHOUT ROWID;
+"""
+_HEAD_BYTES_PER_PAGE: Final = 2**20
+_CHUNK: Final = (
+    "SELECT chunks.first, chunks.last, file, start, size, digest FROM chunks JOIN archives ON archives.first = archive"
+)
+_HOLDING: Final = "(SELECT MAX(first) FROM chunks WHERE first <= {})"
+
+
+class Chunk(NamedTuple):
+    first: int
+    last: int
+    file: str
+    start: int
+    size: int
+    digest: bytes
+
+
+class Archive(NamedTuple):
+    first: int
+    file: str
+    is_copied: bool
+    head: Signed
+
+
+async def size(transaction: Transaction) -> int:
+    """Return how many records are archived."""
+    row = await transaction.row("SELECT last FROM archives ORDER BY first DESC LIMIT 1")
+    return row[0] if row else 0
+
+
+async def add(transaction: Transaction, head: Signed, chunks: Sequence[Chunk]) -> None:
+    first, file = chunks[0].first, chunks[0].file
+    await transaction.run("INSERT INTO archives VALUES (?, ?, ?, 0, ?)", first, chunks[-1].last, file, head.encode())
+    await transaction.run_each(
+        "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
+        [(each.first, each.last, first, each.start, each.size, each.digest) for each in chunks],
+    )
+
+
+async def index(transaction: Transaction, chunk: Chunk, bond_ids: Iterable[str], acting: Iterable[str]) -> None:
+    """`acting` has the sessions that redeem a block in the chunk."""
+    await transaction.run_each(
+        "INSERT INTO pruned VALUES (?, ?, NULL, NULL)", [(compact(each), chunk.first) for each in bond_ids]
+    )
+    await transaction.run_each(
+        "INSERT OR IGNORE INTO archived_actions VALUES (?, ?)", [(_hash_of(each), chunk.first) for each in acting]
+    )
+
+
+async def add_numbers(transaction: Transaction, runs: Iterable[NumberRun]) -> None:
+    for run in map(astuple, runs):
+        if not await transaction.run(
+            "UPDATE archived_numbers SET last = ?4, key = ?5 WHERE worker = ?1 AND series = ?2 AND last = ?3 - 1", *run
+        ):
+            await transaction.run("INSERT OR IGNORE INTO archived_numbers VALUES (?, ?, ?, ?, ?)", *run)
+
+
+async def key_between(transaction: Transaction, worker: str, series: str, after: int, before: int) -> str | None:
+    """Return the key that signed the last run of archived events that ends between these numbers."""
+    row = await transaction.row(
+        "SELECT key FROM archived_numbers WHERE worker = ? AND series = ? AND last > ? AND last < ?"
+        " ORDER BY first DESC LIMIT 1",
+        *(worker, series, after, before),
+    )
+    return row[0] if row else None
+
+
+async def has_number(transaction: Transaction, worker: str, series: str, number: int) -> bool:
+    row = await transaction.row(
+        "SELECT last FROM archived_numbers WHERE worker = ? AND series = ? AND first <= ? ORDER BY first DESC LIMIT 1",
+        *(worker, series, number),
+    )
+    return bool(row and row[0] >= number)
+
+
+async def add_revoked_keys(transaction: Transaction, keys: Iterable[str]) -> None:
+    await transaction.run_each("INSERT OR IGNORE INTO archived_revocations VALUES (?)", [(each,) for each in keys])
+
+
+async def revoked_keys(transaction: Transaction) -> list[str]:
+    return await transaction.column("SELECT key FROM archived_revocations")
+
+
+async def page(transaction: Transaction, after: int) -> list[Archive]:
+    """Return the next archives, as many as fit in a message."""
+    found, room = list[Archive](), _HEAD_BYTES_PER_PAGE
+    for first, file, copied, head in await transaction.scan(
+        "SELECT first, file, copied, head FROM archives WHERE first > ? ORDER BY first LIMIT 200", after
+    ):
+        found.append(Archive(first, file, bool(copied), transaction.decode(head, Signed)))
+        if (room := room - len(head)) < 0:
+            break
+    return found
+
+
+async def note_copied(transaction: Transaction, first: int, last: int) -> None:
+    await transaction.run("UPDATE archives SET copied = 1 WHERE first BETWEEN ? AND ?", first, last)
+
+
+async def chunk_with(transaction: Transaction, position: int) -> Chunk | None:
+    row = await transaction.row(
+        f"{_CHUNK} WHERE chunks.first = {_HOLDING.format('?1')} AND chunks.last >= ?1", position
+    )
+    return Chunk(*row) if row else None
+
+
+async def chunks_of(transaction: Transaction, bond_ids: Sequence[str], acting: Iterable[str] = ()) -> list[Chunk]:
+    """Return, in order, the chunks with records of these bonds, or with actions of these sessions."""
+    if not (archived := await size(transaction)):
+        return []
+    firsts = await transaction.column(
+        f"SELECT {_HOLDING.format('position')} FROM batched"
+        " WHERE bond_hash IN (SELECT value FROM json_each(?)) AND +position <= ?",
+        *(json_list(map(hash_of, bond_ids)), archived),
+    )
+    for bond_id in bond_ids:
+        firsts += await transaction.column("SELECT chunk FROM pruned WHERE id = ?", compact(bond_id))
+    for session in acting:
+        firsts += await transaction.column("SELECT chunk FROM archived_actions WHERE session = ?", _hash_of(session))
+    rows = await transaction.rows(
+        f"{_CHUNK} WHERE chunks.first IN (SELECT value FROM json_each(?)) ORDER BY 1", json_list(firsts)
+    )
+    return [Chunk(*row) for row in rows]
+
+
+def _hash_of(session: str) -> bytes:
+    """A collision only makes a query read one more chunk."""
+    return bytes.fromhex(sha256(session.encode())[:16])
