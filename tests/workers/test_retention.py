@@ -17,6 +17,7 @@ from bondgate.calls.editions import renew_edition
 from bondgate.home.edits import change_settings
 from bondgate_contracts.actions.queries import Ask, Authorize
 from bondgate_contracts.audit.evidence import verify_evidence
+from bondgate_contracts.audit.queries import ListEnding
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.candidate import Candidate
@@ -339,6 +340,14 @@ async def test_a_receiver_whose_clock_jumps_ahead_closes_no_session(site):
     await site.workers["receiver-1"].retention.run()
     site.errors.clear()
     await act(site, "reader")
+
+
+async def test_a_removal_still_counts_a_live_bond_whose_records_are_archived(site, tmp_path):
+    bond = await site.live(item())
+    await act(site, "s")
+    await site.operator.archive_trail(tmp_path / "saved", before_seconds=0)
+    ending = await site.operator._ask("auditor", ListEnding([], "receiver-1", site.now, 0))
+    assert ending.rows == [bond]
 
 
 async def test_pruning_gives_the_space_back(site):

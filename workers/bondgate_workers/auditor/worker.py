@@ -210,8 +210,8 @@ class Auditor(StreamWorker[Event]):
             rows = await bonds.active_since(transaction, oldest_lease, query.after, limits.PAGE_SIZE)
         ending, later = [], self.trust().without(query.key_ids)
         for bond_id in rows.values():
-            status = await self._status(bond_id)
-            if status.state is State.LIVE and (status.expires_at or 0) > query.at:
+            status = await self._status_unless_away(bond_id)
+            if status and status.state is State.LIVE and (status.expires_at or 0) > query.at:
                 holders = {name for name, state in status.receivers.items() if state is State.LIVE}
                 if holders == {query.leaving} or (await self._status(bond_id, later)).state is not State.LIVE:
                     ending.append(bond_id)

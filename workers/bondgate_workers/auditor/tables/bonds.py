@@ -128,11 +128,11 @@ async def page(
 
 
 async def active_since(transaction: Transaction, since: int, after: int, size: int) -> dict[int, str]:
-    """Like `page`, for the bonds that have taken a step since that time."""
+    """Like `page`, for the bonds that have taken a step since that time, or may have by their archived records."""
     return dict(
         await transaction.scan(
-            "SELECT number, id FROM bonds WHERE number > ? AND EXISTS"
-            " (SELECT 1 FROM events WHERE bond_id = bonds.id AND kind != 'read' AND at >= ?) ORDER BY number LIMIT ?",
+            "SELECT number, id FROM bonds WHERE number > ?1 AND (ends_at >= ?2 OR EXISTS (SELECT 1 FROM events"
+            " WHERE bond_id = bonds.id AND kind != 'read' AND at >= ?2)) ORDER BY number LIMIT ?3",
             *(after, since, size),
         )
     )
