@@ -25,6 +25,9 @@ from bondgate_contracts.bonds.delivery import Delivery
 from bondgate_contracts.identity.signatures import Verified, unverified
 from bondgate_contracts.wire.requests import Request
 from bondgate_workers.auditor.tables import records, tree
+from bondgate_workers.reviewer.worker import Reviewer
+from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.runtime.loop import Loop
 from bondgate_workers.runtime.requests import RequestHandler
 from chaos.simulation import cut_waits_short
 from support.aging import DAY, AgingHome
@@ -368,3 +371,10 @@ async def test_a_home_without_history_days_prunes_nothing(site):
     assert not (site.home.state_folder / "archive").exists()
     assert [site.count(store, "bonds") for store in ("reviewer", "receiver-1", "auditor")] == [2, 2, 2]
     await act(site, "idle")
+
+
+async def test_a_worker_that_has_had_no_status_prunes_nothing(home):
+    async with aclosing(Reviewer(WorkerConfig(home, "reviewer", None, lambda: time.time() + 12 * MONTH))) as reviewer:
+        with patch.object(reviewer.retention, "run") as run:
+            await Loop(reviewer)._prune()
+    run.assert_not_called()

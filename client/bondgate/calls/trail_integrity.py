@@ -64,8 +64,8 @@ class TrailCalls(Caller):
             if isinstance(error, OSError):
                 raise Refused(Reason.INVALID_INPUT, f"{out} cannot be written: {error.strerror}") from None
             raise
-        if heads:
-            await self._ask(Role.AUDITOR, NoteCopied(heads[0].first, heads[-1].last))
+        for head in heads:  # An archive between two of them may be missing.
+            await self._ask(Role.AUDITOR, NoteCopied(head.first, head.last))
         return sum(each.last - each.first + 1 for each in heads)
 
     async def verify_trail(

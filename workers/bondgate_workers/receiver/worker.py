@@ -28,6 +28,7 @@ class Receiver(PolicyWorker[Delivery]):
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
+        self.store.needs_scrub = True
         self._admission = Admission(self)
         self.reads = Reads(self, self._admission)
         self._opener = DeliveryOpener(self.bus)
@@ -66,6 +67,7 @@ class Receiver(PolicyWorker[Delivery]):
     async def on_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         revoked = [entry.target for entry in entries if not entry.retired]
         await bonds.revoke(transaction, revoked, self.revocations.log.retired)
+        self.store.needs_scrub |= bool(revoked)
         await bonds.retire(transaction, [entry.target for entry in entries if entry.retired])
 
     def local_rules(self) -> list[RuleFile]:

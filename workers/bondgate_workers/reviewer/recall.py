@@ -161,6 +161,7 @@ class RecallHandlers:
         worker = self._worker
         await worker.catch_up()
         async with worker.store.transaction() as transaction:
+            worker.store.needs_scrub = True
             # The lineage graph lacks a renewal that release 0.1.0 decided, or that is still held.
             revoked = [bond_id for bond_id in bond_ids if bond_id in worker.revocations.log.targets]
             approvals = await bonds.approvals_of(transaction, revoked)

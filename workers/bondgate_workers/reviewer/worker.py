@@ -53,6 +53,7 @@ class Reviewer(StreamWorker[Candidate]):
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
+        self.store.needs_scrub = True
         self._lookup = BondLookup(self)
         self._releases = Releases(self)
         self._documents = DocumentHandlers(self, self._releases)

@@ -52,7 +52,7 @@ class Loop:
                 await self._start()
                 tasks.create_task(_repeat(lambda: worker.store.outbox.publish(worker.bus)))
                 tasks.create_task(_repeat(self._tick, TICK_SECONDS))
-                tasks.create_task(_repeat(worker.retention.run, TICK_SECONDS))
+                tasks.create_task(_repeat(self._prune, TICK_SECONDS))
                 courier = Courier(worker.home, worker.name, worker.bus)
                 tasks.create_task(_repeat(TrustFollower(worker, courier).follow))
                 for step in courier.steps():
@@ -130,6 +130,11 @@ class Loop:
         self._losses.notify()  # nats-py does not report a disconnect that happens while it has data to send.
         self.worker.reload_key()
         await self.worker.tick()
+
+    async def _prune(self) -> None:
+        """Until a status has come, nothing confirms this machine's clock."""
+        if self.worker.revocations.status:
+            await self.worker.retention.run()
 
     async def _on_revocation_status(self, message: Msg) -> None:
         worker = self.worker

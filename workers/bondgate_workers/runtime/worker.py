@@ -76,6 +76,7 @@ class Worker:
     async def tick(self) -> None:
         """Do periodic work. The loop calls this every second."""
         await self.store.clean_up()
+        await self.store.scrub()
 
     async def prune(self, ended_before: int) -> bool:
         """Drop a little of what can no longer matter, and return whether more may be due."""

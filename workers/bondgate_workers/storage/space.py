@@ -1,4 +1,4 @@
-"""Give the space of deleted rows back to the file system."""
+"""Give the space of deleted rows back to the file system, and rewrite a store so that no trace of them stays."""
 
 from typing import Final
 
@@ -8,6 +8,8 @@ _PAGES_PER_STEP: Final = 256
 # Fewer free pages than this are about to be used again.
 _PAGES_KEPT: Final = 32
 _INCREMENTAL: Final = 2
+# A rewrite holds the store, and a copy of it in memory.
+_REWRITTEN_BYTES_MAX: Final = 64 * 2**20
 
 
 async def allow_shrinking(db: Connection) -> None:
@@ -21,6 +23,14 @@ async def shrink(db: Connection) -> None:
     await db.threaded.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_STEP});")
     if not can_shrink(db):
         await db.threaded.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+async def rewrite_if_small(db: Connection) -> None:
+    """`secure_delete` misses the copies of a row that SQLite leaves in a page's unused part when it moves the row."""
+    if _pragma(db, "page_count") * _pragma(db, "page_size") <= _REWRITTEN_BYTES_MAX:
+        await db.threaded.executescript(
+            "PRAGMA temp_store = MEMORY; VACUUM; PRAGMA temp_store = DEFAULT; PRAGMA wal_checkpoint(TRUNCATE);"
+        )
 
 
 def can_shrink(db: Connection) -> bool:

@@ -5,6 +5,7 @@ Transactions run one at a time. Those that are already queued share one commit; 
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ from bondgate_workers.support.changes import Changes
 
 _WAL_PAGES: Final = 1_000
 _WAL_PAGES_WHILE_ERASING: Final = 10_000
+# After a scrub, the next one waits this many times as long as it took.
+_SCRUB_REST_FACTOR: Final = 30
+_SCRUB_RETRY_SECONDS: Final = 10
 
 
 @dataclass
@@ -45,6 +49,8 @@ class Store:
         self._last_id = self._cleared = 0
         self._outbox_id_at_erasure: int | None = None
         """The newest outbox id at the last erasure. Outbox rows can hold text too, until they are deleted."""
+        self.needs_scrub, self._next_scrub_at = False, 0.0
+        """Set it in a transaction that erases recalled text, and at the start of a worker that may have done so."""
         self._failed, self._fault = False, store_fault(name, "its file was replaced while in use")
 
     @asynccontextmanager
@@ -86,6 +92,17 @@ class Store:
         self._cleared = sent
         if self._outbox_id_at_erasure is not None:
             await self._truncate_wal()
+
+    async def scrub(self) -> None:
+        """Remove the stray copies of recalled text, if that is due."""
+        if not self.needs_scrub or time.monotonic() < self._next_scrub_at:
+            return
+        async with self._connection() as db:
+            await self._commit_now(db)
+            started, self._next_scrub_at = time.monotonic(), time.monotonic() + _SCRUB_RETRY_SECONDS
+            await space.rewrite_if_small(db)
+            self.needs_scrub = self._cleared < (self._outbox_id_at_erasure or 0)  # The outbox may still hold the text.
+            self._next_scrub_at = (now := time.monotonic()) + (now - started) * _SCRUB_REST_FACTOR
 
     async def allow_shrinking(self) -> None:
         async with self._connection() as db:
