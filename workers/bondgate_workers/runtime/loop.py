@@ -133,7 +133,7 @@ class Loop:
 
     async def _prune(self) -> None:
         """Until a status has come, nothing confirms this machine's clock."""
-        if self.worker.revocations.status:
+        if self.worker.revocations.status or self.worker.me.role is Role.REVOCATION:
             await self.worker.retention.run()
 
     async def _on_revocation_status(self, message: Msg) -> None:
