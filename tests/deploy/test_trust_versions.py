@@ -209,3 +209,21 @@ def test_g13_versions_move_forward_through_a_restore_of_either_home(home, far, t
     take_update(far, newest(restored), "vendor")
     assert far.membership().newest > update.bundle.version
     assert far.trust().participants == restored.trust().participants
+
+
+def test_a_namesake_in_the_main_home_does_not_change_a_followers_own_participant(home, far):
+    add_participant(far, Role.OPERATOR, "steward")
+    own = far.participant("steward")
+    add_participant(home, Role.OPERATOR, "steward", may=["read"])
+    take_update(far, newest(home), "vendor")
+    assert far.participant("steward") == own
+    remove_participant(home, "steward")
+    take_update(far, newest(home), "vendor")
+    assert far.participant("steward") == own
+
+
+def test_g13_an_unsigned_version_far_ahead_holds_back_no_signed_one(home, far):
+    real = publishing.published(home).publication
+    stuck = replace(real, waiting=Bundle.unsigned(home.settings.tenant, 2**53 - 1, 1, home.listed(), {}, []))
+    remove_participant(home, "operator-2")
+    assert stuck.updated_by(later := publishing.published(home).publication) == later

@@ -19,7 +19,7 @@ from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.homes.participants import add_participant
 from support.commands import cli
 from support.deployment import eventually
-from support.homes import at
+from support.homes import at, enrol, invitation
 from support.samples import fails, item, word, write_policy
 
 ADMIN = ("--as", "operator-1")
@@ -233,3 +233,36 @@ def test_a_stopped_home_says_what_it_can_and_a_script_is_not_asked(home, tmp_pat
     assert removed["unconfirmed"] == ["auditor", "authorizer", "reviewer"]
     assert "no operator has the right recall" in removed["warnings"]
     assert set(removed["warnings"]) <= set(at(home.path)("health").json["warnings"])
+
+
+def test_a_broken_policy_file_holds_up_no_removal(home):
+    run = at(home.path)
+    (home.policies_folder / "broken.yaml").write_text("[")
+    assert "no operator has the right recall" in run("remove", "operator-1").ok.json["warnings"]
+    assert "operator-1" not in home.trust().participants
+
+
+async def test_a_broken_policy_file_holds_up_no_revocation_of_a_key(live):
+    live.cli("add", "service", name := word()).ok
+    key, broken = live.home.identity(name).key_id, live.home.policies_folder / "broken.yaml"
+    broken.write_text("[")
+    try:
+        live.cli("revoke", "--key", key, *ADMIN).ok
+    finally:
+        broken.unlink()
+    assert key in live.home.listed().revoked_keys
+    live.cli("remove", name).ok
+    await live.ready()
+
+
+def test_a_restore_names_the_only_administrator(home, tmp_path):
+    for command in (("backup", "--out"), ("restore",)):
+        at(home.path)(*command, tmp_path / "saved").ok
+    assert [actor for _, actor, words in noted(home) if words.startswith("restored")] == ["operator-1"]
+
+
+def test_joining_notes_whether_the_home_follows_and_under_what_threshold(home, tmp_path):
+    far = enrol(home, tmp_path / "far", "service", "far")
+    at(far.path)("join", invitation(home, "service", "far"), "--no-follow", "--yes").ok
+    joins = [words.partition("(")[2] for _, _, words in noted(far) if words.startswith("moved to trust version")]
+    assert joins == ["threshold 1, following)", "threshold 1, not following)"]

@@ -1,7 +1,8 @@
 """A vendor's home follows the main home over the bus."""
 
 import asyncio
-from contextlib import aclosing, asynccontextmanager, suppress
+import sqlite3
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 
 import pytest
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 
 from bondgate import BondgateError
 from bondgate.home import Home, publishing
-from bondgate.home.edits import change_settings, editing_trust, entry_of
+from bondgate.home.edits import change_settings, editing_trust, entry_of, locked_for_notes
+from bondgate.home.records import save_record
 from bondgate_contracts.administration.bundles import Bundle
 from bondgate_contracts.administration.queries import Publish
 from bondgate_contracts.identity.trust import Role
@@ -174,6 +176,35 @@ async def test_g13_a_follower_that_is_kept_from_updates_stops_serving(pair, ours
         await read_ends_as(gateway, bond, None)
 
 
+async def test_g13_a_bus_that_keeps_a_change_from_the_revocation_worker_stops_the_follower(pair, ours, gateway):
+    bond, direct = await ours.live(policy_id="ferries"), pair.main.settings.bus
+    async with Relay(int(direct.rpartition(":")[2])) as link:
+        try:
+            async with pair.site.stopped("revocation"):
+                change_settings(Home(pair.main.path), bus=f"nats://127.0.0.1:{link.port}")
+        finally:
+            change_settings(Home(pair.main.path), bus=direct)
+        await pair.in_step()
+        try:
+            link.lose(b"bondgate.ask.revocation")
+            add_participant(pair.main, Role.SERVICE, word())
+            await read_ends_as(gateway, bond, "trust_behind")
+        finally:
+            pair.site.stop("revocation")
+
+
+async def test_a_broken_policy_file_is_named_as_why_followers_lack_a_change(pair):
+    await pair.run("add", "service", name := word())
+    await pair.in_step()
+    (broken := pair.main.policies_folder / "broken.yaml").write_text("[")
+    try:
+        said = [(await pair.run("remove", name)).err, " ".join(pair.ours("health").json["warnings"])]
+    finally:
+        broken.unlink()
+    assert [("do not reach followers" in each, "broken.yaml" in each) for each in said] == [(True, True)] * 2
+    await eventually(lambda: name not in pair.far.trust().participants)
+
+
 async def test_g13_a_running_follower_refuses_an_unsigned_bundle_and_stops(pair, ours, gateway):
     bond, before = await ours.live(policy_id="ferries"), configuration(pair.far)
     real = publishing.published(pair.main).publication
@@ -182,7 +213,10 @@ async def test_g13_a_running_follower_refuses_an_unsigned_bundle_and_stops(pair,
     with fails("bad_signature", "only the main home"):
         await ours.operator._ask("revocation", Publish(forged, ours.operator._identity.signature(forged.signing_input)))
     signature = publishing.publisher(pair.main).signature(forged.signing_input)
-    await ours.operator._ask("revocation", Publish(forged, signature))
+    answer = await ours.operator._ask("revocation", Publish(forged, signature))
+    assert answer.publication == real  # In the main home, the worker goes by the home's own file.
+    with locked_for_notes(pair.main):
+        save_record(pair.main.published_file, replace(publishing.published(pair.main), publication=forged))
 
     async def says_why():
         return "is signed by 0 of the administrators" in str(await refusal_of(gateway, bond))
@@ -237,3 +271,28 @@ async def test_an_edit_by_hand_reaches_the_follower(pair):
             return pair.far.participant("executor-1").action_policies == ["ops"]
 
     await eventually(has_it)
+
+
+async def test_a_following_auditor_records_while_the_revocation_worker_is_away(tmp_path, opa_program):
+    init_home(main := Home(tmp_path / "main"))
+    change_settings(main, revocation_max_age=4)
+    at(main.path)("deploy", "split", "auditor", "--out", far := tmp_path / "far", "--follow").ok
+    with Deployment(main.path) as site:
+        site.start("auditor", far)
+        await site.ready()
+        async with aclosing(People(main)) as people:
+            await people.live()
+            site.stop("revocation")
+
+            async def is_stale():
+                return not (await people.operator.health())["auditor"].ready
+
+            await eventually(is_stale)
+            before = recorded_events(far)
+            await people.submit()  # The reviewer records that it waits.
+            await eventually(lambda: recorded_events(far) > before)
+
+
+def recorded_events(path):
+    with closing(sqlite3.connect(Home(path).store_file("auditor"))) as store:
+        return store.execute("SELECT count(*) FROM events").fetchone()[0]

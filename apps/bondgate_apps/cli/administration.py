@@ -71,6 +71,8 @@ async def finish_change(home: Home, excluding: str = "", *, has_login: bool = Tr
     followers, publication = publishing.followers_of(home), publishing.published(home).publication
     if elsewhere := [name for name in home.remote() if name != excluding and name not in followers]:
         echo_err(f"These do not know of this until you `invite` or `deploy split` them again: {', '.join(elsewhere)}.")
-    if followers and publication and publication.waiting:
+    if broken := publishing.unpublished_warning(home):
+        echo_err(f"For now, {broken}")
+    elif followers and publication and publication.waiting:
         signers = ", ".join(publication.missing_signers()) or "an administrator"
         echo_err(f"Followers do not take this until it has enough signatures: `bondgate trust sign`, by {signers}.")

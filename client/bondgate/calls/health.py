@@ -79,6 +79,7 @@ async def report_on(caller: Caller, parts: dict[str, PartHealth]) -> HealthRepor
     warnings = [*disk_warnings("this home", disk), *chain.from_iterable(of_workers)]
     with suppress(Refused):  # A part that needs a broken file reports it.
         warnings += configuration_warnings(caller.home, caller.home.trust())
+    with suppress(Refused):
         warnings += await following_warnings(caller) if Role.REVOCATION in answering else []
     is_ready = all(part.ready for part in parts.values())
     return HealthReport(is_ready, parts, Disk(used, disk.free_bytes), list(dict.fromkeys(warnings)))

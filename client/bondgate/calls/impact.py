@@ -12,7 +12,7 @@ from bondgate_contracts.actions.queries import ListActionPolicies
 from bondgate_contracts.administration.warnings import approver_warnings, trust_warnings
 from bondgate_contracts.audit.queries import ListEnding
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import BondgateError
+from bondgate_contracts.base.errors import BondgateError, Refused
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.queries import ListStanding
 from bondgate_contracts.identity.trust import Role, Trust
@@ -93,7 +93,11 @@ def configuration_warnings(home: Home, trust: Trust, changed: Iterable[Policy] =
 
 def new_warnings(home: Home, trust: Trust, changed: Iterable[Policy] = ()) -> list[str]:
     """Return what `health` would begin to warn of under this trust and these policies. This needs no bus."""
-    return _added(configuration_warnings(home, home.trust()), configuration_warnings(home, trust, changed))
+    try:
+        return _added(configuration_warnings(home, home.trust()), configuration_warnings(home, trust, changed))
+    except Refused:  # A broken policy file must not hold up a removal or the revocation of a key.
+        threshold = home.settings.trust_threshold
+        return _added(trust_warnings(home.trust(), [], threshold), trust_warnings(trust, changed, threshold))
 
 
 def _added(before: list[str], after: list[str]) -> list[str]:

@@ -110,7 +110,9 @@ async def following_warnings(caller: Caller) -> list[str]:
             f"followers lack version {waiting.version} of the trust, which waits for `bondgate trust sign`"
             f" by {', '.join(waiting.needs) or 'an administrator with a key file'}"
         )
-    if status.followers and status.unconfirmed:
+    if broken := publishing.unpublished_warning(home):
+        warnings.append(broken)
+    elif status.followers and status.unconfirmed:
         warnings.append(f"changes of trust do not reach followers: {status.unconfirmed}")
     return warnings
 

@@ -77,7 +77,7 @@ def locked_for_change(home: Home, actor: str | None = None) -> Iterator[list[Cha
     The command adds to the yielded list whatever it does that changes no configuration, for the trail.
     """
     with locked_for_notes(home):
-        actor, deeds = actor or home.actor or _only_administrator(home), list[Change]()
+        actor, deeds = actor or home.actor or only_administrator(home), list[Change]()
         try:
             yield deeds
         finally:
@@ -106,7 +106,7 @@ def _note(home: Home, cause: Cause, actor: str | None) -> None:
         publishing.publish_changes(home, actor)
 
 
-def _only_administrator(home: Home) -> str | None:
+def only_administrator(home: Home) -> str | None:
     """Nobody is named for a key with a passphrase, since the command has not shown that it can use that key."""
     with suppress(Refused):
         names = publishing.local_administrators(home)

@@ -69,6 +69,15 @@ def publish_changes(home: Home, actor: str | None = None) -> None:
         save_record(home.published_file, after)
 
 
+def unpublished_warning(home: Home) -> str | None:
+    """Say which broken file keeps changes from the followers, if any does."""
+    try:
+        _bundle(home, 0)
+    except Refused as refusal:
+        return f"changes of trust do not reach followers: {refusal}" if followers_of(home) else None
+    return None
+
+
 def version_to_hand_out(home: Home) -> int:
     """Return the version of the files as they are, for a home that will trust the administrators whom they list."""
     require_nothing_waits(home)

@@ -19,7 +19,10 @@ def followed_trust(local: TrustFile, base: TrustFile, offered: TrustFile, with_k
     merged = dict(now)
     for name, mine in here.items():
         theirs = now.get(name)
-        if name in with_key_here or _was_added_here(mine, before.get(name), theirs):
+        if _was_added_here(mine, before.get(name), theirs):
+            merged[name] = mine
+            continue
+        if name in with_key_here:
             merged[name] = _own_entry(mine, before.get(name, mine), theirs or mine)
         if name in merged:
             is_removed_here = mine.removed and not (name in before and before[name].removed)
@@ -34,6 +37,8 @@ def followed_trust(local: TrustFile, base: TrustFile, offered: TrustFile, with_k
 
 def _was_added_here(mine: Participant, before: Participant | None, offered: Participant | None) -> bool:
     """A participant of the same name at the main home is another one, if it shares no key with this."""
+    if not mine.public_keys:  # An operator who has yet to enrol a passkey.
+        return before is None
     return all(each is None or set(each.public_keys).isdisjoint(mine.public_keys) for each in (before, offered))
 
 

@@ -75,13 +75,18 @@ class Publication(Record, frozen=True):
         return own.version >= theirs.version and own.release.digest != theirs.release.digest
 
     def updated_by(self, offered: "Publication") -> "Publication":
-        """Take the main home's newer state. An older one changes nothing, and no signature or version is lost."""
+        """Take the main home's newer state. An older one changes nothing, and no signature or version is lost.
+
+        Nobody has vouched for the number of a change that waits, so it holds back no newer signed version.
+        """
         own, other = self.newest, offered.newest
         if own and other and own.release.digest == other.release.digest:
             return self.with_signatures(other.release.signatures)
+        if offered.version > self.version:
+            return offered
         if own and (other is None or other.version <= own.version):
             return self
-        return offered if offered.version >= self.version else replace(offered, current=self.current)
+        return offered if offered.version == self.version else replace(offered, current=self.current)
 
     def update_for(self, audience: str | None, held: int) -> Update | None:
         if self.current is None or self.version <= held:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bondgate.home import Home, publishing
-from bondgate.home.edits import file_errors
+from bondgate.home.edits import file_errors, only_administrator
 from bondgate.home.following import following
 from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
@@ -63,8 +63,9 @@ def restore(home: Home, file: Path) -> Restoration:
 def _note_restore(old: Home, deed: Change, kept: list[str], epoch: int) -> None:
     """Record what the restore changed, and see that the versions of the trust still only move forward (G13)."""
     home = Home(old.path)
-    queue_changes(home, Cause.COMMAND, old.actor, [deed])
-    note_changes(home, Cause.COMMAND, old.actor)
+    actor = old.actor or only_administrator(home)
+    queue_changes(home, Cause.COMMAND, actor, [deed])
+    note_changes(home, Cause.COMMAND, actor)
     if publishing.is_main(home) and home.versions_folder.name not in kept:
         publishing.skip_versions(home, epoch)
     elif (held := following(home)) and not {home.trust_file.name, home.policies_folder.name} <= set(kept):

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from bondgate.home import Home
 from bondgate.home.edits import change_settings, file_errors, locked_for_change, note_edits
+from bondgate.home.journal import queue_changes
 from bondgate.home.membership import ALL_AUDIENCES, Membership
 from bondgate.home.private_files import replace_file
 from bondgate.home.records import save_record
 from bondgate.home.shared_files import write_policies, yaml_bytes
 from bondgate_contracts.administration.bundles import Administrators
+from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.trust import TrustFile
@@ -57,6 +59,9 @@ def save_membership(
         offered=offered,
         publisher_key=publisher_key or held.publisher_key,
     )
+    if new != held:
+        terms = f"threshold {threshold}, {'following' if new.follows else 'not following'}"
+        queue_changes(home, Cause.COMMAND, home.actor, [Change.deed(Topic.TRUST_VERSION, version, terms)])
     save_record(home.membership_file, new)
 
 

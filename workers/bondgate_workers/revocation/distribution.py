@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import UNSET, UnsetType
 
 from bondgate.home import publishing
+from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.bundles import Update, audience_of
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.administration.queries import (
@@ -31,6 +32,8 @@ class Distributor:
         self._publication: Publication | None = None
         self._followers: dict[str, tuple[str, int]] = {}
         self._lock = asyncio.Lock()
+        home = worker.home
+        self._in_home = WatchedFile(lambda: [home.published_file], lambda: publishing.published(home).publication)
 
     def handlers(self) -> Handlers:
         return {
@@ -75,9 +78,17 @@ class Distributor:
         offered = query.publication
         if not is_signed_by(self._publisher_key(), query.signature, offered.signing_input):
             raise Refused(Reason.BAD_SIGNATURE, "only the main home publishes trust and policies")
+        await (self.take_from_home() if publishing.is_main(self._worker.home) else self._take(offered))
+        return await self.get(GetDistribution(), asker)
+
+    async def take_from_home(self) -> None:
+        """In the main home, go by its own file, which the bus can neither withhold nor replace."""
+        if publishing.is_main(self._worker.home) and (publication := self._in_home.get()):
+            await self._take(publication)
+
+    async def _take(self, offered: Publication) -> None:
         async with self._lock:
             await self._save(self._publication.updated_by(offered) if self._publication else offered)
-        return await self.get(GetDistribution(), asker)
 
     async def sign(self, query: SignRelease, asker: Participant) -> Distribution:
         async with self._lock:

@@ -1,5 +1,6 @@
 """Take revocations, recall orders and lineage edges, and broadcast the log's signed status."""
 
+from contextlib import suppress
 from typing import Final
 
 from bondgate_contracts.audit import events
@@ -108,6 +109,8 @@ class RevocationWorker(StreamWorker[StreamMessage]):
 
     async def tick(self) -> None:
         await super().tick()
+        with suppress(Refused):  # A damaged file of versions must not stop the status. `health` reports it.
+            await self._distributor.take_from_home()
         await self._announce()
         await self._orders.resume()
 

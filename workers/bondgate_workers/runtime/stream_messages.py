@@ -11,6 +11,7 @@ from bondgate.bus.connection import bus_errors
 from bondgate.bus.login import BUS
 from bondgate_contracts.audit.events import Denied, Waiting
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
+from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.sealing import is_sealed, unsealed_refusal
 from bondgate_workers.runtime.pull_consumer import PullConsumer
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -74,8 +75,9 @@ class MessageHandler:
         """Record a refusal, which is final. Re-raise `Unavailable`, so that the message is delivered again."""
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
         subject, stored_at = message.subject, message.metadata.timestamp.timestamp()
+        behind: Unavailable | None = None
         try:
-            worker.revocations.require_current_trust()  # A follower that is behind would refuse a new key for good.
+            behind = self._outdated_trust()
             received = worker.receive(data, stored_at)
             if received.message.subject != subject:
                 raise Refused(Reason.NOT_PERMITTED, "the message came under a subject that is not its own")
@@ -88,6 +90,9 @@ class MessageHandler:
             if bond_id:
                 log.info("handled", bond_id=bond_id)
         except Refused as refusal:
+            if behind:  # The key that it refuses may be the news.
+                outcome = behind.reason
+                raise behind from None
             outcome = refusal.reason
             await self._record_refusal(subject, bond_id, refusal)
         except Unavailable as error:
@@ -97,6 +102,16 @@ class MessageHandler:
         finally:
             worker.observe(worker.consumes.kind, outcome, time.perf_counter() - started)
         self._waiting.pop(bond_id or "", None)
+
+    def _outdated_trust(self) -> Unavailable | None:
+        """A follower that may be behind waits. Only the auditor goes on, with the events that it can verify."""
+        try:
+            self._worker.revocations.require_current_trust()
+        except Unavailable as error:
+            if self._worker.me.role is not Role.AUDITOR:
+                raise
+            return error
+        return None
 
     async def _record_refusal(self, subject: str, bond_id: str | None, refusal: Refused) -> None:
         if bond_id:
