@@ -195,7 +195,7 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
     request = Request("console-1", "reviewer", "0" * 32, 1, "", msgspec.Raw(b"{}"), PASSKEY.key_id)
     relayed = set()
     for kind in (each for each in QUERIES if Role.OPERATOR in each.askers):
-        if kind.right is Right.READ:
+        if kind.right is Right.READ and not kind.speaks_for_home:
             assert asker_of(request, kind, trusting(keys)).name == NAME
             relayed.add(kind.__name__)
         else:
@@ -209,7 +209,10 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
         "AnswerAction",
         "RenewApproval",
     }
-    assert {each.__name__ for each in QUERIES if Role.CONSOLE in each.askers} == {"GetHealth", "GetVersion"}
+    for_its_home = {"GetUpdate", "StopFollowing", "Publish", "ReportChanges"}
+    assert {each.__name__ for each in QUERIES if each.speaks_for_home} == for_its_home
+    in_own_name = {each.__name__ for each in QUERIES if Role.CONSOLE in each.askers}
+    assert in_own_name == {"GetHealth", "GetVersion", "GetDistribution", *for_its_home}
     for change in ({"by": "service-1"}, {"on_behalf_of": keys["operator-1"].key_id}):
         with fails("not_permitted", "only a console asks for another"):
             asker_of(replace(request, **change), QUERIES[0], trusting(keys))

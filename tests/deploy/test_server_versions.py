@@ -34,9 +34,12 @@ def test_a_flawed_version_gets_a_warning(version, alone, in_a_cluster):
         assert said in warning if said else warning is None
 
 
-async def stored_in(streams, name):
+async def stored_in(streams, name, home, reader):
+    """Return a stream's messages, as the worker `reader` opens them."""
     state = (await streams.stream_info(name)).state
-    return [(await streams.get_msg(name, state.first_seq + n)).data for n in range(state.messages)]
+    messages = [await streams.get_msg(name, state.first_seq + n) for n in range(state.messages)]
+    async with login(home, reader) as bus:
+        return [bus.sealer.open(each.subject, each.data) for each in messages]
 
 
 @pytest.mark.home
@@ -61,7 +64,8 @@ async def test_a_2_10_cluster_loses_nothing_that_a_full_stream_refused(home):
             assert len(outbox) == 2
             await limit("REVIEWED", max_msgs=100)
             await outbox.publish(reviewer)
-            assert (len(outbox), sorted(set(await stored_in(streams, "REVIEWED")))) == (0, bonds)
+            stored = set(await stored_in(streams, "REVIEWED", home, "policy-filter"))
+            assert (len(outbox), sorted(stored)) == (0, bonds)
 
             await limit("REVOKE", max_msgs_per_subject=1)
             await reviewer.store(own := subjects.revoke("reviewer"), b"first")
@@ -70,7 +74,7 @@ async def test_a_2_10_cluster_loses_nothing_that_a_full_stream_refused(home):
                     await reviewer.store(own, b"second")
             await streams.purge_stream("REVOKE")
             await reviewer.store(own, b"second")
-            assert await stored_in(streams, "REVOKE") == [b"second"]
+            assert await stored_in(streams, "REVOKE", home, "revocation") == [b"second"]
 
 
 def forged_acks(mine, theirs):

@@ -16,6 +16,7 @@ class GetUpdate(Query[Update | None], frozen=True):
     """
 
     askers = frozenset(Role)
+    speaks_for_home = True
     is_sealed = False
     answer_is_self_signed = True
 
@@ -27,6 +28,7 @@ class StopFollowing(Query[None], frozen=True):
     """Take the asker's home off the list of followers."""
 
     askers = frozenset(Role)
+    speaks_for_home = True
 
 
 class Distribution(Record, frozen=True):
@@ -38,6 +40,7 @@ class Publish(Query[Distribution], frozen=True):
     """`signature` is by the main home's `bus-admin` key, so an administrator's stolen key cannot start a change."""
 
     askers = frozenset(Role)
+    speaks_for_home = True
     is_urgent = True
 
     publication: Publication
@@ -60,5 +63,6 @@ class ReportChanges(Query[None], frozen=True):
     """Have the trail record what changed in the asker's home. A repeat is not recorded again."""
 
     askers = frozenset(Role)
+    speaks_for_home = True
 
     change_set: ChangeSet

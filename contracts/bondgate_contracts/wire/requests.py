@@ -37,6 +37,8 @@ class Query(Record, Generic[R], frozen=True):
     askers: ClassVar[frozenset[Role]] = frozenset({Role.OPERATOR, Role.SERVICE})
     right: ClassVar[Right] = Right.READ
     """The right that an operator needs. Set it if the query changes something without carrying a signed decision."""
+    speaks_for_home: ClassVar[bool] = False
+    """Whether it reports on the sender's own home, so that a console may not send it in an operator's name."""
     allows_revoked_key: ClassVar[bool] = False
     """Whether a revoked key may still send it, so that an operator who revokes their own key learns the outcome."""
     is_urgent: ClassVar[bool] = False
@@ -106,6 +108,8 @@ def asker_of(request: Request, kind: type[Query[Any]], trust: Trust) -> Particip
             raise Refused(Reason.NOT_PERMITTED, "only a console asks for another, and only for a trusted passkey")
         if kind.right is not Right.READ:
             raise Refused(Reason.NOT_PERMITTED, f"a console cannot use an operator's right {kind.right}")
+        if kind.speaks_for_home:
+            raise Refused(Reason.NOT_PERMITTED, "a console cannot use an operator's name to speak for a home")
         asker = trust.keys[request.on_behalf_of][0]
     if asker.role not in kind.askers:
         raise Refused(Reason.NOT_PERMITTED, f"{asker.name} may not ask {request.to} that")
