@@ -40,7 +40,7 @@ class Courier:
         self._files = WatchedFile(lambda: journal.watched_paths(home), object)
         self._last_files: object = None
         self._noted_files: object = None
-        self._published = WatchedFile(lambda: [home.published_file], lambda: publishing.published(home).publication)
+        self._published = publishing.watched_publication(home)
         self._sent: Publication | None = None
         self._next_publish, self._next_report = Deadline(0), Deadline(0)
 

@@ -14,7 +14,6 @@ from bondgate.home import Home
 from bondgate.home.key_ring import held_key
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity
-from bondgate_contracts.identity.trust import key_id
 from bondgate_contracts.wire.sealing import ContentKey, SealedMessage, WrappedKey, is_sealed
 
 _CACHED_KEYS: Final = 1_024
@@ -50,7 +49,7 @@ class Sealer:
             listed = self._home.listed().history.participants.get(me.name)
         except Refused as refusal:
             raise Unavailable("trust", str(refusal)) from None
-        mine = [key_id(key) for key in listed.keys] if listed else []
+        mine = listed.key_ids if listed else []
         for each in (each for each in mine if each in by_id):
             if identity := held_key(self._home, me.name, each):
                 return ContentKey.unwrap(by_id[each], identity)

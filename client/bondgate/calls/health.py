@@ -9,9 +9,9 @@ import msgspec
 
 from bondgate.bus.login import BUS
 from bondgate.calls.caller import Caller
-from bondgate.calls.impact import configuration_warnings
 from bondgate.calls.trust import following_warnings
 from bondgate.home.disk import file_system, used_bytes
+from bondgate_contracts.administration.warnings import trust_warnings
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.trust import WORKERS, Role
@@ -78,7 +78,8 @@ async def report_on(caller: Caller, parts: dict[str, PartHealth]) -> HealthRepor
     of_workers = await asyncio.gather(*(_warnings_of(caller, each) for each in answering))
     warnings = [*disk_warnings("this home", disk), *chain.from_iterable(of_workers)]
     with suppress(Refused):  # A part that needs a broken file reports it.
-        warnings += configuration_warnings(caller.home, caller.home.trust())
+        home = caller.home
+        warnings += trust_warnings(home.trust(), home.policies().values(), home.settings.trust_threshold)
     with suppress(Refused):
         warnings += await following_warnings(caller) if Role.REVOCATION in answering else []
     is_ready = all(part.ready for part in parts.values())

@@ -86,18 +86,16 @@ def trust_after(home: Home, remove: str | None, keys: Sequence[str]) -> Trust:
     return Trust((each for each in trust.participants.values() if each != leaving), trust.ended.union(keys))
 
 
-def configuration_warnings(home: Home, trust: Trust, changed: Iterable[Policy] = ()) -> list[str]:
-    policies = home.policies() | {each.policy_id: each for each in changed}
-    return trust_warnings(trust, policies.values(), home.settings.trust_threshold)
-
-
 def new_warnings(home: Home, trust: Trust, changed: Iterable[Policy] = ()) -> list[str]:
     """Return what `health` would begin to warn of under this trust and these policies. This needs no bus."""
     try:
-        return _added(configuration_warnings(home, home.trust()), configuration_warnings(home, trust, changed))
+        before = home.policies()
     except Refused:  # A broken policy file must not hold up a removal or the revocation of a key.
-        threshold = home.settings.trust_threshold
-        return _added(trust_warnings(home.trust(), [], threshold), trust_warnings(trust, changed, threshold))
+        before = {}
+    after, threshold = before | {each.policy_id: each for each in changed}, home.settings.trust_threshold
+    return _added(
+        trust_warnings(home.trust(), before.values(), threshold), trust_warnings(trust, after.values(), threshold)
+    )
 
 
 def _added(before: list[str], after: list[str]) -> list[str]:

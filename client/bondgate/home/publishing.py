@@ -14,6 +14,7 @@ from bondgate.home.journal import current_settings
 from bondgate.home.key_ring import staged_key_file
 from bondgate.home.keys import is_protected, load_key
 from bondgate.home.records import load_record, save_record
+from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.bundles import Bundle, SignedRelease
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.base.encoding import Record, digest
@@ -39,6 +40,10 @@ def is_main(home: Home) -> bool:
 
 def published(home: Home) -> Published:
     return load_record(home.published_file, Published) or Published()
+
+
+def watched_publication(home: Home) -> WatchedFile[Publication | None]:
+    return WatchedFile(lambda: [home.published_file], lambda: published(home).publication)
 
 
 def followers_of(home: Home) -> dict[str, int]:

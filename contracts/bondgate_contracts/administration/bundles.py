@@ -38,9 +38,6 @@ class Administrators(Record, frozen=True):
         keys = {each.name: [key for key in each.keys if key_id(key) not in trust.ended_keys] for each in current}
         return cls(threshold, {name: own for name, own in keys.items() if own})
 
-    def has_key(self, public_key: bytes) -> bool:
-        return any(public_key in own for own in self.keys.values())
-
     def signers_of(self, signed: "SignedRelease") -> list[str]:
         return sorted(name for name, own in self.keys.items() if any(map(signed.is_signed_by, own)))
 

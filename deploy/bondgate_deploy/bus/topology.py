@@ -8,8 +8,7 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, BadRequestError
 
 from bondgate.bus.connection import Bus, bus_errors
-from bondgate.home import Home
-from bondgate.home.keys import load_key
+from bondgate.home import Home, publishing
 from bondgate.home.settings import Settings
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
@@ -17,14 +16,13 @@ from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
 from bondgate_deploy.programs.programs import CLUSTER_NATS, DEPENDABLE_NATS, dotted, nats_warning
 
-ADMIN: Final = "bus-admin"
 ACK_WAIT_SECONDS: Final = 5
 _NAME_IN_USE: Final = 10058
 _UNBOUNDED: Final = -1
 
 
 def admin_bus(home: Home) -> Bus:
-    identity = load_key(home.key_file(ADMIN), ADMIN)
+    identity = publishing.publisher(home)
     return Bus(home, lambda: identity, home.trust)
 
 

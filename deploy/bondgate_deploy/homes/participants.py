@@ -11,19 +11,19 @@ from bondgate.home import Home
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import earlier_key_files
 from bondgate.home.keys import load_public_key, login_of, save_key
+from bondgate.home.publishing import BUS_ADMIN
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import SINGLE_WORKERS, Name, Participant, Right, Role, TrustFile
-from bondgate_deploy.bus.topology import ADMIN
 from bondgate_deploy.config.cards import load_card
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
 from bondgate_workers.catalog import schema_of
 from bondgate_workers.storage.database import create_database
 
 # Names that `health`, `waiting_on` or the home's own files use for something else.
-_RESERVED: Final = {ADMIN, "nats", "up", "home", "key", "store", "policy", "trust", *Role} - {Role.CONSOLE}
+_RESERVED: Final = {BUS_ADMIN, "nats", "up", "home", "key", "store", "policy", "trust", *Role} - {Role.CONSOLE}
 
 
 def add_participant(

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from bondgate.home import Home, publishing
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import keep_outgoing_key, staged_key_file
-from bondgate.home.keys import is_protected, load_key, load_public_key, login_of, save_key
+from bondgate.home.keys import load_key, load_public_key, login_of, save_key
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity
@@ -48,7 +48,7 @@ async def rotate_key(
     only_stages = will_only_stage(home, name) and not immediately
     remote_key_id = _add_remote_key(home, name, public_key, overlap) if public_key else None
     if not remote_key_id and not staged_key_file(home, name).exists():
-        is_locked = home.key_file(name).exists() and is_protected(home.key_file(name).read_bytes())
+        is_locked = home.key_file(name).exists() and publishing.has_passphrase(home, name)
         passphrase = choose_passphrase(name, role, new_passphrase if is_locked else None)
         card = _stage(home, name, passphrase)
         home.passphrase = lambda _: str(passphrase)  # Activation reads the staged key, and must not prompt again.
@@ -134,6 +134,6 @@ def _add_key_to_trust(home: Home, name: str, key: bytes, login: str | None) -> N
 
 
 def _retire_other_keys(home: Home, name: str, kept: str, overlap: float) -> None:
-    old = {key_id(key) for key in home.participant(name).keys} - {kept, *home.listed().ended_keys}
+    old = set(home.participant(name).key_ids) - {kept, *home.listed().ended_keys}
     with editing_trust(home) as document:
         document.setdefault("ended_keys", {}).update(dict.fromkeys(sorted(old), int(time.time() + overlap)))

@@ -15,12 +15,12 @@ from bondgate.home.disk import file_system
 from bondgate.home.edits import file_errors, note_edits
 from bondgate.home.keys import login_of, save_key
 from bondgate.home.private_files import write_private
+from bondgate.home.publishing import BUS_ADMIN
 from bondgate.home.settings import HISTORY_DAYS
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import SINGLE_WORKERS, Role
-from bondgate_deploy.bus.topology import ADMIN
 from bondgate_deploy.config.home_policies import install_policy
 from bondgate_deploy.homes.participants import enrol
 from bondgate_policies.policy_files import load_policy
@@ -66,7 +66,7 @@ def init_home(home: Home, policy_file: Path | None = None) -> None:
 def _populate(home: Home, policy_path: Path, policy: Policy) -> None:
     for folder in (home.policies_folder, home.keys_folder, home.state_folder):
         folder.mkdir(mode=0o700)
-    save_key(home.key_file(ADMIN), admin := Identity(ADMIN, Ed25519PrivateKey.generate()))
+    save_key(home.key_file(BUS_ADMIN), admin := Identity(BUS_ADMIN, Ed25519PrivateKey.generate()))
     settings = _SETTINGS.format(
         port=_free_port(),
         tenant=f"t{secrets.token_hex(4)}",

@@ -41,6 +41,7 @@ from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, editions, i
 from bondgate_workers.reviewer.votes import add_standing, base_of, count_votes, edition_context
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.runtime.retention import DAY_SECONDS
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
 from bondgate_workers.storage import pruned
@@ -184,7 +185,7 @@ class Reviewer(StreamWorker[Candidate]):
     async def tick(self) -> None:
         """Warn of standing approvals that end soon, and erase the text of bonds that ended `retention_days` ago."""
         now = self.confirmed_now()
-        ended_by = now - self.home.settings.retention_days * 86_400
+        ended_by = now - self.home.settings.retention_days * DAY_SECONDS
         async with self.store.transaction() as transaction:
             await standing.drop_ended(transaction, now=now)
             with suppress(Unavailable):  # A broken policy file ends nothing.

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from msgspec import UNSET, UnsetType
 
 from bondgate.home import publishing
-from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.bundles import Update, audience_of
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.administration.queries import (
@@ -32,8 +31,7 @@ class Distributor:
         self._publication: Publication | None = None
         self._followers: dict[str, tuple[str, int]] = {}
         self._lock = asyncio.Lock()
-        home = worker.home
-        self._in_home = WatchedFile(lambda: [home.published_file], lambda: publishing.published(home).publication)
+        self._in_home = publishing.watched_publication(worker.home)
 
     def handlers(self) -> Handlers:
         return {

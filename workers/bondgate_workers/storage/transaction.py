@@ -1,7 +1,7 @@
 """One transaction on a worker's store, with the events and messages to publish if it commits."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 
@@ -13,6 +13,9 @@ from bondgate_contracts.identity.signatures import StreamMessage
 from bondgate_workers.storage.database import Connection, store_fault
 
 T = TypeVar("T")
+
+LISTED: Final = "(SELECT value FROM json_each(?1))"
+"""For `IN`: the values of the first parameter, which comes from `json_list`."""
 
 
 class Transaction:

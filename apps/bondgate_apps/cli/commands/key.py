@@ -16,7 +16,7 @@ from bondgate_apps.cli.output import present, save_json
 from bondgate_apps.shared.terminal import echo, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.identity.trust import Right, Role, key_id
+from bondgate_contracts.identity.trust import Right, Role
 from bondgate_deploy.config.passphrases import change_passphrase
 
 
@@ -99,7 +99,7 @@ async def rotate(
 
     home = home_to_change(home_path, admin)
     if overlap is not None and (now or public_key or not will_only_stage(home, name)):
-        old_keys = [key_id(key) for key in home.participant(name).keys]
+        old_keys = home.participant(name).key_ids
         confirm_impact(await impact_of(home, keys=old_keys, overlap=overlap), yes, as_json)
     new_key, old_keys_end_at = await rotate_key(
         home,

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import StrEnum, auto
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,9 +16,7 @@ from bondgate_contracts.bonds.read_rules import POLICY_CHANGED, bond_retired
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.storage import pruned
-from bondgate_workers.storage.transaction import Transaction, json_list
-
-_LISTED: Final = "(SELECT value FROM json_each(?1))"
+from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
 
 
 class BondState(StrEnum):
@@ -151,7 +149,7 @@ async def erase_outdated(transaction: Transaction, policy_versions: Mapping[str,
         " WHERE (policy_digest, policy_version) NOT IN (SELECT key, value FROM json_each(?))",
         msgspec.json.encode(policy_versions).decode(),
     )
-    await transaction.run(f"UPDATE bonds SET state = 'outdated' WHERE id IN {_LISTED}", json_list(outdated))
+    await transaction.run(f"UPDATE bonds SET state = 'outdated' WHERE id IN {LISTED}", json_list(outdated))
     for bond_id in await _erase_deliveries(transaction, outdated):
         transaction.record(bond_id, events.Denied(Reason.POLICY_MISMATCH, POLICY_CHANGED))
 
@@ -163,24 +161,24 @@ async def revoke(transaction: Transaction, targets: Sequence[str], retired: Cont
         needing = await transaction.column("SELECT id FROM bonds WHERE instr(keys, ?)", key)
         causes |= dict.fromkeys(needing, KEY_PREFIX + key)
     # The revocation worker does not list an edition's renewals once they are long past.
-    causes |= await transaction.rows(f"SELECT id, edition FROM bonds WHERE edition IN {_LISTED}", json_list(targets))
+    causes |= await transaction.rows(f"SELECT id, edition FROM bonds WHERE edition IN {LISTED}", json_list(targets))
     causes |= await transaction.rows(
-        f"WITH RECURSIVE below (id, cause) AS (SELECT bond_id, origin FROM rests WHERE origin IN {_LISTED}"
+        f"WITH RECURSIVE below (id, cause) AS (SELECT bond_id, origin FROM rests WHERE origin IN {LISTED}"
         " UNION SELECT bond_id, cause FROM rests JOIN below ON origin = id) SELECT id, cause FROM below",
         json_list(targets),
     )
-    causes |= await transaction.rows(f"SELECT id, id FROM bonds WHERE id IN {_LISTED}", json_list(targets))
+    causes |= await transaction.rows(f"SELECT id, id FROM bonds WHERE id IN {LISTED}", json_list(targets))
     if not causes:
         return
-    states = await transaction.rows(f"SELECT id, state FROM bonds WHERE id IN {_LISTED}", json_list(causes))
+    states = await transaction.rows(f"SELECT id, state FROM bonds WHERE id IN {LISTED}", json_list(causes))
     stopped_early = [
         bond_id
         for bond_id, state in states
         if state == BondState.OUTDATED or (state == BondState.ADMITTED and bond_id in retired)
     ]
-    await transaction.run(f"UPDATE bonds SET state = 'revoked' WHERE id IN {_LISTED}", json_list(causes))
+    await transaction.run(f"UPDATE bonds SET state = 'revoked' WHERE id IN {LISTED}", json_list(causes))
     await transaction.run(
-        f"INSERT OR IGNORE INTO tainted SELECT session, bond_id FROM reads WHERE bond_id IN {_LISTED}",
+        f"INSERT OR IGNORE INTO tainted SELECT session, bond_id FROM reads WHERE bond_id IN {LISTED}",
         json_list(causes),
     )
     ended = [*await _erase_deliveries(transaction, causes), *stopped_early]
@@ -190,9 +188,7 @@ async def revoke(transaction: Transaction, targets: Sequence[str], retired: Cont
 
 async def retire(transaction: Transaction, bond_ids: Sequence[str]) -> None:
     """Stop serving these bonds and their renewals. Their reads stay on record, in case they are revoked later."""
-    renewals = await transaction.column(
-        f"SELECT bond_id FROM documents WHERE edition IN {_LISTED}", json_list(bond_ids)
-    )
+    renewals = await transaction.column(f"SELECT bond_id FROM documents WHERE edition IN {LISTED}", json_list(bond_ids))
     for bond_id in await _erase_deliveries(transaction, [*bond_ids, *renewals]):
         transaction.record(bond_id, events.Denied(Reason.RETIRED, str(bond_retired())))
 
@@ -206,7 +202,7 @@ async def supersede(transaction: Transaction, bond_id: str, reason: str) -> None
 async def _erase_deliveries(transaction: Transaction, bond_ids: Iterable[str]) -> list[str]:
     """Return those of the bonds that were live."""
     erased = await transaction.column(
-        f"DELETE FROM deliveries WHERE bond_id IN {_LISTED} RETURNING bond_id", json_list(bond_ids)
+        f"DELETE FROM deliveries WHERE bond_id IN {LISTED} RETURNING bond_id", json_list(bond_ids)
     )
     transaction.erases_text |= bool(erased)
     return erased

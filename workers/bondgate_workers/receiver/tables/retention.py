@@ -8,7 +8,7 @@ from typing import Final
 
 from bondgate_contracts.base.encoding import sha256
 from bondgate_workers.storage.pruned import compact
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
 
 # `bonds.ends_at` is the end of its lease, or when it was last found to be still needed.
 # Bonds and sessions from before the upgrade count as used at that time.
@@ -24,7 +24,6 @@ INSERT INTO sessions SELECT DISTINCT session, strftime('%s', 'now') FROM reads;
 CREATE INDEX sessions_by_use ON sessions (used_at);
 CREATE TABLE closed_sessions (hash BLOB PRIMARY KEY) WITHOUT ROWID;
 """
-_LISTED: Final = "(SELECT value FROM json_each(?1))"
 _IS_NEEDED: Final = (
     "EXISTS (SELECT 1 FROM reads WHERE bond_id = id) OR EXISTS (SELECT 1 FROM deliveries WHERE bond_id = id)"
     " OR EXISTS (SELECT 1 FROM rests WHERE origin = id) OR EXISTS (SELECT 1 FROM documents WHERE bond_id = id)"
@@ -38,10 +37,10 @@ async def prune_bonds(transaction: Transaction, ended_before: int, most: int, *,
     rows = await transaction.rows(f"SELECT id, {_IS_NEEDED} FROM bonds WHERE ends_at < ? LIMIT ?", ended_before, most)
     needed, ended = ([bond_id for bond_id, is_needed in rows if is_needed == wanted] for wanted in (True, False))
     if rows:
-        await transaction.run(f"UPDATE bonds SET ends_at = ?2 WHERE id IN {_LISTED}", json_list(needed), now)
+        await transaction.run(f"UPDATE bonds SET ends_at = ?2 WHERE id IN {LISTED}", json_list(needed), now)
         await transaction.run_each("INSERT OR IGNORE INTO pruned VALUES (?)", [(compact(each),) for each in ended])
-        await transaction.run(f"DELETE FROM rests WHERE bond_id IN {_LISTED}", json_list(ended))
-        await transaction.run(f"DELETE FROM bonds WHERE id IN {_LISTED}", json_list(ended))
+        await transaction.run(f"DELETE FROM rests WHERE bond_id IN {LISTED}", json_list(ended))
+        await transaction.run(f"DELETE FROM bonds WHERE id IN {LISTED}", json_list(ended))
     return len(rows) == most
 
 

@@ -9,7 +9,7 @@ import msgspec
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.bonds.editions import Filing, document_key
 from bondgate_workers.reviewer.tables.bonds import StoredBond
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
 
 # An edition is named by the number of its first bond. `documents.approved` is the newest that has left review.
 # `base` is the edition that it was reviewed against, and `parent` is the same if it descends from that one.
@@ -31,7 +31,6 @@ CREATE INDEX pending_of_edition ON bonds (edition) WHERE outcome IS NULL AND edi
 """
 # A restore may have lost a revocation, so its documents are reviewed in full again.
 ON_NEW_EPOCH: Final = ("UPDATE editions SET ended = IIF(ended = 'rejected', ended, 'revoked'), recalled = 0",)
-_LISTED: Final = "(SELECT value FROM json_each(?1))"
 
 
 class Terms(Record, frozen=True):
@@ -131,7 +130,7 @@ async def end(transaction: Transaction, bond_ids: Iterable[str], how: str) -> bo
     """End the editions that these bonds belong to, and return whether there were any. Only a retirement is replaced."""
     return bool(
         await transaction.run(
-            f"UPDATE editions SET ended = ?2 WHERE bond IN (SELECT edition FROM bonds WHERE id IN {_LISTED})"
+            f"UPDATE editions SET ended = ?2 WHERE bond IN (SELECT edition FROM bonds WHERE id IN {LISTED})"
             " AND IFNULL(ended, 'retired') = 'retired'",
             *(json_list(bond_ids), how),
         )
@@ -149,7 +148,7 @@ async def mark_recalled(transaction: Transaction, bond_ids: Iterable[str]) -> No
     """Note that a recall of a text is about to revoke these bonds' editions, and those that descend from them."""
     await transaction.run(
         "UPDATE editions SET recalled = 1 WHERE ended IS NOT 'revoked' AND bond IN ("
-        f"WITH RECURSIVE below (edition) AS (SELECT edition FROM bonds WHERE id IN {_LISTED}"
+        f"WITH RECURSIVE below (edition) AS (SELECT edition FROM bonds WHERE id IN {LISTED}"
         " UNION SELECT bond FROM below JOIN editions ON parent = edition) SELECT edition FROM below)",
         json_list(bond_ids),
     )
@@ -158,7 +157,7 @@ async def mark_recalled(transaction: Transaction, bond_ids: Iterable[str]) -> No
 async def titles(transaction: Transaction, bond_ids: Iterable[str], service: str | None) -> dict[str, str]:
     return dict(
         await transaction.rows(
-            f"SELECT id, title FROM bonds JOIN editions ON bond = edition WHERE id IN {_LISTED}"
+            f"SELECT id, title FROM bonds JOIN editions ON bond = edition WHERE id IN {LISTED}"
             " AND title IS NOT NULL AND IFNULL(service = ?2, 1)",
             *(json_list(bond_ids), service),
         )

@@ -7,7 +7,7 @@ from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.storage.pruned import compact, expand
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
 
 # `marks` has, for each item, the start of its text's fingerprint and the start of its digest. A declined item has no
 # fingerprint there, since no model had it. `day` and `place` say where the bond's items are in the archive.
@@ -29,7 +29,6 @@ CREATE INDEX answers_on_bond ON answers (origin);
 _FINGERPRINT_BYTES: Final = 6
 _DIGEST_BYTES: Final = 4
 _MARK_BYTES: Final = _FINGERPRINT_BYTES + _DIGEST_BYTES
-_LISTED: Final = "(SELECT value FROM json_each(?1))"
 # The newest bond stays, so that its number is not used again.
 _IS_NEEDED: Final = (
     "number = (SELECT MAX(number) FROM bonds) OR EXISTS (SELECT 1 FROM standing WHERE origin = b.number)"
@@ -101,11 +100,11 @@ async def prune(transaction: Transaction, ended: Sequence[EndedBond], place: Pla
     )
     given = [each for bond in ended for each in await _approval_ids(transaction, bond.number)]
     for table, column in (("items", "bond"), ("approvals", "bond"), ("bonds", "number")):
-        await transaction.run(f"DELETE FROM {table} WHERE {column} IN {_LISTED}", json_list(e.number for e in ended))
+        await transaction.run(f"DELETE FROM {table} WHERE {column} IN {LISTED}", json_list(e.number for e in ended))
     # Revoking a bond withdraws the approvals that it rested on, so those in force stay until their own bond goes.
-    await transaction.run(f"DELETE FROM rests WHERE standing IN {_LISTED}", json_list(given))
+    await transaction.run(f"DELETE FROM rests WHERE standing IN {LISTED}", json_list(given))
     await transaction.run(
-        f"DELETE FROM rests WHERE bond_id IN {_LISTED}"
+        f"DELETE FROM rests WHERE bond_id IN {LISTED}"
         " AND NOT EXISTS (SELECT 1 FROM standing WHERE id = rests.standing)",
         json_list(each.bond_id for each in ended),
     )
@@ -150,7 +149,7 @@ async def _is_rested_on(transaction: Transaction, bond: int) -> bool:
     """Whether a bond with text rests on this one's approvals, by which a purge of this one finds it."""
     return bool(
         await transaction.row(
-            f"SELECT 1 FROM rests CROSS JOIN bonds ON id = bond_id WHERE standing IN {_LISTED} AND NOT erased LIMIT 1",
+            f"SELECT 1 FROM rests CROSS JOIN bonds ON id = bond_id WHERE standing IN {LISTED} AND NOT erased LIMIT 1",
             json_list(await _approval_ids(transaction, bond)),
         )
     )
