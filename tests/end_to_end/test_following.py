@@ -234,6 +234,7 @@ async def test_g13_a_change_waits_for_the_threshold_and_is_signed_from_another_h
     assert pair.ours("trust", "show").ok.json["waiting"]["needs"] == ["operator-1", "second"]
     pair.ours("trust", "sign").ok
     assert "trust_threshold from 1 to 2" in second("trust", "sign").ok.err
+    assert publishing.published(pair.main).publication.administrators.threshold == 2, "before any further change"
     await pair.in_step()
 
     added = pair.ours("add", "service", "awaited").ok

@@ -121,10 +121,13 @@ def skip_versions(home: Home, until: int) -> None:
     save_record(home.published_file, replace(state, version=max(state.version, until), content=""))
 
 
-def add_signatures(home: Home, release_digest: str, signatures: list[Signature]) -> None:
-    state = published(home)
-    if state.publication and state.publication.waiting and state.publication.waiting.release.digest == release_digest:
-        save_record(home.published_file, replace(state, publication=state.publication.with_signatures(signatures)))
+def add_signatures(home: Home, release_digest: str, signatures: list[Signature]) -> bool:
+    """Return False if that change no longer waits."""
+    publication = (state := published(home)).publication
+    if not (publication and publication.waiting and publication.waiting.release.digest == release_digest):
+        return False
+    save_record(home.published_file, replace(state, publication=publication.with_signatures(signatures)))
+    return True
 
 
 def set_followers(home: Home, versions: dict[str, int]) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import UNSET, UnsetType
 
-from bondgate.home import publishing
+from bondgate.home import Home, publishing
+from bondgate.home.edits import locked_for_notes
 from bondgate_contracts.administration.bundles import Update, audience_of
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.administration.queries import (
@@ -89,12 +90,29 @@ class Distributor:
             await self._save(self._publication.updated_by(offered) if self._publication else offered)
 
     async def sign(self, query: SignRelease, asker: Participant) -> Distribution:
+        is_main = publishing.is_main(self._worker.home)
+        if not await (self._sign_in_home(query) if is_main else self._sign_in_store(query)):
+            raise Refused(Reason.REVIEW_CHANGED, "that change no longer waits; see `bondgate trust show`")
+        return await self.get(GetDistribution(), asker)
+
+    async def _sign_in_home(self, query: SignRelease) -> bool:
+        """The home's file comes first, since its next change must be signed by whomever this one names."""
+
+        def add() -> bool:
+            with locked_for_notes(home := Home(self._worker.home.path)):
+                return publishing.add_signatures(home, query.release_digest, query.signatures)
+
+        was_waiting = await asyncio.to_thread(add)
+        await self.take_from_home()
+        return was_waiting
+
+    async def _sign_in_store(self, query: SignRelease) -> bool:
         async with self._lock:
             publication = self._publication
             if not (publication and publication.waiting and publication.waiting.release.digest == query.release_digest):
-                raise Refused(Reason.REVIEW_CHANGED, "that change no longer waits; see `bondgate trust show`")
+                return False
             await self._save(publication.with_signatures(query.signatures))
-        return await self.get(GetDistribution(), asker)
+        return True
 
     async def get(self, _query: GetDistribution, asker: Participant) -> Distribution:
         """A participant that serves one audience is shown no other's policies."""
