@@ -45,14 +45,14 @@ async def test_an_unchanged_bond_needs_no_review_and_what_was_declined_stays_so(
 async def test_a_resubmitted_document_asks_only_about_what_changed(people, live):
     same, old = item("same"), item("old", f"The ferry {word()} leaves from the north pier at nine.")
     origin, _ = await standing(people, same, old)
-    new = item("new", old.text.replace("nine", "ten"))
+    new = item(word(), old.text.replace("nine", "ten"))  # An earlier test's item with the same id would be matched.
     bond = await people.submit(new, same)
     assert [each.standing for each in (await people.operator.show(bond)).items] == [None, "approved"]
     shown = live.cli("show", bond).ok.out
     assert (new.text in shown, same.text in shown) == (True, False)
     earlier = await people.operator.earlier_items(bond)
-    assert (earlier["new"].bond_id, earlier["new"].text) == (origin, old.text)
-    live.cli("approve", bond, "new", "--for", "10m", *OPERATOR).ok
+    assert (earlier[new.id].bond_id, earlier[new.id].text) == (origin, old.text)
+    live.cli("approve", bond, new.id, "--for", "10m", *OPERATOR).ok
     assert [each.kept for each in (await people.service.wait(bond)).items] == [True, True]
     third = await people.service.wait(await people.submit(same, new, old))
     assert [each.kept for each in third.items] == [True] * 3
