@@ -152,6 +152,8 @@ class Database:
         await connection.threaded.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
         ((version,),) = await connection.threaded.execute_fetchall("PRAGMA user_version")
         await connection.threaded.executescript(upgrade_script(self._name, version, schema))
+        # A large savepoint would otherwise open a temporary file, and write item text to it.
+        await connection.threaded.executescript("PRAGMA temp_store = MEMORY;")
         if connection.direct.execute("SELECT name FROM worker").fetchall() != [(self._name,)]:
             raise store_fault(self._name, f"{self._path} belongs to another worker")
         return connection

@@ -15,7 +15,10 @@ _REWRITTEN_BYTES_MAX: Final = 64 * 2**20
 async def allow_shrinking(db: Connection) -> None:
     """Rewrite, once, a store that release 0.1.0 created. Such a file reuses its free pages, but never shrinks."""
     if _pragma(db, "auto_vacuum") != _INCREMENTAL:
-        await db.threaded.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+        await db.threaded.executescript(  # It may be too large for a copy in memory.
+            "PRAGMA temp_store = FILE; PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA temp_store = MEMORY;"
+            " PRAGMA wal_checkpoint(TRUNCATE);"
+        )
 
 
 async def shrink(db: Connection) -> None:
@@ -28,9 +31,7 @@ async def shrink(db: Connection) -> None:
 async def rewrite_if_small(db: Connection) -> None:
     """`secure_delete` misses the copies of a row that SQLite leaves in a page's unused part when it moves the row."""
     if _pragma(db, "page_count") * _pragma(db, "page_size") <= _REWRITTEN_BYTES_MAX:
-        await db.threaded.executescript(
-            "PRAGMA temp_store = MEMORY; VACUUM; PRAGMA temp_store = DEFAULT; PRAGMA wal_checkpoint(TRUNCATE);"
-        )
+        await db.threaded.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
 def can_shrink(db: Connection) -> bool:
