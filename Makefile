@@ -11,12 +11,13 @@ BONDS ?= 100000
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
+	$(SCRIPT) support.postgres
 	$(SCRIPT) support.name_model
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[a2a,names]" --group dev
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[a2a,names,postgres]" --group dev
 	touch $@
 
 demo: $(INSTALLED)

@@ -20,6 +20,7 @@ from support.deployment import Deployment, People
 from support.forgery import Keyring
 from support.programs import free_port
 from support.samples import word, write_policy
+from support.stores import shared_postgres
 
 pytest_plugins = ["support.selection", "support.console_tabs", "support.documents"]
 
@@ -54,6 +55,12 @@ def opa_program():
 async def opa(opa_program):
     async with Opa(opa_program) as engine:
         yield engine
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server that tests share, and so leave running."""
+    return shared_postgres()
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
 from bondgate.calls.trail_integrity import TrailReport
 from bondgate.calls.trust import TrustStatus, WaitingChange
 from bondgate.delegatic.kernel import Kernel
-from bondgate.delegatic.policy_stores import MemoryStore, PolicyStore, SqliteStore
+from bondgate.delegatic.policy_stores import MemoryStore, PolicyStore, PostgresStore, SqliteStore
 from bondgate.delegatic.traces import ReplayResult, replay
 from bondgate.gate import Gate, connect
 from bondgate.home.collections import Collection
@@ -70,6 +70,7 @@ __all__ = [
     "PendingAction",
     "PendingBond",
     "PolicyStore",
+    "PostgresStore",
     "QueueEntry",
     "Reason",
     "Refused",

@@ -161,6 +161,7 @@ async def guarded_over_http(live, *guard):
             yield model
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize("guarded", [guarded_over_stdio, guarded_over_http])
 async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy, tmp_path, server, guarded):
     repository, store = tmp_path / "repository", live.home.store_file("authorizer")

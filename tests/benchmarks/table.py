@@ -10,8 +10,8 @@ class Table:
         print(f"{'measure':38} {'Bondgate':26} {'beside':26} {'ratio':>7} target")
 
     def add(self, measure, ours, beside, ratio, *, at_least=None, at_most=None):
-        holds = ratio >= at_least if at_least else ratio <= at_most
-        target = f">= {at_least}" if at_least else f"<= {at_most}"
+        holds = ratio >= at_least if at_least else not at_most or ratio <= at_most
+        target = f">= {at_least}" if at_least else f"<= {at_most}" if at_most else "none"
         self.rows.append(
             {
                 "measure": measure,

@@ -1,4 +1,4 @@
-"""Compares what clients were told with what the stores hold. Of the product it uses only `unpack`."""
+"""Compares what clients were told with what the stores hold. Of the product it uses only what reads a store."""
 
 import base64
 import gzip
@@ -11,29 +11,29 @@ from contextlib import closing
 
 from bondgate_contracts.base.packing import unpack
 from support.samples import packed_rows_in
+from support.stores import run_sql, store_file, stored_bytes
 
 ONCE = ("queued", "approved", "decided", "admitted")
 TEXT_HOLDERS = ("reviewer", "receiver-1", "authorizer")
 
 
-def column(store, query):
-    with closing(sqlite3.connect(store)) as db:
-        return [value for (value,) in db.execute(query)]
+def column(home, worker, query):
+    return [value for (value,) in run_sql(home, worker, query)]
 
 
-def trail_in(auditor_store):
+def trail_in(home):
     """Every event, archived or not. One transaction sees a record in exactly one of the two places."""
-    with closing(sqlite3.connect(auditor_store)) as db:
+    with store_file(home, "auditor") as path, closing(sqlite3.connect(path)) as db:
         db.execute("BEGIN")
-        files = [auditor_store.parent / "archive/auditor" / name for (name,) in db.execute("SELECT file FROM archives")]
+        files = [home.archive_folder("auditor") / name for (name,) in db.execute("SELECT file FROM archives")]
         live = [unpack(signed) for (signed,) in db.execute("SELECT event FROM events")]
     archived = [line for file in files for line in gzip.decompress(file.read_bytes()).splitlines()[1:]]
     return [json.loads(base64.b64decode(json.loads(signed)["payload"])) for signed in archived + live]
 
 
-def events_in(auditor_store):
+def events_in(home):
     """By the kind of fact, and the bond or block that it is about."""
-    events, trail = defaultdict(list), trail_in(auditor_store)
+    events, trail = defaultdict(list), trail_in(home)
     bonds = {
         hashlib.sha256(b"bondgate/v1/batch\0" + bond.encode()).hexdigest()[:32]: bond
         for bond in {event["bond_id"] for event in trail} - {None}
@@ -46,9 +46,9 @@ def events_in(auditor_store):
     return events
 
 
-def marks_in(store):
+def marks_in(home, worker):
     """The bonds' marks in the bytes of a store and its write-ahead log, plain, packed or in base64."""
-    data = b"".join(path.read_bytes() for path in (store, store.with_name(f"{store.name}-wal")) if path.exists())
+    data = stored_bytes(home, worker)
     data = b"\n".join([data, *packed_rows_in(data)])
     runs = [run[start:] for run in re.findall(rb"[A-Za-z0-9+/]{40,}", data) for start in range(4)]
     decoded = [base64.b64decode(run[: len(run) // 4 * 4]) for run in runs]
@@ -65,14 +65,14 @@ class Fate:
         self.is_purged = any(order.purge for _, order in self.recalls)
 
 
-def violations(history, store_of, max_age):
-    """`store_of` gives the path of a worker's store."""
-    events = events_in(store_of("auditor"))
-    held = set(column(store_of("receiver-1"), "SELECT bond_id FROM deliveries"))
-    marks = {name: marks_in(store_of(name)) for name in TEXT_HOLDERS}
-    for digest in column(store_of("revocation"), "SELECT digest FROM orders WHERE recall IS NOT NULL"):
+def violations(history, home_of, max_age):
+    """`home_of` gives the home of a worker."""
+    events = events_in(home_of("auditor"))
+    held = set(column(home_of("receiver-1"), "receiver-1", "SELECT bond_id FROM deliveries"))
+    marks = {name: marks_in(home_of(name), name) for name in TEXT_HOLDERS}
+    for digest in column(home_of("revocation"), "revocation", "SELECT digest FROM orders WHERE recall IS NOT NULL"):
         yield f"{digest}: the order is still open"
-    entries = map(json.loads, column(store_of("revocation"), "SELECT entry FROM revocations"))
+    entries = map(json.loads, column(home_of("revocation"), "revocation", "SELECT entry FROM revocations"))
     for (target, _), count in Counter((each["target"], each.get("retired")) for each in entries).items():
         if count > 1:
             yield f"{target}: it is in the revocation log {count} times"

@@ -67,9 +67,6 @@ class Site:
     def home_of(self, name):
         return self.follower if name == "receiver-1" else self.home
 
-    def store_file(self, name):
-        return self.home_of(name).store_file(name)
-
     def __enter__(self):
         for name in self.commands:
             self.start(name)

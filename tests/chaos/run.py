@@ -33,7 +33,7 @@ async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
                     await striking
             await asyncio.to_thread(site.wait_ready)
             await eventually(site.is_followed, 90)
-            violations = await violations_in(people, history, 15 if without else 60, site.store_file, first_checkpoint)
+            violations = await violations_in(people, history, 15 if without else 60, site.home_of, first_checkpoint)
             bugs = [
                 f"{path.name}: internal error" for path in folder.glob("*.log") if "internal error" in path.read_text()
             ]
@@ -43,12 +43,12 @@ async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
 def pruning_in(home):
     counts = {
         "trail archives": len(home.archive_files("auditor")),
-        "bonds pruned by the reviewer": len(checker.column(home.store_file("reviewer"), "SELECT 1 FROM pruned")),
+        "bonds pruned by the reviewer": len(checker.column(home, "reviewer", "SELECT 1 FROM pruned")),
     }
     return {what: count for what, count in counts.items() if count}
 
 
-async def violations_in(people, history, seconds=60, store_file=None, checkpoint=None):
+async def violations_in(people, history, seconds=60, home_of=None, checkpoint=None):
     """Give the workers time to finish, and then check the stores and the trail against what the clients were told."""
 
     async def trail_is_complete():
@@ -56,7 +56,7 @@ async def violations_in(people, history, seconds=60, store_file=None, checkpoint
         return not (await load.retry(lambda: people.operator.exposure(history[0].bond))).unconfirmed
 
     def found():
-        return list(checker.violations(history, store_file or people.home.store_file, MAX_AGE))
+        return list(checker.violations(history, home_of or (lambda _: people.home), MAX_AGE))
 
     await eventually(trail_is_complete, 90)
     with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.

@@ -20,6 +20,7 @@ from bondgate_workers.revocation import RevocationWorker
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.signer import Signer
 from bondgate_workers.support.changes import Changes
+from support.stores import use_chosen_store
 
 WORKERS = {
     "reviewer": Reviewer,
@@ -60,6 +61,13 @@ def cut_waits_short(monkeypatch):
     until, watch = Changes.until, Changes.watch
     monkeypatch.setattr(Changes, "until", lambda changes, condition, _seconds: until(changes, condition, 0))
     monkeypatch.setattr(Changes, "watch", lambda changes, look, done, _seconds: watch(changes, look, done, 0))
+
+
+async def start_alone(worker):
+    """Start a worker without its loop. The session of its last copy may take a moment to end."""
+    while not await worker.database.try_to_lead():
+        await asyncio.sleep(0.01)
+    await worker.start()
 
 
 class Connection:
@@ -119,6 +127,7 @@ class Simulation:
 
     def __init__(self, home, opa, random, on_stored, on_taken):
         self.home, self.opa, self.random, self.on_stored, self.on_taken = home, opa, random, on_stored, on_taken
+        use_chosen_store(home)
         self.now, self.errors = int(time.time()), Counter()  # The true time, and each worker's distance from it.
         self.workers, self.waiting, self.statuses = {}, [], []
         self.loss = 0
@@ -146,7 +155,7 @@ class Simulation:
         config = WorkerConfig(self.home, name, lambda: None, lambda: self.now + self.errors[name], 0)
         self.workers[name] = worker = WORKERS[name](config)
         worker.bus, worker.opa, worker.consumers = Connection(self, name), self.opa, [Consumer(self, name)]
-        await worker.start()
+        await start_alone(worker)
 
     async def ask(self, asker, worker, query):
         is_lost = "revocation" in (asker, worker) and self.random.random() < self.loss

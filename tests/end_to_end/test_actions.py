@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 
 import msgspec
 import pytest
@@ -11,6 +10,7 @@ from bondgate import Kernel
 from bondgate_contracts.actions.queries import DeleteActionPolicy
 from support.deployment import eventually
 from support.samples import fails, unwrapped, word
+from support.stores import without_table
 
 HOST = {"host": "db1"}
 
@@ -173,14 +173,10 @@ async def test_g6_no_answer_from_the_receiver_or_the_store_is_no_permission(live
         for call in (ask(policy_id), redeem(block)):
             with fails("unavailable", "receiver-1"):
                 await call
-    store = live.home.store_file("authorizer")
-    store.rename(tmp_path / "away")
-    try:
+    with without_table(live.home, "authorizer", "blocks"):
         for call in (ask(policy_id), redeem(block)):
             with fails("store_invalid"):
                 await call
-    finally:
-        shutil.move(tmp_path / "away", store)
     await redeem(block)
 
 

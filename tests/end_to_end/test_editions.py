@@ -1,8 +1,5 @@
 """Documents: one edition at a time, review of what changed, renewals, and how they end."""
 
-import sqlite3
-from contextlib import closing
-
 import msgspec
 import pytest
 
@@ -12,6 +9,7 @@ from support.deployment import eventually
 from support.documents import OPERATOR
 from support.forgery import Forge
 from support.samples import fails, item, made_up_token, unwrapped, word
+from support.stores import run_sql
 
 
 async def renewed(people, bond):
@@ -141,9 +139,8 @@ async def test_a_renewal_stores_no_second_copy_and_an_earlier_id_leads_to_it(lib
     first = await library.live(text := item())
     latest = await renewed(people, await renewed(people, first))
     for worker, table, column in (("reviewer", "candidates", "candidate"), ("receiver-1", "deliveries", "delivery")):
-        with closing(sqlite3.connect(live.home.store_file(worker))) as db:
-            rows = db.execute(f"SELECT CAST({column} AS BLOB) FROM {table}")
-            assert sum(text.text.encode() in unwrapped(row[0]) for row in rows) == 1
+        rows = run_sql(live.home, worker, f"SELECT CAST({column} AS BLOB) FROM {table}")
+        assert sum(text.text.encode() in unwrapped(row[0]) for row in rows) == 1
     assert (await people.gateway.read(first)).bond_id == latest
     assert [(each.bond_id, each.state) for each in await people.operator.find(text.text)] == [(latest, "live")]
     evidence = verify_evidence(msgspec.to_builtins(await people.operator.export(latest)), live.home.listed())

@@ -2,15 +2,14 @@
 
 import asyncio
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
 from bondgate import BondgateError
 from support.deployment import eventually
 from support.samples import fails, item, made_up_token, unwrapped, word
+from support.stores import stored_bytes, without_table
 
 
 async def waits_on(people, bond, part):
@@ -61,6 +60,7 @@ async def test_g6_a_silent_policy_engine_is_awaited(people, live, engine):
     assert (await people.service.wait(bond)).state == "live"
 
 
+@pytest.mark.sqlite
 async def test_g6_a_missing_store_is_never_made_anew(people, live, tmp_path):
     bond = await people.live()
     live.stop("receiver-1")
@@ -141,13 +141,8 @@ async def test_the_auditor_gates_nothing(people, live):
 
 async def test_g8_no_read_is_answered_before_its_record_is_committed(people, live):
     bond, session = await people.live(), word()
-    with closing(sqlite3.connect(live.home.store_file("receiver-1"), isolation_level=None)) as db:
-        db.execute("CREATE TRIGGER no_record BEFORE INSERT ON reads BEGIN SELECT RAISE(ABORT, 'no room'); END")
-        try:
-            with fails("store_invalid", "no room"):
-                await people.gateway.read(bond)
-        finally:
-            db.execute("DROP TRIGGER no_record")
+    with without_table(live.home, "receiver-1", "outbox"), fails("store_invalid", "outbox"):
+        await people.gateway.read(bond)
     await people.gateway.read(bond, agent="planner", session=session)
     async with live.stopped("receiver-1"):
         pass
@@ -162,7 +157,7 @@ async def test_g8_no_item_text_is_in_the_trail_or_the_logs(people, live):
     await people.operator.revoke(bond)
     await people.event(0, "revoked", bond_id=bond)
     trail = live.json("audit", "log", bond).ok.out + live.cli("audit", "log", bond).ok.out
-    stored = b"".join(path.read_bytes() for path in live.home.state_folder.glob("auditor.sqlite*"))
+    stored = stored_bytes(live.home, "auditor")
     everything = unwrapped(stored + (trail + live.all_logs()).encode())
     assert bond.encode() in everything
     assert marker.encode() not in everything
@@ -174,8 +169,7 @@ async def test_a_receiver_erases_the_text_at_revocation(people, live):
     bond = await people.live(item(text=marker))
 
     def holds_text():
-        files = live.home.state_folder.glob("receiver-1.sqlite*")
-        return any(marker.encode() in unwrapped(path.read_bytes()) for path in files)
+        return live.store_holds("receiver-1", marker)
 
     assert holds_text()
     await people.operator.revoke(bond)

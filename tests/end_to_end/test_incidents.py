@@ -99,6 +99,7 @@ ALTERATIONS = {
 }
 
 
+@pytest.mark.sqlite
 async def test_audit_verify_names_what_was_altered(people, live, tmp_path):
     await people.live()
     live.cli("audit", "checkpoint", "--out", tmp_path / "head.json").ok

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import sqlite3
-from contextlib import closing
 
 import msgspec
 
@@ -15,11 +13,12 @@ from bondgate_contracts.base import limits
 from bondgate_workers.auditor.notices import notice_of
 from chaos.checker import events_in
 from support.samples import fails, unwrapped, word
+from support.stores import run_sql
 
 
 def move_in_index(live, bond_hash, to):
-    with closing(sqlite3.connect(live.home.store_file("auditor"))) as db, db:
-        assert db.execute("UPDATE batched SET bond_hash = ? WHERE bond_hash = ?", (to, bond_hash)).rowcount == 2
+    sql = "UPDATE batched SET bond_hash = ? WHERE bond_hash = ? RETURNING 1"
+    assert len(run_sql(live.home, "auditor", sql, to, bond_hash)) == 2
 
 
 async def test_g10_each_bond_of_a_large_cascade_keeps_its_own_status_log_and_evidence(people, live):
@@ -35,7 +34,7 @@ async def test_g10_each_bond_of_a_large_cascade_keeps_its_own_status_log_and_evi
     with fails("session_tainted"):
         await people.gateway.read(unrelated, session=session)
     assert (await people.operator.status(unrelated)).state == "live"
-    batched, in_store = [], events_in(live.home.store_file("auditor"))
+    batched, in_store = [], events_in(live.home)
     for child in children:
         status = await people.service.status(child)
         assert (status.state, status.revoked_with, status.receivers) == ("revoked", root, {"receiver-1": "revoked"})

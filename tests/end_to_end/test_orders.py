@@ -1,8 +1,5 @@
 """A recall is one durable order: it completes, erasure included, with no client left running."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from bondgate import connect
@@ -17,6 +14,7 @@ from bondgate_contracts.bonds.queries import AwaitRevocation, Reject
 from support.deployment import eventually
 from support.forgery import Forge
 from support.samples import fails, item, made_up_token, word
+from support.stores import run_sql
 
 
 async def is_erased(live, text, *workers):
@@ -246,8 +244,5 @@ async def test_the_auditor_keeps_an_event_of_a_kind_that_it_does_not_know(people
     assert (await people.event(0, "unknown", bond_id=bond)).fact.name == "invented_later"
     assert (await people.operator.status(bond)).state == "live"
     assert (await people.operator.verify_trail()).faults == []
-    with closing(sqlite3.connect(live.home.store_file("auditor"))) as db:
-        db.create_function("unpack", 1, unpack)
-        assert db.execute("SELECT unpack(event) FROM events WHERE kind = 'invented_later'").fetchall() == [
-            (signer.encode(event),)
-        ]
+    ((stored,),) = run_sql(live.home, "auditor", "SELECT event FROM events WHERE kind = 'invented_later'")
+    assert unpack(stored) == signer.encode(event)

@@ -80,10 +80,7 @@ async def test_purge_erases_the_text_at_the_reviewer_and_the_recall_still_holds(
     bond = await people.live(sent)
 
     def holds_text():
-        return any(
-            sent.text.encode() in unwrapped(path.read_bytes())
-            for path in live.home.state_folder.glob("reviewer.sqlite*")
-        )
+        return live.store_holds("reviewer", sent.text)
 
     assert holds_text()
     await people.operator.revoke_item(digest(sent), purge=True)

@@ -14,6 +14,7 @@ from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.bonds.revocation import Revocation
 from support.forgery import Forge
 from support.samples import fails, item, policy, unwrapped, word
+from support.stores import stored_bytes
 
 OPERATOR = ("--as", "operator-1")
 
@@ -37,7 +38,7 @@ async def test_an_unchanged_bond_needs_no_review_and_what_was_declined_stays_so(
     assert (again.bond_id in listed, origin in listed) == (True, False)
     await people.gateway.read(origin)
     disclosures = (await fetch(people.operator, origin)).held.candidate.disclosures
-    stored = b"".join(path.read_bytes() for path in live.home.state_folder.glob("receiver-1.sqlite*"))
+    stored = stored_bytes(live.home, "receiver-1")
     held = unwrapped(stored)
     assert [each.salt.encode() in held for each in disclosures] == [True, True, False]
 

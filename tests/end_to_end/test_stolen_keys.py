@@ -1,9 +1,7 @@
 """An attacker runs the bus, and holds the real keys of a service, the reviewer, the filter and the signer."""
 
 import asyncio
-import sqlite3
 import time
-from contextlib import closing
 
 import msgspec
 import pytest
@@ -17,6 +15,7 @@ from bondgate_contracts.wire import subjects
 from support.forgery import Forge, stranger
 from support.samples import fails, item, made_up_token, unwrapped, word
 from support.sealing import seen_by
+from support.stores import run_sql, stored_bytes
 
 
 @pytest.fixture
@@ -84,13 +83,10 @@ async def test_g1_a_rejection_is_a_veto(people, forge, refusal, inject):
 async def test_g1_the_operator_signs_only_what_the_service_committed_to(people, live):
     bond = await people.submit(item(text="The harmless words."))
     await people.operator.show(bond)
-    with closing(sqlite3.connect(live.home.store_file("reviewer"))) as db, db:
-        db.create_function("unpack", 1, unpack)
-        db.execute(
-            "UPDATE candidates SET candidate = CAST(replace(unpack(candidate), 'harmless', 'changed') AS BLOB)"
-            " WHERE bond = (SELECT number FROM bonds WHERE id = ?)",
-            [bond],
-        )
+    of_bond = "WHERE bond = (SELECT number FROM bonds WHERE id = ?)"
+    ((stored,),) = run_sql(live.home, "reviewer", f"SELECT candidate FROM candidates {of_bond}", bond)
+    changed = unpack(stored).replace(b"harmless", b"changed")
+    run_sql(live.home, "reviewer", f"UPDATE candidates SET candidate = ? {of_bond}", changed, bond)
     with fails("invalid_candidate", "not the one in the manifest"):
         await people.operator.approve(bond, "all")
 
@@ -162,17 +158,15 @@ async def test_a_capsule_a_little_early_is_admitted_in_time(people, forge, injec
 
 async def test_an_edited_row_is_never_served(people, live):
     bond, other = await people.live(item(text="The first words.")), await people.live()
-    with closing(sqlite3.connect(live.home.store_file("receiver-1"))) as db:
-        stored = dict(db.execute("SELECT bond_id, delivery FROM deliveries"))
-        signed = msgspec.json.decode(unpack(stored[bond]), type=Signed)
-        edited = replace(signed, payload=signed.payload.replace(b"first", b"other")).encode()
-        for row in (edited, stored[other], b"junk"):
-            with db:
-                db.execute("UPDATE deliveries SET delivery = ? WHERE bond_id = ?", [row, bond])
-            with fails("store_invalid"):
-                await people.gateway.read(bond)
-        with db:
-            db.execute("UPDATE deliveries SET delivery = ? WHERE bond_id = ?", [stored[bond], bond])
+    stored = dict(run_sql(live.home, "receiver-1", "SELECT bond_id, delivery FROM deliveries"))
+    signed = msgspec.json.decode(unpack(stored[bond]), type=Signed)
+    edited = replace(signed, payload=signed.payload.replace(b"first", b"other")).encode()
+    update = "UPDATE deliveries SET delivery = ? WHERE bond_id = ?"
+    for row in (edited, stored[other], b"junk"):
+        run_sql(live.home, "receiver-1", update, row, bond)
+        with fails("store_invalid"):
+            await people.gateway.read(bond)
+    run_sql(live.home, "receiver-1", update, stored[bond], bond)
     assert (await people.gateway.read(bond)).items[0].text == "The first words."
 
 
@@ -185,7 +179,7 @@ async def test_g2_no_byte_that_a_receiver_gets_tells_of_a_dropped_item(people, l
         await people.service.wait(bond)
         await people.gateway.read(bond)
         disclosures = (await fetch(people.operator, bond)).held.candidate.disclosures
-        files = b"".join(path.read_bytes() for path in live.home.state_folder.glob("receiver-1.sqlite*"))
+        files = stored_bytes(live.home, "receiver-1")
         await people.operator.revoke(bond, reason=note)
     traffic = seen_by(live.home.identity("receiver-1"), tap.received)
     received = unwrapped(traffic + files)

@@ -7,7 +7,8 @@ from bondgate import Refused
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetProgress, GetVersion
 from bondgate_workers.auditor import Auditor
 from bondgate_workers.runtime.config import WorkerConfig
-from chaos.simulation import WORKERS, Connection, Simulation
+from chaos.simulation import WORKERS, Connection, Simulation, start_alone
+from support.stores import run_sql, store_file
 
 DAY = 86_400
 STORES = ("reviewer", "receiver-1", "revocation", "authorizer", "auditor")
@@ -78,7 +79,7 @@ class AgingHome(Simulation):
                 await self.workers[name].store.close()
             self.workers[name] = auditor = Auditor(WorkerConfig(self.home, name, lambda: None, lambda: self.now, 0))
             auditor.consumers = []
-            await auditor.start()
+            await start_alone(auditor)
         self.workers[name].bus = _Prompt(self, name)
 
     async def settle(self):
@@ -108,14 +109,13 @@ class AgingHome(Simulation):
         return bond
 
     def count(self, store, table):
-        with closing(sqlite3.connect(self.home.store_file(store))) as db:
-            return db.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0]
+        return run_sql(self.home, store, f"SELECT COUNT(*) FROM {table}")[0][0]
 
     def stored_bytes(self):
         """The size of the stores, with what their write-ahead logs hold."""
         total = 0
         for store in STORES:
-            with closing(sqlite3.connect(self.home.store_file(store))) as db:
+            with store_file(self.home, store) as path, closing(sqlite3.connect(path)) as db:
                 total += db.execute(
                     "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
                 ).fetchone()[0]

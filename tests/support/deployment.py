@@ -25,6 +25,7 @@ from bondgate_deploy.processes import control
 from support.commands import cli
 from support.relay import Relay
 from support.samples import item, unwrapped
+from support.stores import stored_bytes, use_chosen_store
 
 
 async def eventually(look, seconds=30):
@@ -53,6 +54,7 @@ class Deployment:
 
     def __init__(self, path):
         self.home = Home(path)
+        use_chosen_store(self.home)
         self.logs = path.parent / f"{path.name}-logs"
         self.logs.mkdir()
         self.processes = {}
@@ -172,9 +174,7 @@ class Deployment:
 
     def store_holds(self, worker, text):
         """Whether a worker's files hold this text anywhere, also in base64."""
-        return any(
-            text.encode() in unwrapped(path.read_bytes()) for path in self.home.state_folder.glob(f"{worker}.sqlite*")
-        )
+        return text.encode() in unwrapped(stored_bytes(self.home, worker))
 
     def _spawn(self, name, command):
         with (self.logs / name).open("ab") as log:

@@ -1,5 +1,6 @@
-"""A pytest plugin: which tests are quick, and in what order the files run."""
+"""A pytest plugin: which tests are quick, which store they use, and in what order the files run."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from bondgate_apps.shared.launch import bondgate_command
+from support import stores
 from support.samples import ROOT
 
 # Fixtures that start a home or install a package. A test that uses one, even through another fixture, is marked `home`.
-SLOW_FIXTURES = {"_deployment", "running", "pages", "services"}
+SLOW_FIXTURES = {"_deployment", "running", "pages", "services", "postgres"}
+SIMULATED_FILES = {"test_disorder.py", "test_retention.py"}
 # What a quick test may start, besides OPA: none of these runs a home.
 QUICK_COMMANDS = [
     bondgate_command("serve"),
@@ -44,14 +47,31 @@ LONGEST_FILES = [
 _quick_test = None
 
 
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=["sqlite", "postgres"], default="sqlite", help="where workers' stores are")
+
+
+def pytest_configure(config):
+    os.environ[stores.VARIABLE] = config.getoption("--store")
+
+
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects by the marker.
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if stores.uses_postgres():
+        config.hook.pytest_deselected(items=[test for test in items if not _runs_on_postgres(test)])
+        items[:] = filter(_runs_on_postgres, items)
     for test in items:
-        if SLOW_FIXTURES.intersection(test.fixturenames):
+        if stores.uses_postgres() or SLOW_FIXTURES.intersection(test.fixturenames):
             test.add_marker("home")
     slow_files = {test.path for test in items if test.get_closest_marker("home")}
     rank = {name: place for place, name in enumerate(LONGEST_FILES)}
     items.sort(key=lambda test: (rank.get(test.path.name, len(rank)), test.path not in slow_files))
+
+
+def _runs_on_postgres(test):
+    """Only the shared home and the simulated ones follow `--store`."""
+    follows = "_deployment" in test.fixturenames or test.path.name in SIMULATED_FILES
+    return follows and not test.get_closest_marker("sqlite")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,9 +2,8 @@
 
 import gzip
 import shutil
-import sqlite3
 import time
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -33,6 +32,7 @@ from chaos.simulation import cut_waits_short
 from support.aging import DAY, AgingHome
 from support.forgery import Forge
 from support.samples import fails, item
+from support.stores import run_sql
 
 MONTH = 35 * DAY
 ACTIONS = {
@@ -317,8 +317,7 @@ async def test_g7_a_crash_after_an_archive_is_written_loses_and_doubles_nothing(
 async def test_g8_an_altered_trail_is_not_archived(site, edit):
     await site.live(item())
     await site.operator.checkpoint()
-    with closing(sqlite3.connect(site.home.store_file("auditor"))) as db, db:
-        db.execute(f"{edit} WHERE position IN (2, 3)")
+    run_sql(site.home, "auditor", f"{edit} WHERE position IN (2, 3)")
     with pytest.raises(Unavailable, match="altered"):
         await age(site)
     assert site.home.archive_files("auditor") == []

@@ -1,13 +1,14 @@
 """A worker in this process, with a damaged store, an old store or a clock that jumps."""
 
-import sqlite3
 from contextlib import aclosing
 
 import pytest
 
 from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.runtime.config import WorkerConfig
-from bondgate_workers.storage.database import Database, Schema, create_database
+from bondgate_workers.storage.database import DatabaseError
+from bondgate_workers.storage.schema import Schema
+from bondgate_workers.storage.sqlite import SqliteDatabase, create_database
 from support.samples import fails
 
 
@@ -36,10 +37,12 @@ async def test_a_clock_step_fails_closed(home, step, cause):
 async def test_a_store_is_migrated_whole_and_a_newer_one_is_refused(tmp_path):
     old = Schema("CREATE TABLE t (a); INSERT INTO t VALUES (1);")
     create_database(tmp_path / "s", "w", old)
-    with pytest.raises(sqlite3.Error, match="syntax"):
-        await Database(tmp_path / "s", "w", Schema("", migrations=["ALTER TABLE t ADD b DEFAULT 2", "nonsense"])).open()
-    database = Database(tmp_path / "s", "w", Schema("", migrations=["ALTER TABLE t ADD b DEFAULT 2"]))
+    with pytest.raises(DatabaseError, match="syntax"):
+        await SqliteDatabase(
+            tmp_path / "s", "w", Schema("", migrations=["ALTER TABLE t ADD b DEFAULT 2", "nonsense"])
+        ).open()
+    database = SqliteDatabase(tmp_path / "s", "w", Schema("", migrations=["ALTER TABLE t ADD b DEFAULT 2"]))
     assert (await database.open()).direct.execute("SELECT * FROM t").fetchall() == [(1, 2)]
     await database.close()
     with fails("store_invalid", "schema version 2"):
-        await Database(tmp_path / "s", "w", old).open()
+        await SqliteDatabase(tmp_path / "s", "w", old).open()

@@ -87,6 +87,7 @@ PANELS: Final = {
         "deploy render",
         "deploy provision",
         "deploy split",
+        "deploy migrate-store",
     ),
     "With files alone, as Parabiont and Axionorm": (
         "keygen",
@@ -101,7 +102,7 @@ PANELS: Final = {
 }
 # Each group's help text, and the arguments of its example.
 _GROUPS: Final = {
-    "deploy": ("A bus that other machines reach.", "provision"),
+    "deploy": ("A bus that other machines reach, separate homes, and PostgreSQL.", "provision"),
     "approvals": ("Standing approvals, and grants for actions.", "list"),
     "trust": ("Signed versions of trust and policies, for homes that follow.", "show"),
     "key": ("Participants' keys.", "list"),

@@ -49,10 +49,11 @@ class Metrics:
             registry=registry,
             buckets=_BUCKETS,
         )
-        self._ready, self._backlog, self._outbox, self._age = (
+        self._ready, self._leading, self._backlog, self._outbox, self._age = (
             Gauge(f"bondgate_{name}", about, ["worker"], registry=registry).labels(loop.worker.name)
             for name, about in (
                 ("ready", "1 while the worker has all that it needs."),
+                ("leading", "0 while this copy of the worker stands by."),
                 ("backlog", "Messages that wait in its streams."),
                 ("outbox", "Committed messages that the bus has not taken."),
                 ("revocation_age_seconds", "The age of the newest revocation status."),
@@ -85,9 +86,10 @@ class Metrics:
                 backlog = await worker.backlog() if isinstance(worker, StreamWorker) else 0
         age = worker.clock() - status.at_ms / 1000 if (status := worker.revocations.status) else math.inf
         self._ready.set((await self._health()).ready)
+        self._leading.set(not self._loop.candidacy.is_waiting)
         self._backlog.set(backlog)
         self._outbox.set(len(worker.store.outbox))
-        self._age.set(0 if worker.me.role is Role.REVOCATION else age)
+        self._age.set(0 if worker.me.role is Role.REVOCATION or self._loop.candidacy.is_waiting else age)
         await self._measure_space()
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
@@ -95,19 +97,25 @@ class Metrics:
         own = await self._health()
         return JSONResponse({"ready": own.ready, "waiting_on": own.waiting_on}, 200 if own.ready else 503)
 
+    async def leading(self, _request: Request) -> Response:
+        is_waiting = self._loop.candidacy.is_waiting
+        return JSONResponse({"leading": not is_waiting}, 503 if is_waiting else 200)
+
     async def _measure_space(self) -> None:
         worker = self._loop.worker
         disk = file_system(worker.home)
         self._used.set(await asyncio.to_thread(used_bytes, worker.home.path))
         self._free.set(disk.free_bytes)
         self._low.set(disk.warning_bytes)
-        with suppress(TimeoutError):
+        with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_PROBE_SECONDS):
                 for stream in (await worker.usage()).streams:
                     self._stream_bytes.labels(stream.name).set(stream.used_bytes)
                     self._stream_fill.labels(stream.name).set(stream.fill)
 
     async def _health(self) -> PartHealth:
+        if self._loop.candidacy.is_waiting:
+            return self._loop.candidacy.health()
         with suppress(TimeoutError):
             async with asyncio.timeout(_PROBE_SECONDS):
                 return (await self._loop.requests.health())[self._loop.worker.name]
@@ -120,6 +128,7 @@ async def serve_metrics(address: str, loop: Loop) -> None:
     routes = [
         Route("/metrics", metrics.scrape),
         Route("/ready", metrics.ready),
+        Route("/leading", metrics.leading),
         Route("/live", PlainTextResponse("ok")),
     ]
     listener = replace(Listener.of(address, PORT, None, None, behind_proxy=True, names=()), inside_worker=True)

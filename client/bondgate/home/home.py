@@ -75,6 +75,14 @@ class Home:
     def store_file(self, name: str) -> Path:
         return self.state_folder / f"{name}.sqlite"
 
+    def store_password_file(self, name: str) -> Path:
+        """The password of a worker's role in PostgreSQL."""
+        return self.keys_folder / f"{name}.store-password"
+
+    def store_position_file(self, name: str) -> Path:
+        """How far a worker's store in PostgreSQL is known to have got. It exists only while the store is there."""
+        return self.state_folder / f"{name}.position"
+
     def archive_folder(self, worker: str) -> Path:
         return self.state_folder / "archive" / worker
 

@@ -23,14 +23,25 @@ def exclusive(path: Path, what: str, seconds: float = 0.5) -> Iterator[None]:
         os.close(descriptor)
 
 
-def acquire(path: Path, what: str, seconds: float = 0.5) -> int:
+@contextmanager
+def shared(path: Path, what: str) -> Iterator[None]:
+    """Several processes can hold this at once, and keep `exclusive` out. They are no `holder`."""
+    descriptor = acquire(path, what, mode=fcntl.LOCK_SH)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def acquire(path: Path, what: str, seconds: float = 0.5, mode: int = fcntl.LOCK_EX) -> int:
     """Lock until the returned descriptor is closed or the process ends. Retries, since `holder` locks briefly too."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, deadline = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + seconds
-    while not _try_lock(descriptor, fcntl.LOCK_EX):
+    while not _try_lock(descriptor, mode):
         if time.monotonic() > deadline:
             os.close(descriptor)
-            raise Refused(Reason.ALREADY_EXISTS, f"{what} is already running, as process {holder(path)}")
+            process = f", as process {pid}" if (pid := holder(path)) else ""
+            raise Refused(Reason.ALREADY_EXISTS, f"{what} is already running{process}")
         time.sleep(0.02)
     try:
         os.ftruncate(descriptor, 0)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from bondgate.home.addresses import is_loopback
+from bondgate.home.store_url import SCHEMES
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, Slug, matching
 from bondgate_contracts.identity.trust import Name, Origin
@@ -39,6 +40,7 @@ class Settings(Record, frozen=True):
     admin_login: str | None = None
     sealed_bus: SealedBus = "off"
     bus_storage_bytes: Annotated[int, Meta(ge=2**20)] | None = None
+    store_url: str | None = None
     revocation_max_age: Annotated[float, Meta(ge=2, le=3600)] = 10
     retention_days: Annotated[float, Meta(ge=0, le=3650)] = 7
     history_days: Annotated[float, Meta(ge=0, le=3650)] | None = None
@@ -53,6 +55,8 @@ class Settings(Record, frozen=True):
     metrics: dict[Name, str] = {}
 
     def __post_init__(self) -> None:
+        if self.store_url is not None and not self.store_url.startswith(SCHEMES):
+            raise ValueError("`store_url` must start with postgresql://")
         addresses = [urlsplit(url) for url in self.urls]
         if not all(each.port for each in addresses) or len({each.scheme for each in addresses}) > 1:
             raise ValueError("the addresses under `bus` need a port each, and all the same scheme")

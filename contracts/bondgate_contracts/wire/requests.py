@@ -179,10 +179,14 @@ class ReplayGuard:
 
     def __init__(self, worker: str, *, now: float) -> None:
         self._worker = worker
-        self._started = now
+        self._started, self._taken_over_ms = now, -1.0
         self._seen: dict[str, float] = {}
         self.earlier_marks: Mapping[str, int] = {}
         """By sender: the latest `at_ms` that the worker may have accepted before it restarted."""
+
+    def take_over(self, earlier_clock_ms: int, *, now: float) -> None:
+        """Refuse all that the last leader may have accepted. Its clock may have been ahead of this one."""
+        self._taken_over_ms = min(max(now * 1000, earlier_clock_ms), (now + limits.CLOCK_SKEW_SECONDS) * 1000)
 
     def require_new(self, request: Request, *, now: float) -> None:
         at = request.at_ms / 1000
@@ -190,7 +194,9 @@ class ReplayGuard:
             raise Refused(Reason.NOT_PERMITTED, f"the request is addressed to {request.to}")
         if not -limits.CLOCK_SKEW_SECONDS <= now - at <= limits.REQUEST_AGE_SECONDS_MAX:
             raise Refused(Reason.EXPIRED, f"the request is dated {at - now:+.0f} s from now; compare the clocks")
-        if at < self._started <= now or request.at_ms <= self.earlier_marks.get(request.by, -1):
+        if at < self._started <= now or request.at_ms <= max(
+            self.earlier_marks.get(request.by, -1), self._taken_over_ms
+        ):
             raise Unavailable(self._worker, f"{self._worker} has restarted since the request was made")
         if request.nonce in self._seen:
             raise Refused(Reason.REPLAYED, "the request has been answered before")

@@ -5,7 +5,6 @@ import tarfile
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Final, Literal
 
@@ -17,11 +16,8 @@ from bondgate.home.private_files import write_private
 from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Seconds
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.identity.trust import Participant, Role
+from bondgate_deploy.homes.stores import snapshot, stores_of
 from bondgate_policies.system.files import load_yaml
-from bondgate_workers.catalog import schema_of
-from bondgate_workers.storage import snapshots
-from bondgate_workers.storage.database import Schema
 
 _INFO_FILE: Final = "backup.json"
 
@@ -35,7 +31,7 @@ def back_up(home: Home, out: Path) -> list[str]:
     """Write a backup, and return the stores in it. It has the private keys, but no streams or bearer tokens."""
     info = msgspec.json.encode(BackupInfo("bondgate-backup/v1", int(time.time())))
     with locked_for_change(home) as deeds, tempfile.TemporaryDirectory(dir=home.state_folder) as folder:
-        copies = {worker.name: snapshot(home, worker.name, Path(folder)) for worker, _ in stores_of(home)}
+        copies = {worker.name: snapshot(home, worker.name, schema, Path(folder)) for worker, schema in stores_of(home)}
         (Path(folder) / _INFO_FILE).write_bytes(info)
         write_private(out, b"")
         try:
@@ -65,20 +61,6 @@ def configuration_of(home: Home) -> list[Path]:
         home.trust_file,
         home.settings_file,
     ]
-
-
-def stores_of(home: Home) -> Iterator[tuple[Participant, Schema]]:
-    """Yield the workers whose stores are here. The auditor is last, so its copy has every event the others sent."""
-    remote = home.remote()
-    for each in sorted(home.trust().participants.values(), key=lambda each: each.role is Role.AUDITOR):
-        if each.name not in remote and (schema := schema_of(each.role)):
-            yield each, schema
-
-
-def snapshot(home: Home, name: str, folder: Path) -> Path:
-    """Copy a worker's store into `folder`, and return the copy's path."""
-    snapshots.copy_store(name, home.store_file(name), copy := folder / f"{name}.copy")
-    return copy
 
 
 def unpack(file: Path, draft: Home) -> BackupInfo:

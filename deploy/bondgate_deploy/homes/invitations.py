@@ -35,6 +35,7 @@ from bondgate_deploy.homes.shared_config import (
     save_membership,
     write_shared_config,
 )
+from bondgate_deploy.homes.stores import make_store
 
 _OPTIONAL = ("action_policies", "may")
 # Release 0.1.0 refuses an invitation with a field that it does not know, and ignores an ended key that nobody has.
@@ -235,8 +236,8 @@ def _write_home(home: Home, invitation: Invitation, passphrase: str | None) -> P
     for folder in (home.path, home.keys_folder, home.state_folder, home.policies_folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if is_new:
+        make_store(home, name, role)
         save_key(home.key_file(name), identity, passphrase)
-        participants.make_store(home, name, role)
     write_shared_config(
         home,
         invitation.bus,

@@ -19,8 +19,7 @@ from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import SINGLE_WORKERS, Name, Participant, Right, Role, TrustFile
 from bondgate_deploy.config.cards import load_card
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
-from bondgate_workers.catalog import schema_of
-from bondgate_workers.storage.database import create_database
+from bondgate_deploy.homes.stores import make_store
 
 # Names that `health`, `waiting_on` or the home's own files use for something else.
 _RESERVED: Final = {BUS_ADMIN, "nats", "up", "home", "key", "store", "policy", "trust", *Role} - {Role.CONSOLE}
@@ -122,16 +121,11 @@ def enrol(home: Home, role: Role, name: str, passphrase: str | None = None, **fi
     participant = _new_participant(
         home, role, name, {"keys": [identity.public_key], "logins": [login_of(identity)]} | fields
     )
-    save_key(home.key_file(name), identity, passphrase)
     make_store(home, name, role)
+    save_key(home.key_file(name), identity, passphrase)
     with editing_trust(home) as document:
         document["participants"].append(msgspec.to_builtins(participant))
     return participant
-
-
-def make_store(home: Home, name: str, role: Role) -> None:
-    if schema := schema_of(role):
-        create_database(home.store_file(name), name, schema)
 
 
 def _new_participant(home: Home, role: Role, name: str, fields: Mapping[str, object]) -> Participant:

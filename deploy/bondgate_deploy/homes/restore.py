@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bondgate.home import Home, publishing
 from bondgate.home.edits import file_errors, only_administrator
@@ -21,10 +22,15 @@ from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.identity.trust import TrustFile
-from bondgate_deploy.homes.backups import configuration_of, snapshot, stores_of, unpack
+from bondgate_deploy.homes.backups import configuration_of, unpack
+from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
 from bondgate_deploy.processes.control import lock_file
 from bondgate_policies.system.files import load_yaml
 from bondgate_workers.storage import snapshots
+from bondgate_workers.storage.schema import Schema
+
+if TYPE_CHECKING:
+    from bondgate_workers.storage.postgres.copies import RemoteStore
 
 
 class Restoration(Record, frozen=True):
@@ -44,7 +50,9 @@ def restore(home: Home, file: Path) -> Restoration:
         backup_at = unpack(file, draft).at
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
             raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
-        kept = _keep_configuration(home, draft) + _keep_stores(home, draft)
+        kept = _keep_configuration(home, draft)
+        remote = _locked_remote_stores(stack, home, draft)
+        kept += [each.name for each, schema in stores_of(draft) if _keep_store(home, draft, each.name, schema, remote)]
         epochs = [snapshots.epoch_of(each.name, draft.store_file(each.name)) for each, _ in stores_of(draft)]
         epoch = max(math.floor(time.time()), *epochs, 0) + 1
         for worker, schema in stores_of(draft):
@@ -52,6 +60,9 @@ def restore(home: Home, file: Path) -> Restoration:
             store = draft.store_file(worker.name)
             fact = Restored(epoch, backup_at, snapshots.progress_of(worker.name, store, schema))
             snapshots.begin_epoch(draft.identity(worker.name), store, schema, fact, from_backup=worker.name not in kept)
+        for name, in_postgres in remote.items():
+            in_postgres.replace_with(draft.store_file(name))
+            in_postgres.note_position()
         if home.exists():
             note_changes(home, Cause.BY_HAND)
         aside = _move_in(draft, home, kept)
@@ -94,22 +105,46 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
         if home.moved_mark(name).exists() and not home.key_file(name).exists():
             for path in (draft.key_file(name), staged_key_file(draft, name), *earlier_key_files(draft, name)):
                 path.unlink(missing_ok=True)
-            draft.store_file(name).unlink(missing_ok=True)
+            for path in (draft.store_file(name), draft.store_password_file(name)):
+                path.unlink(missing_ok=True)
     return kept
 
 
-def _keep_stores(home: Home, draft: Home) -> list[str]:
-    """Keep each store that is at least as new as the backup's, which may lack recalls, reads and policy changes."""
-    kept = []
-    for worker, schema in stores_of(draft):
+def _locked_remote_stores(stack: ExitStack, home: Home, draft: Home) -> dict[str, "RemoteStore"]:
+    """Return the stores that are in PostgreSQL, by the settings that the restored home will have."""
+    restored, stores = Home(draft.path), {}
+    if url := restored.settings.store_url:
+        for worker, schema in stores_of(restored):
+            if (seen := home.store_position_file(worker.name)).exists():
+                copy_file(seen, restored.store_position_file(worker.name))
+            stores[worker.name] = stack.enter_context(locked_remote(restored, worker.name, schema, url))
+    return stores
+
+
+def _keep_store(home: Home, draft: Home, name: str, schema: Schema, remote: dict[str, "RemoteStore"]) -> bool:
+    """Use the home's own store if it is at least as new as the backup's, which may lack recalls, reads and policies.
+
+    Return whether it is kept whole, which one that has lost commits is not.
+    """
+    own, saved, is_whole = _exported(draft, name), draft.store_file(name), True
+    if name not in remote:
         try:
-            own, saved = snapshot(home, worker.name, draft.path), draft.store_file(worker.name)
+            own = snapshot_of_file(home, name, draft.path)
         except BondgateError:  # It is missing or damaged.
-            continue
-        if not saved.exists() or snapshots.is_at_least_as_new(worker.name, own, saved, schema):
-            own.replace(saved)
-            kept.append(worker.name)
-    return kept
+            return False
+    elif (state := remote[name].state()) and not state.moved_to:
+        is_whole = not remote[name].export(own).loss
+    else:
+        return False
+    if saved.exists() and not snapshots.is_at_least_as_new(name, own, saved, schema):
+        return False
+    own.replace(saved)
+    return is_whole
+
+
+def _exported(draft: Home, name: str) -> Path:
+    """Where a store from PostgreSQL is put, to be compared with the backup's."""
+    return draft.path / f"{name}.from-postgres.sqlite"
 
 
 def _loads(load: Callable[[], object]) -> bool:
@@ -125,9 +160,14 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
     stores = [worker.name for worker, _ in stores_of(draft)]
     shutil.rmtree(home.tokens_folder, ignore_errors=True)
     for name in stores:
-        for old in home.state_folder.glob(f"{name}.sqlite*"):
-            old.rename(aside / old.name)
-        draft.store_file(name).rename(home.store_file(name))
+        if (position := draft.store_position_file(name)).exists():
+            position.replace(home.store_position_file(name))
+            if (replaced := _exported(draft, name)).exists():
+                replaced.rename(aside / replaced.name)
+        else:
+            set_aside(home, name, aside)
+            draft.store_file(name).rename(home.store_file(name))
+            home.store_position_file(name).unlink(missing_ok=True)
         _move_in_archives(draft, home, name, aside)
     for new in filter(Path.exists, configuration_of(draft)):
         if (old := home.path / new.name).exists():

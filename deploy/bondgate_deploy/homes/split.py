@@ -14,6 +14,7 @@ from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file
 from bondgate.home.session_marks import copy_marks
 from bondgate.home.shared_files import raise_policy_changes
+from bondgate.home.store_url import without_login
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.homes.shared_config import (
@@ -25,7 +26,9 @@ from bondgate_deploy.homes.shared_config import (
     save_membership,
     write_shared_config,
 )
+from bondgate_deploy.homes.stores import stores_of
 from bondgate_deploy.processes.control import run_state
+from bondgate_workers.catalog import schema_of
 
 _COPIED_SETTINGS: Final = (
     "revocation_max_age",
@@ -55,6 +58,7 @@ def split(home: Home, names: list[str], target: Home, *, follow: bool | None = N
     for path in (each for name in names for each in _private_files(home, name)):
         if (new := target.path / path.relative_to(home.path)).exists() and new.read_bytes() != path.read_bytes():
             raise Refused(Reason.ALREADY_EXISTS, f"{new} exists, and differs from {path}; remove the older one")
+    store_setting = _store_setting(home, names, target)
     with locked_for_change(home), locked_or_new(target), ExitStack() as locks:
         version, threshold, publisher_key = _version_for(home, follow)
         for name in names:
@@ -81,6 +85,7 @@ def split(home: Home, names: list[str], target: Home, *, follow: bool | None = N
             sealed_bus=merged_sealing(target, settings.sealed_bus),
             **shared,
             **notices,
+            **store_setting,
         )
         raise_policy_changes(target, home.policy_changes())  # A moved store dates its bonds by these counts.
         save_membership(target, home.listed(), threshold, version, None, follow, publisher_key)
@@ -97,9 +102,27 @@ def _version_for(home: Home, follow: bool | None) -> tuple[int, int, bytes | Non
     return (held.newest, held.administrators.threshold, held.publisher_key) if held else (0, 1, None)
 
 
+def _store_setting(home: Home, names: list[str], target: Home) -> dict[str, str | None]:
+    """Return the target's `store_url`, if stores move there. It needs no login where each has a role of its own."""
+    moving = [name for name in names if home.key_file(name).exists() and schema_of(home.participant(name).role)]
+    if not moving:
+        return {}
+    url = home.settings.store_url
+    if url and all(home.store_password_file(name).exists() for name in moving):
+        url = without_login(url)
+    if target.exists() and any(stores_of(target)):
+        if without_login(target.settings.store_url or "") != without_login(url or ""):
+            advice = "move them to the same one first, with `bondgate deploy migrate-store`"
+            raise Refused(Reason.INVALID_INPUT, f"the two homes keep their stores in different places; {advice}")
+        return {}
+    return {"store_url": url}
+
+
 def _private_files(home: Home, name: str) -> list[Path]:
     files = [
-        *home.state_folder.glob(f"{name}.sqlite*"),
+        *(() if home.store_position_file(name).exists() else home.state_folder.glob(f"{name}.sqlite*")),
+        home.store_position_file(name),
+        home.store_password_file(name),
         *home.archive_files(name),
         *(home.rules_folder / name).glob("*.rego"),
         *earlier_key_files(home, name),

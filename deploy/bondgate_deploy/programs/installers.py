@@ -17,15 +17,17 @@ class NotFetched(Exception):
     pass
 
 
-def from_conda_forge(name: str, folder: Path) -> Path:
+def from_conda_forge(name: str, folder: Path, cache: Path | None = None) -> Path:
     import rattler  # Slow to import, and needed only for the first install.
+
+    cache = cache or folder
 
     async def fetch() -> None:
         async with asyncio.timeout(FETCH_SECONDS_MAX):
-            gateway = rattler.Gateway(cache_dir=folder / "index")
+            gateway = rattler.Gateway(cache_dir=cache / "index")
             virtual = rattler.VirtualPackage.detect()
             records = await rattler.solve(["conda-forge"], [name], gateway=gateway, virtual_packages=virtual)
-            await rattler.install(records, folder / "prefix", cache_dir=folder / "packages", show_progress=False)
+            await rattler.install(records, folder / "prefix", cache_dir=cache / "packages", show_progress=False)
 
     try:
         with ThreadPoolExecutor(1) as thread:  # The caller may have an event loop of its own.

@@ -20,7 +20,7 @@ from bondgate_workers.auditor.tables import archives, bonds, records, tree
 from bondgate_workers.auditor.tables.archives import Chunk
 from bondgate_workers.runtime.retention import BONDS_PER_STEP, DAY_SECONDS
 from bondgate_workers.runtime.worker import Handlers, Worker
-from bondgate_workers.storage.database import store_fault
+from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.storage.transaction import Transaction
 
 _RECORDS_MAX: Final = 32 * tree.CHUNK_RECORDS

@@ -52,7 +52,7 @@ from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers, trust_without
 from bondgate_workers.storage import bond_index
-from bondgate_workers.storage.database import store_fault
+from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log

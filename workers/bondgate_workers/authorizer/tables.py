@@ -17,14 +17,15 @@ from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire.requests import Page
 from bondgate_policies.action_rules import require_found
 from bondgate_policies.constraints.outcome import Fit
-from bondgate_workers.storage.database import SHARED_V2, Schema
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.schema import SHARED_V2, Schema
+from bondgate_workers.storage.transaction import Transaction
 
 # A block can be redeemed only while it has a row, so nothing is redeemed that this store did not issue.
 # `requests.asked` is a digest of who asks for exactly what. The row is deleted when it is used, or at `ends_at`.
 _TABLES: Final = """
 CREATE TABLE policies (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, policy BLOB NOT NULL);
-CREATE TABLE blocks (id TEXT PRIMARY KEY, expires_at INTEGER NOT NULL, answer BLOB, redeemed INTEGER NOT NULL);
+CREATE TABLE blocks (id TEXT PRIMARY KEY, expires_at INTEGER NOT NULL, answer BLOB, redeemed BOOLEAN NOT NULL);
 CREATE INDEX expiry ON blocks (expires_at);
 CREATE TABLE requests (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, asked TEXT NOT NULL UNIQUE,
@@ -48,7 +49,7 @@ CREATE INDEX calls_of_counter ON calls (counter, at);
 CREATE INDEX call_expiry ON calls (counts_until);
 CREATE TABLE grants (
     number INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, policy_id TEXT NOT NULL, rule TEXT NOT NULL,
-    not_after INTEGER NOT NULL, was_marked INTEGER NOT NULL, answer BLOB NOT NULL, details BLOB NOT NULL
+    not_after INTEGER NOT NULL, was_marked BOOLEAN NOT NULL, answer BLOB NOT NULL, details BLOB NOT NULL
 );
 CREATE INDEX grants_of_scope ON grants (scope);
 CREATE TABLE session_receivers (
@@ -94,7 +95,7 @@ async def add_request(
     if waiting >= limits.PENDING_ACTIONS_MAX:
         raise Refused(Reason.TOO_MANY_PENDING, f"{request.gateway} has {waiting} actions waiting, which is the limit")
     await transaction.run(
-        "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?)",
+        "INSERT INTO requests (id, asked, gateway, ends_at, request, marks) VALUES (?, ?, ?, ?, ?, ?)",
         *(request.id, request_key, request.gateway, request.expires_at, msgspec.json.encode(request), marks),
     )
 
@@ -143,7 +144,10 @@ async def erase_expired_requests(transaction: Transaction, *, now: int) -> None:
 
 
 async def put_policy(transaction: Transaction, policy: ActionPolicy) -> None:
-    await transaction.run("REPLACE INTO policies VALUES (NULL, ?, ?)", policy.policy_id, msgspec.json.encode(policy))
+    await delete_policy(transaction, policy.policy_id)
+    await transaction.run(
+        "INSERT INTO policies (id, policy) VALUES (?, ?)", policy.policy_id, msgspec.json.encode(policy)
+    )
 
 
 async def find_policy(transaction: Transaction, policy_id: str) -> ActionPolicy | None:
@@ -173,7 +177,7 @@ async def policies(transaction: Transaction, after: int) -> Page[ActionPolicy]:
 
 
 async def delete_policy(transaction: Transaction, policy_id: str) -> bool:
-    return bool(await transaction.run("DELETE FROM policies WHERE id = ?", policy_id))
+    return bool(await transaction.count("DELETE FROM policies WHERE id = ?", policy_id))
 
 
 @dataclass(frozen=True)
@@ -188,7 +192,7 @@ class StoredBlock:
 
 async def add_block(transaction: Transaction, block_id: str, expires_at: int, block: StoredBlock) -> None:
     await transaction.run(
-        "INSERT INTO blocks VALUES (?, ?, ?, 0, ?, ?, ?)",
+        "INSERT INTO blocks VALUES (?, ?, ?, FALSE, ?, ?, ?)",
         *(block_id, expires_at, block.answer and block.answer.encode(), block.bonds_read, block.marks),
         msgspec.json.encode(block.outcomes),
     )
@@ -203,7 +207,7 @@ async def mark_redeemed(transaction: Transaction, block_id: str) -> StoredBlock:
         raise Refused(Reason.EXPIRED, "the authorizer holds no such block: it has expired, or predates a restore")
     if row[0]:
         raise Refused(Reason.ALREADY_REDEEMED, "the block has been redeemed; each permits its action once")
-    await transaction.run("UPDATE blocks SET redeemed = 1 WHERE id = ?", block_id)
+    await transaction.run("UPDATE blocks SET redeemed = TRUE WHERE id = ?", block_id)
     outcomes = transaction.decode(row[4] or b"{}", dict[str, dict[str, Fit]])
     return StoredBlock(outcomes, row[1] and transaction.decode(row[1], Signed), row[2], row[3])
 
@@ -216,7 +220,7 @@ async def delete_expired(transaction: Transaction, *, now: int) -> None:
 
 
 async def latest_block_expiry(transaction: Transaction) -> int:
-    return int((await transaction.row("SELECT IFNULL(MAX(expires_at), 0) FROM blocks"))[0])
+    return int((await transaction.row("SELECT COALESCE(MAX(expires_at), 0) FROM blocks"))[0])
 
 
 async def session_receivers(transaction: Transaction, session: str) -> list[str]:
@@ -225,7 +229,8 @@ async def session_receivers(transaction: Transaction, session: str) -> list[str]
 
 async def add_session_receivers(transaction: Transaction, session: str, receivers: Iterable[str], until: int) -> None:
     await transaction.run_each(
-        "INSERT INTO session_receivers VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = MAX(expires_at, ?3)",
+        "INSERT INTO session_receivers VALUES (?1, ?2, ?3) ON CONFLICT (session, receiver)"
+        " DO UPDATE SET expires_at = GREATEST(session_receivers.expires_at, ?3)",
         [(session, receiver, until) for receiver in receivers],
     )
 
@@ -249,7 +254,8 @@ async def marks(transaction: Transaction, session: str | None) -> dict[str, int]
 async def add_mark(transaction: Transaction, session: str, action: str) -> bool:
     """Return whether it is the session's first unreviewed result of this action."""
     (results,) = await transaction.row(
-        "INSERT INTO marks VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET results = results + 1 RETURNING results",
+        "INSERT INTO marks VALUES (?, ?, 1) ON CONFLICT (session, action)"
+        " DO UPDATE SET results = marks.results + 1 RETURNING results",
         session,
         action,
     )
@@ -279,7 +285,8 @@ async def add_grant(
     transaction: Transaction, scope: str, rule: Rule, grant: Grant, answer: Signed, *, was_marked: bool
 ) -> None:
     await transaction.run(
-        "INSERT INTO grants VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO grants (scope, policy_id, rule, not_after, was_marked, answer, details)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
         *(scope, grant.policy_id, digest(rule), grant.not_after),
         *(was_marked, answer.encode(), msgspec.json.encode(grant)),
     )
@@ -287,14 +294,14 @@ async def add_grant(
 
 async def end_grants(transaction: Transaction, policy_id: str, *, except_under: Iterable[Rule] = ()) -> None:
     await transaction.run(
-        "DELETE FROM grants WHERE policy_id = ? AND rule NOT IN (SELECT value FROM json_each(?))",
-        *(policy_id, json_list(map(digest, except_under))),
+        "DELETE FROM grants WHERE policy_id = ? AND NOT (rule IN (SELECT value FROM json_each(?)))",
+        *(policy_id, ValueList(map(digest, except_under))),
     )
 
 
 async def grants(transaction: Transaction, scope: str | None, after: int = 0, *, now: int) -> list[StoredGrant]:
     """Return a page of the unexpired grants of one scope, or of all."""
-    condition = "?1 IS NULL" if scope is None else "scope = ?1"
+    condition = "CAST(?1 AS TEXT) IS NULL" if scope is None else "scope = ?1"
     rows = await transaction.rows(
         f"SELECT number, details, answer, was_marked FROM grants WHERE {condition} AND number > ?2 AND not_after > ?3"
         " ORDER BY number LIMIT ?4",

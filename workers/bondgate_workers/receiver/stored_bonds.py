@@ -21,7 +21,7 @@ from bondgate_workers.receiver.admission import Admission
 from bondgate_workers.receiver.tables import bonds
 from bondgate_workers.receiver.tables.bonds import BondState
 from bondgate_workers.runtime.worker import Worker
-from bondgate_workers.storage.database import store_fault
+from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.storage.transaction import Transaction
 
 # A stored delivery can go out of date for these reasons. Any other refusal means that its row was edited.

@@ -65,8 +65,8 @@ class OverviewHandlers:
         bond_id, revoked = await self._lookup.resolve(asker, query.bond_id), self._worker.revocations.log.targets
         async with self._worker.store.transaction() as transaction:
             rows = await overview.approved_before(transaction, await bonds.get(transaction, bond_id))
-            likeliest = [row for row in rows if row[0] not in revoked][:_COMPARED_MAX]
-            return [ApprovedBond(each, transaction.decode(ids.encode(), list[str])) for each, ids in likeliest]
+            likeliest = [row for row in rows if row[1] not in revoked][:_COMPARED_MAX]
+            return [ApprovedBond(each, await overview.declined_ids(transaction, number)) for number, each in likeliest]
 
     async def list_resting(self, query: ListResting, _operator: Participant) -> Page[str]:
         async with self._worker.store.transaction() as transaction:

@@ -108,11 +108,15 @@ class LogWriter:
             return len(self._worker.revocations.log.entries)
 
     async def status(self, after: int) -> LogStatus:
-        """Open the store first: a worker that could not record a revocation must not sign a status."""
+        """A worker that could not record a revocation must not sign a status, and neither must a former leader.
+
+        The lead is confirmed after the status is dated, so it is true of that time however late it is sent.
+        """
         worker = self._worker
         async with worker.store.transaction():
             status = worker.revocations.log.describe(worker.name, after=after, now=worker.clock())
-            return replace(status, trust_version=self._trust_version())
+        await worker.store.require_lead()
+        return replace(status, trust_version=self._trust_version())
 
     async def broadcast(self, *, after: int) -> None:
         """Send the status, with every page of entries after `after`, so that no worker has to ask for one.

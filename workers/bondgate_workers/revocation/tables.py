@@ -9,15 +9,16 @@ import msgspec
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.wire.requests import Failure
-from bondgate_workers.storage.database import SHARED_V2, Schema
+from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact, expand
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.schema import SHARED_V2, Schema
+from bondgate_workers.storage.transaction import Transaction
 
 # An edge that is not `listed` comes from a dependency of a source: it takes part in a cascade, but is not shown.
 # `orders.recall` is the signed message until the order is done. `bonds` is set once they are revoked or retired.
 # `renewals` has the renewals that are still nodes of the graph. `folded` has the older ones, with their editions.
 _V2: Final = """
-CREATE TABLE edges (source TEXT NOT NULL, derived TEXT NOT NULL, listed INTEGER NOT NULL, UNIQUE (source, derived));
+CREATE TABLE edges (source TEXT NOT NULL, derived TEXT NOT NULL, listed BOOLEAN NOT NULL, UNIQUE (source, derived));
 CREATE INDEX sources_of_bond ON edges (derived);
 CREATE TABLE renewals (id TEXT PRIMARY KEY, edition TEXT NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
 CREATE INDEX renewals_by_age ON renewals (at);
@@ -29,7 +30,7 @@ CREATE INDEX open_orders ON orders (digest) WHERE recall IS NOT NULL;
 CREATE TABLE publication (id INTEGER PRIMARY KEY CHECK (id = 1), data BLOB NOT NULL);
 CREATE TABLE followers (name TEXT PRIMARY KEY, home_id TEXT NOT NULL, version INTEGER NOT NULL) WITHOUT ROWID;
 """
-SCHEMA: Final = Schema("", migrations=[SHARED_V2 + _V2])
+SCHEMA: Final = Schema("", migrations=[SHARED_V2 + _V2], ordered_tables=["edges"])
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class StoredOrder:
 async def add_edges(transaction: Transaction, sources: Iterable[str], derived: str, *, listed: bool) -> None:
     await transaction.run(
         "INSERT INTO edges SELECT value, ?2, ?3 FROM json_each(?1) WHERE true"
-        " ON CONFLICT DO UPDATE SET listed = 1 WHERE ?3 AND NOT listed",
-        json_list(sources),
+        " ON CONFLICT (source, derived) DO UPDATE SET listed = TRUE WHERE ?3 AND NOT edges.listed",
+        ValueList(dict.fromkeys(sources)),
         derived,
         listed,
     )
@@ -59,9 +60,9 @@ async def descendants(transaction: Transaction, targets: Sequence[str]) -> list[
     """Return all that derives from these bonds or keys, breadth first, without the targets themselves."""
     editions = await editions_of_folded(transaction, targets)
     found = await transaction.column(
-        "SELECT * FROM (WITH RECURSIVE below(id) AS (SELECT value FROM json_each(?)"
-        " UNION SELECT derived FROM below JOIN edges ON source = below.id) SELECT id FROM below)",
-        json_list([*targets, *editions]),
+        "WITH RECURSIVE below(id) AS (SELECT value FROM json_each(?)"
+        " UNION SELECT derived FROM below JOIN edges ON source = below.id) SELECT id FROM below",
+        ValueList([*targets, *editions]),
     )
     own = set(targets)
     return [bond_id for bond_id in found if bond_id not in own]
@@ -79,11 +80,12 @@ async def fold_renewals(transaction: Transaction, registered_before: int, most: 
     due = await transaction.rows("SELECT id, edition FROM renewals WHERE at < ? LIMIT ?", registered_before, most)
     for renewal, edition in due:
         await transaction.run(
-            "INSERT OR IGNORE INTO edges SELECT ?2, derived, 0 FROM edges WHERE source = ?1 AND derived != ?2"
-            " UNION SELECT source, ?2, 0 FROM edges WHERE derived = ?1 AND source != ?2",
+            "INSERT OR IGNORE INTO edges SELECT ?2, derived, FALSE FROM edges WHERE source = ?1 AND derived != ?2"
+            " UNION SELECT source, ?2, FALSE FROM edges WHERE derived = ?1 AND source != ?2",
             *(renewal, edition),
         )
-        await transaction.run("DELETE FROM edges WHERE derived = ?1 OR (source = ?1 AND NOT listed)", renewal)
+        await transaction.run("DELETE FROM edges WHERE derived = ?", renewal)
+        await transaction.run("DELETE FROM edges WHERE source = ? AND NOT listed", renewal)
         await transaction.run("INSERT OR IGNORE INTO folded VALUES (?, ?)", compact(renewal), compact(edition))
         await transaction.run("DELETE FROM renewals WHERE id = ?", renewal)
     return len(due) == most
@@ -113,7 +115,7 @@ async def forget_order_results(transaction: Transaction, given_before: int, most
 async def add_order(transaction: Transaction, digest: str, recall: Signed, *, now: int) -> bool:
     """Store a new order, or return False if it has been here before."""
     return bool(
-        await transaction.run(
+        await transaction.count(
             "INSERT OR IGNORE INTO orders (digest, recall, at) VALUES (?, ?, ?)", digest, recall.encode(), now
         )
     )
@@ -138,7 +140,9 @@ async def open_orders(transaction: Transaction) -> list[str]:
 
 async def set_order_bonds(transaction: Transaction, digest: str, bonds: Sequence[str], to_erase: Sequence[str]) -> None:
     await transaction.run(
-        "UPDATE orders SET bonds = ?, to_erase = ? WHERE digest = ?", json_list(bonds), json_list(to_erase), digest
+        "UPDATE orders SET bonds = ?, to_erase = ? WHERE digest = ?",
+        *map(msgspec.json.encode, (bonds, to_erase)),
+        digest,
     )
 
 
@@ -157,7 +161,9 @@ async def publication(transaction: Transaction) -> Publication | None:
 
 
 async def set_publication(transaction: Transaction, new: Publication) -> None:
-    await transaction.run("INSERT OR REPLACE INTO publication VALUES (1, ?)", msgspec.json.encode(new))
+    await transaction.run(
+        "INSERT INTO publication VALUES (1, ?1) ON CONFLICT (id) DO UPDATE SET data = ?1", msgspec.json.encode(new)
+    )
 
 
 async def followers(transaction: Transaction) -> dict[str, tuple[str, int]]:
@@ -167,7 +173,10 @@ async def followers(transaction: Transaction) -> dict[str, tuple[str, int]]:
 
 
 async def set_follower(transaction: Transaction, name: str, home_id: str, version: int) -> None:
-    await transaction.run("INSERT OR REPLACE INTO followers VALUES (?, ?, ?)", name, home_id, version)
+    await transaction.run(
+        "INSERT INTO followers VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET home_id = ?2, version = ?3",
+        *(name, home_id, version),
+    )
 
 
 async def drop_followers(transaction: Transaction, home_id: str) -> None:

@@ -17,6 +17,7 @@ from bondgate_contracts.bonds.revocation import LogStatus
 from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire import subjects
+from bondgate_workers.runtime.candidacy import Candidacy
 from bondgate_workers.runtime.requests import RequestHandler
 from bondgate_workers.runtime.stream_messages import RETRY_SECONDS, MessageHandler
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -24,6 +25,7 @@ from bondgate_workers.runtime.trust_follower import TrustFollower
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log, log_bug
+from bondgate_workers.support.tasks import first_to_end
 
 TICK_SECONDS: Final = 1
 DRAIN_SECONDS: Final = 2
@@ -33,6 +35,7 @@ _CONNECTION_CHECK_SECONDS: Final = 10
 class Loop:
     def __init__(self, worker: Worker) -> None:
         self.worker, self.requests = worker, RequestHandler(worker)
+        self.candidacy = Candidacy(worker)
         self._message_handlers = (
             [MessageHandler(worker, each) for each in worker.consumers] if isinstance(worker, StreamWorker) else []
         )
@@ -43,7 +46,17 @@ class Loop:
             bus.on_loss.append(self._losses.notify)
 
     async def run(self) -> None:
-        """Run until cancelled. A worker that cannot start still answers health queries, to say what it waits for."""
+        """Run until cancelled. A worker that cannot start still answers health queries, to say what it waits for.
+
+        With standbys, first wait for the lead, and return once it is lost.
+        """
+        if not self.worker.database.has_standbys:
+            await self._work()
+            return
+        await self.candidacy.until_leading()
+        await first_to_end(self._work(), self.candidacy.until_deposed())
+
+    async def _work(self) -> None:
         worker = self.worker
         self._listen()
         try:
@@ -83,7 +96,9 @@ class Loop:
         async def on_status(message: Msg) -> None:
             self._spawn(self._on_revocation_status(message))
 
-        worker.request_bus.listen(subjects.ask(worker.name, "*"), on_request, queue=worker.name)
+        # Replicas share the requests. A leader takes them all, since a paused former one is still subscribed.
+        queue = "" if worker.database.has_standbys else worker.name
+        worker.request_bus.listen(subjects.ask(worker.name, "*"), on_request, queue=queue)
         if worker.me.role is not Role.REVOCATION:
             worker.bus.listen(subjects.REVOCATION_STATUS, on_status)
         for consumer in self._message_handlers:

@@ -20,8 +20,11 @@ class PolicyWorker(StreamWorker[M]):
         super().__init__(config)
         self.opa = Opa(config.find_opa(), f"opa-{config.name}")
 
-    async def start(self) -> None:
+    async def warm_up(self) -> None:
         await asyncio.to_thread(detectors.warm)
+
+    async def start(self) -> None:
+        await self.warm_up()
         await super().start()
 
     async def tick(self) -> None:
@@ -47,8 +50,9 @@ class PolicyWorker(StreamWorker[M]):
         return local
 
     async def health(self) -> dict[str, PartHealth]:
-        own, engine = (await super().health())[self.name], await part_health(self.opa.probe, None)
-        return {
+        parts, engine = await super().health(), await part_health(self.opa.probe, None)
+        own = parts[self.name]
+        return parts | {
             self.name: replace(engine, pid=own.pid) if own.ready else own,
             self.opa.name: replace(engine, pid=self.opa.pid),
         }

@@ -30,6 +30,8 @@ from bondgate_workers.support.stalls import Stalls
 
 # A mark runs this far ahead of its request, so that a busy sender costs one commit a second at most.
 _MARK_AHEAD_MS: Final = 1000
+# A reply that has taken longer than this, as over a pause, needs the lead confirmed again.
+_LEAD_CONFIRMED_SECONDS: Final = 1
 # A stale copy of the revocation log could hide that the asker's key is revoked, so only these are answered then.
 _ANSWERED_WHILE_STALE: Final = (
     *(GetHealth, GetVersion, GetProgress, GetUsage, GetStatus, ListStatuses),  # To see what is wrong.
@@ -60,18 +62,20 @@ class RequestHandler:
         """Start answering, once the worker's store is available."""
         async with self._worker.store.transaction() as transaction:
             self._guard.earlier_marks = await request_marks.load(transaction)
+        if (database := self._worker.database).has_standbys:
+            self._guard.take_over(database.earlier_clock_ms, now=self._worker.clock())
         self.closed = None
 
     async def answer(self, message: Msg) -> None:
         worker, started, sender = self._worker, time.perf_counter(), _sender_of(message)
-        incoming = IncomingRequest(self._bus, message)
+        incoming, arrived_at = IncomingRequest(self._bus, message), time.monotonic()
         try:
             self._rate_limiter.take(sender, now=worker.clock())
             name, outcome = await worker.scheduler.run_request(
-                sender, len(message.data), timeout_in(message.headers), partial(self._answer, incoming)
+                sender, len(message.data), timeout_in(message.headers), partial(self._answer, incoming, arrived_at)
             )
         except Unavailable as refusal:
-            name, outcome = "request", await self._reply(incoming, refusal)
+            name, outcome = "request", await self._reply(incoming, refusal, arrived_at)
         worker.observe(name, outcome, time.perf_counter() - started)
 
     def tick(self) -> None:
@@ -83,7 +87,7 @@ class RequestHandler:
             return {self._worker.name: PartHealth(False, os.getpid(), self.closed.waiting_on, str(self.closed))}
         return await self._worker.health()
 
-    async def _answer(self, incoming: IncomingRequest) -> tuple[str, str]:
+    async def _answer(self, incoming: IncomingRequest, arrived_at: float) -> tuple[str, str]:
         """Return the name of the query and of its outcome."""
         worker, name, message = self._worker, "request", incoming.message
         unread_for = self._stalls.longest_wait(now=time.monotonic())
@@ -103,7 +107,7 @@ class RequestHandler:
         except Exception as error:
             log_bug(error)
             outcome = Unavailable(worker.name, f"{worker.name} had an internal error; see its log")
-        return name, await self._reply(incoming, outcome)
+        return name, await self._reply(incoming, outcome, arrived_at)
 
     async def _wait_until_allowed(
         self, request: Request, query: Query[Any], asker: Participant, keys: Iterable[str]
@@ -123,7 +127,12 @@ class RequestHandler:
             worker.revocations.require_current()
         await self._mark_if_ahead(request)
 
-    async def _reply(self, incoming: IncomingRequest, outcome: object) -> str:
+    async def _reply(self, incoming: IncomingRequest, outcome: object, arrived_at: float) -> str:
+        """A former leader says nothing, since even its error could reach the caller before the new leader's answer."""
+        try:
+            await self._worker.store.require_lead(max(arrived_at, time.monotonic() - _LEAD_CONFIRMED_SECONDS))
+        except Unavailable as fault:
+            return fault.reason
         await incoming.reply(outcome, self._worker.identity())
         return outcome.reason if isinstance(outcome, BondgateError) else "ok"
 

@@ -16,7 +16,7 @@ from bondgate_contracts.bonds.revocation import KEY_PREFIX, Entry, LogStatus, Re
 from bondgate_contracts.identity.trust import Role
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.storage import revocation_log
-from bondgate_workers.storage.database import Schema
+from bondgate_workers.storage.schema import Schema
 from bondgate_workers.storage.store import Store
 from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.changes import Changes
@@ -70,7 +70,7 @@ class RevocationFollower:
         async with self._store.transaction() as transaction:
             self._restored_at = await revocation_log.restored_at(transaction)
             log = await revocation_log.load(transaction, self._config.name)
-        self.log = log
+        self.log, self._heard_at = log, time.monotonic()
 
     def require_current(self) -> None:
         if not self.is_current:

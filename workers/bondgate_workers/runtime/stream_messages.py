@@ -43,11 +43,13 @@ class MessageHandler:
             await (message.ack() if done else message.nak(delay=RETRY_SECONDS))
 
     async def _try_message(self, message: Msg) -> bool:
+        started = time.monotonic()
         try:
             if self._worker.waits_for_revocations:
                 await self._worker.revocations.wait_for_status()
             await asyncio.gather(*(self._process(message, each) for each in await self._open(message)))
             await self._require_durable()
+            await self._worker.store.require_lead(started)
         except Exception as error:
             if not isinstance(error, Unavailable):
                 log_bug(error)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from bondgate.bus.connection import Bus
 from bondgate.home.disk import file_system
+from bondgate.home.store_url import connection_options
 from bondgate_contracts.audit.events import Dropped
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
@@ -23,7 +24,9 @@ from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.retention import Retention
 from bondgate_workers.runtime.revocation_follower import RevocationFollower
 from bondgate_workers.runtime.scheduler import Scheduler
-from bondgate_workers.storage.database import Database, Schema
+from bondgate_workers.storage.database import Database, DatabaseError
+from bondgate_workers.storage.schema import Schema
+from bondgate_workers.storage.sqlite import SqliteDatabase
 from bondgate_workers.storage.store import Store
 from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.logs import log
@@ -42,8 +45,8 @@ class Worker:
         self.request_bus = Bus(config.home, self.identity, self.trust)
         """Requests have a connection of their own, so that a flood of them cannot delay or cut off the streams."""
         self.scheduler = Scheduler(config.name)
-        database = Database(config.home.store_file(config.name), config.name, self.schema)
-        self.store = Store(database, config.name, self._identity_in_force, config.clock)
+        self.database = _database_for(config, self.schema)
+        self.store = Store(self.database, config.name, self._identity_in_force, config.clock)
         self.revocations = RevocationFollower(config, self.store, self.schema, self.on_revocations)
         self.retention = Retention(config, self.store, self.prune, self.confirmed_now)
         self.observe: Callable[[str, str, float], None] = lambda kind, outcome, seconds: None
@@ -62,6 +65,9 @@ class Worker:
 
     def handlers(self) -> Handlers:
         return {}
+
+    async def warm_up(self) -> None:
+        """Do the slow part of a start that needs no store, so that a standby can take over at once."""
 
     async def start(self) -> None:
         """Load state from the store. The loop retries this until it succeeds, and takes no message before."""
@@ -92,11 +98,21 @@ class Worker:
             raise failure.with_traceback(None)
 
     async def health(self) -> dict[str, PartHealth]:
-        return {self.name: await part_health(self.require_ready, os.getpid())}
+        return {self.name: await part_health(self.require_ready, os.getpid()), **await self.standbys()}
+
+    async def standbys(self) -> dict[str, PartHealth]:
+        try:
+            standbys = await self.database.standbys()
+        except DatabaseError:  # The worker's own health says why.
+            return {}
+        return {
+            f"{self.name}/standby-{number}": PartHealth(True, each.pid, None, f"stands by on {each.host}")
+            for number, each in enumerate(standbys, 1)
+        }
 
     def warnings(self) -> list[str]:
         """Say what needs a person's attention, although the worker is ready. `health` shows these."""
-        return [self.retention.problem] if self.retention.problem else []
+        return [*self.database.warnings, *filter(None, [self.retention.problem])]
 
     async def usage(self, *_: object) -> Usage:
         return Usage(file_system(self.home), [], self.warnings())
@@ -168,6 +184,16 @@ class Worker:
 
     async def on_revocations(self, transaction: Transaction, entries: list[Entry]) -> None:
         """Apply new entries of the revocation log to the worker's own tables."""
+
+
+def _database_for(config: WorkerConfig, schema: Schema | None) -> Database:
+    home, name = config.home, config.name
+    if schema and (url := home.settings.store_url):
+        connection_options(url)  # It refuses a malformed URL, and names the extra if that is missing.
+        from bondgate_workers.storage.postgres.leadership import PostgresDatabase
+
+        return PostgresDatabase(home, name, schema, config.clock)
+    return SqliteDatabase(home.store_file(name), name, schema, home.store_position_file(name))
 
 
 trust_without = lru_cache(maxsize=8)(Trust.without)

@@ -13,7 +13,9 @@ async def service_of(transaction: Transaction, bond_id: str) -> str | None:
 async def ids_starting_with(transaction: Transaction, prefix: str, service: str | None) -> list[str]:
     """Return at most two ids, which is enough to detect an ambiguous prefix. A `service` of None means any."""
     found = await transaction.column(
-        "SELECT id FROM bonds WHERE id >= ?1 AND id < ?1 || '~' AND IFNULL(service = ?2, 1) LIMIT 2", prefix, service
+        "SELECT id FROM bonds WHERE id >= ?1 AND id < ?1 || '~' AND COALESCE(service = ?2, TRUE) LIMIT 2",
+        prefix,
+        service,
     )
     for bond_id in await pruned.ids_starting_with(transaction, prefix):
         if (
@@ -27,7 +29,7 @@ async def ids_starting_with(transaction: Transaction, prefix: str, service: str 
 
 async def newest_ids(transaction: Transaction, service: str | None) -> list[str]:
     return await transaction.column(
-        "SELECT id FROM (SELECT * FROM bonds ORDER BY rowid DESC LIMIT ?) WHERE IFNULL(service = ?, 1)",
+        "SELECT id FROM (SELECT * FROM bonds ORDER BY number DESC LIMIT ?) newest WHERE COALESCE(service = ?, TRUE)",
         PAGE_SIZE,
         service,
     )

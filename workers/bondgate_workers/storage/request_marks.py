@@ -9,5 +9,7 @@ async def load(transaction: Transaction) -> dict[str, int]:
 
 async def advance(transaction: Transaction, sender: str, at_ms: int) -> None:
     await transaction.run(
-        "INSERT INTO request_marks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET at_ms = MAX(at_ms, ?2)", sender, at_ms
+        "INSERT INTO request_marks VALUES (?1, ?2) ON CONFLICT (sender)"
+        " DO UPDATE SET at_ms = GREATEST(request_marks.at_ms, ?2)",
+        *(sender, at_ms),
     )

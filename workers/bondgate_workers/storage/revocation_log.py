@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from bondgate_contracts.bonds.revocation import Entry, RevocationLog
-from bondgate_workers.storage.database import store_fault
+from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -27,7 +27,9 @@ async def restored_at(transaction: Transaction) -> int:
 
 async def append(transaction: Transaction, entries: Iterable[Entry]) -> None:
     rows = [(entry.number, msgspec.json.encode(entry)) for entry in entries]
-    await transaction.run_each("INSERT OR REPLACE INTO revocations VALUES (?, ?)", rows)
+    await transaction.run_each(
+        "INSERT INTO revocations VALUES (?1, ?2) ON CONFLICT (number) DO UPDATE SET entry = ?2", rows
+    )
 
 
 async def begin_epoch(

@@ -9,14 +9,17 @@ from pathlib import Path
 from bondgate_contracts.audit.events import Event, Restored
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Role
-from bondgate_workers.storage.database import Schema, sqlite_fault, store_fault, upgrade_script
+from bondgate_workers.storage.database import DatabaseError
+from bondgate_workers.storage.schema import Schema, store_fault
+from bondgate_workers.storage.sqlite import upgrade_script
+from bondgate_workers.storage.sqlite_connection import sqlite_errors
 
 
 def copy_store(name: str, source: Path, copy: Path) -> None:
     """Make a consistent copy, even while the worker runs, and check that it is not damaged."""
     if not source.exists():
         raise store_fault(name, f"{source} is missing")
-    with _opened(name, source) as db, closing(sqlite3.connect(copy)) as target:
+    with opened(name, source) as db, closing(sqlite3.connect(copy)) as target:
         db.backup(target)
         is_intact = target.execute("PRAGMA quick_check").fetchall() == [("ok",)]
         if not (is_intact and target.execute("SELECT 1 FROM worker").fetchone()):
@@ -25,7 +28,7 @@ def copy_store(name: str, source: Path, copy: Path) -> None:
 
 def is_at_least_as_new(name: str, path: Path, other: Path, schema: Schema) -> bool:
     """Return whether the store at `path` got as far as `other` did, within `other`'s series of events."""
-    with _opened(name, path) as db, _opened(name, other) as other_db:
+    with opened(name, path) as db, opened(name, other) as other_db:
         newest = f"SELECT series, ({schema.progress}) FROM worker"
         reached = dict(db.execute(f"SELECT * FROM past_series UNION ALL {newest}"))
         series, progress = other_db.execute(newest).fetchone()
@@ -33,37 +36,49 @@ def is_at_least_as_new(name: str, path: Path, other: Path, schema: Schema) -> bo
 
 
 def epoch_of(name: str, path: Path) -> int:
-    with _opened(name, path) as db:
+    with opened(name, path) as db:
         return int(db.execute("SELECT MAX(epoch, restored_at) FROM worker").fetchone()[0])
 
 
 def progress_of(name: str, path: Path, schema: Schema) -> int:
-    with _opened(name, path) as db:
+    with opened(name, path) as db:
         return int(db.execute(schema.progress).fetchone()[0])
+
+
+def row_count(name: str, path: Path) -> int:
+    with opened(name, path) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'sqlite_sequence'")
+        return sum(db.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0] for (table,) in tables.fetchall())
+
+
+def upgrade(name: str, path: Path, schema: Schema) -> None:
+    with opened(name, path) as db:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        db.executescript("PRAGMA secure_delete = ON;" + upgrade_script(name, version, schema))
 
 
 def begin_epoch(worker: Identity, path: Path, schema: Schema, fact: Restored, *, from_backup: bool) -> None:
     """End all that the store has issued. Events start a new series, since the trail may hold higher numbers."""
     series = str(uuid.uuid4())
     event = Event(worker.name, series, 1, fact.epoch, None, fact)
-    with _opened(worker.name, path) as db:
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        db.executescript("PRAGMA secure_delete = ON;" + upgrade_script(worker.name, version, schema))
+    upgrade(worker.name, path, schema)
+    with opened(worker.name, path) as db:
+        db.execute("PRAGMA secure_delete = ON")
         for statement in (*schema.on_new_epoch, "DELETE FROM outbox WHERE event IS NULL"):
             db.execute(statement)
         db.execute("INSERT INTO past_series SELECT series, ? FROM worker", [fact.records])
         if from_backup:
             db.execute("UPDATE worker SET lost_until = ?", [fact.epoch])
-        db.execute("UPDATE worker SET series = ?, restored_at = ?", [series, fact.epoch])
+        db.execute("UPDATE worker SET series = ?, events = 1, restored_at = ?", [series, fact.epoch])
         if worker.name == Role.REVOCATION:
             db.execute("UPDATE worker SET epoch = ?", [fact.epoch])
         db.execute("INSERT INTO outbox VALUES (NULL, 1, ?, ?)", [event.subject, worker.encode(event)])
 
 
 @contextmanager
-def _opened(name: str, path: Path) -> Iterator[sqlite3.Connection]:
+def opened(name: str, path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as db, db:
+        with sqlite_errors, closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as db, db:
             yield db
-    except sqlite3.Error as error:
-        raise sqlite_fault(name, error) from None
+    except DatabaseError as error:
+        raise store_fault(name, error) from None

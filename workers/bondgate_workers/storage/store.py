@@ -4,7 +4,6 @@ Transactions run one at a time. Those that are already queued share one commit; 
 """
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,14 +13,12 @@ from typing import Final
 from bondgate_contracts.audit.events import AnyFact, Event
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.signatures import Identity
-from bondgate_workers.storage import space
-from bondgate_workers.storage.database import Connection, Database, sqlite_fault, store_fault
+from bondgate_workers.storage.database import Connection, Database, DatabaseError
 from bondgate_workers.storage.outbox import Outbox, OutboxMessage
+from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.changes import Changes
 
-_WAL_PAGES: Final = 1_000
-_WAL_PAGES_WHILE_ERASING: Final = 10_000
 # After a scrub, the next one waits this many times as long as it took.
 _SCRUB_REST_FACTOR: Final = 30
 _SCRUB_RETRY_SECONDS: Final = 10
@@ -59,16 +56,18 @@ class Store:
         group = None
         try:
             async with self._connection() as db:
-                transaction, group, changes = Transaction(db, self._name), self._group, db.direct.total_changes
+                transaction, group, changes = Transaction(db, self._name), self._group, db.changes
                 try:
                     yield transaction
+                    if not (group or transaction.facts or transaction.messages):
+                        await db.flush()
                     messages = self._signed_messages(transaction)
                 except BaseException:
                     transaction.undo()
                     raise
-                if not (messages or group or db.direct.total_changes > changes):
+                if not (messages or group or db.changes > changes):
                     transaction.undo()  # A statement that changed no row is not worth a commit.
-                elif messages or db.direct.in_transaction:
+                elif messages or db.in_transaction:
                     group = self._group or self._new_group()
                     group.messages += messages
                     self._outbox_id_at_erasure = (
@@ -82,13 +81,21 @@ class Store:
         async with self.transaction() as transaction:
             transaction.record(bond_id, fact)
 
+    async def require_lead(self, since: float | None = None) -> None:
+        """Require that no other copy of the worker had taken over by the monotonic time `since`, by default now."""
+        try:
+            await self._database.require_lead(time.monotonic() if since is None else since)
+        except DatabaseError as error:
+            raise store_fault(self._name, error) from None
+
     async def clean_up(self) -> None:
         """Delete published outbox rows in bulk. After a crash they are sent again, which every worker tolerates."""
         async with self.transaction() as transaction:
             if (sent := self.outbox.sent_up_to) > self._cleared:
                 await transaction.run("DELETE FROM outbox WHERE id <= ?", sent)
             if self._failed:  # Only a write shows that the disk has room again.
-                await transaction.run("UPDATE worker SET rowid = rowid + 1")
+                await transaction.run("UPDATE worker SET events = events + 1")
+                await transaction.run("UPDATE worker SET events = events - 1")
         self._cleared = sent
         if self._outbox_id_at_erasure is not None:
             await self._truncate_wal()
@@ -100,21 +107,21 @@ class Store:
         async with self._connection() as db:
             await self._commit_now(db)
             started, self._next_scrub_at = time.monotonic(), time.monotonic() + _SCRUB_RETRY_SECONDS
-            await space.rewrite_if_small(db)
+            await db.scrub()
             self.needs_scrub = self._cleared < (self._outbox_id_at_erasure or 0)  # The outbox may still hold the text.
             self._next_scrub_at = (now := time.monotonic()) + (now - started) * _SCRUB_REST_FACTOR
 
     async def allow_shrinking(self) -> None:
         async with self._connection() as db:
             await self._commit_now(db)
-            await space.allow_shrinking(db)
+            await db.allow_shrinking()
 
     async def shrink(self) -> bool:
         """Give some free space back to the file system, and return whether there was any."""
         async with self._connection() as db:
-            if has_space := space.can_shrink(db):
+            if has_space := db.can_shrink():
                 await self._commit_now(db)
-                await space.shrink(db)
+                await db.shrink()
         return has_space
 
     async def close(self) -> None:
@@ -125,8 +132,7 @@ class Store:
         """Empty the write-ahead log, where erased text would remain. That needs any open commit to finish first."""
         async with self._connection() as db:
             await self._commit_now(db)
-            ((busy, _, _),) = await db.threaded.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
-            if not busy and self._cleared >= (self._outbox_id_at_erasure or 0):
+            if await db.clear_log() and self._cleared >= (self._outbox_id_at_erasure or 0):
                 self._outbox_id_at_erasure = None
 
     def _new_group(self) -> _CommitGroup:
@@ -146,14 +152,12 @@ class Store:
 
     async def _commit_now(self, db: Connection) -> None:
         if group := self._group:
-            if self._database.is_durable:
-                db.direct.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?)", group.messages)
-                # An erasure is checkpointed within a second anyway, so its own commit need not wait for that.
-                pages = _WAL_PAGES if self._outbox_id_at_erasure is None else _WAL_PAGES_WHILE_ERASING
-                db.direct.execute(f"PRAGMA wal_autocheckpoint = {pages}")
-                await db.threaded.commit()
-            else:
-                db.direct.commit()
+            if group.messages and self._database.is_durable:
+                if not db.in_transaction:
+                    db.begin()
+                db.write("INSERT INTO outbox VALUES (?, ?, ?, ?)", group.messages)
+                db.write("UPDATE worker SET events = ?", [(self.events,)])
+            await db.commit(is_erasing=self._outbox_id_at_erasure is not None)
             self._group, self._failed, group.done = None, False, True
             self.outbox.add(group.messages)
             self.changes.notify()
@@ -163,18 +167,16 @@ class Store:
         async with self._lock:
             try:
                 yield self._database.current() or await self._open()
-            except sqlite3.Error as error:
-                self._group, self._failed, self._fault = None, True, sqlite_fault(self._name, error)
-                await self._database.close()
+            except DatabaseError as error:
+                self._group, self._failed, self._fault = None, True, store_fault(self._name, error)
+                await self._database.reset()
                 raise self._fault from None
 
     async def _open(self) -> Connection:
         self._group = None
         db = await self._database.open()
-        ((self.series, self.events),) = await db.threaded.execute_fetchall("SELECT series, events FROM worker")
-        self.outbox.replace(
-            OutboxMessage(*row) for row in await db.threaded.execute_fetchall("SELECT * FROM outbox ORDER BY id")
-        )
+        ((self.series, self.events),) = await db.scan("SELECT series, events FROM worker", ())
+        self.outbox.replace(OutboxMessage(*row) for row in await db.scan("SELECT * FROM outbox ORDER BY id", ()))
         self._last_id, self._cleared, self._outbox_id_at_erasure = self.outbox.newest, 0, 0
         return db
 

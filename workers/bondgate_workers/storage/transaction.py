@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Final, TypeVar
 
-import msgspec
-
 from bondgate_contracts.audit.events import AnyFact
 from bondgate_contracts.base.encoding import decode
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.identity.signatures import StreamMessage
-from bondgate_workers.storage.database import Connection, store_fault
+from bondgate_workers.storage.database import Connection
+from bondgate_workers.storage.schema import store_fault
 
 T = TypeVar("T")
 
 LISTED: Final = "(SELECT value FROM json_each(?1))"
-"""For `IN`: the values of the first parameter, which comes from `json_list`."""
+"""For `IN`: the values of the first parameter, which is a `ValueList`."""
 
 
 class Transaction:
@@ -25,17 +24,17 @@ class Transaction:
         self.facts: list[tuple[str | None, AnyFact]] = []
         self.messages: list[StreamMessage] = []
         self.erases_text = False
-        self._connection, self._db, self._worker = connection, connection.direct, worker
-        self._undo: str | None = None
+        self._db, self._worker = connection, worker
+        self._has_begun = self._shares_commit = False
 
     async def rows(self, sql: str, *parameters: object) -> list[Any]:
-        if not sql.startswith("SELECT"):
+        if not sql.startswith(("SELECT", "WITH")):
             self._before_writing()
-        return self._db.execute(sql, parameters).fetchall()
+        return await self._db.rows(sql, parameters)
 
     async def scan(self, sql: str, *parameters: object) -> list[Any]:
-        """Run a query that may read many rows in a thread, so that the event loop is not blocked."""
-        return list(await self._connection.threaded.execute_fetchall(sql, parameters))
+        """Run a query that may read many rows, without blocking the event loop."""
+        return await self._db.scan(sql, parameters)
 
     async def row(self, sql: str, *parameters: object) -> Any:
         return next(iter(await self.rows(sql, *parameters)), None)
@@ -43,23 +42,26 @@ class Transaction:
     async def column(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in await self.rows(sql, *parameters)]
 
-    async def run(self, sql: str, *parameters: object) -> int:
-        """Run a statement, and return the number of rows that it changed."""
+    async def run(self, sql: str, *parameters: object) -> None:
+        await self.run_each(sql, [parameters])
+
+    async def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._before_writing()
-        return self._db.execute(sql, parameters).rowcount
+        self._db.write(sql, rows)
+
+    async def count(self, sql: str, *parameters: object) -> int:
+        """Run a statement, and return the number of rows that it changed. Unlike `run`, this waits for a server."""
+        self._before_writing()
+        return await self._db.count(sql, parameters)
 
     async def run_long(self, sql: str, *parameters: object) -> None:
-        """Run a statement that may change many rows in a thread."""
+        """Run a statement that may change many rows, without blocking the event loop."""
         self._before_writing()
-        await self._connection.threaded.execute_fetchall(sql, parameters)
-
-    async def run_each(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
-        self._before_writing()
-        return self._db.executemany(sql, rows).rowcount
+        await self._db.scan(sql, parameters)
 
     async def erase(self, sql: str, *parameters: object) -> None:
         """Run a statement that removes item text. The store then clears it from the write-ahead log too."""
-        self.erases_text |= await self.run(sql, *parameters) > 0
+        self.erases_text |= await self.count(sql, *parameters) > 0
 
     def decode(self, data: bytes, expected: type[T]) -> T:
         try:
@@ -77,18 +79,10 @@ class Transaction:
         self.messages.append(message)
 
     def undo(self) -> None:
-        """Roll back, unless SQLite already has, as it does after a full disk or an I/O error."""
-        if self._undo and self._db.in_transaction:
-            self._db.execute(self._undo)
+        if self._has_begun:
+            self._db.roll_back(to_savepoint=self._shares_commit)
 
     def _before_writing(self) -> None:
-        if self._undo is None:
-            shared = self._db.in_transaction
-            if shared:
-                self._db.execute("SAVEPOINT own")
-            self._undo = "ROLLBACK TO own" if shared else "ROLLBACK"
-
-
-def json_list(values: Iterable[object]) -> str:
-    """Encode values as one SQL parameter, for `json_each`."""
-    return msgspec.json.encode(list(values)).decode()
+        if not self._has_begun:
+            self._has_begun, self._shares_commit = True, self._db.in_transaction
+            self._db.begin()

@@ -1,5 +1,6 @@
-"""`bondgate deploy`: set up a bus that other machines reach, and split a home."""
+"""`bondgate deploy`: set up a bus that other machines reach, split a home, and move its stores."""
 
+import sys
 from contextlib import aclosing
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,10 @@ import typer
 
 from bondgate.bus.retry import is_unavailable
 from bondgate.home import Home
+from bondgate.home.store_url import connection_options
+from bondgate_apps.cli.administration import home_to_change
 from bondgate_apps.cli.async_commands import async_command
-from bondgate_apps.cli.options import FollowOption, HomeOption, JsonOption, duration_option
+from bondgate_apps.cli.options import AdminOption, FollowOption, HomeOption, JsonOption, duration_option
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.progress import WaitProgress
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
@@ -17,6 +20,7 @@ from bondgate_contracts.base.plurals import count
 from bondgate_deploy.bus import server_config, topology
 from bondgate_deploy.bus.server_config import UserCertificates
 from bondgate_deploy.homes.split import split as split_home
+from bondgate_deploy.homes.store_migration import SQLITE, Migration, migrate_stores
 
 FolderOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
 ListenOption = Annotated[str | None, typer.Option(metavar="HOST[:PORT]", help="What to bind. Default: the URL's.")]
@@ -112,6 +116,32 @@ def split(
     split_home(Home(home_path), names, target := Home(out), follow=follow)
     present({"home": str(target.path)}, as_json, lambda _: echo(f"The home of {', '.join(names)} is {target.path}."))
     echo_err(f"Run {', '.join(names)} with --home {target.path} from now on.")
+
+
+def migrate_store(
+    url: Annotated[
+        str, typer.Argument(metavar="URL", help="postgresql://..., `-` to read that from standard input, or `sqlite`.")
+    ],
+    admin: AdminOption = None,
+    home_path: HomeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move a stopped home's stores to PostgreSQL, or back to SQLite. The copy is checked, and the source stays.
+
+    Example: bondgate deploy migrate-store postgresql://admin@db.example/bondgate
+    """
+    target = sys.stdin.readline().strip() if url == "-" else url
+    if url not in ("-", SQLITE) and "password" in connection_options(url):
+        echo_err("Other users of this machine can see a command's arguments. Use `-` to give a password unseen.")
+    present(migrate_stores(home_to_change(home_path, admin), target), as_json, _show_migrated)
+
+
+def _show_migrated(done: Migration) -> None:
+    echo(f"The stores of {', '.join(done.rows)} are in {done.to}: {count(sum(done.rows.values()), 'row')}, checked.")
+    echo("The earlier ones hold item text, which no recall erases from now on. Delete them when you are sure:")
+    for place in done.left:
+        echo(f"  {place}")
+    echo_next_step("up --detach")
 
 
 def _show_rendered(files: list[Path]) -> None:

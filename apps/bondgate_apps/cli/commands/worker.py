@@ -17,7 +17,7 @@ def worker(
     home_path: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run one worker in the foreground.
+    """Run one worker in the foreground. With `store_url`, a second copy of it stands by.
 
     Example: bondgate worker signer
     """

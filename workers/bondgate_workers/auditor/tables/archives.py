@@ -9,8 +9,9 @@ from bondgate_contracts.audit.archives import NumberRun
 from bondgate_contracts.audit.batches import hash_of
 from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.identity.signatures import Signed
+from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.transaction import Transaction
 
 # A chunk is a part of an archive file that can be read alone. It is named by its first record's position.
 # `pruned` has a row for each bond and each chunk with records of it.
@@ -18,7 +19,7 @@ from bondgate_workers.storage.transaction import Transaction, json_list
 # `archived_actions` has the chunks in which a session redeemed a block.
 V2: Final = """
 CREATE TABLE archives (
-    first INTEGER PRIMARY KEY, last INTEGER NOT NULL, file TEXT NOT NULL, copied INTEGER NOT NULL, head BLOB NOT NULL
+    first INTEGER PRIMARY KEY, last INTEGER NOT NULL, file TEXT NOT NULL, copied BOOLEAN NOT NULL, head BLOB NOT NULL
 );
 CREATE TABLE chunks (
     first INTEGER PRIMARY KEY, last INTEGER NOT NULL, archive INTEGER NOT NULL, start INTEGER NOT NULL,
@@ -63,7 +64,9 @@ async def size(transaction: Transaction) -> int:
 
 async def add(transaction: Transaction, head: Signed, chunks: Sequence[Chunk]) -> None:
     first, file = chunks[0].first, chunks[0].file
-    await transaction.run("INSERT INTO archives VALUES (?, ?, ?, 0, ?)", first, chunks[-1].last, file, head.encode())
+    await transaction.run(
+        "INSERT INTO archives VALUES (?, ?, ?, FALSE, ?)", first, chunks[-1].last, file, head.encode()
+    )
     await transaction.run_each(
         "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
         [(each.first, each.last, first, each.start, each.size, each.digest) for each in chunks],
@@ -82,8 +85,8 @@ async def index(transaction: Transaction, chunk: Chunk, bond_ids: Iterable[str],
 
 async def add_numbers(transaction: Transaction, runs: Iterable[NumberRun]) -> None:
     for run in map(astuple, runs):
-        if not await transaction.run(
-            "UPDATE archived_numbers SET last = ?4, key = ?5 WHERE worker = ?1 AND series = ?2 AND last = ?3 - 1", *run
+        if not await transaction.count(
+            "UPDATE archived_numbers SET last = ?4, key = ?5 WHERE worker = ?1 AND series = ?2 AND last + 1 = ?3", *run
         ):
             await transaction.run("INSERT OR IGNORE INTO archived_numbers VALUES (?, ?, ?, ?, ?)", *run)
 
@@ -127,7 +130,7 @@ async def page(transaction: Transaction, after: int) -> list[Archive]:
 
 
 async def note_copied(transaction: Transaction, first: int, last: int) -> None:
-    await transaction.run("UPDATE archives SET copied = 1 WHERE first BETWEEN ? AND ?", first, last)
+    await transaction.run("UPDATE archives SET copied = TRUE WHERE first BETWEEN ? AND ?", first, last)
 
 
 async def chunk_with(transaction: Transaction, position: int) -> Chunk | None:
@@ -144,14 +147,14 @@ async def chunks_of(transaction: Transaction, bond_ids: Sequence[str], acting: I
     firsts = await transaction.column(
         f"SELECT {_HOLDING.format('position')} FROM batched"
         " WHERE bond_hash IN (SELECT value FROM json_each(?)) AND +position <= ?",
-        *(json_list(map(hash_of, bond_ids)), archived),
+        *(ValueList(map(hash_of, bond_ids)), archived),
     )
     for bond_id in bond_ids:
         firsts += await transaction.column("SELECT chunk FROM pruned WHERE id = ?", compact(bond_id))
     for session in acting:
         firsts += await transaction.column("SELECT chunk FROM archived_actions WHERE session = ?", _hash_of(session))
     rows = await transaction.rows(
-        f"{_CHUNK} WHERE chunks.first IN (SELECT value FROM json_each(?)) ORDER BY 1", json_list(firsts)
+        f"{_CHUNK} WHERE chunks.first IN (SELECT value FROM json_each(?)) ORDER BY 1", ValueList(firsts)
     )
     return [Chunk(*row) for row in rows]
 

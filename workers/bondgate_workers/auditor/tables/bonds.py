@@ -10,8 +10,9 @@ from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.storage import pruned
+from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact, expand
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.transaction import Transaction
 
 _EDGES_PER_PAGE: Final = 20_000
 # `rests` has the lineage edges: `bond_id` derives from `origin`, or rests on its standing approvals.
@@ -24,10 +25,10 @@ CREATE TABLE rests (origin TEXT NOT NULL, bond_id TEXT NOT NULL, UNIQUE (origin,
 # `ends_at` and `was_read` go by a bond's archived records. `ends_at` is null while it has none.
 V2: Final = """
 ALTER TABLE bonds ADD edition TEXT;
-ALTER TABLE bonds ADD renewed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE bonds ADD renewed BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX unrenewed ON bonds (edition) WHERE NOT renewed AND edition IS NOT NULL;
 ALTER TABLE bonds ADD ends_at INTEGER;
-ALTER TABLE bonds ADD was_read INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE bonds ADD was_read BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX archived_by_end ON bonds (ends_at) WHERE ends_at IS NOT NULL;
 CREATE INDEX origins_of_bond ON rests (bond_id);
 """
@@ -60,7 +61,7 @@ async def add(transaction: Transaction, origin: Origin) -> None:
 
 async def mark_renewed_by(transaction: Transaction, bond_id: str) -> None:
     await transaction.run(
-        "UPDATE bonds SET renewed = 1 WHERE NOT renewed AND edition = (SELECT edition FROM bonds WHERE id = ?1)"
+        "UPDATE bonds SET renewed = TRUE WHERE NOT renewed AND edition = (SELECT edition FROM bonds WHERE id = ?1)"
         " AND number < (SELECT number FROM bonds WHERE id = ?1)",
         bond_id,
     )
@@ -91,7 +92,7 @@ async def prune(transaction: Transaction, ended_before: int, most: int, *, now: 
     )
     for bond_id, service, edition, has_records, is_idle_renewal in rows:
         if has_records:
-            await transaction.run("UPDATE bonds SET ends_at = MAX(ends_at, ?) WHERE id = ?", now, bond_id)
+            await transaction.run("UPDATE bonds SET ends_at = GREATEST(ends_at, ?) WHERE id = ?", now, bond_id)
             continue
         await transaction.run(
             "UPDATE pruned SET service = ?2, edition = ?3 WHERE id = ?1"
@@ -120,7 +121,7 @@ async def page(
     """Return the ids of the next bonds by their numbers. A `service` of None means any."""
     return dict(
         await transaction.rows(
-            "SELECT number, id FROM bonds WHERE number > ? AND IFNULL(service = ?, 1) AND NOT (renewed AND ?)"
+            "SELECT number, id FROM bonds WHERE number > ? AND COALESCE(service = ?, TRUE) AND NOT (renewed AND ?)"
             " ORDER BY number LIMIT ?",
             *(after, service, skip_renewed, size),
         )
@@ -151,7 +152,7 @@ async def edges_below(transaction: Transaction, bond_ids: Iterable[str], after: 
         "WITH RECURSIVE below(id) AS (SELECT value FROM json_each(?) UNION SELECT bond_id FROM below"
         " JOIN rests ON origin = below.id) SELECT rests.rowid, origin, bond_id FROM below"
         " CROSS JOIN rests ON origin = below.id WHERE +rests.rowid > ? ORDER BY 1 LIMIT ?",
-        json_list(bond_ids),
+        ValueList(bond_ids),
         after,
         _EDGES_PER_PAGE,
     )

@@ -9,4 +9,4 @@ V2: Final = "CREATE TABLE change_sets (id TEXT PRIMARY KEY) WITHOUT ROWID;"
 
 async def add(transaction: Transaction, change_set_id: str) -> bool:
     """Return False if the id has been here before."""
-    return bool(await transaction.run("INSERT OR IGNORE INTO change_sets VALUES (?)", change_set_id))
+    return bool(await transaction.count("INSERT OR IGNORE INTO change_sets VALUES (?)", change_set_id))

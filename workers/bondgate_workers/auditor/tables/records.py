@@ -1,5 +1,6 @@
 """The trail's records, and their indexes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
@@ -19,8 +20,9 @@ from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.auditor.tables import archives
 from bondgate_workers.storage import bond_index, pruned
-from bondgate_workers.storage.database import store_fault
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.schema import store_fault
+from bondgate_workers.storage.transaction import LISTED, Transaction
 
 SCHEMA: Final = """
 CREATE TABLE events (
@@ -32,14 +34,12 @@ CREATE INDEX steps_of_bond ON events (bond_id) WHERE kind != 'read';
 CREATE INDEX reads_of_bond ON events (bond_id) WHERE kind = 'read';
 CREATE INDEX actions_of_session ON events (session) WHERE kind = 'redeemed';
 CREATE TABLE series (worker TEXT, series TEXT, events INTEGER NOT NULL, PRIMARY KEY (worker, series)) WITHOUT ROWID;
-CREATE TRIGGER counted AFTER INSERT ON events WHEN new.kind != 'submitted' BEGIN
-    INSERT INTO series VALUES (new.worker, new.series, 1) ON CONFLICT DO UPDATE SET events = events + 1;
-END;
 """
 
-# `batched` has the bonds that each batch lists.
+# Only a file that release 0.1.0 created has the trigger. `batched` has the bonds that each batch lists.
 # `upgrade` has when a trail that release 0.1.0 wrote was upgraded. A trail that was empty then has no row.
 V2: Final = """
+DROP TRIGGER IF EXISTS counted;
 CREATE TABLE batched (
     position INTEGER NOT NULL, bond_hash TEXT NOT NULL, PRIMARY KEY (position, bond_hash)
 ) WITHOUT ROWID;
@@ -54,14 +54,8 @@ _ARCHIVE_BYTES_MAX: Final = 8 * 2**20
 _OF_BONDS: Final = "FROM events WHERE bond_id IN (SELECT value FROM json_each(?1))"
 _BONDS_RECORDS: Final = (
     f"SELECT position {_OF_BONDS} AND kind != 'read' UNION ALL SELECT position {_OF_BONDS} AND kind = 'read'"
-    " UNION ALL SELECT position FROM batched WHERE bond_hash IN (SELECT value FROM json_each(?4))"
+    " UNION ALL SELECT position FROM batched WHERE bond_hash IN (SELECT value FROM json_each(?2))"
 )
-# The same rule as in `FirstRead.precedes`.
-_ACTIONS_AFTERWARDS: Final = """
-SELECT position FROM json_each(?5) first CROSS JOIN events action
-ON action.session = json_extract(value, '$[0]') AND action.kind = 'redeemed'
-WHERE action.mark >= json_extract(value, '$[1]') OR action.at > json_extract(value, '$[2]')
-"""
 
 
 class FirstRead(NamedTuple):
@@ -79,9 +73,9 @@ async def append(transaction: Transaction, received: Verified[Event]) -> bool:
     event = received.message
     if await _is_archived(transaction, event):
         return False
-    added = await transaction.run(
-        "INSERT OR IGNORE INTO events VALUES (1 + MAX((SELECT IFNULL(MAX(position), 0) FROM events),"
-        " (SELECT IFNULL(MAX(size), 0) FROM checkpoint)), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    added = await transaction.count(
+        "INSERT OR IGNORE INTO events VALUES (1 + GREATEST((SELECT COALESCE(MAX(position), 0) FROM events),"
+        " (SELECT COALESCE(MAX(size), 0) FROM checkpoint)), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(
             event.by,
             event.series,
@@ -90,10 +84,15 @@ async def append(transaction: Transaction, received: Verified[Event]) -> bool:
             pack(received.signed.encode()),
         ),
     )
+    if added and not isinstance(event.fact, Submitted):
+        await transaction.run(
+            "INSERT INTO series VALUES (?, ?, 1) ON CONFLICT (worker, series) DO UPDATE SET events = series.events + 1",
+            *(event.by, event.series),
+        )
     if added and (hashes := hashes_in(event.fact)):
         await transaction.run(
             "INSERT OR IGNORE INTO batched SELECT (SELECT MAX(position) FROM events), value FROM json_each(?)",
-            json_list(hashes),
+            ValueList(hashes),
         )
     return bool(added)
 
@@ -123,8 +122,8 @@ async def last_due(transaction: Transaction, before: float, up_to: int, most: in
     """
     ((last, oldest),) = await transaction.scan(
         "SELECT MAX(position), MIN(at) FROM (SELECT position, at FROM events WHERE kind != 'submitted'"
-        " AND position <= ?2 ORDER BY position LIMIT ?3) WHERE at <= ?1",
-        *(before, up_to, most),
+        " AND position <= ?2 ORDER BY position LIMIT ?3) oldest WHERE at <= ?1",
+        *(math.floor(before), up_to, most),
     )
     (newest,) = await transaction.row("SELECT MAX(position) FROM events")
     return (min(last, newest - 1), oldest) if last else (0, 0)
@@ -135,7 +134,7 @@ async def packed(transaction: Transaction, after: int, last: int) -> list[bytes]
     rows = await transaction.scan(
         "SELECT CAST(event AS BLOB) FROM events WHERE position > ?1 AND position <= (SELECT MAX(position) FROM"
         " (SELECT position, SUM(length(event)) OVER (ORDER BY position) total FROM events"
-        " WHERE position > ?1 AND position <= ?2) WHERE total <= ?3) ORDER BY position",
+        " WHERE position > ?1 AND position <= ?2) sizes WHERE total <= ?3) ORDER BY position",
         *(after, last, _ARCHIVE_BYTES_MAX),
     )
     return [data for (data,) in rows]
@@ -147,7 +146,7 @@ async def delete_up_to(transaction: Transaction, last: int) -> None:
 
 async def first_reads(transaction: Transaction, bonds: Sequence[str]) -> list[FirstRead]:
     rows = await transaction.scan(
-        f"SELECT session, MIN(mark), MIN(at) {_OF_BONDS} AND kind = 'read' GROUP BY session", json_list(bonds)
+        f"SELECT session, MIN(mark), MIN(at) {_OF_BONDS} AND kind = 'read' GROUP BY session", ValueList(bonds)
     )
     return [FirstRead(*row) for row in rows]
 
@@ -165,7 +164,7 @@ async def steps(transaction: Transaction, bond_id: str) -> list[Event]:
 
 async def key_and_approval_revocations(transaction: Transaction) -> list[Event]:
     rows = await transaction.column(
-        "SELECT event FROM events WHERE bond_id IS NULL AND kind != 'read' AND +kind = 'revoked'"
+        "SELECT event FROM events WHERE bond_id IS NULL AND kind != 'read' AND kind || '' = 'revoked'"
     )
     return [event_in(transaction.decode(data, Signed)) for data in rows]
 
@@ -178,24 +177,52 @@ def event_in(signed: Signed) -> Event:
 
 
 async def upgraded_at(transaction: Transaction) -> int:
-    return int((await transaction.row("SELECT IFNULL(MAX(at), -1) FROM upgrade"))[0])
+    return int((await transaction.row("SELECT COALESCE(MAX(at), -1) FROM upgrade"))[0])
 
 
 async def page(
     transaction: Transaction, bonds: Sequence[str] | None, after: int, reads: Iterable[FirstRead] = ()
 ) -> Page[SignedRecord]:
     """The records of these bonds and of the actions after these reads, or all records."""
-    ids, hashes = (None, None) if bonds is None else (json_list(bonds), json_list(map(hash_of, bonds)))
-    chosen = f"{_BONDS_RECORDS} UNION ALL {_ACTIONS_AFTERWARDS}"
-    condition = "?1 IS NULL AND ?5 = '[]'" if bonds is None else f"position IN ({chosen})"
-    rows, more = _cut_to_message_size(
-        await transaction.scan(
-            f"SELECT position, event FROM events WHERE {condition} AND position > ?2 ORDER BY position LIMIT ?3",
-            *(ids, after, ROWS_PER_PAGE, hashes, json_list(map(tuple, reads))),
+    if bonds is None:
+        found = await transaction.scan(
+            "SELECT position, event FROM events WHERE position > ? ORDER BY position LIMIT ?", after, ROWS_PER_PAGE
         )
-    )
+    else:
+        positions = {*await _positions_of(transaction, bonds, after), *await _actions_after(transaction, reads, after)}
+        found = await transaction.scan(
+            f"SELECT position, event FROM events WHERE position IN {LISTED} ORDER BY position",
+            ValueList(sorted(positions)[:ROWS_PER_PAGE]),
+        )
+    rows, more = _cut_to_message_size(found)
     records = [SignedRecord(position, transaction.decode(data, Signed)) for position, data in rows]
     return Page(records, rows[-1][0] if rows else after, more)
+
+
+async def _positions_of(transaction: Transaction, bonds: Sequence[str], after: int) -> list[int]:
+    rows = await transaction.scan(
+        f"SELECT DISTINCT position FROM ({_BONDS_RECORDS}) chosen WHERE +position > ?3"
+        " AND +position >= (SELECT MIN(position) FROM events) ORDER BY 1 LIMIT ?4",
+        *(ValueList(bonds), ValueList(map(hash_of, bonds)), after, ROWS_PER_PAGE),
+    )
+    return [position for (position,) in rows]
+
+
+async def _actions_after(transaction: Transaction, reads: Iterable[FirstRead], after: int) -> list[int]:
+    """Return the positions of the actions that sessions took after these reads."""
+    of_session = defaultdict[str, list[FirstRead]](list)
+    for read in reads:
+        of_session[read.session].append(read)
+    rows = await transaction.scan(
+        f"SELECT position, session, mark, at FROM events WHERE session IN {LISTED} AND kind = 'redeemed'"
+        " AND +position > ?2",
+        *(ValueList(of_session), after),
+    )
+    return [
+        position
+        for position, session, mark, at in rows
+        if any(each.precedes(RecordIndex("redeemed", None, session, mark, at)) for each in of_session[session])
+    ]
 
 
 async def stored_page(transaction: Transaction, after: int) -> Page[StoredRecord]:
@@ -219,9 +246,9 @@ async def stored_page(transaction: Transaction, after: int) -> Page[StoredRecord
 async def has_all(transaction: Transaction, progress: Progress) -> bool:
     """Return whether the trail has every event up to the worker's own count."""
     held, highest = await transaction.row(
-        "SELECT IFNULL((SELECT events FROM series WHERE worker = ?1 AND series = ?2), 0),"
-        " MAX(IFNULL((SELECT MAX(number) FROM events WHERE worker = ?1 AND series = ?2), 0),"
-        " IFNULL((SELECT MAX(last) FROM archived_numbers WHERE worker = ?1 AND series = ?2), 0))",
+        "SELECT COALESCE((SELECT events FROM series WHERE worker = ?1 AND series = ?2), 0),"
+        " GREATEST(COALESCE((SELECT MAX(number) FROM events WHERE worker = ?1 AND series = ?2), 0),"
+        " COALESCE((SELECT MAX(last) FROM archived_numbers WHERE worker = ?1 AND series = ?2), 0))",
         *(progress.worker, progress.series),
     )
     return bool(held == highest >= progress.events)
@@ -234,7 +261,7 @@ async def lost_until(transaction: Transaction) -> int:
 async def may_be_lost(transaction: Transaction, bonds: Sequence[str]) -> bool:
     """Return whether one of these bonds predates a restore that replaced the trail with a backup."""
     older = f"SELECT 1 {_OF_BONDS} AND kind != 'read' AND at < (SELECT lost_until FROM worker) LIMIT 1"
-    return bool(await transaction.rows(older, json_list(bonds)))
+    return bool(await transaction.rows(older, ValueList(bonds)))
 
 
 def _cut_to_message_size(rows: list[Any]) -> tuple[list[Any], bool]:

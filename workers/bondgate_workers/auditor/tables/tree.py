@@ -7,8 +7,9 @@ from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base import merkle
 from bondgate_contracts.base.packing import unpack
 from bondgate_contracts.identity.signatures import Identity, Signed, unverified
-from bondgate_workers.storage.database import store_fault
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.schema import store_fault
+from bondgate_workers.storage.transaction import Transaction
 
 # `nodes` has the root of each full subtree that ends with that record, by height: first of all, its leaf.
 SCHEMA: Final = """
@@ -54,7 +55,7 @@ async def grow(transaction: Transaction, auditor: Identity, *, now: int) -> bool
 
 
 async def size(transaction: Transaction) -> int:
-    return int((await transaction.row("SELECT IFNULL(MAX(size), 0) FROM checkpoint"))[0])
+    return int((await transaction.row("SELECT COALESCE(MAX(size), 0) FROM checkpoint"))[0])
 
 
 async def frontier(transaction: Transaction, size: int) -> merkle.Frontier:
@@ -66,7 +67,7 @@ async def nodes_at(transaction: Transaction, positions: Iterable[int]) -> dict[i
     return dict(
         await transaction.rows(
             "SELECT position, CAST(nodes AS BLOB) FROM tree WHERE position IN (SELECT value FROM json_each(?))",
-            json_list(positions),
+            ValueList(positions),
         )
     )
 
@@ -89,7 +90,7 @@ async def pin(transaction: Transaction, size: int) -> None:
 async def prune(transaction: Transaction, first: int, last: int) -> None:
     await pin(transaction, last)
     await transaction.run_long(
-        "DELETE FROM tree WHERE position BETWEEN ?1 AND ?2 AND position % ?3"
+        "DELETE FROM tree WHERE position BETWEEN ?1 AND ?2 AND position % ?3 > 0"
         " AND position NOT IN (SELECT position FROM pinned WHERE position BETWEEN ?1 AND ?2)",
         *(first, last, CHUNK_RECORDS),
     )

@@ -3,7 +3,7 @@
 from typing import Final
 
 from bondgate_workers.receiver.tables import retention
-from bondgate_workers.storage.database import SHARED_V2, Schema
+from bondgate_workers.storage.schema import SHARED_V2, Schema
 
 # A row of `bonds` pins a bond to the first delivery seen with valid evidence, for good (G4).
 # Text is in `deliveries` alone, and only while the bond is live.
@@ -29,8 +29,8 @@ _ON_NEW_EPOCH: Final = ("DELETE FROM deliveries", "INSERT OR IGNORE INTO tainted
 _V2: Final = """
 ALTER TABLE deliveries ADD policy_version INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE deliveries ADD place INTEGER;
-ALTER TABLE deliveries ADD is_restricted INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX list_order ON deliveries (IFNULL(place, number));
+ALTER TABLE deliveries ADD is_restricted BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX list_order ON deliveries (COALESCE(place, number));
 ALTER TABLE bonds ADD edition TEXT;
 CREATE TABLE documents (
     key TEXT PRIMARY KEY, title_digest TEXT NOT NULL, edition TEXT NOT NULL, edition_number INTEGER NOT NULL,
@@ -42,4 +42,6 @@ CREATE INDEX origins_of_bond ON rests (bond_id);
 CREATE TABLE readers (session TEXT NOT NULL, agent TEXT NOT NULL, PRIMARY KEY (session, agent)) WITHOUT ROWID;
 INSERT INTO readers SELECT DISTINCT session, '' FROM reads;
 """
-SCHEMA: Final = Schema(_TABLES, on_new_epoch=_ON_NEW_EPOCH, migrations=[SHARED_V2 + _V2 + retention.V2])
+SCHEMA: Final = Schema(
+    _TABLES, on_new_epoch=_ON_NEW_EPOCH, migrations=[SHARED_V2 + _V2 + retention.V2], ordered_tables=["reads"]
+)

@@ -4,8 +4,6 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-import msgspec
-
 from bondgate_contracts.audit import batches, events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason
@@ -16,7 +14,9 @@ from bondgate_contracts.bonds.read_rules import POLICY_CHANGED, bond_retired
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.storage import pruned
-from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.policy_versions import IS_OUTDATED, versions_in_force
+from bondgate_workers.storage.transaction import LISTED, Transaction
 
 
 class BondState(StrEnum):
@@ -56,9 +56,9 @@ async def pin(
     """Tie a bond to its first valid delivery. Only that delivery can change its state, and only while it is held."""
     if await pruned.contains(transaction, capsule.bond_id):
         return False
-    changed = await transaction.run(
+    changed = await transaction.count(
         "INSERT INTO bonds VALUES (?1, ?2, ?3, ?4, NULL, ?5) ON CONFLICT (id) DO UPDATE SET state = ?3, keys = ?4"
-        " WHERE state = 'held' AND delivery_digest = ?2",
+        " WHERE bonds.state = 'held' AND bonds.delivery_digest = ?2",
         *(capsule.bond_id, delivery_digest, state, keys, capsule.expires_at),
     )
     return bool(changed)
@@ -70,7 +70,8 @@ async def store_delivery(
     """Store a live bond, and return its number."""
     capsule = admissible.capsule
     (number,) = await transaction.row(
-        "INSERT INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?) RETURNING number",
+        "INSERT INTO deliveries (bond_id, policy_digest, content, expires_at, item_count, delivery, policy_version,"
+        " is_restricted) VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
         *(capsule.bond_id, capsule.policy_digest, admissible.content, capsule.expires_at, len(capsule.state)),
         *(pack(delivery), policy_version, admissible.to is not None),
     )
@@ -105,7 +106,7 @@ async def delivery_of(transaction: Transaction, bond_id: str) -> Signed:
 async def live_version(transaction: Transaction) -> tuple[int, int]:
     """Return a value that changes whenever the set of live bonds does."""
     count, newest = await transaction.row(
-        "SELECT COUNT(*), (SELECT IFNULL(MAX(number), 0) FROM deliveries) FROM deliveries"
+        "SELECT COUNT(*), (SELECT COALESCE(MAX(number), 0) FROM deliveries) FROM deliveries"
     )
     return count, newest
 
@@ -126,7 +127,7 @@ async def newest_live_ids(transaction: Transaction) -> list[str]:
 
 async def listed(transaction: Transaction, after: int, *, by_place: bool) -> list[ListedBond]:
     """In the order of admission, or `by_place`, where a document's new bond takes the place of its old one."""
-    order = "IFNULL(place, number)" if by_place else "number"
+    order = "COALESCE(place, number)" if by_place else "number"
     rows = await transaction.rows(
         f"SELECT {order}, bond_id, policy_digest, expires_at, item_count, keys,"
         " EXISTS (SELECT 1 FROM deliveries newer WHERE newer.content = d.content AND newer.number > d.number),"
@@ -145,11 +146,9 @@ async def erase_expired(transaction: Transaction, *, now: int) -> None:
 async def erase_outdated(transaction: Transaction, policy_versions: Mapping[str, int]) -> None:
     """End the live bonds whose policy has changed, so that changing it back does not revive them."""
     outdated = await transaction.column(
-        "SELECT bond_id FROM deliveries"
-        " WHERE (policy_digest, policy_version) NOT IN (SELECT key, value FROM json_each(?))",
-        msgspec.json.encode(policy_versions).decode(),
+        f"SELECT bond_id FROM deliveries WHERE {IS_OUTDATED}", versions_in_force(policy_versions)
     )
-    await transaction.run(f"UPDATE bonds SET state = 'outdated' WHERE id IN {LISTED}", json_list(outdated))
+    await transaction.run(f"UPDATE bonds SET state = 'outdated' WHERE id IN {LISTED}", ValueList(outdated))
     for bond_id in await _erase_deliveries(transaction, outdated):
         transaction.record(bond_id, events.Denied(Reason.POLICY_MISMATCH, POLICY_CHANGED))
 
@@ -158,28 +157,28 @@ async def revoke(transaction: Transaction, targets: Sequence[str], retired: Cont
     """End each bond that is a target or depends on one, even if expired, and taint the sessions that read it (G9)."""
     causes: dict[str, str] = {}
     for key in keys_among(targets):
-        needing = await transaction.column("SELECT id FROM bonds WHERE instr(keys, ?)", key)
+        needing = await transaction.column("SELECT id FROM bonds WHERE instr(keys, ?) > 0", key)
         causes |= dict.fromkeys(needing, KEY_PREFIX + key)
     # The revocation worker does not list an edition's renewals once they are long past.
-    causes |= await transaction.rows(f"SELECT id, edition FROM bonds WHERE edition IN {LISTED}", json_list(targets))
+    causes |= await transaction.rows(f"SELECT id, edition FROM bonds WHERE edition IN {LISTED}", ValueList(targets))
     causes |= await transaction.rows(
         f"WITH RECURSIVE below (id, cause) AS (SELECT bond_id, origin FROM rests WHERE origin IN {LISTED}"
         " UNION SELECT bond_id, cause FROM rests JOIN below ON origin = id) SELECT id, cause FROM below",
-        json_list(targets),
+        ValueList(targets),
     )
-    causes |= await transaction.rows(f"SELECT id, id FROM bonds WHERE id IN {LISTED}", json_list(targets))
+    causes |= await transaction.rows(f"SELECT id, id FROM bonds WHERE id IN {LISTED}", ValueList(targets))
     if not causes:
         return
-    states = await transaction.rows(f"SELECT id, state FROM bonds WHERE id IN {LISTED}", json_list(causes))
+    states = await transaction.rows(f"SELECT id, state FROM bonds WHERE id IN {LISTED}", ValueList(causes))
     stopped_early = [
         bond_id
         for bond_id, state in states
         if state == BondState.OUTDATED or (state == BondState.ADMITTED and bond_id in retired)
     ]
-    await transaction.run(f"UPDATE bonds SET state = 'revoked' WHERE id IN {LISTED}", json_list(causes))
+    await transaction.run(f"UPDATE bonds SET state = 'revoked' WHERE id IN {LISTED}", ValueList(causes))
     await transaction.run(
         f"INSERT OR IGNORE INTO tainted SELECT session, bond_id FROM reads WHERE bond_id IN {LISTED}",
-        json_list(causes),
+        ValueList(causes),
     )
     ended = [*await _erase_deliveries(transaction, causes), *stopped_early]
     transaction.record_each(batches.ended([each for each in ended if causes[each] == each]))
@@ -188,7 +187,7 @@ async def revoke(transaction: Transaction, targets: Sequence[str], retired: Cont
 
 async def retire(transaction: Transaction, bond_ids: Sequence[str]) -> None:
     """Stop serving these bonds and their renewals. Their reads stay on record, in case they are revoked later."""
-    renewals = await transaction.column(f"SELECT bond_id FROM documents WHERE edition IN {LISTED}", json_list(bond_ids))
+    renewals = await transaction.column(f"SELECT bond_id FROM documents WHERE edition IN {LISTED}", ValueList(bond_ids))
     for bond_id in await _erase_deliveries(transaction, [*bond_ids, *renewals]):
         transaction.record(bond_id, events.Denied(Reason.RETIRED, str(bond_retired())))
 
@@ -202,7 +201,7 @@ async def supersede(transaction: Transaction, bond_id: str, reason: str) -> None
 async def _erase_deliveries(transaction: Transaction, bond_ids: Iterable[str]) -> list[str]:
     """Return those of the bonds that were live."""
     erased = await transaction.column(
-        f"DELETE FROM deliveries WHERE bond_id IN {LISTED} RETURNING bond_id", json_list(bond_ids)
+        f"DELETE FROM deliveries WHERE bond_id IN {LISTED} RETURNING bond_id", ValueList(bond_ids)
     )
     transaction.erases_text |= bool(erased)
     return erased

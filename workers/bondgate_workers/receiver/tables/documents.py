@@ -36,7 +36,7 @@ async def advance(transaction: Transaction, bond_id: str, number: int, placed: P
 async def newest_of_edition(transaction: Transaction, bond_id: str) -> str | None:
     """Return the newest bond of this bond's edition, if that is still its document's newest edition."""
     row = await transaction.row(
-        "SELECT bond_id FROM documents WHERE edition = IFNULL((SELECT edition FROM bonds WHERE id = ?1), ?1)", bond_id
+        "SELECT bond_id FROM documents WHERE edition = COALESCE((SELECT edition FROM bonds WHERE id = ?1), ?1)", bond_id
     )
     return row[0] if row else None
 

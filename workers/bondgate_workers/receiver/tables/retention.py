@@ -7,8 +7,9 @@ refused for good, and so needs no record of its reads.
 from typing import Final
 
 from bondgate_contracts.base.encoding import sha256
+from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact
-from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
+from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # `bonds.ends_at` is the end of its lease, or when it was last found to be still needed.
 # Bonds and sessions from before the upgrade count as used at that time.
@@ -37,27 +38,29 @@ async def prune_bonds(transaction: Transaction, ended_before: int, most: int, *,
     rows = await transaction.rows(f"SELECT id, {_IS_NEEDED} FROM bonds WHERE ends_at < ? LIMIT ?", ended_before, most)
     needed, ended = ([bond_id for bond_id, is_needed in rows if is_needed == wanted] for wanted in (True, False))
     if rows:
-        await transaction.run(f"UPDATE bonds SET ends_at = ?2 WHERE id IN {LISTED}", json_list(needed), now)
+        await transaction.run(f"UPDATE bonds SET ends_at = ?2 WHERE id IN {LISTED}", ValueList(needed), now)
         await transaction.run_each("INSERT OR IGNORE INTO pruned VALUES (?)", [(compact(each),) for each in ended])
-        await transaction.run(f"DELETE FROM rests WHERE bond_id IN {LISTED}", json_list(ended))
-        await transaction.run(f"DELETE FROM bonds WHERE id IN {LISTED}", json_list(ended))
+        await transaction.run(f"DELETE FROM rests WHERE bond_id IN {LISTED}", ValueList(ended))
+        await transaction.run(f"DELETE FROM bonds WHERE id IN {LISTED}", ValueList(ended))
     return len(rows) == most
 
 
 async def note_use(transaction: Transaction, session: str, *, now: int, within: float) -> None:
     """`within` is how far the stored time may lag, so that few requests cost a write."""
-    if await transaction.row("SELECT 1 FROM sessions WHERE session = ? AND used_at < ?", session, now - within):
+    if await transaction.row("SELECT 1 FROM sessions WHERE session = ? AND used_at < ?", session, int(now - within)):
         await transaction.run("UPDATE sessions SET used_at = ? WHERE session = ?", now, session)
 
 
 async def close_idle_sessions(transaction: Transaction, idle_since: float, most: int) -> bool:
     """Close sessions, and delete some of their reads. Return whether more may be due."""
-    idle = await transaction.column("SELECT session FROM sessions WHERE used_at < ? LIMIT ?", idle_since, most)
+    idle = await transaction.column("SELECT session FROM sessions WHERE used_at < ? LIMIT ?", int(idle_since), most)
     room = _READS_PER_STEP
     for session in idle:
         await transaction.run("INSERT OR IGNORE INTO closed_sessions VALUES (?)", _hash_of(session))
-        room -= await transaction.run(
-            "DELETE FROM reads WHERE rowid IN (SELECT rowid FROM reads WHERE session = ? LIMIT ?)", session, room
+        room -= await transaction.count(
+            "DELETE FROM reads WHERE session = ?1"
+            " AND bond_id IN (SELECT bond_id FROM reads WHERE session = ?1 LIMIT ?2)",
+            *(session, room),
         )
         if not room:
             return True

@@ -34,7 +34,7 @@ async def provenance(transaction: Transaction, session: str) -> Provenance:
     An edition of a document counts once, by its first bond, however many of its renewals were read.
     """
     read = await transaction.scan(
-        "SELECT IFNULL(edition, bond_id), keys FROM reads JOIN bonds ON id = bond_id WHERE session = ?"
+        "SELECT COALESCE(edition, bond_id), keys FROM reads JOIN bonds ON id = bond_id WHERE session = ?"
         " GROUP BY 1, 2 ORDER BY MIN(reads.rowid)",
         session,
     )

@@ -14,7 +14,7 @@ from bondgate_workers.reviewer.tables import (
     retention,
     standing,
 )
-from bondgate_workers.storage.database import SHARED_V2, Schema
+from bondgate_workers.storage.schema import SHARED_V2, Schema
 
 SCHEMA: Final = Schema(
     bonds.SCHEMA + items.SCHEMA + standing.SCHEMA,
@@ -37,4 +37,5 @@ SCHEMA: Final = Schema(
         + standing.V2
         + retention.V2
     ],
+    ordered_tables=["approvals", "answers", "held"],
 )

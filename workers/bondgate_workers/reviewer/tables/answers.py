@@ -11,7 +11,8 @@ from typing import Final
 from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.reviewer.tables.bonds import StoredBond
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.transaction import Transaction
 
 # `origin` is the bond on which the approval was given, which may belong to an earlier edition.
 V2: Final = """
@@ -35,10 +36,10 @@ class Answer:
 
 async def put(transaction: Transaction, origin: StoredBond, operator: str, approval: Signed) -> None:
     replaced = await transaction.column(
-        "SELECT standing FROM answers WHERE edition = ? AND operator = ?", origin.edition, operator
+        "DELETE FROM answers WHERE edition = ? AND operator = ? RETURNING standing", origin.edition, operator
     )
     await transaction.run(
-        "INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)",
+        "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
         *(origin.edition, operator, standing_id(approval), origin.number, approval.encode()),
     )
     await _drop_unused(transaction, replaced)
@@ -47,7 +48,8 @@ async def put(transaction: Transaction, origin: StoredBond, operator: str, appro
 async def of_edition(transaction: Transaction, edition: int, *, now: int) -> list[Answer]:
     rows = await transaction.rows(
         "SELECT answers.operator, answers.approval, manifest, bonds.edition, policy_digest, policy_version FROM answers"
-        " JOIN bonds ON bonds.number = answers.origin LEFT JOIN standing ON standing.id = standing AND not_after > ?"
+        " JOIN bonds ON bonds.number = answers.origin LEFT JOIN standing ON standing.id = answers.standing"
+        " AND not_after > ?"
         " WHERE answers.edition = ? ORDER BY answers.rowid DESC",
         *(now, edition),
     )
@@ -68,7 +70,7 @@ async def inherit(transaction: Transaction, edition: int, base: int, standing_id
     await transaction.run(
         "INSERT OR IGNORE INTO answers SELECT ?, operator, standing, origin, approval FROM answers"
         " WHERE edition = ? AND standing IN (SELECT value FROM json_each(?))",
-        *(edition, base, json_list(standing_ids)),
+        *(edition, base, ValueList(standing_ids)),
     )
 
 
@@ -79,7 +81,7 @@ async def drop_edition(transaction: Transaction, edition: int) -> None:
 
 async def withdraw(transaction: Transaction, standing_ids: Iterable[str]) -> None:
     await transaction.run(
-        "DELETE FROM answers WHERE standing IN (SELECT value FROM json_each(?))", json_list(standing_ids)
+        "DELETE FROM answers WHERE standing IN (SELECT value FROM json_each(?))", ValueList(standing_ids)
     )
 
 
@@ -87,5 +89,5 @@ async def _drop_unused(transaction: Transaction, standing_ids: Iterable[str]) ->
     await transaction.run(
         "DELETE FROM standing WHERE id IN (SELECT value FROM json_each(?))"
         " AND NOT EXISTS (SELECT 1 FROM answers WHERE answers.standing = standing.id)",
-        json_list(standing_ids),
+        ValueList(standing_ids),
     )

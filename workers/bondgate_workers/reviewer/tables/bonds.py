@@ -1,5 +1,6 @@
 """The bonds that the reviewer holds, and their approvals."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final
@@ -14,19 +15,20 @@ from bondgate_contracts.bonds.queries import PendingBond
 from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.storage import pruned
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.transaction import Transaction
 
 # `outcome` is null while a bond is pending. `ends_at` is when it ended, or the latest that it can.
 SCHEMA: Final = """
 CREATE TABLE bonds (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, service TEXT NOT NULL, policy_id TEXT NOT NULL,
     item_count INTEGER NOT NULL, review_by INTEGER NOT NULL, ends_at INTEGER NOT NULL, outcome TEXT,
-    manifest BLOB NOT NULL, erased INTEGER NOT NULL DEFAULT 0
+    manifest BLOB NOT NULL, erased BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX pending ON bonds (number) WHERE outcome IS NULL;
 CREATE INDEX pending_of_service ON bonds (service, review_by) WHERE outcome IS NULL;
 CREATE INDEX holding_text ON bonds (ends_at) WHERE NOT erased;
-CREATE TABLE approvals (bond INTEGER NOT NULL, approval TEXT NOT NULL);
+CREATE TABLE approvals (bond INTEGER NOT NULL, approval BLOB NOT NULL);
 CREATE INDEX approvals_of_bond ON approvals (bond);
 """
 
@@ -132,18 +134,18 @@ async def decide(transaction: Transaction, bond: StoredBond, *, ends_at: int) ->
 
 async def end(transaction: Transaction, bond_ids: Iterable[str], outcome: str, *, now: int) -> None:
     await transaction.run(
-        "UPDATE bonds SET outcome = IFNULL(outcome, ?), ends_at = MIN(ends_at, ?)"
+        "UPDATE bonds SET outcome = COALESCE(outcome, ?), ends_at = LEAST(ends_at, ?)"
         " WHERE id IN (SELECT value FROM json_each(?))",
-        *(outcome, now, json_list(bond_ids)),
+        *(outcome, now, ValueList(bond_ids)),
     )
 
 
 async def pending(transaction: Transaction, service: str | None, after: int, *, now: int) -> Page[PendingBond]:
     rows = await transaction.rows(
         "SELECT bonds.number, id, service, policy_id, item_count, review_by, title, collection,"
-        " IFNULL(edition != bonds.number, 0)"
+        " COALESCE(edition != bonds.number, FALSE)"
         " FROM bonds LEFT JOIN editions ON editions.bond = edition WHERE outcome IS NULL"
-        " AND bonds.number > ? AND review_by >= ? AND IFNULL(service = ?, 1) ORDER BY bonds.number LIMIT ?",
+        " AND bonds.number > ? AND review_by >= ? AND COALESCE(service = ?, TRUE) ORDER BY bonds.number LIMIT ?",
         *(after, now, service, limits.PAGE_SIZE),
     )
     return Page.of(
@@ -157,7 +159,7 @@ async def earlier(transaction: Transaction, bond: StoredBond) -> list[str]:
     """Return a few of the service's recent bonds: those that share the most item ids with this one, newest first."""
     return await transaction.column(
         "SELECT id FROM (SELECT id, number FROM bonds WHERE number < ?1 AND service = ?2 AND NOT erased"
-        " ORDER BY number DESC LIMIT 200) ORDER BY (SELECT COUNT(*) FROM items WHERE bond = number"
+        " ORDER BY number DESC LIMIT 200) recent ORDER BY (SELECT COUNT(*) FROM items WHERE bond = number"
         " AND items.id IN (SELECT id FROM items WHERE bond = ?1)) DESC, number DESC LIMIT 5",
         *(bond.number, bond.manifest.message.service),
     )
@@ -165,14 +167,16 @@ async def earlier(transaction: Transaction, bond: StoredBond) -> list[str]:
 
 async def number_if_holding_text(transaction: Transaction, bond_id: str, service: str | None) -> int | None:
     row = await transaction.row(
-        "SELECT number FROM bonds WHERE id = ? AND NOT erased AND IFNULL(service = ?, 1)", bond_id, service
+        "SELECT number FROM bonds WHERE id = ? AND NOT erased AND COALESCE(service = ?, TRUE)", bond_id, service
     )
     return row[0] if row else None
 
 
 async def past_retention(transaction: Transaction, ended_before: float) -> list[int]:
     """Return the numbers of some bonds whose text is due to be erased."""
-    return await transaction.column("SELECT number FROM bonds WHERE NOT erased AND ends_at < ? LIMIT 500", ended_before)
+    return await transaction.column(
+        "SELECT number FROM bonds WHERE NOT erased AND ends_at < ? LIMIT 500", math.ceil(ended_before)
+    )
 
 
 async def purge_on_arrival(transaction: Transaction, bond_id: str, asker: str) -> None:
@@ -193,6 +197,6 @@ async def purged_by(transaction: Transaction, bond_id: str) -> str | None:
 async def approvals_of(transaction: Transaction, bond_ids: Iterable[str]) -> list[Signed]:
     rows = await transaction.column(
         "SELECT approval FROM approvals JOIN bonds ON number = bond WHERE id IN (SELECT value FROM json_each(?))",
-        json_list(bond_ids),
+        ValueList(bond_ids),
     )
     return [transaction.decode(row, Signed) for row in rows]

@@ -25,18 +25,20 @@ class InForce:
 async def page(
     transaction: Transaction, service: str | None, query: ListDocuments, in_force: InForce
 ) -> Page[Document]:
+    key_matches = "key = ?4" if query.key else "CAST(?4 AS TEXT) IS NULL"
     rows = await transaction.rows(
-        "SELECT d.number, key, IFNULL(new.title, old.title), d.service, d.policy_id,"
-        " IFNULL(old.collection, new.collection),"
+        "SELECT d.number, key, COALESCE(new.title, old.title), d.service, d.policy_id,"
+        " COALESCE(old.collection, new.collection),"
         " submitted.id, new.serial, new.source, submitted.review_by, submitted.outcome, new.ended, new.amends,"
         " submitted.manifest,"
-        " first.id, old.source, old.latest, old.released_at, old.terms, renewal.id"
+        " first.id, old.source, old.latest, old.released_at, old.terms,"
+        " CASE WHEN renewal.outcome IS NULL AND renewal.review_by >= ?1 THEN renewal.id END"
         " FROM documents d CROSS JOIN editions new ON new.bond = newest"
         " CROSS JOIN bonds submitted ON submitted.number = newest"
         " LEFT JOIN editions old ON old.bond = approved AND old.ended IS NULL"
         " AND EXISTS (SELECT 1 FROM candidates WHERE bond = approved) LEFT JOIN bonds first ON first.number = old.bond"
-        " LEFT JOIN bonds renewal ON renewal.id = old.waiting AND renewal.outcome IS NULL AND renewal.review_by >= ?1"
-        f" WHERE d.number > ?2 AND IFNULL(d.service = ?3, 1) AND {'key = ?4' if query.key else '?4 IS NULL'}"
+        " LEFT JOIN bonds renewal ON renewal.id = old.waiting"
+        f" WHERE d.number > ?2 AND COALESCE(d.service = ?3, TRUE) AND {key_matches}"
         " ORDER BY d.number LIMIT ?5",
         *(in_force.now, query.after, service, query.key, limits.PAGE_SIZE),
     )

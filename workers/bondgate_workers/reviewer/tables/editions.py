@@ -9,7 +9,8 @@ import msgspec
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.bonds.editions import Filing, document_key
 from bondgate_workers.reviewer.tables.bonds import StoredBond
-from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # An edition is named by the number of its first bond. `documents.approved` is the newest that has left review.
 # `base` is the edition that it was reviewed against, and `parent` is the same if it descends from that one.
@@ -22,7 +23,7 @@ CREATE TABLE documents (
 );
 CREATE TABLE editions (
     bond INTEGER PRIMARY KEY, document TEXT NOT NULL, serial INTEGER NOT NULL, title TEXT, collection TEXT,
-    source TEXT NOT NULL, base INTEGER, parent INTEGER, ended TEXT, recalled INTEGER NOT NULL DEFAULT 0,
+    source TEXT NOT NULL, base INTEGER, parent INTEGER, ended TEXT, recalled BOOLEAN NOT NULL DEFAULT FALSE,
     latest TEXT, waiting TEXT, released_at INTEGER, terms BLOB, amends TEXT
 );
 CREATE INDEX editions_of_document ON editions (document, serial);
@@ -30,7 +31,9 @@ CREATE INDEX children_of_edition ON editions (parent);
 CREATE INDEX pending_of_edition ON bonds (edition) WHERE outcome IS NULL AND edition IS NOT NULL;
 """
 # A restore may have lost a revocation, so its documents are reviewed in full again.
-ON_NEW_EPOCH: Final = ("UPDATE editions SET ended = IIF(ended = 'rejected', ended, 'revoked'), recalled = 0",)
+ON_NEW_EPOCH: Final = (
+    "UPDATE editions SET ended = CASE ended WHEN 'rejected' THEN ended ELSE 'revoked' END, recalled = FALSE",
+)
 
 
 class Terms(Record, frozen=True):
@@ -69,8 +72,8 @@ async def add(transaction: Transaction, bond: StoredBond, title: str, filing: Fi
         manifest.amends and manifest.amends.bond_id,
     )
     await transaction.run(
-        "INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4, NULL) ON CONFLICT (key) DO UPDATE SET newest = ?4"
-        " WHERE ?5 > (SELECT serial FROM editions WHERE bond = newest)",
+        "INSERT INTO documents (key, service, policy_id, newest) VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key)"
+        " DO UPDATE SET newest = ?4 WHERE ?5 > (SELECT serial FROM editions WHERE bond = documents.newest)",
         *(key, manifest.service, manifest.policy_id, bond.number, serial),
     )
 
@@ -79,7 +82,7 @@ async def get(transaction: Transaction, edition: int) -> StoredEdition:
     return StoredEdition(
         *await transaction.row(
             "SELECT bond, id, document, serial, ended, recalled, waiting,"
-            " IIF(latest IS NULL, IFNULL(approved, base), base), approved IS bond"
+            " CASE WHEN latest IS NULL THEN COALESCE(approved, base) ELSE base END, COALESCE(approved = bond, FALSE)"
             " FROM editions JOIN bonds ON bonds.number = bond JOIN documents ON key = document WHERE bond = ?",
             edition,
         )
@@ -88,9 +91,8 @@ async def get(transaction: Transaction, edition: int) -> StoredEdition:
 
 async def newest_serial(transaction: Transaction, key: str, *, approved: bool) -> int:
     """Return the number of the document's newest edition, or of its approved one. It is -1 if there is none."""
-    row = await transaction.row(
-        "SELECT serial FROM documents JOIN editions ON bond = IIF(?, approved, newest) WHERE key = ?", approved, key
-    )
+    column = "approved" if approved else "newest"
+    row = await transaction.row(f"SELECT serial FROM documents JOIN editions ON bond = {column} WHERE key = ?", key)
     return row[0] if row else -1
 
 
@@ -129,10 +131,10 @@ async def note_waiting(transaction: Transaction, renewal: StoredBond) -> None:
 async def end(transaction: Transaction, bond_ids: Iterable[str], how: str) -> bool:
     """End the editions that these bonds belong to, and return whether there were any. Only a retirement is replaced."""
     return bool(
-        await transaction.run(
+        await transaction.count(
             f"UPDATE editions SET ended = ?2 WHERE bond IN (SELECT edition FROM bonds WHERE id IN {LISTED})"
-            " AND IFNULL(ended, 'retired') = 'retired'",
-            *(json_list(bond_ids), how),
+            " AND COALESCE(ended, 'retired') = 'retired'",
+            *(ValueList(bond_ids), how),
         )
     )
 
@@ -147,10 +149,10 @@ async def pending_of_ended(transaction: Transaction) -> list[str]:
 async def mark_recalled(transaction: Transaction, bond_ids: Iterable[str]) -> None:
     """Note that a recall of a text is about to revoke these bonds' editions, and those that descend from them."""
     await transaction.run(
-        "UPDATE editions SET recalled = 1 WHERE ended IS NOT 'revoked' AND bond IN ("
+        "UPDATE editions SET recalled = TRUE WHERE COALESCE(ended, '') != 'revoked' AND bond IN ("
         f"WITH RECURSIVE below (edition) AS (SELECT edition FROM bonds WHERE id IN {LISTED}"
         " UNION SELECT bond FROM below JOIN editions ON parent = edition) SELECT edition FROM below)",
-        json_list(bond_ids),
+        ValueList(bond_ids),
     )
 
 
@@ -158,8 +160,8 @@ async def titles(transaction: Transaction, bond_ids: Iterable[str], service: str
     return dict(
         await transaction.rows(
             f"SELECT id, title FROM bonds JOIN editions ON bond = edition WHERE id IN {LISTED}"
-            " AND title IS NOT NULL AND IFNULL(service = ?2, 1)",
-            *(json_list(bond_ids), service),
+            " AND title IS NOT NULL AND COALESCE(service = ?2, TRUE)",
+            *(ValueList(bond_ids), service),
         )
     )
 
@@ -168,6 +170,6 @@ async def replaced_lately(transaction: Transaction, key: str, service: str | Non
     return await transaction.column(
         "SELECT id FROM editions CROSS JOIN bonds ON bonds.number = bond CROSS JOIN documents ON key = document"
         " WHERE document = ? AND bond != approved AND latest IS NOT NULL AND ended IS NULL AND ends_at > ?"
-        " AND IFNULL(bonds.service = ?, 1)",
+        " AND COALESCE(bonds.service = ?, TRUE)",
         *(key, now, service),
     )

@@ -10,7 +10,9 @@ from bondgate_contracts.bonds.lineage import RegisterOrigins
 from bondgate_contracts.bonds.quorum import Grounds
 from bondgate_workers.storage.transaction import Transaction
 
-V2: Final = "CREATE TABLE held (bond_id TEXT NOT NULL UNIQUE, bond BLOB NOT NULL, reported INTEGER NOT NULL DEFAULT 0);"
+V2: Final = """
+CREATE TABLE held (bond_id TEXT NOT NULL UNIQUE, bond BLOB NOT NULL, reported BOOLEAN NOT NULL DEFAULT FALSE);
+"""
 
 
 class HeldBond(Record, frozen=True):
@@ -38,8 +40,8 @@ async def oldest(transaction: Transaction, bond_id: str | None) -> list[HeldBond
 
 async def mark_reported(transaction: Transaction, bond_id: str) -> bool:
     """Return False if the trail already says that the bond waits."""
-    return bool(await transaction.run("UPDATE held SET reported = 1 WHERE bond_id = ? AND NOT reported", bond_id))
+    return bool(await transaction.count("UPDATE held SET reported = TRUE WHERE bond_id = ? AND NOT reported", bond_id))
 
 
 async def remove(transaction: Transaction, bond_id: str) -> bool:
-    return bool(await transaction.run("DELETE FROM held WHERE bond_id = ?", bond_id))
+    return bool(await transaction.count("DELETE FROM held WHERE bond_id = ?", bond_id))

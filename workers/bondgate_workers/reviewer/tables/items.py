@@ -18,7 +18,8 @@ from bondgate_contracts.bonds.text_match import fingerprint, normalize, without_
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.reviewer.tables import comments, removals, retention
 from bondgate_workers.reviewer.tables.bonds import StoredBond
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.transaction import Transaction
 
 # `bond` is a number of the table `bonds`. A row of `items` outlasts its text. `recalled.last` is the number of the
 # newest bond at the time of the recall: later ones lose the item, and so do not count as holding it.
@@ -33,11 +34,13 @@ CREATE TABLE texts (bond INTEGER PRIMARY KEY, folded TEXT NOT NULL);
 CREATE TABLE recalled (fingerprint BLOB PRIMARY KEY, last INTEGER NOT NULL) WITHOUT ROWID;
 """
 
-V2: Final = "ALTER TABLE items ADD declined INTEGER NOT NULL DEFAULT 0;"
+V2: Final = "ALTER TABLE items ADD declined BOOLEAN NOT NULL DEFAULT FALSE;"
 _TEXTS_PER_PAGE: Final = 50
+PLACES_PER_BOND: Final = limits.ITEMS_MAX + 1
+"""The items and the title. A bond's number times this, plus a position, names an item in one number."""
 # Of an edition's bonds, the one whose state tells whether the text is live.
-_LATEST_ID: Final = "IFNULL((SELECT latest FROM editions WHERE editions.bond = bonds.number), bonds.id)"
-_SAME_TEXT: Final = "substr(items.fingerprint, 1, 6) = substr({0}, 1, 6) AND items.fingerprint = {0}"
+_LATEST_ID: Final = "COALESCE((SELECT latest FROM editions WHERE editions.bond = bonds.number), bonds.id)"
+_SAME_TEXT: Final = "items.fingerprint = {0} AND substr(items.fingerprint, 1, 6) = substr({0}, 1, 6)"
 
 
 async def add(transaction: Transaction, bond: int, candidate: Candidate) -> None:
@@ -55,7 +58,7 @@ async def add(transaction: Transaction, bond: int, candidate: Candidate) -> None
     without_manifest = replace(candidate, manifest=Signed("", b"", []))  # The table `bonds` has that.
     await transaction.run("INSERT INTO candidates VALUES (?, ?)", bond, pack(msgspec.json.encode(without_manifest)))
     await transaction.run("INSERT INTO texts VALUES (?, ?)", bond, "\n".join(_searchable(each[2]) for each in entries))
-    await transaction.run_each("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, 0)", rows)
+    await transaction.run_each("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, FALSE)", rows)
 
 
 async def candidate_of(transaction: Transaction, bond: StoredBond) -> Candidate:
@@ -69,11 +72,12 @@ async def candidate_of(transaction: Transaction, bond: StoredBond) -> Candidate:
 
 async def openings(transaction: Transaction, bond: int) -> list[tuple[int, str, str]]:
     """Return each item's position, digest and salt. A title is not an item here."""
-    return await transaction.rows(
-        "SELECT position, lower(hex(digest)), salt FROM items WHERE bond = ?1"
+    rows = await transaction.rows(
+        "SELECT position, digest, salt FROM items WHERE bond = ?1"
         " AND position < (SELECT item_count FROM bonds WHERE number = ?1) ORDER BY position",
         bond,
     )
+    return [(position, item_digest.hex(), salt) for position, item_digest, salt in rows]
 
 
 async def erase(transaction: Transaction, bond: int) -> None:
@@ -83,7 +87,7 @@ async def erase(transaction: Transaction, bond: int) -> None:
     await removals.erase(transaction, bond)
     await transaction.erase("UPDATE editions SET title = NULL WHERE bond = ?", bond)
     await transaction.run(
-        "UPDATE bonds SET erased = 1, outcome = IFNULL(outcome, 'left unanswered') WHERE number = ?", bond
+        "UPDATE bonds SET erased = TRUE, outcome = COALESCE(outcome, 'left unanswered') WHERE number = ?", bond
     )
 
 
@@ -103,12 +107,14 @@ async def find(transaction: Transaction, text: str) -> list[TextMatch]:
     if not (wanted := _searchable(text)):
         raise Refused(Reason.INVALID_INPUT, "give some text to look for")
     most = limits.FOUND_MAX + 1
-    places = await _places_with(transaction, wanted, most)
+    places = [bond * PLACES_PER_BOND + position for bond, position in await _places_with(transaction, wanted, most)]
     rows = await transaction.rows(
-        f"SELECT {_LATEST_ID}, items.id, digest FROM items JOIN bonds ON number = bond WHERE (bond, position) IN ("
-        " SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?1)"
-        f" UNION SELECT bond, position FROM items WHERE {_SAME_TEXT.format('?2')}) ORDER BY bond, position LIMIT ?3",
-        *(json_list(places), fingerprint_bytes(text), most),
+        f"SELECT {_LATEST_ID}, items.id, digest FROM ("
+        " SELECT CAST(value AS INTEGER) / ?4 bond, CAST(value AS INTEGER) % ?4 AS position FROM json_each(?1)"
+        f" UNION SELECT bond, position FROM items WHERE {_SAME_TEXT.format('?2')}"
+        ") places CROSS JOIN items USING (bond, position) CROSS JOIN bonds ON number = bond"
+        " ORDER BY bond, position LIMIT ?3",
+        *(ValueList(places), fingerprint_bytes(text), most, PLACES_PER_BOND),
     )
     if len(rows) == most:
         raise Refused(Reason.TOO_MANY_ITEMS, f"more than {limits.FOUND_MAX:,} items hold that; give more of the text")
@@ -120,8 +126,8 @@ async def _places_with(transaction: Transaction, wanted: str, bonds_max: int) ->
     plain, marks = without_emphasis(wanted)
     unmarked = "replace(" * len(marks) + "folded" + ", ?, '')" * len(marks)
     held = await transaction.scan(
-        f"SELECT * FROM (SELECT bond, folded, {unmarked} unmarked FROM texts)"
-        " WHERE instr(folded, ?) OR instr(unmarked, ?) LIMIT ?",
+        f"SELECT * FROM (SELECT bond, folded, {unmarked} unmarked FROM texts) texts"
+        " WHERE instr(folded, ?) > 0 OR instr(unmarked, ?) > 0 LIMIT ?",
         *(*marks, wanted, plain, bonds_max),
     )
     return [
@@ -168,7 +174,7 @@ async def holders(transaction: Transaction, fingerprints: Collection[bytes]) -> 
     for each in fingerprints:
         rows += await transaction.rows(
             "SELECT bond, position, bonds.id, items.id, declined,"
-            " bond > IFNULL((SELECT last FROM recalled WHERE fingerprint = ?1), bond)"
+            " bond > COALESCE((SELECT last FROM recalled WHERE fingerprint = ?1), bond)"
             f" FROM items JOIN bonds ON number = bond WHERE {_SAME_TEXT.format('?1')}",
             each,
         )
@@ -181,22 +187,23 @@ async def holders(transaction: Transaction, fingerprints: Collection[bytes]) -> 
 async def bar(transaction: Transaction, fingerprint: bytes, *, first_bond: int | None = None) -> bool:
     """Bar a text from the bond number `first_bond` on, by default from the next. Return False if it already was."""
     return bool(
-        await transaction.run(
-            "INSERT OR IGNORE INTO recalled SELECT ?, IFNULL(? - 1, MAX(number)) FROM bonds", fingerprint, first_bond
+        await transaction.count(
+            "INSERT OR IGNORE INTO recalled SELECT ?, COALESCE(CAST(? AS INTEGER) - 1, MAX(number), 0) FROM bonds",
+            *(fingerprint, first_bond),
         )
     )
 
 
 async def mark_declined(transaction: Transaction, bond: int, positions: Collection[int]) -> None:
     await transaction.run_each(
-        "UPDATE items SET declined = 1 WHERE bond = ? AND position = ?", [(bond, each) for each in positions]
+        "UPDATE items SET declined = TRUE WHERE bond = ? AND position = ?", [(bond, each) for each in positions]
     )
 
 
 async def unmark_declined(transaction: Transaction, bond: int, positions: Collection[int]) -> None:
     """A renewal that was reviewed again can release an item that its edition's first bond did not."""
     await transaction.run_each(
-        "UPDATE items SET declined = 0 WHERE bond = ? AND position = ? AND declined",
+        "UPDATE items SET declined = FALSE WHERE bond = ? AND position = ? AND declined",
         [(bond, each) for each in positions],
     )
 
@@ -232,6 +239,8 @@ async def recalled_ids(transaction: Transaction, bond: int) -> list[str]:
 
 
 async def recalled_among(transaction: Transaction, fingerprints: Sequence[str]) -> list[int]:
+    if not fingerprints:
+        return []
     marks = ", ".join("?" * len(fingerprints))
     wanted = [bytes.fromhex(each) for each in fingerprints]
     barred = await transaction.column(f"SELECT fingerprint FROM recalled WHERE fingerprint IN ({marks})", *wanted)
@@ -242,7 +251,7 @@ async def siblings(transaction: Transaction, bond: int, service: str | None, *, 
     return await transaction.column(
         f"SELECT DISTINCT {_LATEST_ID} FROM items own CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')}"
         " CROSS JOIN bonds ON number = items.bond WHERE own.bond = ?1 AND number != ?1 AND outcome = 'decided'"
-        " AND ends_at > ?2 AND IFNULL(service = ?3, 1) LIMIT ?4",
+        " AND ends_at > ?2 AND COALESCE(service = ?3, TRUE) LIMIT ?4",
         *(bond, now, service, limits.PAGE_SIZE),
     )
 
@@ -250,11 +259,11 @@ async def siblings(transaction: Transaction, bond: int, service: str | None, *, 
 async def renamed_edition(transaction: Transaction, bond: int) -> int | None:
     """Return the service's approved edition that has most of this bond's items, if one has more than half."""
     row = await transaction.row(
-        "SELECT items.bond, COUNT(DISTINCT own.position) shared FROM items own"
+        "SELECT items.bond, COUNT(DISTINCT own.position) FROM items own"
         f" CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')} AND items.digest = own.digest"
         " CROSS JOIN documents ON approved = items.bond CROSS JOIN bonds ON bonds.number = own.bond"
         " WHERE own.bond = ? AND (documents.service, documents.policy_id) = (bonds.service, bonds.policy_id)"
-        " GROUP BY 1 HAVING 2 * shared > MAX(item_count) ORDER BY 2 DESC, 1 DESC LIMIT 1",
+        " GROUP BY 1 HAVING 2 * COUNT(DISTINCT own.position) > MAX(item_count) ORDER BY 2 DESC, 1 DESC LIMIT 1",
         bond,
     )
     return row[0] if row else None
@@ -268,10 +277,10 @@ async def ids_by_text(
     for bond in bonds:
         ids = defaultdict[str, list[str]](list)
         for text, item_id in await transaction.rows(
-            "SELECT lower(hex(fingerprint)), id FROM items WHERE bond = ? ORDER BY position", bond
+            "SELECT fingerprint, id FROM items WHERE bond = ? ORDER BY position", bond
         ):
-            if text in wanted:
-                ids[text].append(item_id)
+            if text.hex() in wanted:
+                ids[text.hex()].append(item_id)
         found |= ids
     return found
 
@@ -285,5 +294,5 @@ def fingerprint_bytes(text: str) -> bytes:
 
 
 def _searchable(text: str) -> str:
-    """Normalize a text, and replace NULs, at which SQLite's text functions stop."""
+    """Normalize a text, and replace NULs, at which SQLite's text functions stop, and which PostgreSQL refuses."""
     return normalize(text.replace("\0", " "))

@@ -10,6 +10,7 @@ from bondgate_contracts.bonds.review_queries import ListResting
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.tables.editions import StoredEdition
+from bondgate_workers.reviewer.tables.items import PLACES_PER_BOND
 from bondgate_workers.storage.transaction import Transaction
 
 
@@ -44,17 +45,18 @@ class LastAnswer(NamedTuple):
 async def last_answers(transaction: Transaction, bond: StoredBond) -> list[LastAnswer]:
     """Look among the same service's earlier bonds under the same policy. The newest bond comes first."""
     rows = await transaction.scan(
-        f"SELECT own.id, bonds.id, outcome, {_TURNED_DOWN.format('last')} FROM items own"
-        " CROSS JOIN items last ON (last.bond, last.position) = ("
-        "  SELECT bond, position FROM items CROSS JOIN bonds ON number = bond"
+        f"SELECT own.id, bonds.id, outcome, {_TURNED_DOWN.format('last')} FROM ("
+        " SELECT id, position, ("
+        "  SELECT bond * ?6 + position FROM items CROSS JOIN bonds ON number = bond"
         "  WHERE substr(fingerprint, 1, 6) = substr(own.fingerprint, 1, 6) AND fingerprint = own.fingerprint"
         "  AND bond < ?1 AND service = ?2 AND policy_id = ?3"
         f"  AND (outcome IN ('decided', 'rejected') OR {_TURNED_DOWN.format('items')})"
         "  ORDER BY bond DESC LIMIT 1"
-        " ) CROSS JOIN bonds ON number = last.bond"
-        " WHERE own.bond = ?4 AND own.position < ?5 ORDER BY number DESC, own.position",
+        " ) place FROM items own WHERE bond = ?4 AND position < ?5 LIMIT ?5"
+        ") own CROSS JOIN items last ON last.bond = place / ?6 AND last.position = place % ?6"
+        " CROSS JOIN bonds ON number = last.bond ORDER BY number DESC, own.position",
         *(bond.number, bond.manifest.message.service, bond.policy_id),
-        *(bond.text_number, len(bond.manifest.message.items)),
+        *(bond.text_number, len(bond.manifest.message.items), PLACES_PER_BOND),
     )
     return [LastAnswer(*row) for row in rows]
 
@@ -62,37 +64,42 @@ async def last_answers(transaction: Transaction, bond: StoredBond) -> list[LastA
 async def rejected_editions(transaction: Transaction, edition: StoredEdition) -> list[str]:
     """Look from the edition's base on, also under the title that it had then. Of a rejected renewal, give its id."""
     return await transaction.column(
-        "SELECT IFNULL(waiting, id) FROM editions CROSS JOIN bonds ON number = bond"
+        "SELECT COALESCE(waiting, id) FROM editions CROSS JOIN bonds ON number = bond"
         " WHERE document IN (?1, (SELECT document FROM editions WHERE bond = ?2))"
-        " AND ended = 'rejected' AND bond >= IFNULL(?2, 0) AND bond != ?3 ORDER BY bond DESC LIMIT 5",
+        " AND ended = 'rejected' AND bond >= COALESCE(?2, 0) AND bond != ?3 ORDER BY bond DESC LIMIT 5",
         *(edition.document, edition.base, edition.number),
     )
 
 
-async def approved_before(transaction: Transaction, bond: StoredBond) -> list[tuple[str, str]]:
-    """Return recent approved bonds with no title, each with its declined ids as a JSON list.
+async def approved_before(transaction: Transaction, bond: StoredBond) -> list[tuple[int, str]]:
+    """Return the numbers and ids of recent approved bonds with no title.
 
     Those that share half of this bond's items come first, then those that share any, and the newest first among them.
     """
     return await transaction.scan(
-        "SELECT id, (SELECT json_group_array(id) FROM items WHERE bond = number AND declined) FROM ("
+        "SELECT number, id FROM ("
         " SELECT id, number, (SELECT COUNT(*) FROM items WHERE bond = number AND ("
         "  items.id IN (SELECT id FROM items WHERE bond = ?1)"
         "  OR fingerprint IN (SELECT fingerprint FROM items WHERE bond = ?1))) shared"
         " FROM bonds WHERE number < ?1 AND service = ?2 AND policy_id = ?3 AND outcome = 'decided' AND NOT erased"
         " AND edition IS NULL ORDER BY number DESC LIMIT 200"
-        ") ORDER BY 2 * shared >= ?4 DESC, shared > 0 DESC, number DESC",
+        ") recent ORDER BY 2 * shared >= ?4 DESC, shared > 0 DESC, number DESC",
         *(bond.number, bond.manifest.message.service, bond.policy_id, len(bond.manifest.message.items)),
     )
+
+
+async def declined_ids(transaction: Transaction, bond: int) -> list[str]:
+    return await transaction.column("SELECT id FROM items WHERE bond = ? AND declined ORDER BY position", bond)
 
 
 async def resting_on(transaction: Transaction, query: ListResting, *, now: int) -> Page[str]:
     """Of a document's edition, return the newest bond that has left review."""
     rows = await transaction.scan(
-        "SELECT first.number, IFNULL(latest, first.id) FROM bonds first LEFT JOIN editions ON bond = first.number"
-        " WHERE first.number IN (SELECT IFNULL(edition, number) FROM bonds WHERE id = ?2"
-        " OR id IN (SELECT bond_id FROM rests WHERE standing = ?1))"
-        " AND first.number > ?3 AND first.ends_at > ?4 ORDER BY 1 LIMIT ?5",
+        "SELECT first.number, COALESCE(latest, first.id) FROM ("
+        " SELECT COALESCE(edition, number) number FROM bonds WHERE id = ?2"
+        " UNION SELECT COALESCE(edition, number) FROM rests CROSS JOIN bonds ON id = bond_id WHERE standing = ?1"
+        ") resting CROSS JOIN bonds first USING (number) LEFT JOIN editions ON bond = first.number"
+        " WHERE +first.number > ?3 AND first.ends_at > ?4 ORDER BY 1 LIMIT ?5",
         *(query.approval_id, query.given_for, query.after, now, limits.PAGE_SIZE),
     )
     return Page.of([row[1] for row in rows], [row[0] for row in rows], query.after)

@@ -13,7 +13,7 @@ V2: Final = """
 CREATE TABLE phrase_key (key BLOB NOT NULL);
 INSERT INTO phrase_key VALUES (randomblob(32));
 CREATE TABLE phrases (
-    hash BLOB PRIMARY KEY, hint INTEGER NOT NULL, length INTEGER NOT NULL, searched INTEGER NOT NULL DEFAULT 0
+    hash BLOB PRIMARY KEY, hint INTEGER NOT NULL, length INTEGER NOT NULL, searched BOOLEAN NOT NULL DEFAULT FALSE
 ) WITHOUT ROWID;
 CREATE TABLE phrase_texts (
     hash BLOB NOT NULL, fingerprint BLOB NOT NULL, PRIMARY KEY (hash, fingerprint)
@@ -36,7 +36,7 @@ async def is_searched(transaction: Transaction, phrase_hash: bytes) -> bool:
 
 
 async def mark_searched(transaction: Transaction, phrase_hash: bytes) -> None:
-    await transaction.run("UPDATE phrases SET searched = 1 WHERE hash = ?", phrase_hash)
+    await transaction.run("UPDATE phrases SET searched = TRUE WHERE hash = ?", phrase_hash)
 
 
 async def add_texts(transaction: Transaction, phrase_hash: bytes, fingerprints: Iterable[bytes]) -> None:

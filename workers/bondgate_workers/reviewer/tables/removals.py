@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.transaction import Transaction
 
 # `runs` has one line for each run of removed words, and is emptied with the item. `spared` then still says which barred
 # phrases were inside one, so that a recall that is repeated gives the same result.
@@ -18,7 +19,10 @@ CREATE TABLE spared (
 
 
 async def put(transaction: Transaction, bond: int, position: int, runs: Sequence[str]) -> None:
-    await transaction.run("INSERT OR REPLACE INTO removals VALUES (?, ?, ?)", bond, position, "\n".join(runs))
+    await transaction.run(
+        "INSERT INTO removals VALUES (?1, ?2, ?3) ON CONFLICT (bond, position) DO UPDATE SET runs = ?3",
+        *(bond, position, "\n".join(runs)),
+    )
 
 
 async def runs_at(transaction: Transaction, bond: int, position: int) -> list[str]:
@@ -37,6 +41,6 @@ async def spare(transaction: Transaction, phrase_hash: bytes, bond: int, positio
 async def erase(transaction: Transaction, bond: int, positions: Iterable[int] | None = None) -> None:
     await transaction.erase(
         "UPDATE removals SET runs = '' WHERE bond = ?1 AND runs != ''"
-        " AND (?2 IS NULL OR position IN (SELECT value FROM json_each(?2)))",
-        *(bond, None if positions is None else json_list(positions)),
+        " AND (?2 OR position IN (SELECT value FROM json_each(?3)))",
+        *(bond, positions is None, ValueList(positions or ())),
     )

@@ -6,23 +6,24 @@ from typing import Final, NamedTuple
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.identity.signatures import Signed
+from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact, expand
-from bondgate_workers.storage.transaction import LISTED, Transaction, json_list
+from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # `marks` has, for each item, the start of its text's fingerprint and the start of its digest. A declined item has no
 # fingerprint there, since no model had it. `day` and `place` say where the bond's items are in the archive.
 # A renewal has no items of its own, but an `edition`. An edition's first bond and an amended bond are never pruned.
 # `needed_at` is when a bond was last found to be still needed.
 # A renewal's `ends_at` can be as late as its approval's end, but it has no text, and matters only as the latest.
-_DUE_AT: Final = "MAX(IIF(edition IS NULL, ends_at, MIN(ends_at, review_by)), needed_at)"
+_DUE_AT: Final = "GREATEST(CASE WHEN edition IS NULL THEN ends_at ELSE LEAST(ends_at, review_by) END, needed_at)"
+_IS_PRUNABLE: Final = "erased AND COALESCE(edition, 0) != number AND COALESCE(outcome, '') != 'amended'"
 V2: Final = f"""
 CREATE TABLE pruned (
     number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, service TEXT NOT NULL,
     edition INTEGER, day INTEGER, place INTEGER, marks BLOB
 );
 ALTER TABLE bonds ADD needed_at INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX prunable ON bonds ({_DUE_AT})
-    WHERE erased AND edition IS NOT number AND outcome IS NOT 'amended';
+CREATE INDEX prunable ON bonds (({_DUE_AT})) WHERE {_IS_PRUNABLE};
 CREATE INDEX approvals_on_bond ON standing (origin);
 CREATE INDEX answers_on_bond ON answers (origin);
 """
@@ -75,7 +76,7 @@ async def take_due(transaction: Transaction, ended_before: int, most: int, *, no
     """Return some bonds to prune, or None if none is due. One that is still needed is put off by the same time."""
     rows = await transaction.rows(
         f"SELECT number, id, service, edition, {_IS_NEEDED} FROM bonds b WHERE {_DUE_AT} < ?"
-        " AND erased AND edition IS NOT number AND outcome IS NOT 'amended' LIMIT ?",
+        f" AND {_IS_PRUNABLE} LIMIT ?",
         *(ended_before, most),
     )
     ended, room = list[EndedBond](), _ITEMS_PER_STEP
@@ -100,13 +101,13 @@ async def prune(transaction: Transaction, ended: Sequence[EndedBond], place: Pla
     )
     given = [each for bond in ended for each in await _approval_ids(transaction, bond.number)]
     for table, column in (("items", "bond"), ("approvals", "bond"), ("bonds", "number")):
-        await transaction.run(f"DELETE FROM {table} WHERE {column} IN {LISTED}", json_list(e.number for e in ended))
+        await transaction.run(f"DELETE FROM {table} WHERE {column} IN {LISTED}", ValueList(e.number for e in ended))
     # Revoking a bond withdraws the approvals that it rested on, so those in force stay until their own bond goes.
-    await transaction.run(f"DELETE FROM rests WHERE standing IN {LISTED}", json_list(given))
+    await transaction.run(f"DELETE FROM rests WHERE standing IN {LISTED}", ValueList(given))
     await transaction.run(
         f"DELETE FROM rests WHERE bond_id IN {LISTED}"
         " AND NOT EXISTS (SELECT 1 FROM standing WHERE id = rests.standing)",
-        json_list(each.bond_id for each in ended),
+        ValueList(each.bond_id for each in ended),
     )
 
 
@@ -135,7 +136,7 @@ async def _marked(
     if not wanted:
         return []
     sought = list(wanted) if len(wanted) <= _SOUGHT_IN_SQL_MAX else []
-    condition = " OR ".join(["instr(marks, ?)"] * len(sought)) or "marks IS NOT NULL"
+    condition = " OR ".join(["instr(marks, ?) > 0"] * len(sought)) or "marks IS NOT NULL"
     rows = await transaction.scan(f"SELECT number, id, day, place, marks FROM pruned WHERE {condition}", *sought)
     return [
         (part, PrunedItem(number, expand(bond_id), at // _MARK_BYTES, Place(day, place), _digest_start(marks, at)))
@@ -150,7 +151,7 @@ async def _is_rested_on(transaction: Transaction, bond: int) -> bool:
     return bool(
         await transaction.row(
             f"SELECT 1 FROM rests CROSS JOIN bonds ON id = bond_id WHERE standing IN {LISTED} AND NOT erased LIMIT 1",
-            json_list(await _approval_ids(transaction, bond)),
+            ValueList(await _approval_ids(transaction, bond)),
         )
     )
 

@@ -1,9 +1,8 @@
 """Store standing approvals, find those that cover a later bond, and withdraw them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Final
 
-import msgspec
 from msgspec.structs import replace
 
 from bondgate_contracts.base import limits
@@ -15,7 +14,9 @@ from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.tables.items import openings
-from bondgate_workers.storage.transaction import Transaction, json_list
+from bondgate_workers.storage.database import ValueList
+from bondgate_workers.storage.policy_versions import IS_OUTDATED, versions_in_force
+from bondgate_workers.storage.transaction import Transaction
 
 # A standing approval covers the bonds that are queued after it: those whose number is above `after`.
 SCHEMA: Final = """
@@ -33,10 +34,10 @@ CREATE TABLE rests (bond_id TEXT NOT NULL, standing TEXT NOT NULL, PRIMARY KEY (
 # `given_lately` has every approval that is recent enough to be taken, even a replaced one, so that none is taken twice.
 V2: Final = """
 ALTER TABLE standing ADD policy_version INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE standing ADD of_document INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE standing ADD of_document BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE standing ADD warn_at INTEGER NOT NULL DEFAULT 0;
 UPDATE standing SET warn_at = not_after - 3600;
-ALTER TABLE standing ADD warned INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE standing ADD warned BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX plain_approvals ON standing (number) WHERE NOT of_document;
 CREATE INDEX approvals_by_end ON standing (not_after);
 CREATE INDEX unwarned ON standing (warn_at) WHERE NOT warned;
@@ -49,14 +50,16 @@ _COVERED: Final = (
     " CROSS JOIN documents ON approved = editions.bond WHERE answers.standing = s.id"
 )
 _IN_USE: Final = (
-    f"IIF(of_document, EXISTS (SELECT 1 {_COVERED}), EXISTS (SELECT 1 FROM rests WHERE rests.standing = s.id))"
+    f"CASE WHEN of_document THEN EXISTS (SELECT 1 {_COVERED})"
+    " ELSE EXISTS (SELECT 1 FROM rests WHERE rests.standing = s.id) END"
 )
 
 
 async def add(transaction: Transaction, origin: StoredBond, given: Verified[Approval], policy_version: int) -> str:
     approval, name = given.message, standing_id(given.signed)
     await transaction.run(
-        "INSERT OR IGNORE INTO standing SELECT NULL, ?, ?, MAX(number), ?, ?, ?, ?, ?, ?, ?, ?, 0 FROM bonds",
+        "INSERT OR IGNORE INTO standing (id, origin, after, operator, policy_digest, item_count, not_after, approval,"
+        " policy_version, of_document, warn_at) SELECT ?, ?, MAX(number), ?, ?, ?, ?, ?, ?, ?, ? FROM bonds",
         *(name, origin.number, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
         *(given.signed.encode(), policy_version, origin.edition is not None, approval.warn_at),
     )
@@ -107,17 +110,17 @@ async def record_reliance(transaction: Transaction, bond_id: str, relied_on: Ite
 
 async def end(transaction: Transaction, revoked: Iterable[str]) -> list[tuple[str, str]]:
     """Delete the standing approvals that revocations end. Return each that a revoked bond relied on, and the bond."""
-    targets, listed = json_list(revoked), "(SELECT value FROM json_each(?1))"
+    targets, listed = ValueList(revoked), "(SELECT value FROM json_each(?1))"
+    await transaction.run(f"DELETE FROM standing WHERE id IN {listed}", targets)
     await transaction.run(
-        f"DELETE FROM standing WHERE id IN {listed} OR origin IN (SELECT number FROM bonds WHERE id IN {listed})",
-        targets,
+        f"DELETE FROM standing WHERE origin IN (SELECT number FROM bonds WHERE id IN {listed})", targets
     )
     relied_on = await transaction.rows(
         f"SELECT id, MIN(bond_id) FROM rests CROSS JOIN standing ON id = standing WHERE bond_id IN {listed}"
         " GROUP BY id",
         targets,
     )
-    await transaction.run(f"DELETE FROM standing WHERE id IN {listed}", json_list(row[0] for row in relied_on))
+    await transaction.run(f"DELETE FROM standing WHERE id IN {listed}", ValueList(row[0] for row in relied_on))
     return relied_on
 
 
@@ -135,7 +138,7 @@ async def take_lapsing(transaction: Transaction, *, now: int) -> list[tuple[str,
         f" FROM standing s WHERE {due} GROUP BY 1, 2",
         now,
     )
-    await transaction.run(f"UPDATE standing AS s SET warned = 1 WHERE {due}", now)
+    await transaction.run(f"UPDATE standing AS s SET warned = TRUE WHERE {due}", now)
     return groups
 
 
@@ -152,7 +155,7 @@ async def hand_over(transaction: Transaction, origin: int, operator: str, succes
     )
     await transaction.run(
         "INSERT OR IGNORE INTO rests SELECT bond_id, ? FROM rests WHERE standing IN (SELECT value FROM json_each(?))",
-        *(successor, json_list(dropped)),
+        *(successor, ValueList(dropped)),
     )
     return bool(dropped)
 
@@ -162,37 +165,33 @@ async def drop_ended(transaction: Transaction, *, now: int) -> None:
     await transaction.run("DELETE FROM given_lately WHERE at < ?", now - limits.SIGNING_DELAY_SECONDS_MAX)
 
 
-async def drop_signed_by(transaction: Transaction, ended_keys: Iterable[str]) -> None:
+async def drop_signed_by(transaction: Transaction, ended_keys: Container[str]) -> None:
     """Delete the standing approvals whose key has ended. They count for nothing, and must not look as if they did."""
-    await transaction.run(
-        "DELETE FROM standing WHERE json_extract(CAST(approval AS TEXT), '$.signatures[0].keyid')"
-        " IN (SELECT value FROM json_each(?))",
-        json_list(ended_keys),
-    )
+    rows = await transaction.scan("SELECT id, approval FROM standing")
+    ended = (name for name, approval in rows if transaction.decode(approval, Signed).key_id in ended_keys)
+    await transaction.run("DELETE FROM standing WHERE id IN (SELECT value FROM json_each(?))", ValueList(ended))
 
 
 async def drop_outdated(transaction: Transaction, policy_versions: Mapping[str, int]) -> None:
     """Delete the standing approvals whose policy has changed, so that changing it back does not revive them."""
-    await transaction.run(
-        "DELETE FROM standing WHERE (policy_digest, policy_version) NOT IN (SELECT key, value FROM json_each(?))",
-        msgspec.json.encode(policy_versions).decode(),
-    )
+    await transaction.run(f"DELETE FROM standing WHERE {IS_OUTDATED}", versions_in_force(policy_versions))
 
 
 async def bonds_resting_on(transaction: Transaction, standing_ids: Iterable[str]) -> list[str]:
     rows = await transaction.scan(
-        "SELECT bond_id FROM rests WHERE standing IN (SELECT value FROM json_each(?))", json_list(standing_ids)
+        "SELECT bond_id FROM rests WHERE standing IN (SELECT value FROM json_each(?))", ValueList(standing_ids)
     )
     return [row[0] for row in rows]
 
 
 async def plain_origins(transaction: Transaction, service: str, policy_id: str, *, now: int) -> list[int]:
     """Return the service's untitled bonds that have a standing approval, oldest first."""
-    return await transaction.column(
-        "SELECT DISTINCT origin FROM standing CROSS JOIN bonds ON bonds.number = origin"
-        " WHERE NOT of_document AND service = ? AND policy_id = ? AND +not_after > ? ORDER BY origin",
+    origins = await transaction.column(
+        "SELECT origin FROM standing CROSS JOIN bonds ON bonds.number = origin"
+        " WHERE NOT of_document AND service = ? AND policy_id = ? AND +not_after > ? ORDER BY standing.number",
         *(service, policy_id, now),
     )
+    return sorted(set(origins))
 
 
 async def listed(transaction: Transaction, service: str | None, after: int, *, now: int) -> Page[StandingApproval]:
@@ -200,7 +199,7 @@ async def listed(transaction: Transaction, service: str | None, after: int, *, n
         "SELECT s.number, s.id, bonds.id, bonds.service, bonds.policy_id, operator, s.item_count, not_after,"
         f" given.title, given.collection, (warned OR warn_at <= ?2) AND {_IN_USE}"
         " FROM standing s CROSS JOIN bonds ON bonds.number = s.origin LEFT JOIN editions given ON given.bond = edition"
-        " WHERE s.number > ?1 AND +not_after > ?2 AND IFNULL(bonds.service = ?3, 1) ORDER BY 1 LIMIT ?4",
+        " WHERE s.number > ?1 AND +not_after > ?2 AND COALESCE(bonds.service = ?3, TRUE) ORDER BY 1 LIMIT ?4",
         *(after, now, service, limits.PAGE_SIZE),
     )
     in_force = [replace(StandingApproval(*row[1:-1]), ends_soon=bool(row[-1])) for row in rows]

@@ -1,0 +1,102 @@
+"""Move a stopped home's stores to PostgreSQL, to another server, or back to SQLite."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Final
+
+from bondgate.home import Home
+from bondgate.home.edits import change_settings, locked_for_change
+from bondgate.home.locks import exclusive
+from bondgate.home.store_url import connection_options, without_login
+from bondgate_contracts.base.encoding import Record
+from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
+from bondgate_deploy.processes.control import lock_file
+from bondgate_workers.storage import snapshots
+from bondgate_workers.storage.schema import Schema, store_fault
+
+if TYPE_CHECKING:
+    from bondgate_workers.storage.postgres.copies import RemoteStore
+
+SQLITE: Final = "sqlite"
+
+
+class Migration(Record, frozen=True):
+    to: str
+    """`sqlite`, or the URL without its user and password."""
+    rows: dict[str, int]
+    """How many rows were copied and checked, by worker."""
+    left: list[str]
+    """Where the earlier stores still are. They hold item text, which no recall erases from now on."""
+
+
+def migrate_stores(home: Home, target: str) -> Migration:
+    """`target` is a PostgreSQL URL, or `sqlite`. Until every store is copied and checked, the home stays as it was."""
+    url = None if target == SQLITE else target
+    if url:
+        connection_options(url)
+    to = without_login(url) if url else SQLITE
+    with locked_for_change(home), ExitStack() as stack:
+        stack.enter_context(exclusive(lock_file(home), "this home, which must be down for a move,"))
+        schemas = {worker.name: schema for worker, schema in stores_of(home)}
+        if not schemas:
+            raise Refused(Reason.INVALID_INPUT, "this home has no worker with a store; use the home of one")
+        for name in schemas:
+            stack.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
+        if (source := _source_url(home, list(schemas))) and without_login(source) == to:
+            raise Refused(Reason.ALREADY_EXISTS, f"the stores are in {to} already")
+        if not (source or url):
+            raise Refused(Reason.ALREADY_EXISTS, "the stores are in SQLite already")
+        sources, targets = (_locked(stack, home, schemas, each) for each in (source, url))
+        for store in targets.values():
+            store.require_replaceable()
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home.state_folder)))
+        copies = {name: _copy_of(home, name, sources.get(name), to, folder) for name in schemas}
+        rows = {name: snapshots.row_count(name, copy) for name, copy in copies.items()}
+        for name, store in targets.items():
+            store.replace_with(copies[name])
+        for store in sources.values():  # A standby on another machine would otherwise go on with the old store.
+            store.mark_moved(to)
+        left = [without_login(source)] if source else [str(home.store_file(name)) for name in schemas]
+        if not url:
+            left += _move_in(home, copies)
+        change_settings(home, store_url=url)
+        for name in schemas:
+            targets[name].note_position() if url else home.store_position_file(name).unlink(missing_ok=True)
+    return Migration(to, rows, left)
+
+
+def _source_url(home: Home, names: list[str]) -> str | None:
+    """Return None if the stores are in SQLite, as they still are after `store_url` was only written by hand."""
+    is_in_files = all(home.store_file(name).exists() and not home.store_position_file(name).exists() for name in names)
+    return None if is_in_files else home.settings.store_url
+
+
+def _locked(stack: ExitStack, home: Home, schemas: dict[str, Schema], url: str | None) -> dict[str, "RemoteStore"]:
+    return {
+        name: stack.enter_context(locked_remote(home, name, schema, url)) for name, schema in schemas.items() if url
+    }
+
+
+def _copy_of(home: Home, name: str, source: "RemoteStore | None", to: str, folder: Path) -> Path:
+    if source is None:
+        return snapshot_of_file(home, name, folder)
+    state = source.export(copy := folder / f"{name}.copy")
+    if state.loss:
+        raise store_fault(name, f"{state.loss}; back it up and restore it first")
+    if state.moved_to not in (None, to):  # The same move can be repeated, in case it was cut short.
+        raise store_fault(name, f"it was moved to {state.moved_to}")
+    return copy
+
+
+def _move_in(home: Home, copies: dict[str, Path]) -> list[str]:
+    """Return the folder with the files that an earlier move had left, if there were any."""
+    aside = Path(tempfile.mkdtemp(dir=home.state_folder, prefix="before-migration-"))
+    for name, copy in copies.items():
+        set_aside(home, name, aside)
+        copy.rename(home.store_file(name))
+    if any(aside.iterdir()):
+        return [str(aside)]
+    aside.rmdir()
+    return []
