@@ -7,7 +7,7 @@ SEED ?= 1
 JOBS ?= 2
 BONDS ?= 100000
 
-.PHONY: install demo test test-quick bench bench-gateway bench-overload bench-sealing bench-documents bench-long bench-search bench-detectors chaos mutation lint format schemas constraints
+.PHONY: install demo test test-postgres test-quick bench bench-postgres bench-gateway bench-overload bench-sealing bench-documents bench-long bench-search bench-detectors chaos chaos-sqlite chaos-postgres mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
@@ -25,6 +25,10 @@ demo: $(INSTALLED)
 
 test: install
 	$(BIN)/pytest --numprocesses $(JOBS)
+
+# Of the tests whose homes follow `--store`, those that name a guarantee.
+test-postgres: install
+	$(BIN)/pytest --numprocesses $(JOBS) --store postgres -k "_g1 or _g2 or _g3 or _g4 or _g5 or _g6 or _g7 or _g8 or _g9"
 
 test-quick: $(INSTALLED)
 	$(BIN)/pytest --numprocesses $(JOBS) -m "not home"
@@ -50,6 +54,10 @@ bench: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.speed
 	$(SCRIPT) benchmarks.gateway
 	$(SCRIPT) benchmarks.overload
+	$(SCRIPT) benchmarks.postgres
+
+bench-postgres: $(INSTALLED)
+	$(SCRIPT) benchmarks.postgres
 
 bench-gateway: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.gateway
@@ -74,9 +82,14 @@ bench-detectors: $(INSTALLED)
 	$(SCRIPT) support.name_model
 	for part in denials recall marked-names catches speed; do $(SCRIPT) benchmarks.detectors $$part || exit; done
 
-chaos: $(INSTALLED)
+chaos: chaos-sqlite chaos-postgres
+
+chaos-sqlite: $(INSTALLED)
 	$(SCRIPT) chaos.run --seed $(SEED) --bonds 1000
 	$(SCRIPT) chaos.run --seed $(SEED) --bonds 1000 --cluster
+
+chaos-postgres: $(INSTALLED)
+	$(SCRIPT) chaos.run --seed $(SEED) --bonds 10000 --cluster --postgres --clients 64 --pause 4
 
 mutation: $(INSTALLED)
 	$(SCRIPT) mutation.run $(MODULES)

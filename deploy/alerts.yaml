@@ -10,6 +10,10 @@ groups:
         expr: bondgate_ready == 0
         for: 1m
         annotations: {summary: "{{ $labels.worker }} waits for something; run bondgate health"}
+      - alert: BondgateNoLeader
+        expr: max by (worker) (bondgate_leading) == 0
+        for: 15s
+        annotations: {summary: "Every copy of {{ $labels.worker }} stands by; run bondgate health"}
       - alert: BondgateRevocationStale
         expr: bondgate_revocation_age_seconds > 5
         for: 15s

@@ -17,6 +17,7 @@ x-worker: &worker
   stop_grace_period: 15s
   depends_on:
     provision: {condition: service_completed_successfully}
+    migrate-store: {condition: service_completed_successfully, required: false}
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9400/ready', timeout=3)"]
     interval: 10s
@@ -120,6 +121,75 @@ services:
     command: [health]
     volumes: ["admin:/data"]
 
+  # The profile `postgres`: a database, a step that moves the stores there once, and a standby for each worker with one.
+  postgres:
+    <<: *confined
+    profiles: [postgres]
+    image: postgres:18
+    pull_policy: missing
+    user: postgres
+    restart: unless-stopped
+    tmpfs: [/tmp, /var/run/postgresql]
+    environment: {POSTGRES_DB: bondgate, POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:-}"}
+    volumes: ["postgres:/var/lib/postgresql"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1]
+      interval: 2s
+      start_period: 60s
+
+  migrate-store:
+    <<: *confined
+    profiles: [postgres]
+    environment:
+      STORE_URL: postgresql://postgres@postgres/bondgate?sslmode=disable
+      PGPASSWORD: "${POSTGRES_PASSWORD:-}"
+    command:
+      - sh
+      - -euc
+      - |
+        for home in /volumes/*/home; do
+          grep -q "^store_url:" "$$home/bondgate.yaml" || bondgate deploy migrate-store "$$STORE_URL" --home "$$home"
+        done
+    volumes:
+      - reviewer:/volumes/reviewer
+      - revocation:/volumes/revocation
+      - authorizer:/volumes/authorizer
+      - auditor:/volumes/auditor
+      - receiver-1:/volumes/receiver-1
+    depends_on:
+      setup: {condition: service_completed_successfully}
+      postgres: {condition: service_healthy}
+
+  reviewer-standby:
+    <<: *worker
+    profiles: [postgres]
+    command: [bondgate, worker, reviewer, --metrics, "0.0.0.0:9400"]
+    volumes: ["reviewer:/data"]
+
+  revocation-standby:
+    <<: *worker
+    profiles: [postgres]
+    command: [bondgate, worker, revocation, --metrics, "0.0.0.0:9400"]
+    volumes: ["revocation:/data"]
+
+  authorizer-standby:
+    <<: *worker
+    profiles: [postgres]
+    command: [bondgate, worker, authorizer, --metrics, "0.0.0.0:9400"]
+    volumes: ["authorizer:/data"]
+
+  auditor-standby:
+    <<: *worker
+    profiles: [postgres]
+    command: [bondgate, worker, auditor, --metrics, "0.0.0.0:9400"]
+    volumes: ["auditor:/data"]
+
+  receiver-1-standby:
+    <<: *worker
+    profiles: [postgres]
+    command: [bondgate, worker, receiver-1, --metrics, "0.0.0.0:9400"]
+    volumes: ["receiver-1:/data"]
+
 networks:
   bus: {internal: true}
   outside:
@@ -136,3 +206,4 @@ volumes:
   auditor:
   receiver-1:
   gateway-1:
+  postgres:

@@ -24,6 +24,10 @@ from support.stores import move_to_postgres
 
 THROUGHPUT_MIN = 0.6
 TAKEOVER_SECONDS_MAX = 5
+SCHEMA_BYTES = (
+    "SELECT SUM(pg_total_relation_size(oid)) FROM pg_class"
+    " WHERE relkind = 'r' AND relname != 'outbox' AND relnamespace = %s::regnamespace"
+)
 ROUNDS, BONDS_PER_ROUND, READS_PER_ROUND = 5, 400, 1000
 
 
@@ -76,14 +80,14 @@ async def costs(rig, server):
     parts["postgres"] = server.processes()
 
     def counters():
+        cpu = {f"ms of {name}": cpu_seconds(each) * 1000 for name, each in parts.items()}
         with server.superuser() as db:
-            sizes = "SELECT SUM(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relnamespace = %s::regnamespace"  # noqa: E501
+            db.execute("VACUUM")
             stored = {
-                f"kB in {each.name}": db.execute(sizes, [f'"{role_of(rig.home, each.name)}"']).fetchone()[0]
+                f"kB in {each.name}": db.execute(SCHEMA_BYTES, [f'"{role_of(rig.home, each.name)}"']).fetchone()[0]
                 for each, _ in stores_of(rig.home)
             }
             stored["kB of WAL"] = db.execute("SELECT pg_current_wal_lsn() - '0/0'").fetchone()[0]
-        cpu = {f"ms of {name}": cpu_seconds(each) * 1000 for name, each in parts.items()}
         return cpu | {name: float(size) / 1000 for name, size in stored.items()}
 
     bond, _ = await rig.release()

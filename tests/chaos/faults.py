@@ -18,33 +18,53 @@ from bondgate_deploy.bus.topology import admin_bus
 from bondgate_deploy.homes.setup import init_home
 from bondgate_deploy.homes.split import split
 from bondgate_deploy.programs import programs
+from bondgate_workers.storage.postgres.login import LEADER_LOCK
 from support.commands import cli
 from support.programs import free_ports
-from support.samples import word
+from support.samples import ROOT, word
+from support.stores import move_to_postgres, run_sql
 
 MAX_AGE = 4
+STATEFUL = ["reviewer", "receiver-1", "revocation", "authorizer", "auditor"]
+# Long enough for a standby to take over from a paused leader.
+PAUSE_SECONDS_MAX_WITH_STANDBYS = 6
 # To show that the checker notices, one worker can run without a part of its code.
 WITHOUT = {
     # A receiver that takes the signer's word for what operators approved.
-    "check": ("receiver-1", "bondgate_contracts.bonds.delivery.require_disclosed", "None"),
+    "check": (["receiver-1"], "bondgate_contracts.bonds.delivery.require_disclosed", "None"),
     # A revocation worker that finds no descendants.
-    "cascade": ("revocation", "bondgate_workers.revocation.tables.descendants", "asyncio.sleep(0, [])"),
+    "cascade": (["revocation"], "bondgate_workers.revocation.tables.descendants", "asyncio.sleep(0, [])"),
+    # A standby that takes over from a silent leader, and leaves that leader its session.
+    "fence": (
+        STATEFUL,
+        "bondgate_workers.storage.postgres.leadership.PostgresDatabase._take_lock",
+        "unfenced(*arguments)",
+    ),
 }
+LEADING = (
+    "SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)"
+    f" WHERE locktype = 'advisory' AND classid = {LEADER_LOCK} AND usename = current_user"
+)
 PATCHED_WORKER = """
 import asyncio, sys
 from unittest.mock import patch
 from bondgate.home import Home
 from bondgate_apps.worker import process
+from chaos.no_fence import unfenced
 with patch("{function}", lambda *arguments: {result}):
     process.run(Home(sys.argv[2]), sys.argv[1])
 """
 
 
 class Site:
-    def __init__(self, folder, *, cluster, without=None, **settings):
+    def __init__(self, folder, *, cluster, postgres=None, without=None, **settings):
+        """With `postgres`, a running server, every worker runs twice, and the server is among the victims."""
+        self.postgres = postgres
         self.home, self.folder, self.faults, self.running = Home(folder / "home"), folder, 0, {}
         init_home(self.home)
         change_settings(self.home, revocation_max_age=MAX_AGE, **settings)
+        if postgres:
+            move_to_postgres(self.home, postgres.url)
         ports, count = free_ports(6), 3 if cluster else 1
         options = [f"--url=nats://127.0.0.1:{port}" for port in ports[:count]]
         options += [f"--route=127.0.0.1:{port}" for port in ports[3 : 3 + count]]
@@ -57,12 +77,12 @@ class Site:
         self.follower = Home(folder / "follower")
         split(self.home, ["receiver-1"], self.follower, follow=True)
         self.commands["receiver-1"] = worker_command("receiver-1", self.follower.path)
-        if cluster:
-            self.commands |= {f"second {name}": self.commands[name] for name in ("policy-filter", "signer")}
         if without:
-            name, function, result = WITHOUT[without]
+            names, function, result = WITHOUT[without]
             program = PATCHED_WORKER.format(function=function, result=result)
-            self.commands[name] = [sys.executable, "-c", program, name, self.home_of(name).path]
+            self.commands |= {name: [sys.executable, "-c", program, name, self.home_of(name).path] for name in names}
+        doubled = ["policy-filter", "signer"] * bool(cluster or postgres) + STATEFUL * bool(postgres)
+        self.commands |= {f"second {name}": self.commands[name] for name in doubled}
 
     def home_of(self, name):
         return self.follower if name == "receiver-1" else self.home
@@ -84,7 +104,7 @@ class Site:
 
     def start(self, name):
         with (self.folder / f"{name}.log").open("ab") as log:
-            self.running[name] = subprocess.Popen(self.commands[name], stdout=log, stderr=log)
+            self.running[name] = subprocess.Popen(self.commands[name], stdout=log, stderr=log, cwd=ROOT / "tests")
 
     async def strike_forever(self, random, pause):
         """Goes through every target in a random order, again and again. `leader` leads the stream of deliveries."""
@@ -94,6 +114,7 @@ class Site:
             "opa of receiver-1",
             *["reload", "trust"] * 2,
             *["leader"] * 2 * ("nats-2" in self.commands),
+            *["postgres"] * bool(self.postgres),
         ]
         while True:
             for target in random.sample(targets, len(targets)):
@@ -103,7 +124,10 @@ class Site:
                 elif target == "trust":
                     await asyncio.to_thread(self.change_trust)
                 else:
-                    await self.strike(target, random.random() < 0.6 or target == "leader", random.uniform(0.1, 2))
+                    kills = random.random() < 0.6 or target == "leader"
+                    has_standby = self.postgres and target.removeprefix("second ") in STATEFUL
+                    longest = PAUSE_SECONDS_MAX_WITH_STANDBYS if has_standby and not kills else 2
+                    await self.strike(target, kills, random.uniform(0.1, longest))
 
     def change_trust(self):
         """Make a new version that ends no bond. The receiver follows, and serves nothing until it has that version."""
@@ -121,6 +145,9 @@ class Site:
         self.faults += 1
 
     async def strike(self, target, kills, seconds):
+        if target == "postgres":
+            await self.strike_postgres(kills, seconds)
+            return
         name = await self.leader() if target == "leader" else target.removeprefix("opa of ")
         with suppress(psutil.Error, IndexError):
             victim = psutil.Process(self.running[name].pid)
@@ -135,6 +162,27 @@ class Site:
                 elif not target.startswith("opa"):
                     self.running[name].wait()
                     self.start(name)
+
+    async def strike_postgres(self, kills, seconds):
+        self.faults += 1
+        if not kills:
+            await self.postgres.pause(seconds)
+            return
+        self.postgres.kill()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            await asyncio.shield(asyncio.to_thread(self.postgres.start))
+
+    async def pause_leading(self, name, seconds):
+        """Pause whichever copy of a worker leads."""
+        ((application,),) = run_sql(self.home_of(name), name, LEADING)
+        copy = next(each for each in (name, f"second {name}") if str(self.running[each].pid) in application.split())
+        await self.strike(copy, False, seconds)
+
+    def terms(self):
+        """How often a copy of a worker has taken the lead."""
+        return sum(run_sql(self.home_of(name), name, "SELECT MAX(number) FROM terms")[0][0] for name in STATEFUL)
 
     async def leader(self):
         while True:

@@ -261,12 +261,20 @@ async def push(people, bonds, random, at_once=16):
     while bonds:
         plans.append((size := min(bonds, random.randint(1, 4)), next(endings), type(random)(random.random())))
         bonds -= size
-    waiting = iter(plans)
+    waiting = with_progress(plans)
 
     async def user():
         return [told for plan in waiting for told in await story(people, *plan)]
 
     return [told for each in await asyncio.gather(*(user() for _ in range(at_once))) for told in each]
+
+
+def with_progress(plans):
+    started = time.monotonic()
+    for number, plan in enumerate(plans, 1):
+        if number % 100 == 0:
+            print(f"Chain {number:,} of {len(plans):,} starts after {time.monotonic() - started:.0f} s", flush=True)
+        yield plan
 
 
 def summary(history):

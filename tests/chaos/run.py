@@ -6,27 +6,31 @@ import random
 import tempfile
 import time
 from collections import Counter
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from pathlib import Path
 
 from bondgate_contracts.wire.health import GetProgress
 from chaos import checker, load
-from chaos.faults import MAX_AGE, WITHOUT, Site
+from chaos.faults import MAX_AGE, PAUSE_SECONDS_MAX_WITH_STANDBYS, WITHOUT, Site
 from support.deployment import People, eventually
+from support.postgres import Postgres
 
 HISTORY_SECONDS = 3
 
 
-async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
+async def run(folder, seed, bonds, *, cluster=False, postgres=False, without=None, pause=1.0, clients=16):
     """Returns the number of faults, a count of what the clients did, and the violations."""
-    with Site(folder, cluster=cluster, without=without, history_days=HISTORY_SECONDS / 86_400) as site:
+    with (
+        Postgres() if postgres else nullcontext() as server,
+        Site(folder, cluster=cluster, postgres=server, without=without, history_days=HISTORY_SECONDS / 86_400) as site,
+    ):
         await asyncio.to_thread(site.wait_ready)
         async with aclosing(People(site.home)) as people:
             await people.operator.put_policy(load.ACTIONS)  # So that the checkpoint covers a record.
             first_checkpoint = await people.operator.checkpoint()
             striking = asyncio.create_task(strike(site, cluster, seed, pause))
             try:
-                history = await load.push(people, bonds, random.Random(seed))
+                history = await load.push(people, bonds, random.Random(seed), clients)
             finally:
                 striking.cancel()
                 with suppress(asyncio.CancelledError):
@@ -37,7 +41,8 @@ async def run(folder, seed, bonds, *, cluster=False, without=None, pause=1.0):
             bugs = [
                 f"{path.name}: internal error" for path in folder.glob("*.log") if "internal error" in path.read_text()
             ]
-            return site.faults, {**load.summary(history), **pruning_in(site.home)}, [*violations, *bugs]
+            terms = {"leaders' terms": site.terms()} if postgres else {}
+            return site.faults, {**load.summary(history), **pruning_in(site.home), **terms}, [*violations, *bugs]
 
 
 def pruning_in(home):
@@ -71,6 +76,9 @@ async def strike(site, cluster, seed, pause):
     if cluster:  # Even the shortest run loses a leader.
         await asyncio.sleep(0.5)
         await site.strike("leader", True, 2)
+    if site.postgres:  # And a paused leader's place is taken.
+        await site.pause_leading("revocation", PAUSE_SECONDS_MAX_WITH_STANDBYS)
+        await site.strike("postgres", True, 0.5)
     await site.strike_forever(random.Random(seed), pause)
 
 
@@ -79,6 +87,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--bonds", type=int, default=1000)
     parser.add_argument("--cluster", action="store_true", help="three nodes, two filters and two signers")
+    parser.add_argument("--postgres", action="store_true", help="stores in PostgreSQL, and two of each worker")
+    parser.add_argument("--pause", type=float, default=1.0, help="the mean time between faults, in seconds")
+    parser.add_argument("--clients", type=int, default=16, help="how many chains of bonds are under way at once")
     for part in WITHOUT:
         advice = f"remove a worker's {part}, to see the run fail"
         parser.add_argument(f"--without-{part}", dest="without", action="store_const", const=part, help=advice)

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import cache
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -11,7 +13,9 @@ from msgspec.structs import replace
 import bondgate
 from bondgate import Kernel, MemoryStore, SqliteStore
 from bondgate_contracts.actions.arguments import canonical_arguments, parse_arguments
+from support.postgres import Postgres
 from support.samples import ROOT, fails, vectors, word
+from support.stores import shared_postgres
 
 VECTORS = vectors("delegatic")
 OURS_FOR_DEFECT = {
@@ -77,17 +81,39 @@ def test_times_that_delegatic_refuses(written):
         kernel_at(case["now"]).verify(case["block"] | {"approved_at": written})
 
 
-@pytest.mark.parametrize("kind", ["memory", "sqlite"])
+@pytest.mark.parametrize("kind", ["memory", "sqlite", pytest.param("postgres", marks=pytest.mark.home)])
 def test_the_four_policy_calls(tmp_path, kind):
-    store = MemoryStore() if kind == "memory" else SqliteStore(tmp_path / "p.sqlite")
-    kernel = Kernel(store, hmac_key=word())
+    open_store = {
+        "memory": cache(MemoryStore),
+        "sqlite": lambda: SqliteStore(tmp_path / "p.sqlite"),
+        "postgres": lambda: bondgate.PostgresStore(shared_postgres().url),
+    }[kind]
+    kernel = Kernel(open_store(), hmac_key=word())
     kernel.put_policy({"policy_id": "p"})
     policy = kernel.put_policy(bondgate.ActionPolicy("p", allow_actions=["write"]))
-    reopened = Kernel(store if kind == "memory" else SqliteStore(tmp_path / "p.sqlite"), hmac_key=word())
+    reopened = Kernel(open_store(), hmac_key=word())
     assert reopened.list_policies() == [reopened.get_policy("p")] == [policy]
     reopened.delete_policy("p")
     with fails("not_found"):
         kernel.get_policy("p")
+
+
+@pytest.mark.home
+def test_a_store_in_postgresql_fails_closed_and_comes_back_with_its_server():
+    with Postgres() as server, ThreadPoolExecutor(8) as threads:
+        stores = list(threads.map(bondgate.PostgresStore, [server.url] * 8))
+        kernel = Kernel(stores[0], hmac_key=word())
+        list(threads.map(kernel.put_policy, [{"policy_id": name} for name in "cBa%é"]))
+        assert [each.policy_id for each in stores[1].all()] == ["%", "B", "a", "c", "é"]
+        assert stores[1].get("a\0") is None
+        server.kill()
+        with fails("store_invalid", "PostgreSQL cannot be used") as caught:
+            kernel.get_policy("a")
+        assert server.password not in str(caught.value)
+        server.start()
+        assert [each.get("a").policy_id for each in stores] == ["a"] * 8
+        for each in stores:
+            each.close()
 
 
 def test_a_random_hmac_key_comes_with_a_warning():

@@ -17,12 +17,14 @@ import pytest
 
 from bondgate.home import Home
 from bondgate_contracts.identity.trust import WORKERS
+from bondgate_deploy.homes.stores import stores_of
 from bondgate_deploy.processes import control
 from bondgate_deploy.programs import installers, programs
 from support.commands import cli
 from support.deployment import eventually, processes_of
 from support.programs import free_port, run
 from support.samples import ROOT
+from support.stores import run_sql
 
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", "")
@@ -37,7 +39,7 @@ def compose(tmp_path_factory):
 @pytest.fixture(scope="module")
 def services(compose):
     """As Compose itself reads them, which also checks the file against its schema."""
-    config = run(compose, "--file", DEPLOY / "compose.yaml", "--profile", "*", "config", "--format", "json")
+    config = run(compose, "--file", DEPLOY / "compose.yaml", "--profile", "cli", "config", "--format", "json")
     return json.loads(config)["services"]
 
 
@@ -93,6 +95,31 @@ def test_the_hosted_consoles_container_is_confined_and_has_only_its_own_volume(c
     assert "https://review.example.org" in console["command"]
     assert mounts(added["setup"]) == mounts(services["setup"]) | {"console-1": "/volumes/console-1"}
     assert "/volumes/console-1" in DOCKERFILE.split()
+
+
+def test_the_profile_postgres_moves_each_store_once_and_adds_a_standby(compose, services, home, postgres, tmp_path):
+    """Its script runs as written, but on plain folders and a server on loopback."""
+    config = run(compose, "--file", DEPLOY / "compose.yaml", "--profile", "postgres", "config", "--format", "json")
+    added, workers = json.loads(config)["services"], [each.name for each, _ in stores_of(home)]
+    assert set(added) - set(services) == {"postgres", "migrate-store", *(f"{name}-standby" for name in workers)}
+    assert mounts(added["migrate-store"]) == {name: f"/volumes/{name}" for name in workers}
+    assert all(each["read_only"] and each["cap_drop"] == ["ALL"] for each in added.values())
+    assert [name for name, each in added.items() if each.get("ports")] == ["gateway-1"]
+    for name in workers:
+        standby = added[f"{name}-standby"]
+        assert (standby["command"], mounts(standby)) == (added[name]["command"], mounts(added[name]))
+        assert "migrate-store" in added[name]["depends_on"]
+        cli("deploy", "split", name, "--out", tmp_path / "volumes" / name / "home", "--home", home.path).ok
+    *shell, script = added["migrate-store"]["command"]
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "STORE_URL": postgres.url.replace(f":{postgres.password}", ""),
+        "PGPASSWORD": postgres.password,
+    }
+    script = script.replace("$$", "$").replace("/volumes", str(tmp_path / "volumes"))
+    assert [run(*shell, script, env=environment).count("rows, checked") for _ in range(2)] == [len(workers), 0]
+    for name in workers:
+        assert run_sql(Home(tmp_path / "volumes" / name / "home"), name, "SELECT name FROM worker") == [(name,)]
 
 
 def test_fly_has_a_region_for_its_volume():

@@ -19,7 +19,8 @@ from promises.make_samples import KEPT, RECALLED
 from support.commands import cli
 from support.deployment import People, eventually
 from support.programs import free_ports
-from support.samples import fails
+from support.samples import fails, word
+from support.stores import shared_postgres
 
 BACKUP = "backup-with-test-keys.tar.gz"
 
@@ -40,7 +41,7 @@ def bonds_of(sample):
     return json.loads((sample / "bonds.json").read_text())
 
 
-@pytest.mark.parametrize("how", ["stores", "backup", "pruned"])
+@pytest.mark.parametrize("how", ["stores", "backup", "pruned", "in postgres", "back from postgres"])
 @pytest.mark.home
 async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored, tmp_path, how):
     restored = how == "backup"
@@ -52,6 +53,11 @@ async def test_a_home_keeps_its_trail_recalls_taints_and_policies(sample, stored
     run("restore", sample / BACKUP) if restored else shutil.copytree(sample / "tokens", home.tokens_folder)
     change_settings(home, bus=f"nats://127.0.0.1:{free_ports(1)[0]}")
     change_settings(home, history_days=0 if how == "pruned" else None)
+    if "postgres" in how:
+        change_settings(home, tenant=word())  # Its roles are named for the tenant, and the server is shared.
+        run("deploy", "migrate-store", shared_postgres().url)
+    if how == "back from postgres":
+        run("deploy", "migrate-store", "sqlite")
     try:
         run("up", "--detach")
         if how == "pruned":

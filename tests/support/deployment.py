@@ -76,6 +76,10 @@ class Deployment:
     def start(self, name, home=None):
         self._spawn(name, worker_command(name, home or self.home.path))
 
+    def start_copy(self, name, home=None):
+        """Start a second process of a worker. It goes by the name `second NAME`."""
+        self._spawn(f"second {name}", worker_command(name, home or self.home.path))
+
     def stop(self, name, how=signal.SIGKILL):
         child = self.processes.pop(name)
         child.send_signal(how)

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import copy
 import os
 import secrets
 import shutil
@@ -113,23 +114,38 @@ class Postgres:
                 with suppress(psutil.NoSuchProcess):
                     each.resume()
 
-    def copy(self):
-        """Take a base backup, as a replica that then falls behind would have it."""
-        copy = self.folder / secrets.token_hex(4)
+    def base_backup(self, *options):
+        """Return a folder with what a replica would have, if it fell behind from now on."""
+        backup = self.folder / secrets.token_hex(4)
         login = ["-h", self.folder, "-p", str(self.port), "-U", "postgres"]
-        self._run("pg_basebackup", *login, "--checkpoint=fast", "--no-sync", "-D", copy)
-        return copy
+        self._run("pg_basebackup", *login, "--checkpoint=fast", "--no-sync", *options, "-D", backup)
+        return backup
 
-    def go_back_to(self, copy, *, promote):
-        """Replace the server with one on a `copy`. Promoted, it starts a new timeline, as in a failover."""
+    def go_back_to(self, backup, *, promote):
+        """Replace the server with one on a `backup`. Promoted, it starts a new timeline, as in a failover."""
         self.kill()
-        self.data = copy
+        self.data = backup
         if promote:
-            (copy / "standby.signal").touch()
+            (backup / "standby.signal").touch()
         self.start()
         if promote:
-            with self.superuser() as db:
-                db.execute("SELECT pg_promote()")
+            self.promote()
+
+    def promote(self):
+        with self.superuser() as db:
+            db.execute("SELECT pg_promote()")
+
+    def synchronous_replica(self):
+        """Start a second server, for which each commit here waits. The caller stops it."""
+        replica = copy.copy(self)
+        replica.port, replica.data = free_port(), self.base_backup("--write-recovery-conf")
+        replica.start()
+        with self.superuser() as db:
+            db.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            db.execute("SELECT pg_reload_conf()")
+            while not db.execute("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'").fetchone():
+                time.sleep(0.05)
+        return replica
 
     def log(self):
         return (self.folder / "log").read_text()

@@ -27,6 +27,8 @@ LONGEST_FILES = [
     "test_upgrade.py",
     "test_machine_faults.py",
     "test_key_changes.py",
+    "test_standbys.py",
+    "test_store_migration.py",
     "test_obedient_model.py",
     "test_tutorial.py",
     "test_failing_closed.py",

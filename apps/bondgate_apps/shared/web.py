@@ -91,7 +91,14 @@ class Listener:
             server = _Server(config)
             for number in () if self.inside_worker else (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, setattr, server, "should_exit", True)
-            await server.serve([listening])
+            try:
+                await server.serve([listening])
+            except asyncio.CancelledError:  # The process may go on, and an open connection would keep this app.
+                for connection in list(server.server_state.connections):
+                    connection.transport.abort()
+                for each in server.servers if server.started else ():
+                    each.close()
+                raise
 
 
 class SameOriginMiddleware:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from bondgate.home import Home
+from bondgate.home import Home, publishing
 from bondgate.home.edits import change_settings, locked_for_change
 from bondgate.home.locks import exclusive
 from bondgate.home.store_url import connection_options, without_login
@@ -61,7 +61,7 @@ def migrate_stores(home: Home, target: str) -> Migration:
         left = [without_login(source)] if source else [str(home.store_file(name)) for name in schemas]
         if not url:
             left += _move_in(home, copies)
-        change_settings(home, store_url=url)
+        change_settings(home, store_url=url and _url_to_keep(home, url, list(schemas)))
         for name in schemas:
             targets[name].note_position() if url else home.store_position_file(name).unlink(missing_ok=True)
     return Migration(to, rows, left)
@@ -71,6 +71,12 @@ def _source_url(home: Home, names: list[str]) -> str | None:
     """Return None if the stores are in SQLite, as they still are after `store_url` was only written by hand."""
     is_in_files = all(home.store_file(name).exists() and not home.store_position_file(name).exists() for name in names)
     return None if is_in_files else home.settings.store_url
+
+
+def _url_to_keep(home: Home, url: str, names: list[str]) -> str:
+    """Only the main home keeps a login that can create roles, as it does the key of the bus's administrator."""
+    has_own_roles = all(home.store_password_file(name).exists() for name in names)
+    return without_login(url) if has_own_roles and not publishing.is_main(home) else url
 
 
 def _locked(stack: ExitStack, home: Home, schemas: dict[str, Schema], url: str | None) -> dict[str, "RemoteStore"]:

@@ -1,5 +1,6 @@
 """Append every worker's events to the trail, and answer queries about bonds and the trail."""
 
+import asyncio
 from contextlib import suppress
 from typing import Final
 from weakref import WeakValueDictionary
@@ -60,6 +61,7 @@ from bondgate_workers.support.logs import log
 # A status lists every item, so a page of them must be short to fit one message.
 ROWS_PER_PAGE: Final = 20
 _SOURCES_PER_PAGE: Final = 20_000
+_REDELIVERY_SECONDS: Final = 6
 
 
 class Auditor(StreamWorker[Event]):
@@ -266,7 +268,9 @@ class Auditor(StreamWorker[Event]):
 
     async def get_checkpoint(self, _query: GetCheckpoint, _operator: Participant) -> Signed:
         """Return the newest checkpoint. If damage stops the tree from growing, the last one lets a verifier find it."""
-        await self.catch_up()
+        # Events that went to an auditor that has died come again later. Until then, the trail has a gap.
+        with suppress(Unavailable):
+            await asyncio.gather(*(each.wait_until_drained(_REDELIVERY_SECONDS) for each in self.consumers))
         with suppress(Unavailable):
             await self._grow_tree()
         async with self.store.transaction() as transaction:

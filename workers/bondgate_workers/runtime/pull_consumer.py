@@ -20,14 +20,13 @@ from bondgate_workers.support.changes import Changes
 
 _MESSAGES_IN_FLIGHT: Final = 64
 _BYTES_IN_FLIGHT: Final = 2 * limits.BUS_PAYLOAD_BYTES
-_PULL_SECONDS: Final = 6
 _RETRY_SECONDS: Final = 0.5
 _CATCH_UP_SECONDS: Final = 2
 
 
 class PullConsumer:
-    def __init__(self, bus: Bus, stream: str, worker: str) -> None:
-        self._bus, self._stream, self._consumer = bus, stream, worker
+    def __init__(self, bus: Bus, stream: str, worker: str, pull_seconds: int) -> None:
+        self._bus, self._stream, self._consumer, self._pull_seconds = bus, stream, worker, pull_seconds
         self._inbox = f"{subjects.inbox(worker)}.{secrets.token_hex(8)}"
         self._changes = Changes()
         self._in_flight: dict[int, int] = {}
@@ -55,13 +54,13 @@ class PullConsumer:
 
     async def pull(self) -> None:
         """Request as many messages as there is room for. Return when they have arrived or the request has expired."""
-        if not await self._changes.until(self._room, _PULL_SECONDS):
+        if not await self._changes.until(self._room, self._pull_seconds):
             return
         self._expected, self._pulls = self._room(), self._pulls + 1
-        request = {"batch": self._expected, "max_bytes": _BYTES_IN_FLIGHT, "expires": _PULL_SECONDS * 10**9}
+        request = {"batch": self._expected, "max_bytes": _BYTES_IN_FLIGHT, "expires": self._pull_seconds * 10**9}
         subject = f"{subjects.JETSTREAM_PREFIX}.CONSUMER.MSG.NEXT.{self._stream}.{self._consumer}"
         await self._bus.publish(subject, msgspec.json.encode(request), self._reply)
-        if not await self._changes.until(lambda: self._expected <= 0, _PULL_SECONDS + 0.2):
+        if not await self._changes.until(lambda: self._expected <= 0, self._pull_seconds + 0.2):
             await self._bus.ping()  # Waits for a message that is still in transit. Another pull would fetch it again.
 
     def mark_handled(self, message: Msg) -> None:
@@ -85,13 +84,13 @@ class PullConsumer:
             lambda: self._newest >= last and min(self._in_flight, default=last + 1) > last, _CATCH_UP_SECONDS
         )
 
-    async def wait_until_drained(self) -> bool:
+    async def wait_until_drained(self, seconds: float = _CATCH_UP_SECONDS) -> bool:
         """Wait until every message now in the stream is acknowledged. Return False if that takes too long.
 
         This is slower than `catch_up`, which can miss a message that was sent to a connection since lost, or one that a
         cluster's consumer has not seen yet. A work queue keeps both until they are acknowledged.
         """
-        stream, deadline, last = await self._bus.jetstream(), time.monotonic() + _CATCH_UP_SECONDS, None
+        stream, deadline, last = await self._bus.jetstream(), time.monotonic() + seconds, None
         while time.monotonic() < deadline:
             with bus_errors(f"looking at the stream {self._stream}"):
                 state = (await retry_during_reload(lambda: stream.stream_info(self._stream))).state

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Final, Generic, TypeVar
 
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.signatures import StreamMessage, Verified, receive
@@ -13,6 +13,9 @@ from bondgate_workers.runtime.pull_consumer import PullConsumer
 from bondgate_workers.runtime.worker import Worker, trust_without
 
 M = TypeVar("M", bound=StreamMessage)
+_PULL_SECONDS: Final = 6
+# A paused leader's last pull has then expired when a standby takes over, so that no more messages go its way.
+_PULL_SECONDS_WITH_STANDBYS: Final = 2
 
 
 class StreamWorker(Worker, ABC, Generic[M]):
@@ -24,7 +27,10 @@ class StreamWorker(Worker, ABC, Generic[M]):
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
-        self.consumers = [PullConsumer(self.bus, stream.name, self.name) for stream in subjects.read_by(self.me.role)]
+        seconds = _PULL_SECONDS_WITH_STANDBYS if self.database.has_standbys else _PULL_SECONDS
+        self.consumers = [
+            PullConsumer(self.bus, stream.name, self.name, seconds) for stream in subjects.read_by(self.me.role)
+        ]
 
     @abstractmethod
     async def handle(self, received: Verified[M]) -> None:
