@@ -10,6 +10,7 @@ import pytest
 from bondgate.home import Home
 from bondgate.home.edits import change_settings
 from bondgate.home.store_url import connection_options, without_login
+from bondgate_deploy.homes import store_migration
 from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.storage.database import DatabaseError
@@ -79,6 +80,7 @@ async def test_a_used_home_moves_there_and_back_with_every_row(home, postgres):
 
 async def test_neither_store_that_was_left_behind_is_used_again(home, postgres, tmp_path):
     at(home.path)("deploy", "migrate-store", postgres.url).ok
+    at(home.path)("backup", "--out", backup := tmp_path / "before").ok
     standby = shutil.copytree(home.path, tmp_path / "standby")
     change_settings(home, store_url=None)
     async with authorizer_of(home.path) as worker:
@@ -93,6 +95,8 @@ async def test_neither_store_that_was_left_behind_is_used_again(home, postgres, 
     async with authorizer_of(standby) as worker:
         with pytest.raises(DatabaseError, match="it was moved to sqlite"):
             await start_alone(worker)
+    for command in (["deploy", "migrate-store", "sqlite"], ["backup", "--out", tmp_path / "b"], ["restore", backup]):
+        assert "it was moved to sqlite" in refusal(at(standby)(*command))[1]
     at(home.path)("deploy", "migrate-store", postgres.url).ok
     async with authorizer_of(standby) as worker:
         await start_alone(worker)
@@ -119,6 +123,26 @@ def test_a_copy_that_differs_changes_nothing_and_the_move_can_be_repeated(home, 
         assert "table checkpoint differs" in refusal(at(home.path)("deploy", "migrate-store", postgres.url))[1]
     assert (Home(home.path).settings.store_url, list(home.state_folder.glob("*.position"))) == (None, [])
     cli("deploy", "migrate-store", "-", "--home", home.path, stdin=f"{postgres.url}\n".encode()).ok
+
+
+def test_a_move_back_that_was_cut_short_can_be_repeated(home, postgres):
+    move_to_postgres(home, postgres.url)
+    with patch.object(store_migration, "_move_in", side_effect=OSError(28, "No space left on device")):
+        assert "No space" in refusal(at(home.path)("deploy", "migrate-store", "sqlite"))[1]
+    at(home.path)("deploy", "migrate-store", "sqlite").ok
+
+
+@pytest.mark.parametrize("table", ["marks", "terms"])
+def test_g11_a_store_that_lacks_a_table_is_not_backed_up_and_is_replaced_by_a_restore(home, postgres, tmp_path, table):
+    move_to_postgres(home, postgres.url)
+    run = at(home.path)
+    run_sql(home, "authorizer", "INSERT INTO marks VALUES ('session', 'fetch', 1)")
+    run("backup", "--out", tmp_path / "good").ok
+    run_sql(home, "authorizer", f"DROP TABLE {table}")
+    assert "the store of authorizer cannot be used" in refusal(run("backup", "--out", tmp_path / "bad"))[1]
+    kept = run("restore", tmp_path / "good").ok.json["kept"]
+    assert ("reviewer" in kept, "authorizer" in kept) == (True, False)
+    assert run_sql(home, "authorizer", "SELECT session FROM marks") == [("session",)]
 
 
 async def test_a_url_that_was_only_written_by_hand_says_what_to_run(home, postgres):
@@ -167,7 +191,7 @@ def test_off_loopback_the_servers_certificate_is_verified(url, sslmode):
     assert connection_options(url).get("sslmode") == sslmode
 
 
-@pytest.mark.parametrize("login", ["u:p@h/b?sslmode=require", "h/b?user=u&sslmode=require&password=p"])
+@pytest.mark.parametrize("login", ["u:p@h/b?sslmode=require", "h/b?user=u&sslmode=require&password=p&sslpassword=q"])
 def test_a_url_can_be_shown_without_its_login(login):
     assert without_login(f"postgresql://{login}") == "postgresql://h/b?sslmode=require"
 

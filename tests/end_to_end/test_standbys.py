@@ -15,17 +15,18 @@ from bondgate.bus.connection import Bus
 from bondgate.bus.retry import Deadline, is_unavailable, retry
 from bondgate.home import Home
 from bondgate.home.edits import change_settings
-from bondgate_contracts.bonds.revocation import LogStatus
+from bondgate_contracts.bonds.revocation import LogStatus, Revocation
 from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.health import GetHealth
 from bondgate_deploy.homes.setup import init_home
+from bondgate_deploy.homes.split import split
 from bondgate_workers.storage.postgres.login import role_of
 from support.deployment import Deployment, People, eventually
 from support.postgres import Postgres
 from support.programs import free_port
 from support.relay import Relay
-from support.samples import fails, item, word
+from support.samples import fails, item, word, write_policy
 from support.stores import as_worker, move_to_postgres
 
 pytestmark = pytest.mark.home
@@ -260,3 +261,28 @@ async def test_no_password_is_in_a_log_an_invitation_the_trail_or_a_command_line
     assert "store_url" in seen
     for password in (server.password, *(site.home.store_password_file(name).read_text() for name in STATEFUL)):
         assert password not in seen
+
+
+async def test_g7_g13_a_copy_whose_home_is_behind_drops_no_revocation_and_ends_no_bond(home, server, tmp_path):
+    """The second copies start only once the first have died, from folders that were copied before the changes."""
+    move_to_postgres(home, server.url)
+    for name in (apart := ("revocation", "receiver-1")):
+        split(Home(home.path), [name], Home(tmp_path / name), follow=True)
+        shutil.copytree(tmp_path / name, tmp_path / f"old {name}")
+    with Deployment(home.path) as site:
+        for name in apart:
+            site.start(name, tmp_path / name)
+        await site.ready()
+        site.cli("add", "operator", "operator-2", "--as", "operator-1").ok
+        site.cli("policy", "add", write_policy(tmp_path, "later"), "--as", "operator-1").ok
+        await eventually(lambda: all("later" in Home(tmp_path / name).policies() for name in apart))
+        async with aclosing(People(site.home)) as people:
+            kept, recalled = [await patiently(lambda: people.live(policy_id="later")) for _ in range(2)]
+            for name in apart:
+                site.stop(name)
+            await people["operator-2"]._bus.send(Revocation("operator-2", recalled, ""))
+            site.start("receiver-1", tmp_path / "old receiver-1")
+            await eventually(lambda: site.all_logs().count('"event": "started", "part": "receiver-1"') == 2)
+            site.start("revocation", tmp_path / "old revocation")
+            await people.reaches(recalled, "revoked")
+            await patiently(lambda: people.gateway.read(kept))

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from unittest.mock import AsyncMock
@@ -21,6 +22,7 @@ from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.postgres.history import Position, State, loss_in
 from bondgate_workers.storage.postgres.login import COPIES_LOCK
 from chaos.simulation import start_alone
+from support.deployment import eventually
 from support.postgres import Postgres
 from support.samples import fails, word
 from support.stores import as_worker, move_to_postgres, run_sql, without_table
@@ -127,6 +129,40 @@ async def test_g7_a_cancelled_transaction_does_not_undo_those_that_share_its_com
     cancelled.cancel()
     await asyncio.gather(before, after)
     assert (run_sql(moved, "authorizer", "SELECT * FROM barred"), events_in(moved)) == ([], 2)
+
+
+async def test_g7_a_probe_that_times_out_has_no_slow_commit_reported_as_done(moved, copy_of):
+    worker = await leader(copy_of, moved)
+
+    async def add(target):
+        async with worker.store.transaction() as transaction:
+            await transaction.run("INSERT INTO barred VALUES (?)", target)
+            transaction.erases_text = True
+
+    await add("first")
+    with as_worker(moved, "authorizer") as blocker, blocker.transaction():
+        blocker.execute("SELECT 1 FROM terms FOR UPDATE")
+        async with worker.store._lock:  # The probe then comes between the write and its commit.
+            writing, probe = asyncio.create_task(add("second")), asyncio.create_task(worker.store._truncate_wal())
+            await asyncio.sleep(0)
+        await eventually(lambda: run_sql(moved, "authorizer", "SELECT 1 FROM pg_locks WHERE NOT granted"))
+        probe.cancel()
+        with fails("store_invalid"):
+            await writing
+
+
+async def test_a_leader_that_is_only_busy_keeps_the_lead(moved, copy_of):
+    worker = await leader(copy_of, moved)
+
+    async def watch():
+        async with aclosing(Authorizer(WorkerConfig(Home(moved.path), "authorizer", None))) as standby:
+            for _ in range(24):
+                assert not await standby.database.try_to_lead()
+                await asyncio.sleep(0.25)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, watch()).result()  # The leader's event loop does not run meanwhile.
+    await commit(worker)
 
 
 async def test_thousands_of_transactions_and_a_large_value_can_share_a_commit(moved, copy_of):

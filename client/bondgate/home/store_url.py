@@ -47,7 +47,9 @@ def without_login(url: str) -> str:
     """Return the URL with no user and no password."""
     scheme, _, rest = url.partition("://")
     place, _, query = rest.split("@", 1)[-1].partition("?") if "@" in rest.partition("/")[0] else rest.partition("?")
-    kept = "&".join(each for each in query.split("&") if each.partition("=")[0] not in ("user", "password"))
+    kept = "&".join(
+        each for each in query.split("&") if each.partition("=")[0] not in ("user", "password", "sslpassword")
+    )
     return f"{scheme}://{place}" + f"?{kept}" * bool(kept)
 
 

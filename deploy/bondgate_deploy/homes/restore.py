@@ -118,6 +118,7 @@ def _locked_remote_stores(stack: ExitStack, home: Home, draft: Home) -> dict[str
             if (seen := home.store_position_file(worker.name)).exists():
                 copy_file(seen, restored.store_position_file(worker.name))
             stores[worker.name] = stack.enter_context(locked_remote(restored, worker.name, schema, url))
+            stores[worker.name].require_not_moved()
     return stores
 
 
@@ -127,14 +128,13 @@ def _keep_store(home: Home, draft: Home, name: str, schema: Schema, remote: dict
     Return whether it is kept whole, which one that has lost commits is not.
     """
     own, saved, is_whole = _exported(draft, name), draft.store_file(name), True
-    if name not in remote:
-        try:
+    try:
+        if name in remote:
+            is_whole = not remote[name].export(own).loss
+        else:
             own = snapshot_of_file(home, name, draft.path)
-        except BondgateError:  # It is missing or damaged.
-            return False
-    elif (state := remote[name].state()) and not state.moved_to:
-        is_whole = not remote[name].export(own).loss
-    else:
+    except BondgateError:  # It is missing or damaged. If the server is away, replacing it fails too.
+        own.unlink(missing_ok=True)
         return False
     if saved.exists() and not snapshots.is_at_least_as_new(name, own, saved, schema):
         return False

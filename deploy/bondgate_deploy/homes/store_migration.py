@@ -1,5 +1,6 @@
 """Move a stopped home's stores to PostgreSQL, to another server, or back to SQLite."""
 
+import secrets
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 from bondgate.home import Home, publishing
 from bondgate.home.edits import change_settings, locked_for_change
 from bondgate.home.locks import exclusive
+from bondgate.home.private_files import write_private
 from bondgate.home.store_url import connection_options, without_login
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason, Refused
@@ -51,20 +53,33 @@ def migrate_stores(home: Home, target: str) -> Migration:
         sources, targets = (_locked(stack, home, schemas, each) for each in (source, url))
         for store in targets.values():
             store.require_replaceable()
+        move_id = _move_id(home)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home.state_folder)))
-        copies = {name: _copy_of(home, name, sources.get(name), to, folder) for name in schemas}
+        copies = {name: _copy_of(home, name, sources.get(name), move_id, folder) for name in schemas}
         rows = {name: snapshots.row_count(name, copy) for name, copy in copies.items()}
         for name, store in targets.items():
             store.replace_with(copies[name])
         for store in sources.values():  # A standby on another machine would otherwise go on with the old store.
-            store.mark_moved(to)
+            store.mark_moved(to, move_id)
         left = [without_login(source)] if source else [str(home.store_file(name)) for name in schemas]
         if not url:
             left += _move_in(home, copies)
         change_settings(home, store_url=url and _url_to_keep(home, url, list(schemas)))
         for name in schemas:
             targets[name].note_position() if url else home.store_position_file(name).unlink(missing_ok=True)
+        _move_file(home).unlink()
     return Migration(to, rows, left)
+
+
+def _move_file(home: Home) -> Path:
+    return home.state_folder / "unfinished-move"
+
+
+def _move_id(home: Home) -> str:
+    """Only the home that began a move can repeat it. From a standby's home, that would fork the store."""
+    if not _move_file(home).exists():
+        write_private(_move_file(home), secrets.token_hex(16).encode())
+    return _move_file(home).read_text()
 
 
 def _source_url(home: Home, names: list[str]) -> str | None:
@@ -85,14 +100,12 @@ def _locked(stack: ExitStack, home: Home, schemas: dict[str, Schema], url: str |
     }
 
 
-def _copy_of(home: Home, name: str, source: "RemoteStore | None", to: str, folder: Path) -> Path:
+def _copy_of(home: Home, name: str, source: "RemoteStore | None", move_id: str, folder: Path) -> Path:
     if source is None:
         return snapshot_of_file(home, name, folder)
-    state = source.export(copy := folder / f"{name}.copy")
-    if state.loss:
-        raise store_fault(name, f"{state.loss}; back it up and restore it first")
-    if state.moved_to not in (None, to):  # The same move can be repeated, in case it was cut short.
-        raise store_fault(name, f"it was moved to {state.moved_to}")
+    source.require_not_moved(except_by=move_id)
+    if loss := source.export(copy := folder / f"{name}.copy").loss:
+        raise store_fault(name, f"{loss}; back it up and restore it first")
     return copy
 
 

@@ -11,7 +11,7 @@ from bondgate.home.store_url import require_driver
 from bondgate_contracts.identity.trust import Participant, Role
 from bondgate_workers.catalog import schema_of
 from bondgate_workers.storage import snapshots
-from bondgate_workers.storage.schema import Schema, store_fault
+from bondgate_workers.storage.schema import Schema
 from bondgate_workers.storage.sqlite import create_database, require_not_moved
 
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ def snapshot(home: Home, name: str, schema: Schema, folder: Path) -> Path:
     from bondgate_workers.storage.postgres.copies import remote_store
 
     with remote_store(home, name, schema, url) as store:
-        if moved_to := store.export(copy := folder / f"{name}.copy").moved_to:
-            raise store_fault(name, f"it was moved to {moved_to}")
+        store.require_not_moved()
+        store.export(copy := folder / f"{name}.copy")
     return copy
 
 

@@ -146,7 +146,8 @@ class Reads:
         versions = self._policy_versions
         async with self._worker.store.transaction() as transaction:
             await bonds.erase_expired(transaction, now=self._worker.confirmed_now())
-            with suppress(Unavailable):  # A broken policy file ends nothing.
+            with suppress(Unavailable):  # A broken policy file ends nothing, and neither does one that is behind.
+                self._worker.revocations.require_current_trust()
                 versions = self._worker.policy_versions()
             # A policy can come and go between two checks, and still have had a bond admitted.
             used = self._admission.policies_used

@@ -188,7 +188,8 @@ class Reviewer(StreamWorker[Candidate]):
         ended_by = now - self.home.settings.retention_days * DAY_SECONDS
         async with self.store.transaction() as transaction:
             await standing.drop_ended(transaction, now=now)
-            with suppress(Unavailable):  # A broken policy file ends nothing.
+            with suppress(Unavailable):  # A broken policy file ends nothing, and neither does one that is behind.
+                self.revocations.require_current_trust()
                 await standing.drop_outdated(transaction, self.policy_versions())
             for operator, collection, approvals, not_after in await standing.take_lapsing(transaction, now=now):
                 name = collection and events.name_or_placeholder(collection)

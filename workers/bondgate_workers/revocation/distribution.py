@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from msgspec import UNSET, UnsetType
 
 from bondgate.home import Home, publishing
-from bondgate.home.edits import locked_for_notes
+from bondgate.home.edits import file_errors, locked_for_notes
+from bondgate.home.following import following, take_update
 from bondgate_contracts.administration.bundles import Update, audience_of
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.administration.queries import (
@@ -49,6 +51,15 @@ class Distributor:
                 await tables.publication(transaction),
                 await tables.followers(transaction),
             )
+        await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        """The last leader may have had a newer version than this copy's home, with keys that waiting messages need."""
+        home = self._worker.home
+        with suppress(Refused), file_errors(home):  # The follower reports an update that it refuses.
+            held = following(home)
+            if held and self._publication and (update := self._publication.update_for(None, held.version_for(None))):
+                await asyncio.to_thread(take_update, Home(home.path), update, None)
 
     def announced_version(self) -> int | UnsetType:
         """Unset while no worker follows, so that the status keeps the bytes that release 0.1.0 reads."""

@@ -9,6 +9,7 @@ from typing import Final
 from nats.aio.msg import Msg
 
 from bondgate.bus.connection import Bus
+from bondgate.bus.courier import ROUND_SECONDS, Courier
 from bondgate.bus.incoming import IncomingRequest
 from bondgate.bus.retry import Deadline, is_unavailable, retry
 from bondgate_contracts.base.errors import BondgateError, Unavailable
@@ -20,7 +21,7 @@ from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log
-from bondgate_workers.support.tasks import first_to_end
+from bondgate_workers.support.tasks import first_to_end, is_running
 
 _LOOK_SECONDS: Final = 0.25
 _RETRY_SECONDS: Final = 0.5
@@ -43,9 +44,7 @@ class Candidacy:
         await self._worker.warm_up()
         bus = self._new_bus()
         try:
-            while not await self._try_to_lead(bus):
-                await self._listen_while_in_trouble()
-                await asyncio.sleep(_RETRY_SECONDS if self.problem else _LOOK_SECONDS)
+            await first_to_end(self._stand_by(bus), self._follow_trust(bus))
             self.is_waiting = False
             self._changes.notify()
             if self._held:
@@ -60,6 +59,21 @@ class Candidacy:
             log.warning("no longer leading", reason=await self._worker.database.until_deposed())
 
         await first_to_end(deposed(), self._until_unfit())
+
+    async def _stand_by(self, bus: Bus) -> None:
+        while is_running() and not await self._try_to_lead(bus):
+            await self._listen_while_in_trouble()
+            await asyncio.sleep(_RETRY_SECONDS if self.problem else _LOOK_SECONDS)
+
+    async def _follow_trust(self, bus: Bus) -> None:
+        """Keep a following home up to date, so that this copy can work as soon as it leads."""
+        worker = self._worker
+        courier = Courier(worker.home, worker.name, bus)
+        while is_running():
+            await asyncio.sleep(ROUND_SECONDS)
+            with suppress(BondgateError, OSError):
+                worker.require_own_key()
+                await courier.follow()
 
     async def _try_to_lead(self, bus: Bus) -> bool:
         worker, problem = self._worker, None
@@ -87,7 +101,7 @@ class Candidacy:
     async def _until_unfit(self) -> None:
         """Return once this copy has been cut off from the bus for a while, or lacks a key, and another stands by."""
         database, require_fit = self._worker.database, partial(self._require_fit, self._worker.bus)
-        while True:
+        while is_running():
             await asyncio.sleep(_RETRY_SECONDS)
             try:
                 async with asyncio.timeout(_UNFIT_SECONDS):

@@ -25,7 +25,7 @@ from bondgate_workers.runtime.trust_follower import TrustFollower
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log, log_bug
-from bondgate_workers.support.tasks import first_to_end
+from bondgate_workers.support.tasks import first_to_end, is_running
 
 TICK_SECONDS: Final = 1
 DRAIN_SECONDS: Final = 2
@@ -165,9 +165,9 @@ class Loop:
 
 
 async def _repeat(step: Callable[[], Awaitable[None]], pause: float = 0) -> None:
-    """Run `step` forever, and log each new failure. Check for cancellation each round, as nats-py can swallow one."""
-    task, last_problem = asyncio.current_task(), None
-    while task and not task.cancelling():
+    """Run `step` forever, and log each new failure."""
+    last_problem = None
+    while is_running():
         problem = None
         try:
             await step()
@@ -178,5 +178,5 @@ async def _repeat(step: Callable[[], Awaitable[None]], pause: float = 0) -> None
             problem = type(error).__name__
             log_bug(error)
         last_problem = problem
-        if not task.cancelling():
+        if is_running():
             await asyncio.sleep(max(pause, RETRY_SECONDS) if problem else pause)

@@ -45,10 +45,13 @@ def progress_of(name: str, path: Path, schema: Schema) -> int:
         return int(db.execute(schema.progress).fetchone()[0])
 
 
+def tables_in(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")} - {"sqlite_sequence"}
+
+
 def row_count(name: str, path: Path) -> int:
     with opened(name, path) as db:
-        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'sqlite_sequence'")
-        return sum(db.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0] for (table,) in tables.fetchall())
+        return sum(db.execute(f"SELECT COUNT(*) FROM {table}").fetchone()[0] for table in tables_in(db))
 
 
 def upgrade(name: str, path: Path, schema: Schema) -> None:

@@ -97,8 +97,8 @@ class Store:
                 await transaction.run("UPDATE worker SET events = events + 1")
                 await transaction.run("UPDATE worker SET events = events - 1")
         self._cleared = sent
-        if self._outbox_id_at_erasure is not None:
-            await self._truncate_wal()
+        if self._outbox_id_at_erasure is not None:  # It may commit for others, so a probe's timeout must not stop it.
+            await asyncio.shield(self._truncate_wal())
 
     async def scrub(self) -> None:
         """Remove the stray copies of recalled text, if that is due."""
@@ -157,7 +157,12 @@ class Store:
                     db.begin()
                 db.write("INSERT INTO outbox VALUES (?, ?, ?, ?)", group.messages)
                 db.write("UPDATE worker SET events = ?", [(self.events,)])
-            await db.commit(is_erasing=self._outbox_id_at_erasure is not None)
+            try:
+                await db.commit(is_erasing=self._outbox_id_at_erasure is not None)
+            except asyncio.CancelledError:  # As at a stop. The outcome is unknown, so nobody may be told that it held.
+                self._group = None
+                await self._database.reset()
+                raise
             self._group, self._failed, group.done = None, False, True
             self.outbox.add(group.messages)
             self.changes.notify()

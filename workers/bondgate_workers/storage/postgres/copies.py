@@ -5,10 +5,10 @@ import secrets
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Concatenate, Final, ParamSpec, TypeVar
 
 import msgspec
 import psycopg
@@ -24,6 +24,8 @@ from bondgate_workers.storage.postgres.history import Position, State
 from bondgate_workers.storage.schema import Schema, store_fault
 from bondgate_workers.storage.sqlite import create_database
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Server = psycopg.Connection[Any]
 Columns = dict[str, str]
 Row = Sequence[object]
@@ -34,6 +36,16 @@ _COLUMNS: Final = (
 )
 
 
+def _naming_the_store(method: Callable[Concatenate["RemoteStore", P], R]) -> Callable[Concatenate["RemoteStore", P], R]:
+    """Raise a failure as this store's at once. Several are open together, and the last would otherwise claim it."""
+
+    def wrapper(store: "RemoteStore", /, *arguments: P.args, **options: P.kwargs) -> R:
+        with server_errors(store._name):
+            return method(store, *arguments, **options)
+
+    return wrapper
+
+
 class RemoteStore:
     """A worker's schema, as its own role sees it from outside the worker."""
 
@@ -41,6 +53,7 @@ class RemoteStore:
         self._server, self._name, self._schema = server, name, schema
         self._seen_file = home.store_position_file(name)
 
+    @_naming_the_store
     def lock(self) -> None:
         """Keep every copy of the worker out until this connection ends. Refuse if one is running."""
         try:
@@ -52,6 +65,7 @@ class RemoteStore:
                 Reason.ALREADY_EXISTS, f"a copy of {self._name} is running, here or on another machine; stop them all"
             ) from None
 
+    @_naming_the_store
     def state(self) -> State | None:
         """Return None if the schema holds no store. `loss` also has one that no worker has recorded yet."""
         return self._state(history.seen_in(self._seen_file))
@@ -63,9 +77,18 @@ class RemoteStore:
                 Reason.ALREADY_EXISTS, f"that database has a store of {self._name}, which is never overwritten"
             )
 
-    def mark_moved(self, to: str) -> None:
-        self._server.execute("UPDATE store SET moved_to = $1", [to])
+    @_naming_the_store
+    def mark_moved(self, to: str, move_id: str) -> None:
+        self._server.execute("UPDATE store SET moved_to = $1, move_id = $2", [to, move_id])
 
+    @_naming_the_store
+    def require_not_moved(self, *, except_by: str | None = None) -> None:
+        if (state := self.state()) and state.moved_to:
+            ((move_id,),) = self._server.execute("SELECT move_id FROM store").fetchall()
+            if move_id != except_by:
+                raise store_fault(self._name, f"it was moved to {state.moved_to}; use the home that moved it")
+
+    @_naming_the_store
     def export(self, path: Path) -> State:
         """Write a new file with one snapshot of the store, even while the worker runs, and check the copy."""
         seen = history.seen_in(self._seen_file)
@@ -76,7 +99,10 @@ class RemoteStore:
             self._schema.migrations_from(state.version, self._name)  # It refuses the store of a newer release.
             create_database(path, self._name, self._schema, state.version)
             with snapshots.opened(self._name, path) as file:
-                for table, columns in self._tables().items():
+                tables = self._tables()
+                if missing := sorted(snapshots.tables_in(file) - tables.keys()):
+                    raise store_fault(self._name, f"it is damaged: it lacks the table {missing[0]}")
+                for table, columns in tables.items():
                     insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
                     file.execute(f"DELETE FROM {table}")
                     file.executemany(insert, self._rows(table, columns))
@@ -88,6 +114,7 @@ class RemoteStore:
                     file.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table, last])
         return state
 
+    @_naming_the_store
     def replace_with(self, path: Path) -> None:
         """Put a file's store in the place of whatever the schema has, in one commit, after checking the copy.
 
@@ -111,16 +138,17 @@ class RemoteStore:
                         [table, column, used.get(table, 0)],
                     )
 
+    @_naming_the_store
     def note_position(self) -> None:
         """Start the home's record of the store's history afresh, once the home uses this store."""
         if state := self._state(Position()):
             history.reset_seen(self._seen_file, state.position)
 
     def _state(self, seen: Position) -> State | None:
-        if not self._server.execute("SELECT 1 WHERE to_regclass('store') IS NOT NULL").fetchone():
+        if not self._server.execute(f"SELECT 1 WHERE {history.HAS_STORE}").fetchone():
             return None
-        state = State(*self._server.execute(history.READ_STATE, [seen.term, seen.nonce]).fetchall()[0])
-        return state._replace(loss=history.loss_in(state, seen))
+        row = self._server.execute(history.READ_STATE, [seen.term, seen.nonce]).fetchone()
+        return State(*row)._replace(loss=history.loss_in(State(*row), seen)) if row else None
 
     def _create_tables(self) -> None:
         """Start a new generation, which the copies on other machines accept whatever they have seen."""

@@ -14,10 +14,11 @@ from bondgate.home.private_files import replace_file
 from bondgate_workers.storage.database import DatabaseError
 
 # `generation` grows whenever the tables are replaced, by a restore or a move. `loss` says how commits were lost.
+# `move_id` names the run of `migrate-store` that took the store to `moved_to`.
 # `at_ms` is the leader's clock at its last commit. `is_safe` says that a failover could not have lost that commit:
 # the server had a synchronous replica, or the leader had stopped.
 TABLES: Final = """
-CREATE TABLE store (version INTEGER NOT NULL, generation INTEGER NOT NULL, loss TEXT, moved_to TEXT);
+CREATE TABLE store (version INTEGER NOT NULL, generation INTEGER NOT NULL, loss TEXT, moved_to TEXT, move_id TEXT);
 CREATE TABLE terms (
     number INTEGER PRIMARY KEY, nonce INTEGER NOT NULL, commits INTEGER NOT NULL, at_ms INTEGER NOT NULL,
     timeline TEXT NOT NULL, is_safe BOOLEAN NOT NULL
@@ -28,6 +29,7 @@ TIMELINE: Final = (
     "(SELECT system_identifier FROM pg_control_system()) || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)"
 )
 IS_REPLICATED: Final = "current_setting('synchronous_standby_names') != ''"
+HAS_STORE: Final = "to_regclass('store') IS NOT NULL AND to_regclass('terms') IS NOT NULL"
 READ_STATE: Final = (
     f"SELECT version, generation, loss, moved_to, number, nonce, commits, at_ms, is_safe OR timeline = {TIMELINE},"
     " (SELECT commits FROM terms WHERE number = $1 AND nonce = $2) FROM store, terms ORDER BY number DESC LIMIT 1"

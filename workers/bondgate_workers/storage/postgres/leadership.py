@@ -119,7 +119,7 @@ class PostgresDatabase(Database):
         self._session = session = await Session.open(options | {"application_name": name})
         session.send(login.set_up(login.PLANNER_SETTINGS))
         ((pid, has_store, fsync),) = await session.rows(
-            "SELECT pg_backend_pid(), to_regclass('store') IS NOT NULL, current_setting('fsync')"
+            f"SELECT pg_backend_pid(), {history.HAS_STORE}, current_setting('fsync')"
         )
         if pid != session.announced_pid:
             raise DatabaseError("`store_url` leads to a connection pooler; the lock needs a direct connection")
@@ -136,8 +136,9 @@ class PostgresDatabase(Database):
     async def _checked_state(self, session: Session) -> State:
         """Whichever copy notices a loss records it, and stops the leader, who may have no way to see it."""
         seen = history.seen_in(self._seen_file)
-        state = State(*(await session.rows(history.READ_STATE, [seen.term, seen.nonce]))[0])
-        if state.moved_to:
+        if not (rows := await session.rows(history.READ_STATE, [seen.term, seen.nonce])):
+            raise DatabaseError("it is damaged; restore it")
+        if (state := State(*rows[0])).moved_to:
             raise DatabaseError(f"it was moved to {state.moved_to}")
         if loss := history.loss_in(state, seen):
             if not state.loss:

@@ -7,10 +7,11 @@ transactions that share its commit.
 
 import asyncio
 import struct
+import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -23,6 +24,8 @@ from bondgate_workers.storage.database import DatabaseError, Parameters
 
 ANSWER_SECONDS: Final = 10
 HEARTBEAT_SECONDS: Final = 0.5
+# An event loop that has not run for this long counts as hung.
+_BUSY_SECONDS_MAX: Final = 60
 # A statement with more parameters was built for one list of values, and is not worth preparing.
 _PREPARED_PARAMETERS_MAX: Final = 20
 _SYNC, _FAILED = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
@@ -61,10 +64,14 @@ class Session:
         self._socket, self._lists = self._pq.socket, Transformer(connection)
         self._prepared: dict[str, bytes] = {}
         self._round_trips: deque[_RoundTrip] = deque()
-        self._heard_at = time.monotonic()
+        self._heard_at = self._loop_ran_at = time.monotonic()
+        self._last_result: Any = None
+        self._lock = threading.RLock()
+        """Held around every use of the connection, since a thread sends the heartbeat while the loop is busy."""
         self._pq.enter_pipeline_mode()
         self._loop.add_reader(self._socket, self._read)
         self._timer = self._loop.call_later(HEARTBEAT_SECONDS, self._beat)
+        threading.Thread(target=self._beat_while_busy, daemon=True).start()
 
     @classmethod
     async def open(cls, options: dict[str, Any]) -> "Session":
@@ -83,7 +90,7 @@ class Session:
         self._require_open()
         values = [self._encoded(each) for each in parameters]
         formats = [isinstance(each, str | bytes) for each in parameters]
-        try:
+        with self._using_connection():
             if len(values) > _PREPARED_PARAMETERS_MAX:
                 self._pq.send_query_params(sql.encode(), values, param_formats=formats, result_format=1)
                 return
@@ -91,8 +98,6 @@ class Session:
                 self._prepared[sql] = name = b"s%d" % len(self._prepared)
                 self._pq.send_prepare(name, sql.encode())
             self._pq.send_query_prepared(name, values, formats, result_format=1)
-        except psycopg.Error as error:
-            self.close(cause_of(error))
 
     async def flush(self, seconds: float = ANSWER_SECONDS) -> Any:
         """Wait for the queued statements, and return the result of the last."""
@@ -120,8 +125,9 @@ class Session:
     async def recover(self) -> None:
         """After a failure, roll back, and forget the prepared statements, since the server has skipped some."""
         await self.ping()
-        for sql in (b"ROLLBACK", b"DEALLOCATE ALL"):
-            self._pq.send_query_params(sql, ())
+        with self._using_connection():
+            for sql in (b"ROLLBACK", b"DEALLOCATE ALL"):
+                self._pq.send_query_params(sql, ())
         self.failure, self._prepared = None, {}
         await self.flush()
 
@@ -131,9 +137,18 @@ class Session:
             self._timer.cancel()
             self._loop.remove_reader(self._socket)
             self._loop.remove_writer(self._socket)
-            self._pq.finish()
+            with self._lock:
+                self._pq.finish()
             while self._round_trips:
                 _wake(self._round_trips.popleft())
+
+    @contextmanager
+    def _using_connection(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except psycopg.Error as error:
+            self.close(self.failure or cause_of(error))
 
     def _require_open(self) -> None:
         if self.ended.done():
@@ -151,54 +166,62 @@ class Session:
 
     def _sync(self, seconds: float) -> _RoundTrip:
         self._require_open()
-        self._round_trips.append(round_trip := _RoundTrip(self._loop.create_future(), time.monotonic(), seconds))
-        try:
+        round_trip = _RoundTrip(self._loop.create_future(), time.monotonic(), seconds)
+        with self._using_connection():
+            self._round_trips.append(round_trip)
             self._pq.pipeline_sync()
             if self._pq.flush():
                 self._loop.add_writer(self._socket, self._write)
-        except psycopg.Error as error:
-            self.close(cause_of(error))
         return round_trip
 
     def _write(self) -> None:
-        try:
+        with self._using_connection():
             if not self._pq.flush():
                 self._loop.remove_writer(self._socket)
-        except psycopg.Error as error:
-            self.close(cause_of(error))
         self._read()  # libpq also reads while it writes, and the socket then shows nothing.
 
     def _read(self) -> None:
         if self.ended.done():
             return
-        try:
+        with self._using_connection():
             self._pq.consume_input()
             while self._round_trips and not self._pq.is_busy() and self._pq.status == pq.ConnStatus.OK:
                 if (result := self._pq.get_result()) is not None:
                     self._take(result)
-        except psycopg.Error as error:
-            self.close(self.failure or cause_of(error))
 
     def _take(self, result: Any) -> None:
+        self._heard_at = time.monotonic()
         if (status := result.status) == _SYNC:
-            self.confirmed_at, self._heard_at = self._round_trips[0].sent_at, time.monotonic()
-            _wake(self._round_trips.popleft())
+            round_trip = self._round_trips.popleft()
+            self.confirmed_at, round_trip.result = round_trip.sent_at, self._last_result
+            _wake(round_trip)
         elif status == _FAILED:
             self.failure = self.failure or cause_of(psycopg.errors.error_from_result(result))
         else:
-            self._round_trips[0].result = result
+            self._last_result = result
             if (result.command_status or b"").startswith((b"INSERT", b"UPDATE", b"DELETE")):
                 self.changes += result.command_tuples
 
     def _beat(self) -> None:
         """Show the standbys that this process runs, and give up on a server that does not answer."""
         self._timer = self._loop.call_later(HEARTBEAT_SECONDS, self._beat)
+        self._loop_ran_at = time.monotonic()
         self._read()  # It may be this process that was paused.
         if not self._round_trips:
             with suppress(DatabaseError):
                 self._sync(ANSWER_SECONDS)
         elif time.monotonic() - max((oldest := self._round_trips[0]).sent_at, self._heard_at) > oldest.seconds:
             self.close(f"PostgreSQL has not answered for {oldest.seconds:g} s")
+
+    def _beat_while_busy(self) -> None:
+        """A long computation is no reason for a takeover: the next leader would have to make it too."""
+        while not self.ended.done():
+            time.sleep(HEARTBEAT_SECONDS)
+            with self._lock, suppress(psycopg.Error, RuntimeError):
+                is_busy = 2 * HEARTBEAT_SECONDS < time.monotonic() - self._loop_ran_at < _BUSY_SECONDS_MAX
+                if is_busy and not self.ended.done():
+                    self._round_trips.append(_RoundTrip(self._loop.create_future(), time.monotonic(), ANSWER_SECONDS))
+                    self._pq.pipeline_sync()
 
 
 def _wake(round_trip: _RoundTrip) -> None:
