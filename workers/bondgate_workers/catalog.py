@@ -49,12 +49,12 @@ async def run_worker(config: WorkerConfig, side_tasks: Sequence[SideTask] = ()) 
     home, role, stopping = config.home, config.home.participant(config.name).role, asyncio.Event()
     if role not in _CLASS_OF:
         raise Refused(Reason.INVALID_INPUT, f"{config.name} has the role {role}, which is not a worker's")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     with ExitStack() as stack:
         if schema_of(role):
             lock = shared if home.settings.store_url else exclusive
             stack.enter_context(lock(home.run_folder / f"{config.name}.lock", config.name))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         while not stopping.is_set():  # A copy that has lost the lead starts afresh, as a standby.
             async with aclosing(worker_of(role)(config)) as worker:
                 loop = Loop(worker)
