@@ -20,7 +20,7 @@ from bondgate_contracts.audit.queries import ListEnding
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.candidate import Candidate
-from bondgate_contracts.bonds.delivery import Delivery
+from bondgate_contracts.bonds.delivery import Delivery, require_still_standing
 from bondgate_contracts.identity.signatures import Verified, unverified
 from bondgate_contracts.wire.requests import Request
 from bondgate_workers.auditor.tables import records, tree
@@ -227,6 +227,27 @@ async def test_revoking_an_old_renewal_by_its_id_alone_ends_its_edition(site):
     await site.operator.revoke(old, force=True)
     with fails("session_tainted"):
         await act(site, "reader")
+
+
+async def test_g5_an_approval_on_an_old_renewal_ends_with_its_edition(site):
+    change_settings(site.home, history_days=1)
+    edition = await site.live(item(), title="Ferries")
+    (old,) = await renewed(site, edition, 1)
+    await site.advance(20 * DAY)
+    await site.operator.renew_approvals((await site.operator.standing_approvals())[0].id)
+    await site.advance(11 * DAY)
+    (latest,) = await renewed(site, old, 1)
+    receiver = site.workers["receiver-1"]
+    admissible = receiver._admission._verify(sent(site, Delivery, latest).message, site.now)
+    assert [each.origin for each in admissible.precedents] == [old]
+
+    await site.operator.revoke(edition)
+    assert old not in (revoked := receiver.revocations.log.targets)
+    with fails("revoked", "standing approval"):
+        require_still_standing(admissible, revoked, now=site.now)
+    assert await site.operator.standing_approvals() == []
+    status = await site.operator.status(old)
+    assert (status.state, status.revoked_with, status.receivers) == ("revoked", edition, {"receiver-1": "revoked"})
 
 
 async def test_g8_evidence_and_earlier_checkpoints_verify_across_archives(site):

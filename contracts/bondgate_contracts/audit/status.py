@@ -3,7 +3,7 @@
 Each worker publishes its event before it passes the bond on, so the trail has a bond's steps in order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -160,6 +160,11 @@ class _Progress:
             case events.Retired():
                 self.retired = fact.reason or f"retired by {fact.by}"
 
+    def end_with_edition(self, edition: str, now: int) -> None:
+        """An old renewal has been merged into its edition, so no event tells of its revocation."""
+        if not self.revoked and self.stage not in (Role.REVIEWER, Role.OPERATOR):
+            self._revoke_with(edition, f"it descends from {edition}, which is revoked", now)
+
     def _revoke_with(self, cause: str, reason: str, at: int) -> None:
         self.revoked, self.revoked_at, self.revoked_with = reason, at, cause if is_bond(cause) else None
 
@@ -198,14 +203,19 @@ def status_of(
     epoch: int = 0,
     policy_digest: str | None = None,
     upgraded_at: int = -1,
+    revoked: Container[str] = (),
 ) -> BondStatus:
     """Compute a bond's status. `policy_digest` is the current digest of the bond's policy, if known.
 
     Release 0.1.0 recorded no receiver's confirmation, so revocations up to `upgraded_at` count as confirmed.
+    `revoked` has the targets of the revocation log.
     """
     progress = _Progress()
     for event in trail:
         progress.apply(event)
+    edition = edition_id_of(origin.manifest) if origin.manifest else None
+    if edition and edition in revoked and origin.bond_id not in revoked:
+        progress.end_with_edition(edition, now)
     names = trust.receivers_of(progress.sealed.audience) if progress.sealed else []
     receivers = {
         name: _at_receiver(progress, name, now, upgraded_at) for name in dict.fromkeys([*names, *progress.leases])
@@ -227,7 +237,7 @@ def status_of(
         operator_evidence=origin.manifest is not None,
         sources=list(dict.fromkeys(progress.sources)),
         revoked_with=progress.revoked_with,
-        edition=edition_id_of(origin.manifest) if origin.manifest else None,
+        edition=edition,
         amends=amends.bond_id if (amends := origin.manifest and unverified(origin.manifest, Manifest).amends) else None,
         amended_by=bond_id_of(progress.amended.amendment) if progress.amended else None,
         has_comments=_has_comments(progress.rejected),

@@ -207,7 +207,7 @@ def require_still_standing(admissible: Admissible, revoked: Container[str], *, n
 
     This uses the receiver's clock rather than `issued_at`, which a stolen signer key could backdate.
     """
-    if any(each.id in revoked or each.origin in revoked for each in admissible.precedents):
+    if any(each.is_revoked(revoked) for each in admissible.precedents):
         raise Refused(Reason.REVOKED, "it rests on a standing approval that is withdrawn, or whose bond is revoked")
     if admissible.standing_until is not None and now >= admissible.standing_until:
         raise Refused(Reason.BAD_EVIDENCE, "it rests on a standing approval that has ended")

@@ -60,6 +60,10 @@ class Precedent(Record, frozen=True):
     def origin(self) -> str:
         return bond_id_of(self.manifest)
 
+    def is_revoked(self, revoked: Container[str]) -> bool:
+        """An old renewal does not enter the revocation log with its edition, so the edition is looked for too."""
+        return any(each in revoked for each in (self.id, self.origin, edition_id_of(self.manifest)) if each)
+
 
 class Grounds(Record, frozen=True):
     """The signed approvals that apply to one bond: its own, and standing approvals of earlier bonds."""
@@ -237,7 +241,7 @@ def tally(
             votes.append(Vote.direct(Verified(approval, signed), size))
     for precedent in grounds.precedents:
         with suppress(Refused):
-            if precedent.id not in revoked and precedent.origin not in revoked:
+            if not precedent.is_revoked(revoked):
                 votes.append(standing_vote(precedent, manifest, digests, policy, trust))
     return Tally(votes, size, policy.review_rules, manifest.message.edition is not None)
 

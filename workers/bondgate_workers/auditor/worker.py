@@ -337,6 +337,7 @@ class Auditor(StreamWorker[Event]):
             epoch=epoch,
             policy_digest=digest,
             upgraded_at=upgraded_at,
+            revoked=self.revocations.log.targets,
         )
 
 
