@@ -300,6 +300,19 @@ async def test_without_its_archive_files_a_home_still_recalls_and_verifies_and_n
     assert evidence_of(site, await site.operator.export(bond)).proof_of(bad).approved_by == ["operator-1"]
 
 
+async def test_a_new_bond_needs_no_archive_of_what_its_reader_did_before(site, tmp_path):
+    await site.gateway.read(old := await site.live(item()), session="long")
+    await act(site, "long")
+    await age(site)
+    assert len((await site.operator.exposure(old)).actions) == 1
+    shutil.move(site.home.state_folder / "archive", tmp_path / "away")
+    await site.gateway.read(bond := await site.live(text := item()), session="long")
+    await act(site, "long")
+    exposure = await site.operator.exposure(text=text.text)
+    assert (len(exposure.reads), len(exposure.actions)) == (1, 1)
+    assert evidence_of(site, await site.operator.export(bond)).proof_of(text).approved_by == ["operator-1"]
+
+
 async def test_g8_an_altered_archive_is_noticed(site):
     bond = await site.live(item())
     await age(site)

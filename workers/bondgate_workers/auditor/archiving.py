@@ -108,9 +108,7 @@ async def _move(
     await archives.add_revoked_keys(transaction, about.revoked_keys)
     for chunk in chunks:
         held = trail[chunk.first - about.first : chunk.last - about.first + 1]
-        filed = [RecordIndex.of(each.event) for each in held]
-        acting = {each.session for each in filed if each.kind == "redeemed" and each.session}
-        await archives.index(transaction, chunk, {each.bond_id for each in filed if each.bond_id}, acting)
+        await archives.index(transaction, chunk, [RecordIndex.of(each.event) for each in held])
         await bonds.note_archived(transaction, _endings(each.event for each in held))
         await asyncio.sleep(0)
     await tree.prune(transaction, about.first, about.last)

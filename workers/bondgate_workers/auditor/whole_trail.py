@@ -63,7 +63,8 @@ class WholeTrail:
             filed = RecordIndex.of(event)
             return filed.kind == "redeemed" and filed.session in reads and reads[filed.session].precedes(filed)
 
-        if chunks := [each for each in await archives.chunks_of(transaction, bond_ids, reads) if each.last > after]:
+        archived = await archives.chunks_of(transaction, bond_ids, reads.values())
+        if chunks := [each for each in archived if each.last > after]:
             return await self._page(chunks, after, belongs, _signed)
         return await records.page(transaction, bond_ids, after, reads.values())
 

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from bondgate_contracts.audit.archives import NumberRun
 from bondgate_contracts.audit.batches import hash_of
+from bondgate_contracts.audit.trail import RecordIndex
 from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.identity.signatures import Signed
 from bondgate_workers.storage.database import ValueList
@@ -16,7 +17,7 @@ from bondgate_workers.storage.transaction import Transaction
 # A chunk is a part of an archive file that can be read alone. It is named by its first record's position.
 # `pruned` has a row for each bond and each chunk with records of it.
 # Once the bond has left `bonds`, the first such row names its service, and its edition if it has left `rests` too.
-# `archived_actions` has the chunks in which a session redeemed a block.
+# `archived_actions` has the chunks in which a session redeemed a block, with the highest mark and time of those.
 V2: Final = """
 CREATE TABLE archives (
     first INTEGER PRIMARY KEY, last INTEGER NOT NULL, file TEXT NOT NULL, copied BOOLEAN NOT NULL, head BLOB NOT NULL
@@ -26,7 +27,9 @@ CREATE TABLE chunks (
     size INTEGER NOT NULL, digest BLOB NOT NULL
 );
 CREATE TABLE pruned (id BLOB, chunk INTEGER, service TEXT, edition BLOB, PRIMARY KEY (id, chunk)) WITHOUT ROWID;
-CREATE TABLE archived_actions (session BLOB, chunk INTEGER, PRIMARY KEY (session, chunk)) WITHOUT ROWID;
+CREATE TABLE archived_actions (
+    session BLOB, chunk INTEGER, mark INTEGER NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (session, chunk)
+) WITHOUT ROWID;
 CREATE TABLE archived_numbers (
     worker TEXT, series TEXT, first INTEGER, last INTEGER NOT NULL, key TEXT NOT NULL,
     PRIMARY KEY (worker, series, first)
@@ -73,13 +76,18 @@ async def add(transaction: Transaction, head: Signed, chunks: Sequence[Chunk]) -
     )
 
 
-async def index(transaction: Transaction, chunk: Chunk, bond_ids: Iterable[str], acting: Iterable[str]) -> None:
-    """`acting` has the sessions that redeem a block in the chunk."""
+async def index(transaction: Transaction, chunk: Chunk, filed: Sequence[RecordIndex]) -> None:
+    """`filed` has the chunk's records."""
+    bond_ids, latest = {each.bond_id for each in filed if each.bond_id}, dict[bytes, tuple[int, int]]()
+    for each in filed:
+        if each.kind == "redeemed" and each.session:
+            mark, at = latest.get(session := _hash_of(each.session), (0, 0))
+            latest[session] = max(mark, each.mark or 0), max(at, each.at)
     await transaction.run_each(
         "INSERT INTO pruned VALUES (?, ?, NULL, NULL)", [(compact(each), chunk.first) for each in bond_ids]
     )
     await transaction.run_each(
-        "INSERT OR IGNORE INTO archived_actions VALUES (?, ?)", [(_hash_of(each), chunk.first) for each in acting]
+        "INSERT INTO archived_actions VALUES (?, ?, ?, ?)", [(each, chunk.first, *latest[each]) for each in latest]
     )
 
 
@@ -140,8 +148,13 @@ async def chunk_with(transaction: Transaction, position: int) -> Chunk | None:
     return Chunk(*row) if row else None
 
 
-async def chunks_of(transaction: Transaction, bond_ids: Sequence[str], acting: Iterable[str] = ()) -> list[Chunk]:
-    """Return, in order, the chunks with records of these bonds, or with actions of these sessions."""
+async def chunks_of(
+    transaction: Transaction, bond_ids: Sequence[str], reads: Iterable[tuple[str, int, int]] = ()
+) -> list[Chunk]:
+    """Return, in order, the chunks with records of these bonds, or with actions that one of these reads precedes.
+
+    A read is a session, a mark and a time, as in `records.FirstRead`.
+    """
     if not (archived := await size(transaction)):
         return []
     firsts = await transaction.column(
@@ -151,8 +164,13 @@ async def chunks_of(transaction: Transaction, bond_ids: Sequence[str], acting: I
     )
     for bond_id in bond_ids:
         firsts += await transaction.column("SELECT chunk FROM pruned WHERE id = ?", compact(bond_id))
-    for session in acting:
-        firsts += await transaction.column("SELECT chunk FROM archived_actions WHERE session = ?", _hash_of(session))
+    for session, mark, at in reads:
+        firsts += await transaction.column(
+            "SELECT chunk FROM archived_actions WHERE session = ? AND (mark >= ? OR at > ?)",
+            _hash_of(session),
+            mark,
+            at,
+        )
     rows = await transaction.rows(
         f"{_CHUNK} WHERE chunks.first IN (SELECT value FROM json_each(?)) ORDER BY 1", ValueList(firsts)
     )
