@@ -386,6 +386,60 @@ async def test_a_removal_still_counts_a_live_bond_whose_records_are_archived(sit
     assert ending.rows == [bond]
 
 
+@pytest.mark.parametrize("event", ["moved", "restarted", "grown"])
+async def test_an_archive_file_of_the_reviewer_has_one_writer(site, tmp_path, event):
+    async def prune_until(count):
+        while site.count("reviewer", "pruned") < count:
+            await site.advance(50)
+
+    site.now += -site.now % DAY  # So that all is pruned on one day.
+    bonds = []
+    for _ in range(4):
+        bonds.append(await site.live(item()))
+        await site.advance(200)
+    await site.advance(30 * DAY - 800)
+    await prune_until(2)
+    (file,) = site.home.archive_files("reviewer")
+    content = file.read_bytes() + b"half a member" * (event == "grown")
+    file.unlink() if event == "moved" else file.write_bytes(content)
+    if event == "restarted":
+        await site.restart("reviewer")
+    await prune_until(3)
+    file.write_bytes(content)
+    assert len(site.home.archive_files("reviewer")) == 2
+    for bond in bonds:
+        assert (await site.operator.export(bond)).salts
+
+
+async def test_a_recall_says_as_much_of_a_pruned_bond_as_of_any(site, tmp_path):
+    kept, other, dropped = item("kept"), item("other"), item("dropped", labels=["technical", "private"])
+    await site.gateway.read(bond := await site.live(kept, other, dropped), session="reader")
+    await age(site)
+    twin = await site.live(kept)
+    await site.operator.approve(await site.service.submit([kept, item("new")]), ["new"])
+    assert await site.operator.live_siblings(bond) == [twin]
+    assert (await site.operator.exposure(text=dropped.text)).reads == []
+    assert (await site.operator.exposure(item=digest(dropped))).reads == []
+    assert len((await site.operator.exposure(text=kept.text)).reads) == 1
+
+    await site.operator.revoke_text(kept.text)
+    shutil.move(site.home.archive_folder("reviewer"), tmp_path / "away")
+    await site.operator.revoke_text(other.text)
+    facts = [each.event.fact for each in await site.operator.audit_log(bond)]
+    assert [each.item_ids for each in facts if each.kind == "recalled"] == [["kept"], ["archived"]]
+
+
+async def test_a_renewed_approval_leaves_no_rows_of_pruned_bonds_behind(site):
+    await site.operator.approve(await site.service.submit([text := item()]), "all", stand_for=20 * DAY)
+    for _ in range(4):
+        await site.live(text)
+        await site.advance(15 * DAY)
+        await site.operator.renew_approvals((await site.operator.standing_approvals())[0].id, stand_for=20 * DAY)
+    for _ in range(4):
+        await age(site)
+    assert site.count("reviewer", "rests") == 0
+
+
 async def test_pruning_gives_the_space_back(site):
     await site.advance(0)
     empty = site.stored_bytes()

@@ -162,12 +162,8 @@ class RecallCalls(Caller):
         return Confirmation(done.bonds, [*done.confirmed, *late], unconfirmed, done.stopped_by, outdated)
 
     async def live_siblings(self, bond_id: str) -> list[str]:
-        """The other live bonds that hold a text of this one."""
-        siblings = await self._ask(Role.REVIEWER, GetSiblings(bond_id), CONFIRM_SECONDS)
-        statuses = await self._statuses(siblings)
-        return [
-            each for each in siblings if each not in statuses or statuses[each].state in (State.LIVE, State.RELEASING)
-        ]
+        """The other bonds that hold a text of this one, and are live or cannot be looked up."""
+        return list(await sibling_states(self, bond_id))
 
     async def _standing_ids(self) -> list[str] | None:
         with suppress(Unavailable):
@@ -284,6 +280,14 @@ class RecallCalls(Caller):
             return True
 
         return list(compress(names, await asyncio.gather(*map(confirms, names))))
+
+
+async def sibling_states(caller: RecallCalls, bond_id: str) -> dict[str, State | None]:
+    """Like `live_siblings`, with each bond's state. It is None if the auditor or the bond's archive is away."""
+    siblings = await caller._ask(Role.REVIEWER, GetSiblings(bond_id), CONFIRM_SECONDS)
+    statuses = await caller._statuses(siblings)
+    states = {each: statuses[each].state if each in statuses else None for each in siblings}
+    return {each: state for each, state in states.items() if state in (None, State.LIVE, State.RELEASING)}
 
 
 def _found_item(match: TextMatch, status: BondStatus | None) -> FoundItem:

@@ -1,30 +1,21 @@
-"""The reviewer's archive: the ids, digests and salts of pruned bonds' items, and no text.
-
-Each day has a file of JSON lines. It grows by one gzip member at a time, which can be read alone from its offset.
-"""
+"""The reviewer's archive: the ids, digests and salts of pruned bonds' items as JSON lines, and no text."""
 
 import asyncio
-import gzip
-import os
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Final
 
 import msgspec
 
-from bondgate.home.private_files import sync_folder
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.recall import TextMatch
+from bondgate_workers.reviewer.archive_folder import ItemFolder
 from bondgate_workers.reviewer.tables import bonds, items, retention
 from bondgate_workers.reviewer.tables.retention import ArchivedItem, EndedBond, Place
 from bondgate_workers.runtime.retention import BONDS_PER_STEP, DAY_SECONDS
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
-
-_MEMBER_BYTES_MAX: Final = 2**20
 
 
 class _Line(Record, frozen=True):
@@ -34,16 +25,20 @@ class _Line(Record, frozen=True):
 
 class ItemArchive:
     def __init__(self, worker: Worker) -> None:
-        self._worker, self._folder = worker, worker.home.archive_folder(worker.name)
+        self._worker, self._folder = worker, ItemFolder(worker.home.archive_folder(worker.name))
+        self._swept_at = 0
 
     async def prune(self, ended_before: int) -> bool:
         """The archive is synced before the rows are deleted. After a crash between the two, it has a bond twice."""
         now = self._worker.now()
         async with self._worker.store.transaction() as transaction:
             if (ended := await retention.take_due(transaction, ended_before, BONDS_PER_STEP, now=now)) is None:
+                if ended_before > 0 and abs(now - self._swept_at) >= DAY_SECONDS:
+                    await retention.drop_stale_reliance(transaction)
+                    self._swept_at = now
                 return False
             with_items = [each for each in ended if each.items]
-            place = await asyncio.to_thread(self._append, with_items, now // DAY_SECONDS) if with_items else None
+            place = await self._append(transaction, with_items, now) if with_items else None
             await retention.prune(transaction, ended, place)
         return True
 
@@ -84,37 +79,35 @@ class ItemArchive:
             archived = await self._items(each.bond_id, each.place)
             item = archived[each.position] if archived else None
             found.append(
-                TextMatch(each.bond_id, item.id if item else "archived", item.digest if item else each.digest_start)
+                TextMatch(
+                    each.bond_id, item.id if item else items.ARCHIVED_ID, item.digest if item else each.digest_start
+                )
             )
+        return found
+
+    async def holders(self, transaction: Transaction, fingerprints: Collection[bytes]) -> list[items.Holder]:
+        """Like `items.holders`, with the ids of pruned items too, where their archive is there."""
+        found = []
+        for holder in await items.holders(transaction, fingerprints):
+            place = None if holder.item_id else await retention.items_place(transaction, holder.bond_id)
+            archived = await self._items(holder.bond_id, place) if isinstance(place, Place) else None
+            found.append(holder._replace(item_id=archived[holder.place[1]].id) if archived else holder)
         return found
 
     async def _items(self, bond_id: str, place: Place) -> list[ArchivedItem] | None:
         """Return None if the file has been moved away, or is damaged."""
         with suppress(OSError, zlib.error, msgspec.DecodeError):
-            for line in (await asyncio.to_thread(self._read, place)).splitlines():
+            for line in (await asyncio.to_thread(self._folder.read, place)).splitlines():
                 if bond_id.encode() in line and (entry := msgspec.json.decode(line, type=_Line)).bond_id == bond_id:
                     return entry.items
         return None
 
-    def _read(self, place: Place) -> bytes:
-        with self._file(place.day).open("rb") as file:
-            file.seek(place.offset)
-            return zlib.decompressobj(wbits=31).decompress(file.read(_MEMBER_BYTES_MAX))
-
-    def _append(self, ended: list[EndedBond], day: int) -> Place:
+    async def _append(self, transaction: Transaction, ended: list[EndedBond], now: int) -> Place:
         lines = b"".join(msgspec.json.encode(_Line(each.bond_id, each.items)) + b"\n" for each in ended)
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(self._file(day), "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            offset = file.tell()
-            file.write(gzip.compress(lines, compresslevel=4))
-            file.flush()
-            os.fsync(file.fileno())
-        if not offset:
-            sync_folder(self._folder)
-        return Place(day, offset)
-
-    def _file(self, day: int) -> Path:
-        return self._folder / f"items-{datetime.fromtimestamp(day * DAY_SECONDS, UTC):%Y-%m-%d}.jsonl.gz"
+        if place := await asyncio.to_thread(self._folder.append, lines, now=now):
+            return place
+        newest = await retention.newest_file(transaction)
+        return await asyncio.to_thread(self._folder.start_file, lines, now=now, newest=newest)
 
     def _advice(self, place: Place) -> str:
-        return f"put {self._file(place.day).name} back in the reviewer's state/archive/{self._worker.name}"
+        return f"put {self._folder.path_of(place.file).name} back in the reviewer's state/archive/{self._worker.name}"

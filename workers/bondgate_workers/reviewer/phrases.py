@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.bonds.phrases import Phrase
+from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.tables import items, phrases
 from bondgate_workers.storage.store import Store
 from bondgate_workers.storage.transaction import Transaction
@@ -13,8 +14,8 @@ from bondgate_workers.storage.transaction import Transaction
 class PhraseSearch:
     """A phrase is barred by barring the whole text of each item that holds it, when that item is found or arrives."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, archive: ItemArchive) -> None:
+        self._store, self._archive = store, archive
         self._lock = asyncio.Lock()
 
     async def texts_with(self, phrase: Phrase) -> set[bytes]:
@@ -40,7 +41,7 @@ class PhraseSearch:
                 await phrases.add_texts(transaction, phrase_hash, new)
                 for fingerprint in new:
                     await items.bar(transaction, fingerprint)
-                record_recalled(transaction, await items.holders(transaction, new), operator)
+                record_recalled(transaction, await self._archive.holders(transaction, new), operator)
         return found
 
     async def _search(self, phrase: Phrase) -> set[bytes]:
@@ -74,8 +75,7 @@ def ids_by_bond(holders: Iterable[items.Holder]) -> dict[str, list[str]]:
 
 def record_recalled(transaction: Transaction, holders: Iterable[items.Holder], operator: str) -> None:
     for bond_id, item_ids in ids_by_bond(holder for holder in holders if not holder.is_later).items():
-        if item_ids:
-            transaction.record(bond_id, events.Recalled(operator, item_ids))
+        transaction.record(bond_id, events.Recalled(operator, item_ids or [items.ARCHIVED_ID]))
 
 
 def _places_of(phrase: Phrase, texts: Mapping[int, Sequence[str]]) -> list[tuple[int, int]]:

@@ -26,20 +26,19 @@ from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.reviewer.amended_text import originals_of, with_removed_as_declined
 from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.phrases import PhraseSearch, ids_by_bond, record_recalled
-from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, standing
+from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, retention, standing
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
-from bondgate_workers.storage import pruned
 from bondgate_workers.storage.transaction import Transaction
 
 _TEXTS_PER_STEP: Final = 10
 
 
 class RecallHandlers:
-    def __init__(self, worker: StreamWorker[Candidate], lookup: BondLookup) -> None:
+    def __init__(self, worker: StreamWorker[Candidate], lookup: BondLookup, archive: ItemArchive) -> None:
         self._worker, self._lookup = worker, lookup
-        self._phrases, self._archive = PhraseSearch(worker.store), ItemArchive(worker)
+        self._phrases, self._archive = PhraseSearch(worker.store, archive), archive
 
     def handlers(self) -> Handlers:
         return {
@@ -67,7 +66,7 @@ class RecallHandlers:
         found = await self._phrases.texts_with(query.target) if isinstance(query.target, Phrase) else None
         async with self._worker.store.transaction() as transaction:
             texts = {await self._archive.fingerprint_of(transaction, str(query.target))} if found is None else found
-            holders = await items.holders(transaction, texts)
+            holders = await self._archive.holders(transaction, texts)
             if isinstance(query.target, Phrase):
                 holders = await with_removed_as_declined(transaction, holders, query.target, remember=False)
             return ids_by_bond(_to_revoke(holders, purge=query.purge))
@@ -118,10 +117,10 @@ class RecallHandlers:
     async def get_siblings(self, query: GetSiblings, asker: Participant) -> list[str]:
         bond_id, service = await self._lookup.resolve(asker, query.bond_id), visible_service(asker)
         async with self._worker.store.transaction() as transaction:
-            if await pruned.contains(transaction, bond_id):
-                return []
-            bond = await bonds.get(transaction, bond_id)
-            return await items.siblings(transaction, bond.text_number, service, now=self._worker.now())
+            if isinstance(place := await retention.items_place(transaction, bond_id), retention.Place):
+                return await items.siblings_of_pruned(transaction, bond_id, service, now=self._worker.now())
+            text_number = place or (await bonds.get(transaction, bond_id)).text_number
+            return await items.siblings(transaction, text_number, service, now=self._worker.now())
 
     async def get_salts(self, query: GetSalts, _operator: Participant) -> list[str]:
         async with self._worker.store.transaction() as transaction:
@@ -153,7 +152,7 @@ class RecallHandlers:
         async with self._worker.store.transaction() as transaction:
             fingerprint = await self._archive.fingerprint_of(transaction, digest_prefix)
             if await items.bar(transaction, fingerprint):
-                record_recalled(transaction, await items.holders(transaction, [fingerprint]), operator)
+                record_recalled(transaction, await self._archive.holders(transaction, [fingerprint]), operator)
         return fingerprint
 
     async def _erase(self, bond_ids: Sequence[str], asker: str, service: str | None) -> None:

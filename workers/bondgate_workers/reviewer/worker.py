@@ -59,7 +59,8 @@ class Reviewer(StreamWorker[Candidate]):
         self._releases = Releases(self)
         self._documents = DocumentHandlers(self, self._releases)
         self._intake = Intake(self, self._releases, self._documents.note_change)
-        self._recalls = RecallHandlers(self, self._lookup)
+        self._archive = ItemArchive(self)
+        self._recalls = RecallHandlers(self, self._lookup, self._archive)
 
     def handlers(self) -> Handlers:
         return {
@@ -199,7 +200,7 @@ class Reviewer(StreamWorker[Candidate]):
         await self._releases.send_held()
 
     async def prune(self, ended_before: int) -> bool:
-        return await ItemArchive(self).prune(ended_before)
+        return await self._archive.prune(ended_before)
 
     async def require_ready(self) -> None:
         await super().require_ready()

@@ -9,7 +9,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, BondArgument, HomeOption, JsonOption
-from bondgate_apps.cli.views.revocations import also_live, print_confirmation, show_receivers
+from bondgate_apps.cli.views.revocations import also_live, print_confirmation, show_receivers, show_unknown_siblings
 from bondgate_apps.shared.id_lists import IDS_SHOWN, some_of
 from bondgate_apps.shared.terminal import echo
 
@@ -38,6 +38,7 @@ async def retire(
             echo("That is the first bond of the edition that you named. All of its renewals have ended with it.")
         show_receivers(done)
         echo("Retiring stops no model session and no derived bond. `revoke` does, whether it comes before or after.")
-        if siblings:
-            echo(f"The same items are still live in: {some_of(siblings, IDS_SHOWN)}.", "yellow")
+        if siblings.live:
+            echo(f"The same items are still live in: {some_of(siblings.live, IDS_SHOWN)}.", "yellow")
+        show_unknown_siblings(siblings)
     raise typer.Exit(UNAVAILABLE if done.unconfirmed else 0)

@@ -17,7 +17,8 @@ from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOpti
 from bondgate_apps.cli.output import present
 from bondgate_apps.cli.views.exposure import show_exposure
 from bondgate_apps.cli.views.lineage import show_ids
-from bondgate_apps.cli.views.revocations import also_live, print_confirmation, show_receivers
+from bondgate_apps.cli.views.revocations import also_live, print_confirmation, show_receivers, show_unknown_siblings
+from bondgate_apps.shared.siblings import Siblings
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
@@ -66,7 +67,7 @@ async def revoke(
             raise Refused(Reason.INVALID_INPUT, "--store goes with a BOND")
         present({"bonds": [EnvelopeStore(store).revoke(bond, force=force)]}, as_json, lambda _: None)
         return
-    phrase, siblings = text_or_stdin(text), list[str]()
+    phrase, siblings = text_or_stdin(text), Siblings()
     if dry_run:
         async with open_gate(home_path, name, Role.OPERATOR) as gate:
             present(await gate.exposure(bond, item=item, text=phrase, purge=purge), as_json, show_exposure)
@@ -128,12 +129,13 @@ def _show_bonds(bonds: list[str], *, is_named: bool) -> None:
             show_ids(descendants, "  ")
 
 
-def _show_effects(done: Confirmation, siblings: list[str], purge: bool) -> None:
+def _show_effects(done: Confirmation, siblings: Siblings, purge: bool) -> None:
     show_receivers(done)
     echo("A model session that has read any of it can no longer read, act or propose; start a fresh one.")
-    if siblings:
+    show_unknown_siblings(siblings)
+    if siblings.live:
         echo("The same items are still live in:", "yellow")
-        show_ids(siblings, "  ")
+        show_ids(siblings.live, "  ")
         echo("To pull a text everywhere, use `bondgate revoke --text TEXT`.")
     if purge:
         echo("The reviewer has erased the text, with that of every derived bond.")

@@ -10,7 +10,7 @@ from bondgate import Confirmation, Exposure, Gate
 from bondgate_apps.console.page_context import PageContext
 from bondgate_apps.console.recall_targets import Target, statuses_in
 from bondgate_apps.shared.optional import OptionalResult, optional_result
-from bondgate_apps.shared.siblings import live_siblings
+from bondgate_apps.shared.siblings import Siblings, live_siblings
 
 
 @dataclass(frozen=True)
@@ -56,5 +56,5 @@ async def _report(gate: Gate, ending: Ending) -> OptionalResult[Exposure] | None
     return await optional_result(ending.target.exposure(gate, purge=ending.purged))
 
 
-async def _siblings(gate: Gate, ending: Ending) -> list[str]:
-    return [] if ending.barred else await live_siblings(gate, ending.done)
+async def _siblings(gate: Gate, ending: Ending) -> Siblings:
+    return Siblings() if ending.barred else await live_siblings(gate, ending.done)

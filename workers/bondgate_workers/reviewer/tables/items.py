@@ -36,6 +36,8 @@ CREATE TABLE recalled (fingerprint BLOB PRIMARY KEY, last INTEGER NOT NULL) WITH
 
 V2: Final = "ALTER TABLE items ADD declined BOOLEAN NOT NULL DEFAULT FALSE;"
 _TEXTS_PER_PAGE: Final = 50
+ARCHIVED_ID: Final = "archived"
+"""Stands for the id of a pruned item whose archive is away."""
 PLACES_PER_BOND: Final = limits.ITEMS_MAX + 1
 """The items and the title. A bond's number times this, plus a position, names an item in one number."""
 # Of an edition's bonds, the one whose state tells whether the text is live.
@@ -251,9 +253,21 @@ async def siblings(transaction: Transaction, bond: int, service: str | None, *, 
     return await transaction.column(
         f"SELECT DISTINCT {_LATEST_ID} FROM items own CROSS JOIN items ON {_SAME_TEXT.format('own.fingerprint')}"
         " CROSS JOIN bonds ON number = items.bond WHERE own.bond = ?1 AND number != ?1 AND outcome = 'decided'"
-        " AND ends_at > ?2 AND COALESCE(service = ?3, TRUE) LIMIT ?4",
+        " AND NOT items.declined AND ends_at > ?2 AND COALESCE(service = ?3, TRUE) LIMIT ?4",
         *(bond, now, service, limits.PAGE_SIZE),
     )
+
+
+async def siblings_of_pruned(transaction: Transaction, bond_id: str, service: str | None, *, now: int) -> list[str]:
+    found: list[str] = []
+    for mark in sorted(await retention.text_marks(transaction, bond_id)):
+        found += await transaction.column(
+            f"SELECT DISTINCT {_LATEST_ID} FROM items CROSS JOIN bonds ON number = items.bond"
+            " WHERE substr(items.fingerprint, 1, 6) = ?1 AND outcome = 'decided'"
+            " AND NOT items.declined AND ends_at > ?2 AND COALESCE(service = ?3, TRUE) LIMIT ?4",
+            *(mark, now, service, limits.PAGE_SIZE),
+        )
+    return list(dict.fromkeys(found))[: limits.PAGE_SIZE]
 
 
 async def renamed_edition(transaction: Transaction, bond: int) -> int | None:

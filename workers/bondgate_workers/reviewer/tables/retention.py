@@ -11,7 +11,7 @@ from bondgate_workers.storage.pruned import compact, expand
 from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # `marks` has, for each item, the start of its text's fingerprint and the start of its digest. A declined item has no
-# fingerprint there, since no model had it. `day` and `place` say where the bond's items are in the archive.
+# fingerprint there, since no model had it. `file` and `place` say where the bond's items are in the archive.
 # A renewal has no items of its own, but an `edition`. An edition's first bond and an amended bond are never pruned.
 # `needed_at` is when a bond was last found to be still needed.
 # A renewal's `ends_at` can be as late as its approval's end, but it has no text, and matters only as the latest.
@@ -20,7 +20,7 @@ _IS_PRUNABLE: Final = "erased AND COALESCE(edition, 0) != number AND COALESCE(ou
 V2: Final = f"""
 CREATE TABLE pruned (
     number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, service TEXT NOT NULL,
-    edition INTEGER, day INTEGER, place INTEGER, marks BLOB
+    edition INTEGER, file INTEGER, place INTEGER, marks BLOB
 );
 ALTER TABLE bonds ADD needed_at INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX prunable ON bonds (({_DUE_AT})) WHERE {_IS_PRUNABLE};
@@ -58,9 +58,9 @@ class EndedBond(NamedTuple):
 
 
 class Place(NamedTuple):
-    """The day of an archive file, and an offset in it."""
+    """The second that names an archive file, and an offset in it."""
 
-    day: int
+    file: int
     offset: int
 
 
@@ -102,7 +102,7 @@ async def prune(transaction: Transaction, ended: Sequence[EndedBond], place: Pla
     given = [each for bond in ended for each in await _approval_ids(transaction, bond.number)]
     for table, column in (("items", "bond"), ("approvals", "bond"), ("bonds", "number")):
         await transaction.run(f"DELETE FROM {table} WHERE {column} IN {LISTED}", ValueList(e.number for e in ended))
-    # Revoking a bond withdraws the approvals that it rested on, so those in force stay until their own bond goes.
+    # Revoking a bond withdraws the approvals that it rested on, so the rows of those in force stay.
     await transaction.run(f"DELETE FROM rests WHERE standing IN {LISTED}", ValueList(given))
     await transaction.run(
         f"DELETE FROM rests WHERE bond_id IN {LISTED}"
@@ -111,9 +111,29 @@ async def prune(transaction: Transaction, ended: Sequence[EndedBond], place: Pla
     )
 
 
+async def drop_stale_reliance(transaction: Transaction) -> None:
+    """Drop a pruned bond's reliance on approvals that have ended since. This scans the table, so call it rarely."""
+    await transaction.run_long(
+        "DELETE FROM rests WHERE NOT EXISTS (SELECT 1 FROM bonds WHERE id = rests.bond_id)"
+        " AND NOT EXISTS (SELECT 1 FROM standing WHERE id = rests.standing)"
+    )
+
+
+async def newest_file(transaction: Transaction) -> int:
+    ((newest,),) = await transaction.scan("SELECT COALESCE(MAX(file), 0) FROM pruned")
+    return int(newest)
+
+
+async def text_marks(transaction: Transaction, bond_id: str) -> set[bytes]:
+    """Return the starts of the fingerprints of a pruned bond's texts."""
+    row = await transaction.row("SELECT marks FROM pruned WHERE id = ? AND marks IS NOT NULL", compact(bond_id))
+    marks = row[0] if row else b""
+    return {marks[at : at + _FINGERPRINT_BYTES] for at in range(0, len(marks), _MARK_BYTES)}
+
+
 async def items_place(transaction: Transaction, bond_id: str) -> Place | int | None:
     """Return where a pruned bond's items are: in the archive, or under the number of its edition."""
-    row = await transaction.row("SELECT edition, day, place FROM pruned WHERE id = ?", compact(bond_id))
+    row = await transaction.row("SELECT edition, file, place FROM pruned WHERE id = ?", compact(bond_id))
     return row and (row[0] or Place(*row[1:]))
 
 
@@ -137,10 +157,10 @@ async def _marked(
         return []
     sought = list(wanted) if len(wanted) <= _SOUGHT_IN_SQL_MAX else []
     condition = " OR ".join(["instr(marks, ?) > 0"] * len(sought)) or "marks IS NOT NULL"
-    rows = await transaction.scan(f"SELECT number, id, day, place, marks FROM pruned WHERE {condition}", *sought)
+    rows = await transaction.scan(f"SELECT number, id, file, place, marks FROM pruned WHERE {condition}", *sought)
     return [
-        (part, PrunedItem(number, expand(bond_id), at // _MARK_BYTES, Place(day, place), _digest_start(marks, at)))
-        for number, bond_id, day, place, marks in rows
+        (part, PrunedItem(number, expand(bond_id), at // _MARK_BYTES, Place(file, place), _digest_start(marks, at)))
+        for number, bond_id, file, place, marks in rows
         for at in range(0, len(marks), _MARK_BYTES)
         if (part := marks[at + offset : at + offset + size]) in wanted
     ]
