@@ -9,7 +9,7 @@ from bondgate.calls.impact import Impact
 from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.recall import Confirmation, FoundItem
 from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
-from bondgate.calls.trail_integrity import TrailReport
+from bondgate.calls.trail_integrity import ArchiveReport, TrailReport
 from bondgate.calls.trust import TrustStatus, WaitingChange
 from bondgate.delegatic.kernel import Kernel
 from bondgate.delegatic.policy_stores import MemoryStore, PolicyStore, PostgresStore, SqliteStore
@@ -38,6 +38,7 @@ __all__ = [
     "Amendment",
     "AnsweredDocument",
     "Answers",
+    "ArchiveReport",
     "AuthorizationBlock",
     "Binding",
     "BondStatus",

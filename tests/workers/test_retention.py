@@ -19,6 +19,7 @@ from bondgate_contracts.audit.evidence import verify_evidence
 from bondgate_contracts.audit.queries import ListEnding
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.base.merkle import Frontier
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.delivery import Delivery, require_still_standing
 from bondgate_contracts.identity.signatures import Verified, unverified
@@ -328,6 +329,71 @@ async def test_g8_an_altered_archive_is_noticed(site):
         file.write_bytes(data)
         with fails("trail_broken"):
             await site.operator.verify_trail(archives=[file])
+
+
+async def test_g8_an_archive_that_the_trail_does_not_list_is_checked_against_its_own_head(site):
+    await site.live(item())
+    with patch.object(records, "delete_up_to", side_effect=Unavailable("store", "the power failed")):
+        with pytest.raises(Unavailable, match="power"):
+            await site.advance(MONTH)
+    (file,) = site.home.archive_files("auditor")
+    assert (await site.operator.verify_trail(archives=[file])).faults == []
+    head, *lines = gzip.decompress(file.read_bytes()).splitlines(keepends=True)
+    file.write_bytes(gzip.compress(head + b"garbage\n" * len(lines)))
+    (fault,) = (await site.operator.verify_trail(archives=[file])).faults
+    assert "does not match its signed head" in fault.problem
+
+
+async def test_a_former_leader_that_writes_an_archive_again_shifts_nothing(site):
+    bond, auditor = await site.live(item()), site.workers["auditor"]
+    with patch.object(archiver := auditor._archiver, "_write", wraps=archiver._write) as write:
+        await age(site)
+    rows, _, tree_after = write.call_args.args
+    (file,) = site.home.archive_files("auditor")
+    chunks = set()
+    for _ in range(20):
+        site.now += 1
+        chunks.update(archiver._write(rows, Frontier(), tree_after)[2])
+    assert len(chunks) == 1
+    assert (await site.operator.status(bond)).state == "expired"
+    report = await site.operator.verify_trail(archives=[file])
+    assert (report.faults, report.unchecked) == ([], 0)
+
+
+async def test_a_saved_copy_verifies_beside_the_auditor_s_files_and_can_take_their_place(site, tmp_path):
+    bonds, saved = [], tmp_path / "saved.jsonl.gz"
+    for _ in range(2):
+        bonds.append(await site.live(item()))
+        await age(site)
+    await site.operator.archive_trail(saved, before_seconds=MONTH)
+    logs, whole = [await site.operator.audit_log(each) for each in (None, *bonds)], saved.read_bytes()
+    report = await site.operator.verify_trail(archives=[site.home.state_folder / "archive", saved])
+    assert (report.faults, report.unchecked) == ([], 0)
+
+    first, second = site.home.archive_files("auditor")
+    second.unlink()
+    first.rename(second)
+    with fails("archived", "is not there"):
+        await site.operator.audit_log(bonds[1])
+    copy = first.with_name(saved.name)
+    copy.write_bytes(whole)
+    assert [await site.operator.audit_log(each) for each in (None, *bonds)] == logs
+    copy.rename(first)
+    assert await site.operator.audit_log(bonds[0]) == logs[1]
+    head, _, *lines = gzip.decompress(whole).splitlines(keepends=True)
+    first.write_bytes(gzip.compress(b"".join([head, b"{}\n", *lines])))
+    with fails("archived", "altered"):
+        await site.operator.audit_log(bonds[0])
+    faults = (await site.operator.verify_trail(archives=[saved, first])).faults
+    assert [str(first) in each.problem for each in faults] == [True]
+
+
+async def test_saving_archives_counts_those_that_were_moved_away_and_writes_no_empty_file(site, tmp_path):
+    await age(site)
+    shutil.move(site.home.archive_folder("auditor"), tmp_path / "away")
+    report = await site.operator.archive_trail(tmp_path / "saved", before_seconds=MONTH)
+    assert (report.records, report.left_out) == (0, (await site.operator.verify_trail()).unchecked)
+    assert not (tmp_path / "saved").exists()
 
 
 async def test_g7_a_crash_after_an_archive_is_written_loses_and_doubles_nothing(site):

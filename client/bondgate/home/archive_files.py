@@ -1,17 +1,20 @@
 """Read the files that hold archives of the audit trail."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from bondgate_contracts.audit.archives import ArchiveHead
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import LARGE_MESSAGE_BYTES_MAX
 from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import Trust
+
+_OF_THE_REVIEWER: Final = re.compile(r"items-\d{4}-\d\d-\d\d-\d{6}\.jsonl\.gz")
 
 
 class StoredArchive(NamedTuple):
@@ -20,13 +23,18 @@ class StoredArchive(NamedTuple):
 
 
 def files_at(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the archives in it."""
+    """A folder stands for the trail's archives in it, and in its folder `auditor`."""
     files: list[Path] = []
     for path in paths:
-        files += (found := sorted(path.glob("*.gz")) if path.is_dir() else [path])
+        files += (found := _files_in(path) if path.is_dir() else [path])
         if not found:
             raise Refused(Reason.INVALID_INPUT, f"{path} holds no archive")
     return files
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = [*folder.glob("*.gz"), *folder.glob("auditor/*.gz")]
+    return sorted(each for each in files if not _OF_THE_REVIEWER.fullmatch(each.name))
 
 
 def archives_in(file: Path, history: Trust) -> Iterator[StoredArchive]:

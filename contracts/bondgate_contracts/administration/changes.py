@@ -34,6 +34,7 @@ class Topic(StrEnum):
     INVITATION = auto()
     BACKUP = auto()
     RESTORE = auto()
+    ARCHIVE = auto()
 
 
 # These topics are something that was done. The others are part of the configuration.
@@ -43,6 +44,7 @@ _DEEDS: Final = {
     Topic.INVITATION: "invited",
     Topic.BACKUP: "wrote the backup",
     Topic.RESTORE: "restored the backup",
+    Topic.ARCHIVE: "saved archives of the trail in",
 }
 
 

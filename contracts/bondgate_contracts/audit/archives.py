@@ -4,6 +4,7 @@ An archive is gzipped JSON lines: the signed head, and then each record's signed
 A file may hold several archives, one after another.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -44,6 +45,8 @@ class ArchiveHead(Message, frozen=True):
     last: Position
     frontier: list[Digest]
     """The roots of the tree's full subtrees after the record `last`, largest first."""
+    content: Digest
+    """The result of `content_digest`, by which the records can be checked without the earlier ones."""
     numbers: list[NumberRun]
     restores: list[events.Restored]
     revoked_keys: list[KeyId]
@@ -62,6 +65,7 @@ class ArchiveHead(Message, frozen=True):
             first=tree.size - len(trail) + 1,
             last=tree.size,
             frontier=[each.hex() for each in tree.subtrees],
+            content=content_digest(each.signed.encode() for each in signed),
             numbers=_runs_in(signed),
             restores=[each.fact for each in trail if isinstance(each.fact, events.Restored) and each.by == auditor],
             revoked_keys=sorted(
@@ -70,9 +74,21 @@ class ArchiveHead(Message, frozen=True):
             at=now,
         )
 
+    def covers_same(self, other: "ArchiveHead") -> bool:
+        """Two copies of the auditor may each have signed a head for the same records."""
+        return (self.first, self.last, self.frontier) == (other.first, other.last, other.frontier)
+
     @property
     def tree(self) -> merkle.Frontier:
         return merkle.Frontier(self.last, [bytes.fromhex(each) for each in self.frontier])
+
+
+def content_digest(records: Iterable[bytes]) -> str:
+    """Return the SHA-256 of the records' lines."""
+    hasher = hashlib.sha256()
+    for each in records:
+        hasher.update(each + b"\n")
+    return hasher.hexdigest()
 
 
 def _runs_in(trail: Iterable[Verified[Event]]) -> list[NumberRun]:

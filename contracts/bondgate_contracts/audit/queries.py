@@ -125,8 +125,9 @@ class ArchiveTrail(Query[bool], frozen=True):
 
 class ListedArchive(Record, frozen=True):
     head: Signed
-    awaits_copy: bool
-    """The auditor still has the file, and no operator has taken a copy of it."""
+    is_copied: bool
+    """An operator has taken a copy of it."""
+    is_there: bool
 
 
 class ListArchives(Query[Page[ListedArchive]], frozen=True):

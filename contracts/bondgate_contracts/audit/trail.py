@@ -140,10 +140,7 @@ class TrailCheck:
         for index, data in enumerate(records, head.first):
             self.feed(StoredRecord(index, data, None, b""))
         if self._tree.root != head.tree.root:
-            problem = (
-                f"the archive of records {head.first} to {head.last} was edited: it does not match its signed head"
-            )
-            self._faults.append(Fault(head.first, problem))
+            self._faults.append(edited_archive(head))
         self.size, self._tree = head.last, head.tree
 
     def skip(self, head: ArchiveHead) -> None:
@@ -211,6 +208,11 @@ class TrailCheck:
                 yield Fault(removal.record, f"the trail was truncated: {removal.problem}, going by {name}")
             elif checkpoint.size in self._roots and self._roots[checkpoint.size].hex() != checkpoint.root:
                 yield Fault(None, f"the trail was rewritten: its first {checkpoint.size} records do not match {name}")
+
+
+def edited_archive(head: ArchiveHead) -> Fault:
+    problem = f"the archive of records {head.first} to {head.last} was edited: it does not match its signed head"
+    return Fault(head.first, problem)
 
 
 def _removed(first: int, last: int) -> Fault:

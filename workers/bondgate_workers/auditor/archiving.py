@@ -54,7 +54,8 @@ class Archiver:
     async def list_archives(self, query: ListArchives, _operator: Participant) -> Page[ListedArchive]:
         async with self._auditor.store.transaction() as transaction:
             found = await archives.page(transaction, query.after)
-        rows = [ListedArchive(each.head, not each.is_copied and self._folder.has(each.file)) for each in found]
+        present = await asyncio.to_thread(self._folder.present, found)
+        rows = [ListedArchive(each.head, each.is_copied, there) for each, there in zip(found, present, strict=True)]
         return Page(rows, found[-1].first if found else query.after, more=bool(found))
 
     async def note_copied(self, query: NoteCopied, _operator: Participant) -> None:

@@ -118,8 +118,8 @@ class WholeTrail:
         """Return how many records the missing archives at the start of the trail hold."""
         after = 0
         while found := await archives.page(transaction, after):
-            if present := next((each for each in found if self._folder.has(each.file)), None):
-                return present.first - 1
+            if any(present := await asyncio.to_thread(self._folder.present, found)):
+                return found[present.index(True)].first - 1
             after = found[-1].first
         return await archives.size(transaction)
 

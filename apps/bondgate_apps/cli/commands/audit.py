@@ -1,5 +1,6 @@
 """`bondgate audit`: print, checkpoint, export, archive and verify the audit trail."""
 
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any, Final
 
@@ -29,6 +30,7 @@ from bondgate_apps.shared.id_lists import IDS_SHOWN, some_of
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.audit.evidence import ItemProof, VerifiedEvidence, verify_evidence
+from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
@@ -62,13 +64,24 @@ async def log(
     async with open_gate(home_path, name, *OBSERVER_ROLES) as gate:
         if follow:
             records = gate.follow_audit_log(bond, after=after, on_outage=lambda error: echo_err(f"Waiting: {error}"))
-        elif jsonl:
-            records = trail_records(gate, bond, after)
         else:
-            present(await gate.audit_log(bond, after=after), as_json, show_trail)
-            return
-        async for record in records:
-            print_json(record) if jsonl else show_record(record)
+            records = trail_records(gate, bond, after)
+        if bond is None and after == 0:
+            records = _saying_what_is_left_out(records)
+        if follow or jsonl:
+            async for record in records:
+                print_json(record) if jsonl else show_record(record)
+        else:
+            present([record async for record in records], as_json, show_trail)
+
+
+async def _saying_what_is_left_out(records: AsyncIterator[TrailRecord]) -> AsyncIterator[TrailRecord]:
+    if first := await anext(records, None):
+        if first.index > 1:
+            echo_err(f"The records up to {first.index - 1} are left out: their archives are not in state/archive.")
+        yield first
+    async for record in records:
+        yield record
 
 
 @async_command
@@ -126,12 +139,16 @@ async def archive(
     Example: bondgate audit archive --before 30d --out trail-1.jsonl.gz
     """
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
-        records = await gate.archive_trail(out, before_seconds=before)
+        saved = await gate.archive_trail(out, before_seconds=before)
+    if saved.left_out:
+        echo_err(f"This leaves out {count(saved.left_out, 'record')} in archives that were moved away unsaved.")
     if as_json:
-        print_json({"records": records, "file": str(out)})
-        return
-    echo(f"Saved {count(records, 'archived record')} in {out}.")
-    echo_next_step(f"audit verify --archive {out}")
+        print_json({"records": saved.records, "left_out": saved.left_out, "file": str(out) if saved.records else None})
+    elif saved.records:
+        echo(f"Saved {count(saved.records, 'archived record')} in {out}.")
+        echo_next_step(f"audit verify --archive {out}")
+    else:
+        echo("There is no archive to save, so no file was written.")
 
 
 @async_command

@@ -15,6 +15,7 @@ from bondgate_workers.storage.pruned import compact
 from bondgate_workers.storage.transaction import Transaction
 
 # A chunk is a part of an archive file that can be read alone. It is named by its first record's position.
+# Its `digest` is of its records, so that they are recognized in a saved copy too.
 # `pruned` has a row for each bond and each chunk with records of it.
 # Once the bond has left `bonds`, the first such row names its service, and its edition if it has left `rests` too.
 # `archived_actions` has the chunks in which a session redeemed a block, with the highest mark and time of those.
