@@ -16,7 +16,7 @@ from bondgate.calls.editions import renew_edition
 from bondgate.home.edits import change_settings
 from bondgate_contracts.actions.queries import Ask, Authorize
 from bondgate_contracts.audit.evidence import verify_evidence
-from bondgate_contracts.audit.queries import ListEnding
+from bondgate_contracts.audit.queries import EndingBond, ListEnding
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.merkle import Frontier
@@ -449,7 +449,23 @@ async def test_a_removal_still_counts_a_live_bond_whose_records_are_archived(sit
     await act(site, "s")
     await site.operator.archive_trail(tmp_path / "saved", before_seconds=0)
     ending = await site.operator._ask("auditor", ListEnding([], "receiver-1", site.now, 0))
-    assert ending.rows == [bond]
+    assert ending.rows == [EndingBond(bond, is_checked=True)]
+
+
+async def test_no_list_drops_a_bond_whose_archive_is_away(site, tmp_path):
+    async def listed(state):
+        return {each.bond_id: each.state for each in await site.operator.statuses(state)}
+
+    ended = await site.live(item())
+    await site.advance(7200)
+    live, pending = await site.live(item()), await site.service.submit([item()])
+    await act(site, "s")
+    await site.operator.archive_trail(tmp_path / "saved", before_seconds=0)
+    shutil.move(site.home.archive_folder("auditor"), tmp_path / "away")
+    assert await listed(None) == dict.fromkeys([ended, live, pending], "archived")
+    assert await listed("live") == await listed("pending") == dict.fromkeys([live, pending], "archived")
+    impact = await site.operator.impact(remove="service-1")
+    assert (impact.bonds, impact.unchecked) == ([], [live, pending])
 
 
 @pytest.mark.parametrize("event", ["moved", "restarted", "grown"])

@@ -45,6 +45,8 @@ async def impact_of(
 def say_what_ends(impact: Impact, *, of_one_key: bool = False) -> None:
     if impact.bonds:
         echo_err(f"This ends {count(len(impact.bonds), 'live bond')}: {some_of(impact.bonds)}.")
+    if impact.unchecked:
+        echo_err(unchecked_warning(impact.unchecked))
     if impact.approvals:
         number = f"{'up to ' * of_one_key}{len(impact.approvals):,}"
         echo_err(f"This ends {number} of the standing approvals and grants that `bondgate approvals list` shows.")
@@ -54,10 +56,16 @@ def say_what_ends(impact: Impact, *, of_one_key: bool = False) -> None:
         echo_err(f"It may end bonds and approvals that cannot be counted without {', '.join(impact.unconfirmed)}.")
 
 
+def unchecked_warning(bonds: Sequence[str]) -> str:
+    return (
+        f"It may end {count(len(bonds), 'bond')} that could not be looked at, as archives are away: {some_of(bonds)}."
+    )
+
+
 def confirm_impact(impact: Impact, yes: bool, as_json: bool, *, of_one_key: bool = False) -> None:
     """Say what a change will end, and ask on a terminal if that is anything."""
     say_what_ends(impact, of_one_key=of_one_key)
-    if impact.bonds or impact.approvals or impact.warnings or impact.unconfirmed:
+    if impact.bonds or impact.unchecked or impact.approvals or impact.warnings or impact.unconfirmed:
         prompts.confirm_on_terminal(yes, as_json)
 
 

@@ -29,6 +29,8 @@ class Impact(Record, frozen=True):
     """What `health` would begin to warn of."""
     unconfirmed: list[str]
     """The workers that did not answer, so that the lists may be incomplete."""
+    unchecked: list[str] = []
+    """The bonds that may be live and end too. An archive with their records is away."""
 
 
 class ImpactCalls(Caller):
@@ -49,9 +51,12 @@ class ImpactCalls(Caller):
         after = trust_after(self.home, remove, keys)
         ending = {key: owner.name for key, (owner, _) in before.keys.items() if key not in after.keys}
         owners, unconfirmed = set(ending.values()), list[str]()
+        unchecked: list[str] = []
 
         async def bonds() -> list[str]:
-            return [each async for each in self._rows(Role.AUDITOR, lambda n: ListEnding(list(ending), remove, at, n))]
+            rows = [each async for each in self._rows(Role.AUDITOR, lambda n: ListEnding(list(ending), remove, at, n))]
+            unchecked.extend(each.bond_id for each in rows if not each.is_checked)
+            return [each.bond_id for each in rows if each.is_checked]
 
         async def standing() -> list[str]:
             listed = await versioned_rows(self, Role.REVIEWER, ListStanding)
@@ -78,7 +83,7 @@ class ImpactCalls(Caller):
             ask(Role.AUTHORIZER, stranded_actions),
         )
         warnings = [*new_warnings(self.home, after), *stranded] if overlap is None else []
-        return Impact(ended, [*approvals, *granted], warnings, sorted(set(unconfirmed)))
+        return Impact(ended, [*approvals, *granted], warnings, sorted(set(unconfirmed)), unchecked)
 
 
 def trust_after(home: Home, remove: str | None, keys: Sequence[str]) -> Trust:

@@ -26,6 +26,8 @@ class GetStatus(Query[BondStatus], frozen=True):
 
 
 class ListStatuses(Query[Page[BondStatus]], frozen=True):
+    """A bond whose archive is away is listed as `archived`, under any `state` that it may have."""
+
     state: State | None
     after: Count
     version: Count | UnsetType = UNSET
@@ -33,7 +35,13 @@ class ListStatuses(Query[Page[BondStatus]], frozen=True):
     """Leave out a document's bonds that a renewal has followed."""
 
 
-class ListEnding(Query[Page[BondId]], frozen=True):
+class EndingBond(Record, frozen=True):
+    bond_id: BondId
+    is_checked: bool
+    """False if it only may be live and end, since an archive with its records is away."""
+
+
+class ListEnding(Query[Page[EndingBond]], frozen=True):
     """List the live bonds that would end early if, at the time `at`, these keys ended and this participant left."""
 
     askers = OPERATORS

@@ -34,6 +34,8 @@ class State(StrEnum):
     EXPIRED = auto()
     REVOKED = auto()
     RETIRED = auto()
+    ARCHIVED = auto()
+    """Only in a list: the bond's state is not known, since an archive with its records is away."""
     UNCONFIRMED = auto()
     """Only a receiver's state: the bond is revoked or retired, and that receiver has not reported stopping yet."""
 
@@ -80,7 +82,8 @@ class BondStatus(Record, frozen=True):
 
 
 _FIRST_FIELDS: Final = BondStatus.__struct_fields__[: BondStatus.__struct_fields__.index("sources")]
-_ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
+_FIRST_STATES: Final = {State.RETIRED: State.EXPIRED, State.ARCHIVED: State.EXPIRED, State.AMENDED: State.REJECTED}
+ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
 STAGES: Final = (Role.REVIEWER, Role.OPERATOR, Role.POLICY_FILTER, Role.SIGNER, Role.RECEIVER)
 
 
@@ -221,7 +224,7 @@ def status_of(
         name: _at_receiver(progress, name, now, upgraded_at) for name in dict.fromkeys([*names, *progress.leases])
     }
     outcome = _rejected_or_revoked(progress) or _best_outcome(receivers.values()) or _before_receivers(progress, now)
-    if outcome.state in _ONGOING and (expired := _expired_early(progress, trust, epoch, policy_digest)):
+    if outcome.state in ONGOING and (expired := _expired_early(progress, trust, epoch, policy_digest)):
         outcome, receivers = expired, dict.fromkeys(receivers, expired)
     return BondStatus(
         bond_id=origin.bond_id,
@@ -245,15 +248,33 @@ def status_of(
     )
 
 
+def archived_status(origin: Origin, reason: str) -> BondStatus:
+    """Return what a list can say of a bond whose records cannot be read."""
+    return BondStatus(
+        bond_id=origin.bond_id,
+        state=State.ARCHIVED,
+        code=Reason.ARCHIVED,
+        reason=reason,
+        waiting_on=None,
+        expires_at=None,
+        items=[],
+        receivers={},
+        service=origin.service,
+        policy_id=origin.policy_id,
+        operator_evidence=origin.manifest is not None,
+        edition=edition_id_of(origin.manifest) if origin.manifest else None,
+    )
+
+
 def in_first_version(status: BondStatus) -> dict[str, object]:
     """Return a status as release 0.1.0 can read it: it refuses fields, states and codes that it does not know."""
-    state = {State.RETIRED: State.EXPIRED, State.AMENDED: State.REJECTED}.get(status.state, status.state)
+    state = _FIRST_STATES.get(status.state, status.state)
     ended = State.EXPIRED if state is State.EXPIRED else State.REVOKED
     new_states = (State.RETIRED, State.UNCONFIRMED)
     fields = msgspec.structs.asdict(status) | {
         "state": state,
         "items": [{"id": each.id, "kept": each.kept, "reasons": each.reasons} for each in status.items],
-        "code": Reason.EXPIRED if status.code is Reason.RETIRED else status.code,
+        "code": Reason.EXPIRED if status.code in (Reason.RETIRED, Reason.ARCHIVED) else status.code,
         "receivers": {name: ended if each in new_states else each for name, each in status.receivers.items()},
     }
     return {name: fields[name] for name in _FIRST_FIELDS}

@@ -13,6 +13,7 @@ from bondgate_contracts.audit.administration import Administered
 from bondgate_contracts.audit.batches import Unbatcher
 from bondgate_contracts.audit.events import Event, require_may_report
 from bondgate_contracts.audit.queries import (
+    EndingBond,
     GetCheckpoint,
     GetConsistency,
     GetDependents,
@@ -28,7 +29,7 @@ from bondgate_contracts.audit.queries import (
     SignedRecord,
     TrailRecord,
 )
-from bondgate_contracts.audit.status import BondStatus, State, in_first_version, status_of
+from bondgate_contracts.audit.status import ONGOING, BondStatus, State, archived_status, in_first_version, status_of
 from bondgate_contracts.audit.trail import Checkpoint, StoredRecord, require_keys_in_order
 from bondgate_contracts.base import limits, merkle
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
@@ -42,7 +43,7 @@ from bondgate_contracts.wire.requests import Page
 from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.auditor.administration import ChangeRecorder
 from bondgate_workers.auditor.archive_folder import ArchiveFolder
-from bondgate_workers.auditor.archiving import Archiver
+from bondgate_workers.auditor.archiving import Archiver, deadline_in
 from bondgate_workers.auditor.notices import Webhook
 from bondgate_workers.auditor.streams import stream_usage
 from bondgate_workers.auditor.tables import SCHEMA, archives, bonds, records, tree
@@ -197,24 +198,26 @@ class Auditor(StreamWorker[Event]):
             )
         wanted, sources = list[object](), 0
         for number, bond_id in rows.items():
-            if (status := await self._status_unless_away(bond_id)) and query.state in (None, status.state):
+            if (status := await self._listed_status(bond_id)) and await self._is_wanted(status, query):
                 wanted.append(status if query.version else in_first_version(status))
                 if (sources := sources + len(status.sources)) > _SOURCES_PER_PAGE:
                     return Page(wanted, number, more=True)
         return Page.of(wanted, list(rows), query.after, ROWS_PER_PAGE)
 
-    async def list_ending(self, query: ListEnding, _operator: Participant) -> Page[str]:
+    async def list_ending(self, query: ListEnding, _operator: Participant) -> Page[EndingBond]:
         await self.catch_up()
         oldest_lease = self.now() - limits.LEASE_SECONDS_MAX - limits.CLOCK_SKEW_SECONDS
         async with self.store.transaction() as transaction:
             rows = await bonds.active_since(transaction, oldest_lease, query.after, limits.PAGE_SIZE)
         ending, later = [], self.trust().without(query.key_ids)
         for bond_id in rows.values():
-            status = await self._status_unless_away(bond_id)
-            if status and status.state is State.LIVE and (status.expires_at or 0) > query.at:
+            status = await self._listed_status(bond_id)
+            if status and status.state is State.ARCHIVED and await self._may_go_on(bond_id):
+                ending.append(EndingBond(bond_id, is_checked=False))
+            elif status and status.state is State.LIVE and (status.expires_at or 0) > query.at:
                 holders = {name for name, state in status.receivers.items() if state is State.LIVE}
                 if holders == {query.leaving} or (await self._status(bond_id, later)).state is not State.LIVE:
-                    ending.append(bond_id)
+                    ending.append(EndingBond(bond_id, is_checked=True))
         return Page.of(ending, list(rows), query.after)
 
     async def get_trail(self, query: GetTrail, asker: Participant) -> Page[TrailRecord]:
@@ -314,13 +317,32 @@ class Auditor(StreamWorker[Event]):
                 return origin
         raise store_fault(self.name, "its index of the archives is damaged")
 
-    async def _status_unless_away(self, bond_id: str) -> BondStatus | None:
+    async def _listed_status(self, bond_id: str) -> BondStatus | None:
+        """Return None only for a bond that has just been pruned."""
         try:
             return await self._status(bond_id)
         except Refused as refusal:
             if refusal.reason is not Reason.ARCHIVED:
                 raise
-        return None
+            async with self.store.transaction() as transaction:
+                origin = await bonds.origin_of(transaction, bond_id)
+            return archived_status(origin, str(refusal)) if origin else None
+
+    async def _is_wanted(self, status: BondStatus, query: ListStatuses) -> bool:
+        if status.state is not State.ARCHIVED:
+            return query.state in (None, status.state)
+        if not await self._may_go_on(status.bond_id):
+            return query.state not in ONGOING
+        if not query.version:  # Release 0.1.0 has no such state, and must not take the bond for an ended one.
+            raise Unavailable(self.name, str(status.reason))
+        return True
+
+    async def _may_go_on(self, bond_id: str) -> bool:
+        """Return whether a bond may still be pending or live, without reading an archive."""
+        async with self.store.transaction() as transaction:
+            deadlines = [await bonds.archived_deadline(transaction, bond_id)]
+            deadlines += filter(None, (deadline_in(each.fact) for each in await records.steps(transaction, bond_id)))
+        return bond_id not in self.revocations.log.targets and self.now() <= deadlines[-1]
 
     async def _status(self, bond_id: str, trust: Trust | None = None) -> BondStatus:
         async with self.store.transaction() as transaction:

@@ -9,10 +9,11 @@ from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
 from bondgate_apps.shared.bond_states import BOND_STATES
-from bondgate_apps.shared.terminal import echo, echo_table
+from bondgate_apps.shared.terminal import echo, echo_err, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.audit.status import BondStatus, State
 from bondgate_contracts.base.ids import short
+from bondgate_contracts.base.plurals import count
 
 
 def _parse_state(typed: str) -> State:
@@ -38,7 +39,10 @@ async def list_(
     Example: bondgate list --state live
     """
     async with open_gate(home_path, name, *OBSERVER_ROLES) as gate:
-        present(await gate.statuses(state), as_json, _show_statuses)
+        statuses = await gate.statuses(state)
+    present(statuses, as_json, _show_statuses)
+    if away := [each for each in statuses if each.state is State.ARCHIVED]:
+        echo_err(f"{count(len(away), 'bond')} could not be looked at. For the first, {away[0].reason}.")
 
 
 def _show_statuses(statuses: list[BondStatus]) -> None:

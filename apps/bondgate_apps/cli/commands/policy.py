@@ -7,7 +7,7 @@ import typer
 
 from bondgate.bus.courier import deliver_changes
 from bondgate.calls.impact import new_warnings
-from bondgate_apps.cli.administration import finish_change, home_to_change
+from bondgate_apps.cli.administration import finish_change, home_to_change, unchecked_warning
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.local_opa import evaluate_locally, load_and_check_policy
@@ -65,6 +65,7 @@ async def replace(
     from bondgate_deploy.config.home_policies import replace_policy
 
     policy, ending, standing = (await load_and_check_policy(file)).policy, 0, 0
+    unchecked: list[str] = []
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
         for warning in (warnings := new_warnings(gate.home, gate.home.trust(), [policy])):
             echo_err(f"After this, {warning}.")
@@ -72,11 +73,15 @@ async def replace(
             listed = await optional_result(gate.standing_approvals(), _LOOKUP_SECONDS)
             standing = sum(each.policy_id == policy.policy_id for each in listed.value or ())
             try:
-                ending = sum(each.policy_id == policy.policy_id for each in await gate.statuses(State.LIVE))
+                own = [each for each in await gate.statuses(State.LIVE) if each.policy_id == policy.policy_id]
+                unchecked = [each.bond_id for each in own if each.state is State.ARCHIVED]
+                ending = len(own) - len(unchecked)
             except Unavailable as error:
                 confirm(f"This ends the policy's live bonds, which cannot be counted: {error}.", yes, as_json)
-    if ending:
-        echo_err(warning := f"This ends {count(ending, 'live bond')}, and the policy's standing approvals.")
+    if ending or unchecked:
+        live = f"{count(ending, 'live bond')}, and " * bool(ending)
+        warning = f"This ends {live}the policy's standing approvals."
+        echo_err(warning := f"{warning} {unchecked_warning(unchecked)}" if unchecked else warning)
         confirm(warning, yes, as_json)
     elif standing or warnings:
         if standing:

@@ -73,6 +73,12 @@ async def origin_of(transaction: Transaction, bond_id: str) -> Origin | None:
     return transaction.decode(row[0], Origin) if row else None
 
 
+async def archived_deadline(transaction: Transaction, bond_id: str) -> int:
+    """Return when a bond ends, going by its archived records alone."""
+    row = await transaction.row("SELECT COALESCE(ends_at, 0) FROM bonds WHERE id = ?", bond_id)
+    return int(row[0]) if row else 0
+
+
 async def note_archived(transaction: Transaction, endings: Sequence[Ending]) -> None:
     await transaction.run_each(
         "UPDATE bonds SET ends_at = COALESCE(?2, ends_at, ?3), was_read = was_read OR ?4 WHERE id = ?1", endings
