@@ -10,6 +10,7 @@ from bondgate.home import Home, publishing
 from bondgate.home.edits import change_settings, editing_trust, entry_of, note_edits
 from bondgate.home.following import take_update
 from bondgate_contracts.administration.bundles import Bundle, Update
+from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_deploy.config.home_policies import add_policy, replace_policy
 from bondgate_deploy.homes.participants import add_participant, remove_participant
@@ -162,7 +163,7 @@ def test_a_command_does_not_sign_an_edit_that_its_administrator_has_not_seen(hom
     run = at(home.path)
     change_settings(home, trust_threshold=2)
     for name in ("operator-1", "operator-2"):
-        run("trust", "sign", "--as", name).ok
+        run("trust", "sign", "--yes", "--as", name).ok
     with editing_trust(home) as document:
         entry_of(document, "executor-1")["removed"] = True
     run("add", "service", "service-2", "--as", "operator-1").ok
@@ -173,6 +174,40 @@ def test_a_command_does_not_sign_an_edit_that_its_administrator_has_not_seen(hom
     )
     run("add", "service", "service-3").ok
     assert run("trust", "sign", "--digest", waiting["digest"], "--as", "operator-1").failure == (1, "review_changed")
+
+
+def test_a_waiting_change_asks_for_as_many_signatures_as_it_needs_and_spares_a_removed_operator(home, far):
+    def awaited():
+        return publishing.published(home).publication.awaited()
+
+    run = at(home.path)
+    for name in ("operator-3", "operator-4"):
+        add_participant(home, Role.OPERATOR, name)
+    change_settings(home, trust_threshold=2)
+    note_edits(home)
+    assert awaited() == "2 of operator-1, operator-2, operator-3, operator-4"
+    assert run("trust", "sign", "--as", "operator-1").failure == (1, "not_confirmed")
+    for name in ("operator-1", "operator-2"):
+        run("trust", "sign", "--yes", "--as", name).ok
+    run("remove", "operator-4", "--as", "operator-1").ok
+    assert awaited() == "one of operator-2, operator-3"
+    run("remove", "operator-3", "--as", "operator-1").ok
+    assert awaited() == "operator-2"
+    run("remove", "operator-2", "--as", "operator-1").ok
+    assert awaited() == "1 more administrator with a key file"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "sentence"),
+    [
+        (None, "of signer, login UAB", "added the key a8 of signer"),
+        ("of signer", "of signer, ends at 1801423005", "set the key a8 of signer to end at 2027-01-31 19:16:45 UTC"),
+        ("of signer, login UAB, ends at 5", "of signer, login UAB, revoked", "revoked the key a8 of signer"),
+        ("of signer, revoked", "of signer", "put the key a8 of signer back in force, with no end"),
+    ],
+)
+def test_a_change_of_a_key_is_a_plain_sentence(before, after, sentence):
+    assert str(Change(Topic.KEY, "a8", before, after)) == sentence
 
 
 def test_after_the_last_administrator_is_lost_a_reset_lets_followers_join_again(home, far):

@@ -61,7 +61,7 @@ def test_each_kind_of_change_is_noted_with_who_made_it(home, tmp_path, monkeypat
         ("operator-1", "added the participant second (operator)"),
         ("second", "added the policy ferries"),
         ("second", "changed the policy ferries: lease_seconds from 600 to 300"),
-        ("second", f"added the key {key} (of signer"),
+        ("second", f"added the key {key} of signer"),
         ("gateway-1", f"added the token {token['id']} (for the agent planner"),
         ("second", f"deleted the token {token['id']}"),
         ("second", "removed the participant executor-1"),

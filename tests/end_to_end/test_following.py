@@ -1,6 +1,7 @@
 """A vendor's home follows the main home over the bus."""
 
 import asyncio
+import re
 import sqlite3
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from bondgate_deploy.homes.setup import init_home
 from support.deployment import Deployment, People, eventually
 from support.homes import at, configuration, enrol, invitation
 from support.relay import Relay
-from support.samples import fails, word, write_policy
+from support.samples import fails, item, word, write_policy
 
 pytestmark = pytest.mark.home
 
@@ -111,6 +112,20 @@ async def read_ends_as(gateway, bond, code):
         return (refusal and refusal.reason) == code
 
     await eventually(look)
+
+
+async def test_health_warns_in_both_homes_of_a_policy_that_a_follower_has_edited(pair):
+    def warned():
+        reports = (pair.ours("health"), pair.theirs("health"))
+        return [sum("the policy ferries was edited" in each for each in ran.json["warnings"]) for ran in reports]
+
+    signed = (file := pair.far.policies_folder / "ferries.yaml").read_text()
+    file.write_text(re.sub(r"lease_seconds: \d+", "lease_seconds: 77", signed))
+    try:
+        await eventually(lambda: warned() == [1, 1])
+    finally:
+        file.write_text(signed)
+    assert warned() == [0, 0]
 
 
 async def test_g13_a_new_operator_its_removal_and_a_policy_reach_the_follower(pair, ours, gateway, tmp_path):
@@ -228,12 +243,13 @@ async def test_g13_a_running_follower_refuses_an_unsigned_bundle_and_stops(pair,
     await read_ends_as(gateway, bond, None)
 
 
-async def test_g13_a_change_waits_for_the_threshold_and_is_signed_from_another_home(pair, tmp_path):
+async def test_g13_a_change_waits_for_the_threshold_and_is_signed_from_another_home(pair, ours, gateway, tmp_path):
     second = at(enrol(pair.main, tmp_path / "second", "operator", "second").path)
     change_settings(pair.main, trust_threshold=2)
     assert pair.ours("trust", "show").ok.json["waiting"]["needs"] == ["operator-1", "second"]
-    pair.ours("trust", "sign").ok
-    assert "trust_threshold from 1 to 2" in second("trust", "sign").ok.err
+    assert pair.ours("trust", "sign").failure == (1, "not_confirmed")
+    pair.ours("trust", "sign", "--yes").ok
+    assert "trust_threshold from 1 to 2" in second("trust", "sign", "--yes").ok.err
     assert publishing.published(pair.main).publication.administrators.threshold == 2, "before any further change"
     await pair.in_step()
 
@@ -242,13 +258,27 @@ async def test_g13_a_change_waits_for_the_threshold_and_is_signed_from_another_h
     assert any("waits for `bondgate trust sign`" in each for each in pair.ours("health").json["warnings"])
     assert pair.ours("invite", "service", "x", "--out", tmp_path / "x").failure == (1, "not_permitted")
     assert "awaited" not in pair.far.trust().participants
-    assert second("trust", "sign").ok.json["signed_by"] == ["operator-1", "second"]
+    assert second("trust", "sign", "--yes").ok.json["signed_by"] == ["operator-1", "second"]
     await eventually(lambda: "awaited" in pair.far.trust().participants)
     assert second("trust", "sign").failure == (1, "not_found")
 
+    policy = write_policy(tmp_path, audience="vendor", lease_seconds=800)
+    for change in (["remove", "awaited"], ["policy", "replace", policy, "--yes"]):
+        await pair.in_step()
+        bond = await ours["awaited" if "remove" in change else "service-1"].submit([item()], policy_id="ferries")
+        await ours.operator.approve(bond, "all")
+        await ours.live_at(bond, "v-1")
+        assert "Followers go on serving those bonds until the change is signed" in (await pair.run(*change)).err
+        status = await ours.operator.status(bond)
+        assert (status.state, status.receivers, "`bondgate revoke`" in status.reason) == ("live", {"v-1": "live"}, True)
+        assert await refusal_of(gateway, bond) is None
+        second("trust", "sign", "--yes").ok
+        await eventually(lambda: pair.ours("trust", "show").ok.json["waiting"] is None)
+        assert (await ours.operator.status(bond)).receivers == {"v-1": "expired"}
+
     change_settings(pair.main, trust_threshold=None)
     for signer in (pair.ours, second):
-        signer("trust", "sign").ok
+        signer("trust", "sign", "--yes").ok
     await eventually(lambda: pair.ours("trust", "show").ok.json["waiting"] is None)
     second("join", invitation(pair.main, "operator", "second"), "--no-follow", "--yes").ok
     assert "second" not in pair.ours("trust", "show").ok.json["followers"]

@@ -1,7 +1,7 @@
 """Steps that the commands which change a home share: who acts, what will end, and who has yet to hear of it."""
 
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -42,9 +42,11 @@ async def impact_of(
         return await gate.impact(remove=remove, keys=keys, overlap=overlap)
 
 
-def say_what_ends(impact: Impact, *, of_one_key: bool = False) -> None:
+def say_what_ends(home: Home, impact: Impact, *, of_one_key: bool = False) -> None:
+    """`of_one_key` is for the revocation of a key, which waits for no signature."""
     if impact.bonds:
-        echo_err(f"This ends {count(len(impact.bonds), 'live bond')}: {some_of(impact.bonds)}.")
+        delay = "" if of_one_key else delay_at_followers(home)
+        echo_err(f"This ends {count(len(impact.bonds), 'live bond')}: {some_of(impact.bonds)}.{delay}")
     if impact.unchecked:
         echo_err(unchecked_warning(impact.unchecked))
     if impact.approvals:
@@ -56,15 +58,23 @@ def say_what_ends(impact: Impact, *, of_one_key: bool = False) -> None:
         echo_err(f"It may end bonds and approvals that cannot be counted without {', '.join(impact.unconfirmed)}.")
 
 
+def delay_at_followers(home: Home) -> str:
+    """Return the sentence to add to one that says which bonds a change ends, if the change will wait."""
+    with suppress(Refused):  # A damaged file of versions must not hold up the change.
+        if publishing.next_change_waits(home):
+            return " Followers go on serving those bonds until the change is signed; `bondgate revoke` stops one now."
+    return ""
+
+
 def unchecked_warning(bonds: Sequence[str]) -> str:
     return (
         f"It may end {count(len(bonds), 'bond')} that could not be looked at, as archives are away: {some_of(bonds)}."
     )
 
 
-def confirm_impact(impact: Impact, yes: bool, as_json: bool, *, of_one_key: bool = False) -> None:
+def confirm_impact(home: Home, impact: Impact, yes: bool, as_json: bool, *, of_one_key: bool = False) -> None:
     """Say what a change will end, and ask on a terminal if that is anything."""
-    say_what_ends(impact, of_one_key=of_one_key)
+    say_what_ends(home, impact, of_one_key=of_one_key)
     if impact.bonds or impact.unchecked or impact.approvals or impact.warnings or impact.unconfirmed:
         prompts.confirm_on_terminal(yes, as_json)
 
@@ -78,9 +88,11 @@ async def finish_change(home: Home, excluding: str = "", *, has_login: bool = Tr
         echo_err("The bus does not know of this until you `deploy render`, reload it twice, and `deploy provision`.")
     followers, publication = publishing.followers_of(home), publishing.published(home).publication
     if elsewhere := [name for name in home.remote() if name != excluding and name not in followers]:
-        echo_err(f"These do not know of this until you `invite` or `deploy split` them again: {', '.join(elsewhere)}.")
+        echo_err(
+            f"Not known to follow: {', '.join(elsewhere)}. A home that joined with --follow takes this when it next"
+            " runs. Any other does not know of it until you `invite` or `deploy split` it again."
+        )
     if broken := publishing.unpublished_warning(home):
         echo_err(f"For now, {broken}")
     elif followers and publication and publication.waiting:
-        signers = ", ".join(publication.missing_signers()) or "an administrator"
-        echo_err(f"Followers do not take this until it has enough signatures: `bondgate trust sign`, by {signers}.")
+        echo_err(f"Followers do not take this until it is signed: `bondgate trust sign`, by {publication.awaited()}.")

@@ -42,6 +42,7 @@ class Courier:
         self._noted_files: object = None
         self._published = publishing.watched_publication(home)
         self._sent: Publication | None = None
+        self._fetched_again = 0
         self._next_publish, self._next_report = Deadline(0), Deadline(0)
 
     def steps(self) -> list[Callable[[], Awaitable[None]]]:
@@ -50,6 +51,7 @@ class Courier:
 
     async def follow(self) -> None:
         """In a following home, take the newest version, and say that the home has it."""
+        await self._learn_signed_policies()
         while held := following(self._home):
             audience = audience_here(self._home, self._name)
             query = GetUpdate(held.home_id, held.version_for(audience))
@@ -57,6 +59,18 @@ class Courier:
             if update is None or update.bundle.version == query.version:
                 return
             await asyncio.to_thread(take_update, self._for_thread, update, audience)
+
+    async def _learn_signed_policies(self) -> None:
+        """A home that has its version from an invitation fetches it once, so that it can tell an edit of a policy."""
+        if not (held := following(self._home)):
+            return
+        version = held.version_for(audience := audience_here(self._home, self._name))
+        if max(held.signed_version, self._fetched_again) < version:
+            update = await self._bus.ask(Role.REVOCATION, GetUpdate(held.home_id, version - 1), _ASK_SECONDS)
+            if update and update.bundle.version == version:
+                self._fetched_again = version
+                with suppress(Refused):  # The home already has that version, and goes on with it.
+                    await asyncio.to_thread(take_update, self._for_thread, update, audience)
 
     async def stop_following(self) -> None:
         await self._bus.ask(Role.REVOCATION, StopFollowing(), _ASK_SECONDS)

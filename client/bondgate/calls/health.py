@@ -11,6 +11,7 @@ from bondgate.bus.login import BUS
 from bondgate.calls.caller import Caller
 from bondgate.calls.trust import following_warnings
 from bondgate.home.disk import file_system, used_bytes
+from bondgate.home.following import edit_warnings
 from bondgate_contracts.administration.warnings import trust_warnings
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
@@ -76,7 +77,7 @@ async def report_on(caller: Caller, parts: dict[str, PartHealth]) -> HealthRepor
     disk, used = file_system(caller.home), await asyncio.to_thread(used_bytes, caller.home.path)
     answering = [each.name for each in caller.home.trust().having(*WORKERS) if _answers(parts.get(each.name))]
     of_workers = await asyncio.gather(*(_warnings_of(caller, each) for each in answering))
-    warnings = [*disk_warnings("this home", disk), *chain.from_iterable(of_workers)]
+    warnings = [*disk_warnings("this home", disk), *edit_warnings(caller.home), *chain.from_iterable(of_workers)]
     with suppress(Refused):  # A part that needs a broken file reports it.
         home = caller.home
         warnings += trust_warnings(home.trust(), home.policies().values(), home.settings.trust_threshold)

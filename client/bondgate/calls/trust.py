@@ -40,6 +40,8 @@ class WaitingChange(Record, frozen=True):
     signed_by: list[str]
     needs: list[str]
     changes: list[Change]
+    awaited: str
+    """How many of `needs` must sign, in words."""
 
 
 class TrustStatus(Record, frozen=True):
@@ -108,7 +110,7 @@ async def following_warnings(caller: Caller) -> list[str]:
     if status.followers and (waiting := status.waiting):
         warnings.append(
             f"followers lack version {waiting.version} of the trust, which waits for `bondgate trust sign`"
-            f" by {', '.join(waiting.needs) or 'an administrator with a key file'}"
+            f" by {waiting.awaited}"
         )
     if broken := publishing.unpublished_warning(home):
         warnings.append(broken)
@@ -165,8 +167,10 @@ def _waiting_change(home: Home, publication: Publication) -> WaitingChange | Non
     changes = [
         each for topic in after for each in changes_between(topic, before.get(topic, {}), after[topic], in_full=True)
     ]
-    signed_by, needs = publication.signers_of_waiting(), publication.missing_signers()
-    return WaitingChange(waiting.version, waiting.release.digest, signed_by, needs, changes)
+    signed_by, needs = publication.signers_of_waiting(), {n for each in publication.shortfalls() for n in each.names}
+    return WaitingChange(
+        waiting.version, waiting.release.digest, signed_by, sorted(needs), changes, publication.awaited()
+    )
 
 
 def _described(trust: TrustFile, policies: list[Policy], administrators: Administrators) -> dict[Topic, dict[str, str]]:

@@ -33,7 +33,9 @@ def take_update(home: Home, update: Update, audience: str | None) -> None:
             raise Refused(Reason.NOT_PERMITTED, "this home does not follow; see `bondgate join --help`")
         bundle, tenant = update.bundle, home.settings.tenant
         administrators = verify_update(update, held.administrators, tenant=tenant, audience=audience, held=held.newest)
+        held = _with_signed_policies(held, bundle)
         if bundle.version == held.version_for(audience):
+            save_record(home.membership_file, held)
             return
         here = [each.name for each in home.listed().participants if home.key_file(each.name).exists()]
         trust = followed_trust(home.listed(), held.offered, bundle.trust, here)
@@ -46,6 +48,30 @@ def take_update(home: Home, update: Update, audience: str | None) -> None:
         save_record(
             home.membership_file, replace(held, administrators=administrators, versions=versions, offered=bundle.trust)
         )
+
+
+def edit_warnings(home: Home) -> list[str]:
+    """Warn of each policy that is no longer as it was signed."""
+    try:
+        held, policies = following(home), home.policies()
+    except Refused:  # A part that needs a broken file reports it.
+        return []
+    if held is None or held.signed_version != held.newest:
+        return []
+    here = ", ".join(name for name in held.offered.members.participants if home.key_file(name).exists())
+    return [
+        f"the policy {name} was edited or deleted in the home of {here}, so its new bonds are denied there;"
+        " undo that, or join again with a new invitation"
+        for name, signed in held.signed_policies.items()
+        if name not in policies or policies[name].digest != signed
+    ]
+
+
+def _with_signed_policies(held: Membership, bundle: Bundle) -> Membership:
+    """A home with several audiences gets one version in several bundles."""
+    known = held.signed_policies if held.signed_version == bundle.version else {}
+    digests = {each.policy_id: each.digest for each in bundle.policies}
+    return replace(held, signed_policies=known | digests, signed_version=bundle.version)
 
 
 def _policies_after(home: Home, bundle: Bundle, audience: str | None, here: list[str]) -> dict[str, Policy]:

@@ -22,6 +22,9 @@ class Membership(Record, frozen=True):
     """The main home's trust in the newest version, by which the home tells its own edits."""
     publisher_key: bytes | None = None
     """The main home's `bus-admin` key, which only a split-off revocation worker needs."""
+    signed_policies: dict[str, str] = {}
+    """The digests of the policies in the version `signed_version`, by id, by which the home tells an edit of one."""
+    signed_version: int = -1
 
     @property
     def newest(self) -> int:

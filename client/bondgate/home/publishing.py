@@ -97,6 +97,14 @@ def needs_signature_of(home: Home, name: str) -> bool:
     return bool(publication and publication.current and name in publication.missing_signers())
 
 
+def next_change_waits(home: Home) -> bool:
+    """Return whether followers will take the next change only after a `trust sign`."""
+    publication = published(home).publication
+    if not (publication and followers_of(home)):
+        return False
+    return bool(publication.waiting) or publication.administrators.threshold > 1
+
+
 def require_nothing_waits(home: Home) -> None:
     """Refuse a step that needs followers to have the files as they are."""
     state = published(home)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import Annotated, Any, Final
 
@@ -19,6 +20,11 @@ Description = dict[str, str]
 
 _HIDDEN: Final = "a hidden value"
 _FIELD: Final = ": "
+# What `describe_keys` says of a key.
+_KEY_STATE: Final = re.compile(
+    r"(?P<key>of (?P<owner>[^,]+)(, login [^,]+)?(?P<passkey>, a passkey at [^,]+)?)"
+    r"(, ends at (?P<end>[0-9]{1,11})|(?P<revoked>, revoked))?"
+)
 
 
 class Topic(StrEnum):
@@ -71,6 +77,8 @@ class Change(Record, frozen=True):
     def __str__(self) -> str:
         if self.topic in _DEEDS:
             return f"{_DEEDS[self.topic]} {self.name} ({self.after})"
+        if self.topic is Topic.KEY and (sentence := _key_sentence(self)):
+            return sentence
         what = f"the {self.topic.replace('_', ' ')} {self.name}"
         if self.before is None or self.after is None:
             return f"added {what} ({self.after})" if self.before is None else f"deleted {what}"
@@ -147,6 +155,21 @@ def describe_settings(settings: Mapping[str, Any]) -> Description:
 def shortened(text: str) -> str:
     text = text.encode(errors="replace").decode()  # A file's name need not be valid Unicode.
     return text if len(text) <= limits.CHANGE_CHARS_MAX else text[: limits.CHANGE_CHARS_MAX - 3] + "..."
+
+
+def _key_sentence(change: Change) -> str | None:
+    """Say that a key was added or that its end changed. Return None for any other change."""
+    before, after = (_KEY_STATE.fullmatch(each or "") for each in (change.before, change.after))
+    if not after or (change.before and not (before and before["key"] == after["key"])):
+        return None
+    what = f"the key {change.name} of {after['owner']}"
+    end = after["end"] and f"{datetime.fromtimestamp(int(after['end']), UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if not before:
+        ending = f", which ends at {end}" if end else ", which is revoked" * bool(after["revoked"])
+        return f"added {what}{after['passkey'] or ''}{ending}"
+    if after["revoked"]:
+        return f"revoked {what}"
+    return f"set {what} to end at {end}" if end else f"put {what} back in force, with no end"
 
 
 def _shown(state: str | None) -> str | None:

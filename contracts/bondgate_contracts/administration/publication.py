@@ -6,8 +6,24 @@ from msgspec.structs import replace
 
 from bondgate_contracts.administration.bundles import Administrators, Bundle, SignedRelease, Update
 from bondgate_contracts.base.encoding import Record, canonical
+from bondgate_contracts.base.plurals import count
 from bondgate_contracts.identity.signatures import Signature
 from bondgate_contracts.identity.trust import key_id
+
+
+class Shortfall(Record, frozen=True):
+    """A change needs `number` more signatures, from among `names`."""
+
+    number: int
+    names: list[str]
+
+    def implies(self, other: "Shortfall") -> bool:
+        return self.number >= other.number and set(self.names) <= set(other.names)
+
+    def __str__(self) -> str:
+        if (lacking := self.number - len(self.names)) < 0:
+            return f"{'one' if self.number == 1 else self.number} of {', '.join(self.names)}"
+        return " and ".join([*self.names, *[f"{count(lacking, 'more administrator')} with a key file"] * bool(lacking)])
 
 
 class Publication(Record, frozen=True):
@@ -49,6 +65,23 @@ class Publication(Record, frozen=True):
             return []
         short = [each for each in self.needed_signers() if not each.have_signed(waiting.release)]
         return sorted({name for each in short for name in each.keys.keys() - each.signers_of(waiting.release)})
+
+    def shortfalls(self) -> list[Shortfall]:
+        """Return whose signatures to ask for. A removed administrator is named only if the others are too few."""
+        if not (waiting := self.waiting):
+            return []
+        found: list[Shortfall] = []
+        for group in self.needed_signers():
+            signed = group.signers_of(waiting.release)
+            number, others = group.threshold - len(signed), sorted(group.keys.keys() - signed)
+            staying = [name for name in others if name in waiting.trust.members.participants]
+            new = Shortfall(number, staying if len(staying) >= number else others)
+            if number > 0 and not any(each.implies(new) for each in found):
+                found = [*(each for each in found if not new.implies(each)), new]
+        return found
+
+    def awaited(self) -> str:
+        return ", and ".join(map(str, self.shortfalls()))
 
     def with_signatures(self, offered: Iterable[Signature]) -> "Publication":
         """Add the valid signatures to the waiting change, which becomes current once it has enough."""

@@ -87,6 +87,15 @@ ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
 STAGES: Final = (Role.REVIEWER, Role.OPERATOR, Role.POLICY_FILTER, Role.SIGNER, Role.RECEIVER)
 
 
+@dataclass(frozen=True)
+class SignedVersion:
+    """What `followers` go by while a change waits for signatures. `policy_digest` is that of the bond's policy."""
+
+    followers: Container[str]
+    trust: Trust
+    policy_digest: str | None
+
+
 @dataclass
 class _Progress:
     """How far a bond has come. `blockers` has each worker's latest wait or denial at the current stage."""
@@ -195,6 +204,9 @@ class _Outcome:
 _POLICY_ENDED: Final = _Outcome(
     State.EXPIRED, Reason.POLICY_MISMATCH, "a change of its policy ended it; submit it again"
 )
+_AT_FOLLOWERS: Final = _Outcome(
+    State.LIVE, reason="followers serve it until the change that ends it is signed; `bondgate revoke` stops it now"
+)
 
 
 def status_of(
@@ -207,6 +219,7 @@ def status_of(
     policy_digest: str | None = None,
     upgraded_at: int = -1,
     revoked: Container[str] = (),
+    signed: SignedVersion | None = None,
 ) -> BondStatus:
     """Compute a bond's status. `policy_digest` is the current digest of the bond's policy, if known.
 
@@ -225,7 +238,10 @@ def status_of(
     }
     outcome = _rejected_or_revoked(progress) or _best_outcome(receivers.values()) or _before_receivers(progress, now)
     if outcome.state in ONGOING and (expired := _expired_early(progress, trust, epoch, policy_digest)):
-        outcome, receivers = expired, dict.fromkeys(receivers, expired)
+        holds = signed and not _expired_early(progress, signed.trust, epoch, signed.policy_digest)
+        followers = signed.followers if signed and holds else ()
+        serving = {name: each for name, each in receivers.items() if name in followers and each.state is State.LIVE}
+        outcome, receivers = _AT_FOLLOWERS if serving else expired, dict.fromkeys(receivers, expired) | serving
     return BondStatus(
         bond_id=origin.bond_id,
         state=outcome.state,

@@ -7,6 +7,8 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
+from bondgate.home import publishing
+from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.queries import ReportChanges
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.administration import Administered
@@ -29,7 +31,15 @@ from bondgate_contracts.audit.queries import (
     SignedRecord,
     TrailRecord,
 )
-from bondgate_contracts.audit.status import ONGOING, BondStatus, State, archived_status, in_first_version, status_of
+from bondgate_contracts.audit.status import (
+    ONGOING,
+    BondStatus,
+    SignedVersion,
+    State,
+    archived_status,
+    in_first_version,
+    status_of,
+)
 from bondgate_contracts.audit.trail import Checkpoint, StoredRecord, require_keys_in_order
 from bondgate_contracts.base import limits, merkle
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
@@ -75,6 +85,7 @@ class Auditor(StreamWorker[Event]):
         self._lookup = BondLookup(self)
         self._watched: WeakValueDictionary[str, Changes] = WeakValueDictionary()
         self._revoked_keys: frozenset[str] = frozenset()
+        self._published = WatchedFile(lambda: [self.home.published_file], lambda: publishing.published(self.home))
         folder = ArchiveFolder(config.home.archive_folder(config.name))
         self._trail, self._archiver = WholeTrail(folder), Archiver(self, folder, self._grow_tree)
 
@@ -211,7 +222,7 @@ class Auditor(StreamWorker[Event]):
             rows = await bonds.active_since(transaction, oldest_lease, query.after, limits.PAGE_SIZE)
         ending, later = [], self.trust().without(query.key_ids)
         for bond_id in rows.values():
-            status = await self._listed_status(bond_id)
+            status = await self._listed_status(bond_id, self.trust())
             if status and status.state is State.ARCHIVED and await self._may_go_on(bond_id):
                 ending.append(EndingBond(bond_id, is_checked=False))
             elif status and status.state is State.LIVE and (status.expires_at or 0) > query.at:
@@ -317,10 +328,10 @@ class Auditor(StreamWorker[Event]):
                 return origin
         raise store_fault(self.name, "its index of the archives is damaged")
 
-    async def _listed_status(self, bond_id: str) -> BondStatus | None:
+    async def _listed_status(self, bond_id: str, trust: Trust | None = None) -> BondStatus | None:
         """Return None only for a bond that has just been pruned."""
         try:
-            return await self._status(bond_id)
+            return await self._status(bond_id, trust)
         except Refused as refusal:
             if refusal.reason is not Reason.ARCHIVED:
                 raise
@@ -345,6 +356,7 @@ class Auditor(StreamWorker[Event]):
         return bond_id not in self.revocations.log.targets and self.now() <= deadlines[-1]
 
     async def _status(self, bond_id: str, trust: Trust | None = None) -> BondStatus:
+        """With `trust`, return the status once every receiver has that trust."""
         async with self.store.transaction() as transaction:
             origin = await self._origin_of(transaction, bond_id)
             steps, upgraded_at = await self._trail.steps(transaction, bond_id), await records.upgraded_at(transaction)
@@ -360,7 +372,18 @@ class Auditor(StreamWorker[Event]):
             policy_digest=digest,
             upgraded_at=upgraded_at,
             revoked=self.revocations.log.targets,
+            signed=None if trust else self._signed_version(origin.policy_id),
         )
+
+    def _signed_version(self, policy_id: str) -> SignedVersion | None:
+        """Return None unless a change waits for signatures."""
+        with suppress(Refused):  # `health` reports a damaged file of versions.
+            publication = (published := self._published.get()).publication
+            if publication and publication.waiting and (current := publication.current):
+                trust = current.trust.trust_at(self.clock()).without(self.revocations.log.keys)
+                digest = next((each.digest for each in current.policies if each.policy_id == policy_id), None)
+                return SignedVersion(published.followers, trust, digest)
+        return None
 
 
 def introduced_by(event: Event, history: Trust) -> Origin | None:

@@ -100,7 +100,7 @@ async def rotate(
     home = home_to_change(home_path, admin)
     if overlap is not None and (now or public_key or not will_only_stage(home, name)):
         old_keys = home.participant(name).key_ids
-        confirm_impact(await impact_of(home, keys=old_keys, overlap=overlap), yes, as_json)
+        confirm_impact(home, await impact_of(home, keys=old_keys, overlap=overlap), yes, as_json)
     new_key, old_keys_end_at = await rotate_key(
         home,
         name,

@@ -61,7 +61,7 @@ def _show_statuses(statuses: list[BondStatus]) -> None:
 
 def _detail(found: BondStatus) -> str:
     if found.state is State.LIVE and found.expires_at:
-        return f"until {local_time(found.expires_at)}"
+        return f"until {local_time(found.expires_at)}" + f"; {found.reason}" * bool(found.reason)
     if found.revoked_with:
         return f"with its ancestor {short(found.revoked_with)}"
     return f"waiting on {found.waiting_on}" if found.waiting_on else found.code or ""

@@ -7,7 +7,7 @@ import typer
 
 from bondgate.bus.courier import deliver_changes
 from bondgate.calls.impact import new_warnings
-from bondgate_apps.cli.administration import finish_change, home_to_change, unchecked_warning
+from bondgate_apps.cli.administration import delay_at_followers, finish_change, home_to_change, unchecked_warning
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.local_opa import evaluate_locally, load_and_check_policy
@@ -81,6 +81,7 @@ async def replace(
     if ending or unchecked:
         live = f"{count(ending, 'live bond')}, and " * bool(ending)
         warning = f"This ends {live}the policy's standing approvals."
+        warning += delay_at_followers(gate.home) * bool(ending)
         echo_err(warning := f"{warning} {unchecked_warning(unchecked)}" if unchecked else warning)
         confirm(warning, yes, as_json)
     elif standing or warnings:

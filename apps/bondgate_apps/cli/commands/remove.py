@@ -32,10 +32,10 @@ async def remove(
     removable(home, name)
     impact = await impact_of(home, remove=name)
     if dry_run:
-        say_what_ends(impact)
+        say_what_ends(home, impact)
         present({"removed": None} | asdict(impact), as_json, lambda _: echo("Nobody was removed."))
         return
-    confirm_impact(impact, yes, as_json)
+    confirm_impact(home, impact, yes, as_json)
     gone = remove_participant(home, name)
     present({"removed": name} | asdict(impact), as_json, lambda _: echo(f"Removed the {gone.role} {name}."))
     await finish_change(home, name, has_login=bool(gone.logins))

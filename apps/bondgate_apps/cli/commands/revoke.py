@@ -105,7 +105,8 @@ async def revoke(
 
 async def _revoke_key(gate: Gate, key_id: str, reason: str, yes: bool, as_json: bool) -> Confirmation:
     if gate.role is Role.OPERATOR and key_id in gate.home.trust().keys:
-        confirm_impact(await gate.impact(keys=[key_id], timeout=_COUNT_SECONDS), yes, as_json, of_one_key=True)
+        impact = await gate.impact(keys=[key_id], timeout=_COUNT_SECONDS)
+        confirm_impact(gate.home, impact, yes, as_json, of_one_key=True)
     done = await gate.revoke_key(key_id, reason=reason)
     owner = gate.home.listed().history.keys[key_id][0].name
     echo_err(f"The key {key_id} of {owner} is revoked.")

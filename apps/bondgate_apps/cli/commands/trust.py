@@ -13,7 +13,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AdminOption, AsOption, HomeOption, JsonOption, YesOption
 from bondgate_apps.cli.output import present
-from bondgate_apps.cli.prompts import confirm, confirm_on_terminal
+from bondgate_apps.cli.prompts import confirm
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step, echo_table
 from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.errors import Reason, Refused
@@ -50,9 +50,10 @@ async def sign(
         if digest is None and (waiting := (await gate.trust_status()).waiting):
             for line in _lines_of(waiting):
                 echo_err(line)
-            confirm_on_terminal(yes, as_json)
+            confirm(f"This signs version {waiting.version}.", yes, as_json)
             digest = waiting.digest
-        present(await gate.sign_trust(digest), as_json, _show_status)
+        # With no digest, a change that has arrived meanwhile would be signed unseen.
+        present(await gate.sign_trust(digest or ""), as_json, _show_status)
 
 
 @async_command
@@ -93,5 +94,5 @@ def _show_status(status: TrustStatus) -> None:
 
 def _lines_of(waiting: WaitingChange) -> list[str]:
     signers = f"is signed by {', '.join(waiting.signed_by) or 'nobody'}"
-    needs = f"waits for {', '.join(waiting.needs) or 'an administrator with a key file'}"
+    needs = f"waits for {waiting.awaited}"
     return [f"Version {waiting.version} {signers}, and {needs}:", *(f"  {change}" for change in waiting.changes)]
