@@ -18,7 +18,8 @@ _RETRY_SECONDS: Final = 30
 class Retention:
     """`prune` drops a little of what ended before the time that it is given, and returns whether more may be due.
 
-    `now` gives the confirmed time, so that a clock that jumps ahead prunes nothing early.
+    `now` gives the time that the revocation worker has confirmed, so a jump of this worker's clock alone prunes nothing
+    early. A jump of both clocks, as on a single host, does.
     """
 
     def __init__(
