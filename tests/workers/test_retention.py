@@ -243,7 +243,8 @@ async def test_g5_an_approval_on_an_old_renewal_ends_with_its_edition(site):
     assert [each.origin for each in admissible.precedents] == [old]
 
     await site.operator.revoke(edition)
-    assert old not in (revoked := receiver.revocations.log.targets)
+    revoked = receiver.revocations.log.targets
+    assert old not in revoked
     with fails("revoked", "standing approval"):
         require_still_standing(admissible, revoked, now=site.now)
     assert await site.operator.standing_approvals() == []
@@ -333,9 +334,9 @@ async def test_g8_an_altered_archive_is_noticed(site):
 
 async def test_g8_an_archive_that_the_trail_does_not_list_is_checked_against_its_own_head(site):
     await site.live(item())
-    with patch.object(records, "delete_up_to", side_effect=Unavailable("store", "the power failed")):
-        with pytest.raises(Unavailable, match="power"):
-            await site.advance(MONTH)
+    crash = Unavailable("store", "the power failed")
+    with patch.object(records, "delete_up_to", side_effect=crash), pytest.raises(Unavailable, match="power"):
+        await site.advance(MONTH)
     (file,) = site.home.archive_files("auditor")
     assert (await site.operator.verify_trail(archives=[file])).faults == []
     head, *lines = gzip.decompress(file.read_bytes()).splitlines(keepends=True)
@@ -471,10 +472,12 @@ async def test_no_list_drops_a_bond_whose_archive_is_away(site, tmp_path):
 @pytest.mark.parametrize("event", ["moved", "restarted", "grown"])
 async def test_an_archive_file_of_the_reviewer_has_one_writer(site, tmp_path, event):
     async def prune_until(count):
-        while site.count("reviewer", "pruned") < count:
+        for _ in range(200):
+            if site.count("reviewer", "pruned") >= count:
+                return
             await site.advance(50)
 
-    site.now += -site.now % DAY  # So that all is pruned on one day.
+    await site.advance(-site.now % DAY)  # So that all is pruned on one day.
     bonds = []
     for _ in range(4):
         bonds.append(await site.live(item()))

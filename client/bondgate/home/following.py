@@ -53,12 +53,12 @@ def take_update(home: Home, update: Update, audience: str | None) -> None:
 def edit_warnings(home: Home) -> list[str]:
     """Warn of each policy that is no longer as it was signed."""
     try:
-        held, policies = following(home), home.policies()
+        held, policies, names = following(home), home.policies(), home.trust().participants
     except Refused:  # A part that needs a broken file reports it.
         return []
     if held is None or held.signed_version != held.newest:
         return []
-    here = ", ".join(name for name in held.offered.members.participants if home.key_file(name).exists())
+    here = ", ".join(name for name in names if home.key_file(name).exists())
     return [
         f"the policy {name} was edited or deleted in the home of {here}, so its new bonds are denied there;"
         " undo that, or join again with a new invitation"

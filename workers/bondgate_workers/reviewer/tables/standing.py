@@ -115,11 +115,14 @@ async def end(transaction: Transaction, revoked: Iterable[str]) -> list[tuple[st
     await transaction.run(
         f"DELETE FROM standing WHERE origin IN (SELECT number FROM bonds WHERE id IN {listed})", targets
     )
-    await transaction.run(  # An old renewal does not enter the log with its edition.
-        "DELETE FROM standing WHERE of_document AND (SELECT edition FROM bonds WHERE bonds.number = standing.origin)"
-        f" IN (SELECT number FROM bonds WHERE id IN {listed} AND edition = number)",
-        targets,
-    )
+    # An old renewal does not enter the log with its edition.
+    if editions := await transaction.column(
+        f"SELECT number FROM bonds WHERE id IN {listed} AND edition = number", targets
+    ):
+        await transaction.run(
+            f"DELETE FROM standing WHERE (SELECT edition FROM bonds WHERE bonds.number = standing.origin) IN {listed}",
+            ValueList(editions),
+        )
     relied_on = await transaction.rows(
         f"SELECT id, MIN(bond_id) FROM rests CROSS JOIN standing ON id = standing WHERE bond_id IN {listed}"
         " GROUP BY id",
