@@ -16,11 +16,12 @@ from bondgate.calls.editions import renew_edition
 from bondgate.home.edits import change_settings
 from bondgate_contracts.actions.queries import Ask, Authorize
 from bondgate_contracts.audit.evidence import verify_evidence
-from bondgate_contracts.audit.queries import ListEnding
+from bondgate_contracts.audit.queries import EndingBond, ListEnding
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.base.merkle import Frontier
 from bondgate_contracts.bonds.candidate import Candidate
-from bondgate_contracts.bonds.delivery import Delivery
+from bondgate_contracts.bonds.delivery import Delivery, require_still_standing
 from bondgate_contracts.identity.signatures import Verified, unverified
 from bondgate_contracts.wire.requests import Request
 from bondgate_workers.auditor.tables import records, tree
@@ -229,6 +230,28 @@ async def test_revoking_an_old_renewal_by_its_id_alone_ends_its_edition(site):
         await act(site, "reader")
 
 
+async def test_g5_an_approval_on_an_old_renewal_ends_with_its_edition(site):
+    change_settings(site.home, history_days=1)
+    edition = await site.live(item(), title="Ferries")
+    (old,) = await renewed(site, edition, 1)
+    await site.advance(20 * DAY)
+    await site.operator.renew_approvals((await site.operator.standing_approvals())[0].id)
+    await site.advance(11 * DAY)
+    (latest,) = await renewed(site, old, 1)
+    receiver = site.workers["receiver-1"]
+    admissible = receiver._admission._verify(sent(site, Delivery, latest).message, site.now)
+    assert [each.origin for each in admissible.precedents] == [old]
+
+    await site.operator.revoke(edition)
+    revoked = receiver.revocations.log.targets
+    assert old not in revoked
+    with fails("revoked", "standing approval"):
+        require_still_standing(admissible, revoked, now=site.now)
+    assert await site.operator.standing_approvals() == []
+    status = await site.operator.status(old)
+    assert (status.state, status.revoked_with, status.receivers) == ("revoked", edition, {"receiver-1": "revoked"})
+
+
 async def test_g8_evidence_and_earlier_checkpoints_verify_across_archives(site):
     checkpoints, texts, bonds = [], [], []
     for _ in range(3):
@@ -279,6 +302,19 @@ async def test_without_its_archive_files_a_home_still_recalls_and_verifies_and_n
     assert evidence_of(site, await site.operator.export(bond)).proof_of(bad).approved_by == ["operator-1"]
 
 
+async def test_a_new_bond_needs_no_archive_of_what_its_reader_did_before(site, tmp_path):
+    await site.gateway.read(old := await site.live(item()), session="long")
+    await act(site, "long")
+    await age(site)
+    assert len((await site.operator.exposure(old)).actions) == 1
+    shutil.move(site.home.state_folder / "archive", tmp_path / "away")
+    await site.gateway.read(bond := await site.live(text := item()), session="long")
+    await act(site, "long")
+    exposure = await site.operator.exposure(text=text.text)
+    assert (len(exposure.reads), len(exposure.actions)) == (1, 1)
+    assert evidence_of(site, await site.operator.export(bond)).proof_of(text).approved_by == ["operator-1"]
+
+
 async def test_g8_an_altered_archive_is_noticed(site):
     bond = await site.live(item())
     await age(site)
@@ -294,6 +330,71 @@ async def test_g8_an_altered_archive_is_noticed(site):
         file.write_bytes(data)
         with fails("trail_broken"):
             await site.operator.verify_trail(archives=[file])
+
+
+async def test_g8_an_archive_that_the_trail_does_not_list_is_checked_against_its_own_head(site):
+    await site.live(item())
+    crash = Unavailable("store", "the power failed")
+    with patch.object(records, "delete_up_to", side_effect=crash), pytest.raises(Unavailable, match="power"):
+        await site.advance(MONTH)
+    (file,) = site.home.archive_files("auditor")
+    assert (await site.operator.verify_trail(archives=[file])).faults == []
+    head, *lines = gzip.decompress(file.read_bytes()).splitlines(keepends=True)
+    file.write_bytes(gzip.compress(head + b"garbage\n" * len(lines)))
+    (fault,) = (await site.operator.verify_trail(archives=[file])).faults
+    assert "does not match its signed head" in fault.problem
+
+
+async def test_a_former_leader_that_writes_an_archive_again_shifts_nothing(site):
+    bond, auditor = await site.live(item()), site.workers["auditor"]
+    with patch.object(archiver := auditor._archiver, "_write", wraps=archiver._write) as write:
+        await age(site)
+    rows, _, tree_after = write.call_args.args
+    (file,) = site.home.archive_files("auditor")
+    chunks = set()
+    for _ in range(20):
+        site.now += 1
+        chunks.update(archiver._write(rows, Frontier(), tree_after)[2])
+    assert len(chunks) == 1
+    assert (await site.operator.status(bond)).state == "expired"
+    report = await site.operator.verify_trail(archives=[file])
+    assert (report.faults, report.unchecked) == ([], 0)
+
+
+async def test_a_saved_copy_verifies_beside_the_auditor_s_files_and_can_take_their_place(site, tmp_path):
+    bonds, saved = [], tmp_path / "saved.jsonl.gz"
+    for _ in range(2):
+        bonds.append(await site.live(item()))
+        await age(site)
+    await site.operator.archive_trail(saved, before_seconds=MONTH)
+    logs, whole = [await site.operator.audit_log(each) for each in (None, *bonds)], saved.read_bytes()
+    report = await site.operator.verify_trail(archives=[site.home.state_folder / "archive", saved])
+    assert (report.faults, report.unchecked) == ([], 0)
+
+    first, second = site.home.archive_files("auditor")
+    second.unlink()
+    first.rename(second)
+    with fails("archived", "is not there"):
+        await site.operator.audit_log(bonds[1])
+    copy = first.with_name(saved.name)
+    copy.write_bytes(whole)
+    assert [await site.operator.audit_log(each) for each in (None, *bonds)] == logs
+    copy.rename(first)
+    assert await site.operator.audit_log(bonds[0]) == logs[1]
+    head, _, *lines = gzip.decompress(whole).splitlines(keepends=True)
+    first.write_bytes(gzip.compress(b"".join([head, b"{}\n", *lines])))
+    with fails("archived", "altered"):
+        await site.operator.audit_log(bonds[0])
+    faults = (await site.operator.verify_trail(archives=[saved, first])).faults
+    assert [str(first) in each.problem for each in faults] == [True]
+
+
+async def test_saving_archives_counts_those_that_were_moved_away_and_writes_no_empty_file(site, tmp_path):
+    await age(site)
+    shutil.move(site.home.archive_folder("auditor"), tmp_path / "away")
+    report = await site.operator.archive_trail(tmp_path / "saved", before_seconds=MONTH)
+    assert (report.records, report.left_out) == (0, (await site.operator.verify_trail()).unchecked)
+    assert not (tmp_path / "saved").exists()
 
 
 async def test_g7_a_crash_after_an_archive_is_written_loses_and_doubles_nothing(site):
@@ -349,7 +450,79 @@ async def test_a_removal_still_counts_a_live_bond_whose_records_are_archived(sit
     await act(site, "s")
     await site.operator.archive_trail(tmp_path / "saved", before_seconds=0)
     ending = await site.operator._ask("auditor", ListEnding([], "receiver-1", site.now, 0))
-    assert ending.rows == [bond]
+    assert ending.rows == [EndingBond(bond, is_checked=True)]
+
+
+async def test_no_list_drops_a_bond_whose_archive_is_away(site, tmp_path):
+    async def listed(state):
+        return {each.bond_id: each.state for each in await site.operator.statuses(state)}
+
+    ended = await site.live(item())
+    await site.advance(7200)
+    live, pending = await site.live(item()), await site.service.submit([item()])
+    await act(site, "s")
+    await site.operator.archive_trail(tmp_path / "saved", before_seconds=0)
+    shutil.move(site.home.archive_folder("auditor"), tmp_path / "away")
+    assert await listed(None) == dict.fromkeys([ended, live, pending], "archived")
+    assert await listed("live") == await listed("pending") == dict.fromkeys([live, pending], "archived")
+    impact = await site.operator.impact(remove="service-1")
+    assert (impact.bonds, impact.unchecked) == ([], [live, pending])
+
+
+@pytest.mark.parametrize("event", ["moved", "restarted", "grown"])
+async def test_an_archive_file_of_the_reviewer_has_one_writer(site, tmp_path, event):
+    async def prune_until(count):
+        for _ in range(200):
+            if site.count("reviewer", "pruned") >= count:
+                return
+            await site.advance(50)
+
+    await site.advance(-site.now % DAY)  # So that all is pruned on one day.
+    bonds = []
+    for _ in range(4):
+        bonds.append(await site.live(item()))
+        await site.advance(200)
+    await site.advance(30 * DAY - 800)
+    await prune_until(2)
+    (file,) = site.home.archive_files("reviewer")
+    content = file.read_bytes() + b"half a member" * (event == "grown")
+    file.unlink() if event == "moved" else file.write_bytes(content)
+    if event == "restarted":
+        await site.restart("reviewer")
+    await prune_until(3)
+    file.write_bytes(content)
+    assert len(site.home.archive_files("reviewer")) == 2
+    for bond in bonds:
+        assert (await site.operator.export(bond)).salts
+
+
+async def test_a_recall_says_as_much_of_a_pruned_bond_as_of_any(site, tmp_path):
+    kept, other, dropped = item("kept"), item("other"), item("dropped", labels=["technical", "private"])
+    await site.gateway.read(bond := await site.live(kept, other, dropped), session="reader")
+    await age(site)
+    twin = await site.live(kept)
+    await site.operator.approve(await site.service.submit([kept, item("new")]), ["new"])
+    assert await site.operator.live_siblings(bond) == [twin]
+    assert (await site.operator.exposure(text=dropped.text)).reads == []
+    assert (await site.operator.exposure(item=digest(dropped))).reads == []
+    assert len((await site.operator.exposure(text=kept.text)).reads) == 1
+
+    await site.operator.revoke_text(kept.text)
+    shutil.move(site.home.archive_folder("reviewer"), tmp_path / "away")
+    await site.operator.revoke_text(other.text)
+    facts = [each.event.fact for each in await site.operator.audit_log(bond)]
+    assert [each.item_ids for each in facts if each.kind == "recalled"] == [["kept"], ["archived"]]
+
+
+async def test_a_renewed_approval_leaves_no_rows_of_pruned_bonds_behind(site):
+    await site.operator.approve(await site.service.submit([text := item()]), "all", stand_for=20 * DAY)
+    for _ in range(4):
+        await site.live(text)
+        await site.advance(15 * DAY)
+        await site.operator.renew_approvals((await site.operator.standing_approvals())[0].id, stand_for=20 * DAY)
+    for _ in range(4):
+        await age(site)
+    assert site.count("reviewer", "rests") == 0
 
 
 async def test_pruning_gives_the_space_back(site):

@@ -3,7 +3,7 @@
 Each worker publishes its event before it passes the bond on, so the trail has a bond's steps in order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -34,6 +34,8 @@ class State(StrEnum):
     EXPIRED = auto()
     REVOKED = auto()
     RETIRED = auto()
+    ARCHIVED = auto()
+    """Only in a list: the bond's state is not known, since an archive with its records is away."""
     UNCONFIRMED = auto()
     """Only a receiver's state: the bond is revoked or retired, and that receiver has not reported stopping yet."""
 
@@ -80,8 +82,18 @@ class BondStatus(Record, frozen=True):
 
 
 _FIRST_FIELDS: Final = BondStatus.__struct_fields__[: BondStatus.__struct_fields__.index("sources")]
-_ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
+_FIRST_STATES: Final = {State.RETIRED: State.EXPIRED, State.ARCHIVED: State.EXPIRED, State.AMENDED: State.REJECTED}
+ONGOING: Final = (State.PENDING, State.RELEASING, State.LIVE)
 STAGES: Final = (Role.REVIEWER, Role.OPERATOR, Role.POLICY_FILTER, Role.SIGNER, Role.RECEIVER)
+
+
+@dataclass(frozen=True)
+class SignedVersion:
+    """What `followers` go by while a change waits for signatures. `policy_digest` is that of the bond's policy."""
+
+    followers: Container[str]
+    trust: Trust
+    policy_digest: str | None
 
 
 @dataclass
@@ -160,6 +172,11 @@ class _Progress:
             case events.Retired():
                 self.retired = fact.reason or f"retired by {fact.by}"
 
+    def end_with_edition(self, edition: str, now: int) -> None:
+        """An old renewal has been merged into its edition, so no event tells of its revocation."""
+        if not self.revoked and self.stage not in (Role.REVIEWER, Role.OPERATOR):
+            self._revoke_with(edition, f"it descends from {edition}, which is revoked", now)
+
     def _revoke_with(self, cause: str, reason: str, at: int) -> None:
         self.revoked, self.revoked_at, self.revoked_with = reason, at, cause if is_bond(cause) else None
 
@@ -187,6 +204,9 @@ class _Outcome:
 _POLICY_ENDED: Final = _Outcome(
     State.EXPIRED, Reason.POLICY_MISMATCH, "a change of its policy ended it; submit it again"
 )
+_AT_FOLLOWERS: Final = _Outcome(
+    State.LIVE, reason="followers serve it until the change that ends it is signed; `bondgate revoke` stops it now"
+)
 
 
 def status_of(
@@ -198,21 +218,30 @@ def status_of(
     epoch: int = 0,
     policy_digest: str | None = None,
     upgraded_at: int = -1,
+    revoked: Container[str] = (),
+    signed: SignedVersion | None = None,
 ) -> BondStatus:
     """Compute a bond's status. `policy_digest` is the current digest of the bond's policy, if known.
 
     Release 0.1.0 recorded no receiver's confirmation, so revocations up to `upgraded_at` count as confirmed.
+    `revoked` has the targets of the revocation log.
     """
     progress = _Progress()
     for event in trail:
         progress.apply(event)
+    edition = edition_id_of(origin.manifest) if origin.manifest else None
+    if edition and edition in revoked and origin.bond_id not in revoked:
+        progress.end_with_edition(edition, now)
     names = trust.receivers_of(progress.sealed.audience) if progress.sealed else []
     receivers = {
         name: _at_receiver(progress, name, now, upgraded_at) for name in dict.fromkeys([*names, *progress.leases])
     }
     outcome = _rejected_or_revoked(progress) or _best_outcome(receivers.values()) or _before_receivers(progress, now)
-    if outcome.state in _ONGOING and (expired := _expired_early(progress, trust, epoch, policy_digest)):
-        outcome, receivers = expired, dict.fromkeys(receivers, expired)
+    if outcome.state in ONGOING and (expired := _expired_early(progress, trust, epoch, policy_digest)):
+        holds = signed and not _expired_early(progress, signed.trust, epoch, signed.policy_digest)
+        followers = signed.followers if signed and holds else ()
+        serving = {name: each for name, each in receivers.items() if name in followers and each.state is State.LIVE}
+        outcome, receivers = _AT_FOLLOWERS if serving else expired, dict.fromkeys(receivers, expired) | serving
     return BondStatus(
         bond_id=origin.bond_id,
         state=outcome.state,
@@ -227,7 +256,7 @@ def status_of(
         operator_evidence=origin.manifest is not None,
         sources=list(dict.fromkeys(progress.sources)),
         revoked_with=progress.revoked_with,
-        edition=edition_id_of(origin.manifest) if origin.manifest else None,
+        edition=edition,
         amends=amends.bond_id if (amends := origin.manifest and unverified(origin.manifest, Manifest).amends) else None,
         amended_by=bond_id_of(progress.amended.amendment) if progress.amended else None,
         has_comments=_has_comments(progress.rejected),
@@ -235,15 +264,33 @@ def status_of(
     )
 
 
+def archived_status(origin: Origin, reason: str) -> BondStatus:
+    """Return what a list can say of a bond whose records cannot be read."""
+    return BondStatus(
+        bond_id=origin.bond_id,
+        state=State.ARCHIVED,
+        code=Reason.ARCHIVED,
+        reason=reason,
+        waiting_on=None,
+        expires_at=None,
+        items=[],
+        receivers={},
+        service=origin.service,
+        policy_id=origin.policy_id,
+        operator_evidence=origin.manifest is not None,
+        edition=edition_id_of(origin.manifest) if origin.manifest else None,
+    )
+
+
 def in_first_version(status: BondStatus) -> dict[str, object]:
     """Return a status as release 0.1.0 can read it: it refuses fields, states and codes that it does not know."""
-    state = {State.RETIRED: State.EXPIRED, State.AMENDED: State.REJECTED}.get(status.state, status.state)
+    state = _FIRST_STATES.get(status.state, status.state)
     ended = State.EXPIRED if state is State.EXPIRED else State.REVOKED
     new_states = (State.RETIRED, State.UNCONFIRMED)
     fields = msgspec.structs.asdict(status) | {
         "state": state,
         "items": [{"id": each.id, "kept": each.kept, "reasons": each.reasons} for each in status.items],
-        "code": Reason.EXPIRED if status.code is Reason.RETIRED else status.code,
+        "code": Reason.EXPIRED if status.code in (Reason.RETIRED, Reason.ARCHIVED) else status.code,
         "receivers": {name: ended if each in new_states else each for name, each in status.receivers.items()},
     }
     return {name: fields[name] for name in _FIRST_FIELDS}

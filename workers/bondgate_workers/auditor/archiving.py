@@ -54,7 +54,8 @@ class Archiver:
     async def list_archives(self, query: ListArchives, _operator: Participant) -> Page[ListedArchive]:
         async with self._auditor.store.transaction() as transaction:
             found = await archives.page(transaction, query.after)
-        rows = [ListedArchive(each.head, not each.is_copied and self._folder.has(each.file)) for each in found]
+        present = await asyncio.to_thread(self._folder.present, found)
+        rows = [ListedArchive(each.head, each.is_copied, there) for each, there in zip(found, present, strict=True)]
         return Page(rows, found[-1].first if found else query.after, more=bool(found))
 
     async def note_copied(self, query: NoteCopied, _operator: Participant) -> None:
@@ -108,9 +109,7 @@ async def _move(
     await archives.add_revoked_keys(transaction, about.revoked_keys)
     for chunk in chunks:
         held = trail[chunk.first - about.first : chunk.last - about.first + 1]
-        filed = [RecordIndex.of(each.event) for each in held]
-        acting = {each.session for each in filed if each.kind == "redeemed" and each.session}
-        await archives.index(transaction, chunk, {each.bond_id for each in filed if each.bond_id}, acting)
+        await archives.index(transaction, chunk, [RecordIndex.of(each.event) for each in held])
         await bonds.note_archived(transaction, _endings(each.event for each in held))
         await asyncio.sleep(0)
     await tree.prune(transaction, about.first, about.last)
@@ -125,14 +124,14 @@ def _endings(trail: Iterable[Event]) -> list[bonds.Ending]:
             is_submitted = isinstance(event.fact, events.Submitted)
             found[bond_id] = bonds.Ending(
                 bond_id,
-                _deadline_in(event.fact) or known.deadline,
+                deadline_in(event.fact) or known.deadline,
                 event.at + limits.CANDIDATE_WAIT_SECONDS_MAX if is_submitted else known.otherwise,
                 known.was_read or isinstance(event.fact, events.Served),
             )
     return list(found.values())
 
 
-def _deadline_in(fact: events.AnyFact) -> int | None:
+def deadline_in(fact: events.AnyFact) -> int | None:
     """Return when the bond ends, unless a later event takes it further."""
     match fact:
         case events.Queued():

@@ -63,7 +63,8 @@ class WholeTrail:
             filed = RecordIndex.of(event)
             return filed.kind == "redeemed" and filed.session in reads and reads[filed.session].precedes(filed)
 
-        if chunks := [each for each in await archives.chunks_of(transaction, bond_ids, reads) if each.last > after]:
+        archived = await archives.chunks_of(transaction, bond_ids, reads.values())
+        if chunks := [each for each in archived if each.last > after]:
             return await self._page(chunks, after, belongs, _signed)
         return await records.page(transaction, bond_ids, after, reads.values())
 
@@ -117,8 +118,8 @@ class WholeTrail:
         """Return how many records the missing archives at the start of the trail hold."""
         after = 0
         while found := await archives.page(transaction, after):
-            if present := next((each for each in found if self._folder.has(each.file)), None):
-                return present.first - 1
+            if any(present := await asyncio.to_thread(self._folder.present, found)):
+                return found[present.index(True)].first - 1
             after = found[-1].first
         return await archives.size(transaction)
 
