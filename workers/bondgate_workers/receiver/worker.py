@@ -1,6 +1,5 @@
 """The receiver worker, which joins admission, reads and revocations."""
 
-from bondgate.home.following import edit_warnings
 from bondgate_contracts.actions.queries import CheckSession
 from bondgate_contracts.base.errors import Refused
 from bondgate_contracts.bonds.capsule import Envelope
@@ -70,9 +69,6 @@ class Receiver(PolicyWorker[Delivery]):
         await bonds.revoke(transaction, revoked, self.revocations.log.retired)
         self.store.needs_scrub |= bool(revoked)
         await bonds.retire(transaction, [entry.target for entry in entries if entry.retired])
-
-    def warnings(self) -> list[str]:
-        return [*super().warnings(), *edit_warnings(self.home)]
 
     def local_rules(self) -> list[RuleFile]:
         return self.home.local_rules(self.name)

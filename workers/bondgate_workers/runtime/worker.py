@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from bondgate.bus.connection import Bus
 from bondgate.home.disk import file_system
+from bondgate.home.following import edit_warnings
 from bondgate.home.store_url import connection_options
 from bondgate_contracts.audit.events import Dropped
 from bondgate_contracts.base import limits
@@ -112,7 +113,7 @@ class Worker:
 
     def warnings(self) -> list[str]:
         """Say what needs a person's attention, although the worker is ready. `health` shows these."""
-        return [*self.database.warnings, *filter(None, [self.retention.problem])]
+        return [*self.database.warnings, *edit_warnings(self.home), *filter(None, [self.retention.problem])]
 
     async def usage(self, *_: object) -> Usage:
         return Usage(file_system(self.home), [], self.warnings())
