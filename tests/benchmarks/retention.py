@@ -189,5 +189,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bonds", type=int, default=100_000)
     parser.add_argument("--per-second", type=float, default=40)
-    parser.add_argument("--history-seconds", type=float, default=300)
+    parser.add_argument("--history-seconds", type=float, default=600)
     asyncio.run(main(**vars(parser.parse_args())))

@@ -117,7 +117,7 @@ def test_the_profile_postgres_moves_each_store_once_and_adds_a_standby(compose, 
         "PGPASSWORD": postgres.password,
     }
     script = script.replace("$$", "$").replace("/volumes", str(tmp_path / "volumes"))
-    assert [run(*shell, script, env=environment).count("rows, checked") for _ in range(2)] == [len(workers), 0]
+    assert [run(*shell, script, env=environment).count(", checked.") for _ in range(2)] == [len(workers), 0]
     for name in workers:
         assert run_sql(Home(tmp_path / "volumes" / name / "home"), name, "SELECT name FROM worker") == [(name,)]
 

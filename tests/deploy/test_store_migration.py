@@ -71,7 +71,7 @@ async def test_a_used_home_moves_there_and_back_with_every_row(home, postgres):
                 await people.executor.redeem(block, "restart", agent_id="bot")
             await people.operator.revoke(kept)
     before = rows_of(Home(home.path))
-    assert len(run("deploy", "migrate-store", "sqlite").ok.json["left"]) == 2
+    assert len(run("deploy", "migrate-store", "sqlite").ok.json["left"]) == len(WORKERS) + 1
     assert rows_of(Home(home.path)) == before
     with up(home.path):
         assert run("read", kept, "--session", word()).failure == (1, "revoked")
@@ -106,7 +106,8 @@ async def test_a_store_that_is_in_use_is_never_overwritten(home, postgres):
     at(home.path)("deploy", "migrate-store", postgres.url).ok
     async with authorizer_of(home.path) as worker:
         await start_alone(worker)
-    assert "already" in refusal(at(home.path)("deploy", "migrate-store", postgres.url))[1]
+    for same in (postgres.url, f"{postgres.url}?connect_timeout=5"):
+        assert "edit `store_url`" in refusal(at(home.path)("deploy", "migrate-store", same))[1]
     for name in WORKERS:
         home.store_position_file(name).unlink()
     code, message = refusal(at(home.path)("deploy", "migrate-store", postgres.url))
@@ -163,6 +164,7 @@ async def test_a_url_that_was_only_written_by_hand_says_what_to_run(home, postgr
         ("postgresql://keeper:a/{secret}@127.0.0.1:{port}/bonds", "malformed"),
         ("postgresql://keeper:%zz{secret}@127.0.0.1:{port}/bonds", "malformed"),
         ("postgresql://keeper:a {secret}@127.0.0.1:{port}/bonds", "malformed"),
+        ("postgresql://keeper:{secret}@127.0.0.1:{port}/bonds?sslrootcert=ca.crt", "absolute path"),
         ("mysql://keeper:{secret}@127.0.0.1:{port}/bonds", "malformed"),
         ("host=127.0.0.1 port={port} password={secret}", "malformed"),
     ],
@@ -210,8 +212,9 @@ def test_an_administrator_can_prepare_the_role_instead(home, postgres, tmp_path)
 
 
 async def test_a_new_receiver_gets_a_store_and_a_split_off_worker_only_its_own_login(home, postgres, tmp_path):
-    move_to_postgres(home, postgres.url)
     run, long_name = at(home.path), "r" * 64
+    run("deploy", "migrate-store", postgres.url).ok
+    home = Home(home.path)
     run("add", "receiver", long_name).ok
     assert run_sql(home, long_name, "SELECT name FROM worker") == [(long_name,)]
     for _ in range(2):
@@ -222,6 +225,8 @@ async def test_a_new_receiver_gets_a_store_and_a_split_off_worker_only_its_own_l
     async with authorizer_of(apart) as worker:
         await start_alone(worker)
     assert not home.store_password_file("authorizer").exists()
+    assert (home.store_file("authorizer").exists(), home.remote()) == (True, ["authorizer"])
+    assert "authorizer" not in run("backup", "--out", tmp_path / "backup").ok.json["stores"]
 
 
 @pytest.mark.parametrize("lost", ["commits", "the database", "the home"])

@@ -216,6 +216,7 @@ async def test_only_operators_sign_amendments_and_they_sign_no_other_manifest(pe
 
 async def test_g6_nothing_is_amended_while_its_lineage_cannot_be_recorded(people, live):
     original = await people.submit()
+    await people.operator.show(original)
     async with live.without_revocation_worker():
         with fails("unavailable", "revocation"):
             await people.operator.amend(original, edit={"a": "Other."})

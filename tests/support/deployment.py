@@ -107,9 +107,9 @@ class Deployment:
             await eventually(is_reported)
 
     @asynccontextmanager
-    async def stopped(self, *names):
+    async def stopped(self, *names, how=signal.SIGKILL):
         for name in names:
-            self.stop(name)
+            self.stop(name, how)
         yield
         await self.ready()
 
@@ -117,7 +117,7 @@ class Deployment:
     async def with_settings(self, name, **settings):
         """Restart one worker with changed settings, and restore them afterwards."""
         before = self.home.settings_file.read_bytes()
-        async with self.stopped(name):
+        async with self.stopped(name, how=signal.SIGTERM):  # A message that a killed one held comes again late.
             change_settings(self.home, **settings)
         try:
             yield

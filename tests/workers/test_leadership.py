@@ -1,6 +1,7 @@
 """The lock, its fence, and a database that has gone back in time, with workers in this process."""
 
 import asyncio
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing
@@ -22,6 +23,7 @@ from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.postgres.history import Position, State, loss_in
 from bondgate_workers.storage.postgres.login import COPIES_LOCK
 from chaos.simulation import start_alone
+from support.commands import cli
 from support.deployment import eventually
 from support.postgres import Postgres
 from support.samples import fails, word
@@ -81,6 +83,17 @@ async def test_only_one_copy_leads_and_commits(moved, copy_of):
     await start_alone(second)
     await commit(second)
     assert (events_in(moved), second.database.term) == (2, 2)
+
+
+async def test_the_leader_warns_of_a_standby_that_lacks_its_new_key(moved, copy_of, tmp_path):
+    first, second = await leader(copy_of, moved), await copy_of(Home(shutil.copytree(moved.path, tmp_path / "far")))
+    cli("key", "rotate", "authorizer", "--home", moved.path).ok
+    assert not await second.database.try_to_lead()
+    assert ["has another key than its leader" in each for each in (await first.usage()).warnings] == [True]
+    shutil.copytree(moved.keys_folder, second.home.keys_folder, dirs_exist_ok=True)
+    shutil.copy(moved.trust_file, second.home.trust_file)
+    assert not await second.database.try_to_lead()
+    assert (await first.usage()).warnings == []
 
 
 async def test_a_former_leader_commits_nothing_even_from_an_open_transaction(moved, copy_of):

@@ -179,12 +179,12 @@ class Home:
 
     def remote(self) -> list[str]:
         """The participants that run on other machines: this home has neither their key nor their store."""
-        here = (self.key_file, self.store_file)
-        return [
-            name
-            for name, each in self.trust().participants.items()
-            if each.logins and not any(file(name).exists() for file in here)
-        ]
+        return [name for name, each in self.trust().participants.items() if each.logins and not self._is_here(name)]
+
+    def _is_here(self, name: str) -> bool:
+        """A store file beside the mark of a split is an old one, which a move to PostgreSQL has left."""
+        has_store = self.store_file(name).exists() or self.store_position_file(name).exists()
+        return self.key_file(name).exists() or (has_store and not self.moved_mark(name).exists())
 
     def local(self, *roles: Role) -> list[str]:
         """The participants whose private keys are in this home, for the first of `roles` that has any."""

@@ -59,7 +59,9 @@ async def rotate_key(
     if not remote_key_id and (not immediately or publishing.needs_signature_of(home, name)):
         publishing.require_nothing_waits(home)
     await wait_until_applied(home, name, is_new=False)
-    return Rotation(remote_key_id or _activate(home, name, overlap), time.time() + overlap)
+    new_key = remote_key_id or _activate(home, name, overlap)
+    ends = [home.listed().ended_keys.get(each, 0) for each in home.participant(name).key_ids if each != new_key]
+    return Rotation(new_key, max([*ends, time.time()]))
 
 
 def will_only_stage(home: Home, name: str) -> bool:

@@ -119,8 +119,9 @@ def _store_setting(home: Home, names: list[str], target: Home) -> dict[str, str 
 
 
 def _private_files(home: Home, name: str) -> list[Path]:
+    has_left_sqlite = home.store_position_file(name).exists() or (home.settings.store_url and name in home.remote())
     files = [
-        *(() if home.store_position_file(name).exists() else home.state_folder.glob(f"{name}.sqlite*")),
+        *(() if has_left_sqlite else home.state_folder.glob(f"{name}.sqlite*")),
         home.store_position_file(name),
         home.store_password_file(name),
         *home.archive_files(name),

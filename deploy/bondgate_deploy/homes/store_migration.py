@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bondgate_workers.storage.postgres.copies import RemoteStore
 
 SQLITE: Final = "sqlite"
+_EDIT_THE_URL: Final = "to reach the same database in another way, edit `store_url` in bondgate.yaml"
 
 
 class Migration(Record, frozen=True):
@@ -37,7 +38,7 @@ def migrate_stores(home: Home, target: str) -> Migration:
     """`target` is a PostgreSQL URL, or `sqlite`. Until every store is copied and checked, the home stays as it was."""
     url = None if target == SQLITE else target
     if url:
-        connection_options(url)
+        _require_absolute_paths(url)
     to = without_login(url) if url else SQLITE
     with locked_for_change(home), ExitStack() as stack:
         stack.enter_context(exclusive(lock_file(home), "this home, which must be down for a move,"))
@@ -47,10 +48,16 @@ def migrate_stores(home: Home, target: str) -> Migration:
         for name in schemas:
             stack.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
         if (source := _source_url(home, list(schemas))) and without_login(source) == to:
-            raise Refused(Reason.ALREADY_EXISTS, f"the stores are in {to} already")
+            raise Refused(Reason.ALREADY_EXISTS, f"the stores are in {to} already; {_EDIT_THE_URL}")
         if not (source or url):
             raise Refused(Reason.ALREADY_EXISTS, "the stores are in SQLite already")
-        sources, targets = (_locked(stack, home, schemas, each) for each in (source, url))
+        sources = _locked(stack, home, schemas, source)
+        try:
+            targets = _locked(stack, home, schemas, url)
+        except Refused as refusal:
+            if source and refusal.reason is Reason.ALREADY_EXISTS:  # This very command may hold the lock.
+                raise Refused(refusal.reason, f"that database has the stores already; {_EDIT_THE_URL}") from None
+            raise
         for store in targets.values():
             store.require_replaceable()
         move_id = _move_id(home)
@@ -61,7 +68,12 @@ def migrate_stores(home: Home, target: str) -> Migration:
             store.replace_with(copies[name])
         for store in sources.values():  # A standby on another machine would otherwise go on with the old store.
             store.mark_moved(to, move_id)
-        left = [without_login(source)] if source else [str(home.store_file(name)) for name in schemas]
+        left = [
+            f"the schema and role {sources[name].role} in {without_login(source)}"
+            if source
+            else str(home.store_file(name))
+            for name in schemas
+        ]
         if not url:
             left += _move_in(home, copies)
         change_settings(home, store_url=url and _url_to_keep(home, url, list(schemas)))
@@ -69,6 +81,14 @@ def migrate_stores(home: Home, target: str) -> Migration:
             targets[name].note_position() if url else home.store_position_file(name).unlink(missing_ok=True)
         _move_file(home).unlink()
     return Migration(to, rows, left)
+
+
+def _require_absolute_paths(url: str) -> None:
+    """Workers run in another folder than this command."""
+    options = connection_options(url)
+    for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl", "passfile"):
+        if options.get(name, "system") != "system" and not Path(options[name]).is_absolute():
+            raise Refused(Reason.INVALID_INPUT, f"give {name} in the URL as an absolute path")
 
 
 def _move_file(home: Home) -> Path:

@@ -25,7 +25,7 @@ from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.retention import Retention
 from bondgate_workers.runtime.revocation_follower import RevocationFollower
 from bondgate_workers.runtime.scheduler import Scheduler
-from bondgate_workers.storage.database import Database, DatabaseError
+from bondgate_workers.storage.database import Database, DatabaseError, Standby
 from bondgate_workers.storage.schema import Schema
 from bondgate_workers.storage.sqlite import SqliteDatabase
 from bondgate_workers.storage.store import Store
@@ -46,7 +46,7 @@ class Worker:
         self.request_bus = Bus(config.home, self.identity, self.trust)
         """Requests have a connection of their own, so that a flood of them cannot delay or cut off the streams."""
         self.scheduler = Scheduler(config.name)
-        self.database = _database_for(config, self.schema)
+        self.database = _database_for(config, self.schema, lambda: self.identity().key_id)
         self.store = Store(self.database, config.name, self._identity_in_force, config.clock)
         self.revocations = RevocationFollower(config, self.store, self.schema, self.on_revocations)
         self.retention = Retention(config, self.store, self.prune, self.confirmed_now)
@@ -102,21 +102,28 @@ class Worker:
         return {self.name: await part_health(self.require_ready, os.getpid()), **await self.standbys()}
 
     async def standbys(self) -> dict[str, PartHealth]:
-        try:
-            standbys = await self.database.standbys()
-        except DatabaseError:  # The worker's own health says why.
-            return {}
         return {
             f"{self.name}/standby-{number}": PartHealth(True, each.pid, None, f"stands by on {each.host}")
-            for number, each in enumerate(standbys, 1)
+            for number, each in enumerate(await self._standbys(), 1)
         }
+
+    async def _standbys(self) -> list[Standby]:
+        with suppress(DatabaseError):  # The worker's own health says why.
+            return await self.database.standbys()
+        return []
 
     def warnings(self) -> list[str]:
         """Say what needs a person's attention, although the worker is ready. `health` shows these."""
         return [*self.database.warnings, *edit_warnings(self.home), *filter(None, [self.retention.problem])]
 
     async def usage(self, *_: object) -> Usage:
-        return Usage(file_system(self.home), [], self.warnings())
+        other_keys = [
+            f"the standby of {self.name} on {each.host} has another key than its leader, and cannot lead once that key"
+            " ends; copy keys/ and trust.yaml from the home that rotated it"
+            for each in await self._standbys()
+            if each.key_id != self.identity().key_id
+        ]
+        return Usage(file_system(self.home), [], [*self.warnings(), *other_keys])
 
     async def aclose(self) -> None:
         await self.request_bus.aclose()
@@ -187,13 +194,13 @@ class Worker:
         """Apply new entries of the revocation log to the worker's own tables."""
 
 
-def _database_for(config: WorkerConfig, schema: Schema | None) -> Database:
+def _database_for(config: WorkerConfig, schema: Schema | None, key_id: Callable[[], str]) -> Database:
     home, name = config.home, config.name
     if schema and (url := home.settings.store_url):
         connection_options(url)  # It refuses a malformed URL, and names the extra if that is missing.
         from bondgate_workers.storage.postgres.leadership import PostgresDatabase
 
-        return PostgresDatabase(home, name, schema, config.clock)
+        return PostgresDatabase(home, name, schema, config.clock, key_id)
     return SqliteDatabase(home.store_file(name), name, schema, home.store_position_file(name))
 
 

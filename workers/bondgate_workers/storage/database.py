@@ -87,6 +87,7 @@ class Connection(ABC):
 class Standby(NamedTuple):
     host: str
     pid: int
+    key_id: str
 
 
 class Database(ABC):

@@ -8,6 +8,7 @@ import typer
 
 from bondgate.bus.courier import deliver_changes
 from bondgate.home import Home
+from bondgate.home.following import following
 from bondgate_apps.cli import prompts
 from bondgate_apps.cli.administration import confirm_impact, finish_change, home_to_change, impact_of
 from bondgate_apps.cli.async_commands import async_command
@@ -115,6 +116,8 @@ async def rotate(
         present({"name": name, "key_id": new_key, "state": "staged"}, as_json, lambda _: echo(message))
         await finish_change(home, name)
         return
-    message = f"{name} has the key {new_key}. Its earlier keys count until {local_time(old_keys_end_at)}."
+    until = "the time that the main home has set" if following(home) else local_time(old_keys_end_at)
+    copies = " Give its standbys this home's keys/ and trust.yaml." * home.store_position_file(name).exists()
+    message = f"{name} has the key {new_key}. Its earlier keys count until {until}.{copies}"
     present({"name": name, "key_id": new_key, "state": "active"}, as_json, lambda _: echo(message))
     await (finish_change(home) if now or public_key else deliver_changes(home))

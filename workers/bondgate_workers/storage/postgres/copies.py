@@ -51,6 +51,7 @@ class RemoteStore:
 
     def __init__(self, server: Server, home: Home, name: str, schema: Schema) -> None:
         self._server, self._name, self._schema = server, name, schema
+        self.role = login.role_of(home, name)
         self._seen_file = home.store_position_file(name)
 
     @_naming_the_store

@@ -38,8 +38,11 @@ class PostgresDatabase(Database):
 
     has_standbys = True
 
-    def __init__(self, home: Home, name: str, schema: Schema, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, home: Home, name: str, schema: Schema, clock: Callable[[], float], key_id: Callable[[], str]
+    ) -> None:
         self._home, self._name, self._schema, self._clock = home, name, schema, clock
+        self._key_id = key_id
         self._seen_file = home.store_position_file(name)
         self._session: Session | None = None
         self._connection: PostgresConnection | None = None
@@ -50,6 +53,8 @@ class PostgresDatabase(Database):
     async def try_to_lead(self) -> bool:
         try:
             session = self._session = self._session or await self._join()
+            name = f"bondgate {os.getpid()} {self._key_id()} {socket.gethostname()}"
+            session.send("SELECT set_config('application_name', $1, false)", [name])
             await self._checked_state(session)
             if await self._take_lock(session):
                 await self._begin_term(session, await self._checked_state(session))
@@ -83,8 +88,8 @@ class PostgresDatabase(Database):
             f"SELECT application_name {_HOLDERS} AND classid = {COPIES_LOCK}"
             " AND state_change > clock_timestamp() - interval '3 s' ORDER BY backend_start"
         )
-        named = (name.split(" ", 2) for (name,) in rows if name.count(" ") >= 2)
-        return [Standby(host, int(pid)) for _, pid, host in named if pid.isdecimal()]
+        named = (name.split(" ", 3) for (name,) in rows if name.count(" ") >= 3)
+        return [Standby(host, int(pid), key_id) for _, pid, key_id, host in named if pid.isdecimal()]
 
     def current(self) -> Connection | None:
         return self._connection
@@ -115,14 +120,9 @@ class PostgresDatabase(Database):
 
     async def _join(self) -> Session:
         options = login.options_for(self._home, self._name, self._home.settings.store_url or "")
-        name = f"bondgate {os.getpid()} {socket.gethostname()}"
-        self._session = session = await Session.open(options | {"application_name": name})
+        self._session = session = await Session.open(options)
         session.send(login.set_up(login.PLANNER_SETTINGS))
-        ((pid, has_store, fsync),) = await session.rows(
-            f"SELECT pg_backend_pid(), {history.HAS_STORE}, current_setting('fsync')"
-        )
-        if pid != session.announced_pid:
-            raise DatabaseError("`store_url` leads to a connection pooler; the lock needs a direct connection")
+        ((has_store, fsync),) = await session.rows(f"SELECT {history.HAS_STORE}, current_setting('fsync')")
         if not has_store:
             raise DatabaseError("PostgreSQL does not have it; restore it, since an empty store would lose its records")
         if await session.rows(f"SELECT pg_try_advisory_lock_shared({COPIES_LOCK}, {SCHEMA_ID}::int)") != [(True,)]:

@@ -2,13 +2,14 @@
 
 import secrets
 from contextlib import suppress
+from typing import Any
 
 import psycopg
 from psycopg.sql import SQL, Identifier, Literal
 
 from bondgate.home import Home
 from bondgate.home.private_files import write_private
-from bondgate.home.store_url import connection_options
+from bondgate.home.store_url import cause_of, connection_options
 from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.postgres import login
 from bondgate_workers.storage.postgres.copies import Server, connected, server_errors
@@ -17,19 +18,32 @@ from bondgate_workers.storage.postgres.copies import Server, connected, server_e
 def ensure_role(home: Home, name: str, url: str) -> None:
     """Create what is missing, with the URL's login. An existing role's password is never changed: others may use it."""
     role, options = login.role_of(home, name), connection_options(url)
-    if options.get("user") != role and not home.store_password_file(name).exists():
+    if is_new := options.get("user") != role and not home.store_password_file(name).exists():
         write_private(home.store_password_file(name), secrets.token_hex(32).encode())
     with server_errors(name):
         own = login.options_for(home, name, url)
-        with suppress(psycopg.OperationalError), connected(own) as server:
-            if _has_schema(server, role):
-                return
-        with connected(options) as server, server.transaction():
+        if not is_new and _is_set_up(own, role):
+            return
+        with _as_administrator(options, role) as server, server.transaction():
             try:
                 _create(server, role, own.get("password", ""))
             except psycopg.errors.InsufficientPrivilege:
                 need = "the URL's user needs CREATEROLE, and CREATE on the database"
                 raise DatabaseError(f"the role and schema {role} cannot be created; {need}") from None
+
+
+def _is_set_up(own: dict[str, Any], role: str) -> bool:
+    with suppress(psycopg.OperationalError), connected(own) as server:
+        return _has_schema(server, role)
+    return False
+
+
+def _as_administrator(options: dict[str, Any], role: str) -> Server:
+    try:
+        return connected(options)
+    except psycopg.OperationalError as error:
+        advice = f"; to create the role {role}, set PGUSER and PGPASSWORD" * ("user" not in options)
+        raise DatabaseError(cause_of(error) + advice) from None
 
 
 def _has_schema(server: Server, role: str) -> bool:

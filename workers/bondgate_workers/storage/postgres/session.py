@@ -75,15 +75,20 @@ class Session:
 
     @classmethod
     async def open(cls, options: dict[str, Any]) -> "Session":
+        connection = None
         try:
-            return cls(await psycopg.AsyncConnection.connect(autocommit=True, **options))
-        except psycopg.Error as error:
-            raise DatabaseError(cause_of(error)) from None
-
-    @property
-    def announced_pid(self) -> int:
-        """The server's process, as the login named it. A pooler makes one up."""
-        return self._pq.backend_pid
+            connection = await psycopg.AsyncConnection.connect(autocommit=True, **options)
+            async with asyncio.timeout(ANSWER_SECONDS):
+                served_by = await (await connection.execute("SELECT pg_backend_pid()")).fetchall()
+            if served_by != [(connection.info.backend_pid,)]:  # A pooler makes up the id that it gives at login.
+                raise DatabaseError("`store_url` leads to a connection pooler; the lock needs a direct connection")
+            return cls(connection)
+        except BaseException as error:
+            if connection:
+                connection.pgconn.finish()
+            if isinstance(error, psycopg.Error | TimeoutError):
+                raise DatabaseError(cause_of(error) or "PostgreSQL does not answer") from None
+            raise
 
     def send(self, sql: str, parameters: Parameters = ()) -> None:
         """Queue a statement. The server infers the parameters' types."""
