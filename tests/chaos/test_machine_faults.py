@@ -86,6 +86,7 @@ def redeem(people, block):
     return people.executor.redeem(block, "restart", agent_id="bot")
 
 
+@pytest.mark.sqlite
 async def test_g7_a_full_disk_under_the_stores(live, people):
     kept, recalled = await people.live(), await people.live()
     async with under_load(people):
@@ -105,6 +106,7 @@ async def test_g7_a_full_disk_under_the_stores(live, people):
     await people.gateway.read(kept, session=word())
 
 
+@pytest.mark.sqlite
 async def test_g5_a_receiver_that_cannot_store_a_revocation_lets_nobody_read_or_act(live, people):
     block = await block_after_reading(people, bond := await people.live())
     with live.full_disk("receiver-1"):
@@ -207,6 +209,7 @@ async def test_g4_a_worker_that_was_paused_past_every_lease_revives_nothing(live
     assert (await people.operator.verify_trail()).faults == []
 
 
+@pytest.mark.sqlite
 async def test_g7_backups_and_rotations_under_load(live, people, tmp_path):
     backup, restored = tmp_path / "backup.tar.gz", Home(tmp_path / "restored")
     async with under_load(people) as history:

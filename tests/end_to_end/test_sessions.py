@@ -20,6 +20,7 @@ from bondgate_contracts.wire.requests import Reply, Request
 from bondgate_workers.authorizer.worker import Authorizer
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.requests import RequestHandler
+from chaos.simulation import start_alone
 from support.samples import fails, item, word
 
 
@@ -158,7 +159,7 @@ async def test_g7_a_request_from_a_clock_that_is_ahead_does_not_pass_again_after
     live.stop("authorizer")
     async with aclosing(Authorizer(WorkerConfig(live.home, "authorizer", None, lambda: ahead - 4))) as restarted:
         handler = RequestHandler(restarted)
-        await restarted.start()
+        await start_alone(restarted)
         await handler.open()
         with fails("unavailable", "has restarted"):
             message = SimpleNamespace(subject="bondgate.ask.authorizer.gateway-1", data=data)

@@ -54,7 +54,6 @@ class Deployment:
 
     def __init__(self, path):
         self.home = Home(path)
-        use_chosen_store(self.home)
         self.logs = path.parent / f"{path.name}-logs"
         self.logs.mkdir()
         self.processes = {}
@@ -64,6 +63,7 @@ class Deployment:
         return [each.name for each in self.home.trust().having(*WORKERS)]
 
     def __enter__(self):
+        use_chosen_store(self.home)
         self._spawn(
             "up", bondgate_command("up", "--home", self.home.path, *(f"--without={name}" for name in self.workers))
         )

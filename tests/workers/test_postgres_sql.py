@@ -13,13 +13,13 @@ from bondgate_workers.storage.postgres import dialect
 from support.stores import as_worker, move_to_postgres
 
 SOURCE = Path(bondgate_workers.__file__).parent
-METHODS = {"rows", "row", "column", "scan", "run", "run_each", "run_long", "count", "erase"}
+METHODS = {"rows", "rows_among", "row", "column", "scan", "run", "run_each", "run_long", "count", "erase"}
 WORKER_OF = {"receiver": "receiver-1", "storage": "reviewer"}
 # For the statements that are built from a function's own variables.
 LOCALS = {
     "document_list": [{"key_matches": "key = ?4"}, {"key_matches": "CAST(?4 AS TEXT) IS NULL"}],
     "editions": [{"column": "approved"}],
-    "items": [{"unmarked": "replace(folded, ?, '')", "marks": "?, ?"}],
+    "items": [{"unmarked": "replace(folded, ?, '')"}],
     "retention": [{"table": "items", "column": "bond", "condition": "instr(marks, ?) > 0"}],
     "standing": [{"listed": "(SELECT value FROM json_each(?1))", "due": "NOT warned AND warn_at <= ?1"}],
     "bonds": [{"order": "COALESCE(place, number)"}],

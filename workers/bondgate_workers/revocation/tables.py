@@ -92,13 +92,13 @@ async def fold_renewals(transaction: Transaction, registered_before: int, most: 
 
 
 async def editions_of_folded(transaction: Transaction, targets: Iterable[str]) -> list[str]:
-    rows = [await transaction.row("SELECT edition FROM folded WHERE id = ?", compact(each)) for each in targets]
-    return list(dict.fromkeys(expand(row[0]) for row in rows if row))
+    rows = await transaction.rows_among("SELECT edition FROM folded WHERE id IN (?)", map(compact, targets))
+    return list(dict.fromkeys(expand(edition) for (edition,) in rows))
 
 
 async def folded_into(transaction: Transaction, editions: Iterable[str]) -> list[str]:
-    found = [await transaction.column("SELECT id FROM folded WHERE edition = ?", compact(each)) for each in editions]
-    return [expand(each) for renewals in found for each in renewals]
+    rows = await transaction.rows_among("SELECT id FROM folded WHERE edition IN (?)", map(compact, editions))
+    return [expand(renewal) for (renewal,) in rows]
 
 
 async def forget_order_results(transaction: Transaction, given_before: int, most: int) -> bool:

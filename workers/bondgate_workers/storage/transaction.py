@@ -1,6 +1,7 @@
 """One transaction on a worker's store, with the events and messages to publish if it commits."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, Final, TypeVar
 
 from bondgate_contracts.audit.events import AnyFact
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 LISTED: Final = "(SELECT value FROM json_each(?1))"
 """For `IN`: the values of the first parameter, which is a `ValueList`."""
+_VALUES_PER_QUERY: Final = 500
 
 
 class Transaction:
@@ -41,6 +43,13 @@ class Transaction:
 
     async def column(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in await self.rows(sql, *parameters)]
+
+    async def rows_among(self, sql: str, values: Iterable[bytes]) -> list[Any]:
+        """Run a query whose only parameter is `IN (?)`, for binary values, which a `ValueList` cannot hold."""
+        rows, remaining = [], iter(values)
+        while some := list(islice(remaining, _VALUES_PER_QUERY)):
+            rows += await self.rows(sql.replace("IN (?)", f"IN ({', '.join('?' * len(some))})"), *some)
+        return rows
 
     async def run(self, sql: str, *parameters: object) -> None:
         await self.run_each(sql, [parameters])

@@ -163,8 +163,8 @@ async def chunks_of(
         " WHERE bond_hash IN (SELECT value FROM json_each(?)) AND +position <= ?",
         *(ValueList(map(hash_of, bond_ids)), archived),
     )
-    for bond_id in bond_ids:
-        firsts += await transaction.column("SELECT chunk FROM pruned WHERE id = ?", compact(bond_id))
+    of_bonds = await transaction.rows_among("SELECT chunk FROM pruned WHERE id IN (?)", map(compact, bond_ids))
+    firsts += [chunk for (chunk,) in of_bonds]
     for session, mark, at in reads:
         firsts += await transaction.column(
             "SELECT chunk FROM archived_actions WHERE session = ? AND (mark >= ? OR at > ?)",

@@ -113,12 +113,10 @@ async def prune(transaction: Transaction, ended_before: int, most: int, *, now: 
 
 async def rejoin(transaction: Transaction, bond_ids: Iterable[str]) -> None:
     """Put pruned renewals back in the lineage, since a late record shows that they were read or derived from."""
-    for bond_id in bond_ids:
-        found = await transaction.column(
-            "SELECT edition FROM pruned WHERE id = ? AND edition NOTNULL", compact(bond_id)
-        )
-        for edition in found:
-            await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", expand(edition), bond_id)
+    for edition, bond_id in await transaction.rows_among(
+        "SELECT edition, id FROM pruned WHERE id IN (?) AND edition IS NOT NULL", map(compact, bond_ids)
+    ):
+        await transaction.run("INSERT OR IGNORE INTO rests VALUES (?, ?)", expand(edition), expand(bond_id))
 
 
 async def page(

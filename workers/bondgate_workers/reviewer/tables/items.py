@@ -241,12 +241,9 @@ async def recalled_ids(transaction: Transaction, bond: int) -> list[str]:
 
 
 async def recalled_among(transaction: Transaction, fingerprints: Sequence[str]) -> list[int]:
-    if not fingerprints:
-        return []
-    marks = ", ".join("?" * len(fingerprints))
     wanted = [bytes.fromhex(each) for each in fingerprints]
-    barred = await transaction.column(f"SELECT fingerprint FROM recalled WHERE fingerprint IN ({marks})", *wanted)
-    return [position for position, each in enumerate(wanted) if each in barred]
+    barred = set(await transaction.rows_among("SELECT fingerprint FROM recalled WHERE fingerprint IN (?)", wanted))
+    return [position for position, each in enumerate(wanted) if (each,) in barred]
 
 
 async def siblings(transaction: Transaction, bond: int, service: str | None, *, now: int) -> list[str]:
