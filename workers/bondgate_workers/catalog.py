@@ -53,15 +53,15 @@ async def run_worker(config: WorkerConfig, side_tasks: Sequence[SideTask] = ()) 
         if schema_of(role):
             lock = shared if home.settings.store_url else exclusive
             stack.enter_context(lock(home.run_folder / f"{config.name}.lock", config.name))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         while not stopping.is_set():  # A copy that has lost the lead starts afresh, as a standby.
             async with aclosing(worker_of(role)(config)) as worker:
                 loop = Loop(worker)
-                await first_to_end(loop.run(), _drain_once(stopping, loop), *(each(loop) for each in side_tasks))
+                await first_to_end(loop.run(), _drain_on_signal(stopping, loop), *(each(loop) for each in side_tasks))
             gc.unfreeze()
 
 
-async def _drain_once(stopping: asyncio.Event, loop: Loop) -> None:
+async def _drain_on_signal(stopping: asyncio.Event, loop: Loop) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     await stopping.wait()
     await loop.drain()
