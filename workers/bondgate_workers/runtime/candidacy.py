@@ -36,7 +36,7 @@ class Candidacy:
         """Why this copy could not take over now."""
         self.is_waiting = worker.database.has_standbys
         self._worker, self._changes = worker, Changes()
-        self._excuses: Bus | None = None
+        self._fault_bus: Bus | None = None
         self._held: set[asyncio.Task[None]] = set()
 
     async def until_leading(self) -> None:
@@ -119,25 +119,27 @@ class Candidacy:
         if self.problem is None:
             await self._stop_listening()
             return
-        if self._excuses is None:
-            self._excuses = self._new_bus()
-            self._excuses.listen(subjects.ask(worker.name, "*"), self._hold)
+        if self._fault_bus is None:
+            self._fault_bus = self._new_bus()
+            self._fault_bus.listen(subjects.ask(worker.name, "*"), self._hold)
         with suppress(Unavailable):
-            await self._excuses.connection()
+            await self._fault_bus.connection()
 
     async def _stop_listening(self) -> None:
         for task in self._held:
             task.cancel()
-        bus, self._excuses = self._excuses, None
+        bus, self._fault_bus = self._fault_bus, None
         if bus:
             await bus.aclose()
 
     async def _hold(self, message: Msg) -> None:
-        if self._excuses and self.problem and len(self._held) < _HELD_REQUESTS_MAX:
-            self._held.add(task := asyncio.create_task(self._excuse(IncomingRequest(self._excuses, message))))
+        if self._fault_bus and self.problem and len(self._held) < _HELD_REQUESTS_MAX:
+            self._held.add(
+                task := asyncio.create_task(self._reply_with_fault(IncomingRequest(self._fault_bus, message)))
+            )
             task.add_done_callback(self._held.discard)
 
-    async def _excuse(self, incoming: IncomingRequest) -> None:
+    async def _reply_with_fault(self, incoming: IncomingRequest) -> None:
         """Say what is wrong just before the caller gives up, so that a leader elsewhere can answer first."""
         worker = self._worker
         with suppress(BondgateError):
