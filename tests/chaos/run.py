@@ -63,7 +63,10 @@ async def violations_in(people, history, seconds=60, home_of=None, checkpoint=No
     def found():
         return list(checker.violations(history, home_of or (lambda _: people.home), MAX_AGE))
 
-    await eventually(trail_is_complete, 90)
+    try:
+        await eventually(trail_is_complete, 90)
+    except AssertionError:
+        return ["the trail: it lacks events that a worker has committed", *found()]
     with suppress(AssertionError):  # A message that a killed worker held comes again after five seconds.
         await eventually(lambda: not found(), seconds)
     archives = people.home.archive_files("auditor")
