@@ -21,7 +21,7 @@ LOCALS = {
     "editions": [{"column": "approved"}],
     "items": [{"unmarked": "replace(folded, ?, '')"}],
     "retention": [{"table": "items", "column": "bond", "condition": "instr(marks, ?) > 0"}],
-    "standing": [{"listed": "(SELECT value FROM json_each(?1))", "due": "NOT warned AND warn_at <= ?1"}],
+    "standing": [{"due": "NOT warned AND warn_at <= ?1"}],
     "bonds": [{"order": "COALESCE(place, number)"}],
     "tables": [{"condition": "CAST(?1 AS TEXT) IS NULL"}, {"condition": "scope = ?1"}],
     "records": [{"older": "SELECT 1"}],

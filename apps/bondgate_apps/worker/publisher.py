@@ -15,6 +15,7 @@ from typing import Final
 
 import msgspec
 
+from bondgate.bus.retry import is_running
 from bondgate.calls import sync_plan
 from bondgate.calls.folder_sync import FolderSync
 from bondgate.calls.sync_plan import SkippedFile
@@ -106,8 +107,7 @@ class Publisher:
         return await self._sync.version(), self._gate.home.policy(self._collection.policy_id).digest
 
     async def _repeat(self, job: str, step: Callable[[], Awaitable[None]]) -> None:
-        task = asyncio.current_task()
-        while task and not task.cancelling():  # nats-py can swallow a cancellation.
+        while is_running():
             before = str(self._problems.get(job))
             try:
                 await step()

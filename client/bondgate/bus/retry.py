@@ -49,6 +49,11 @@ async def poll(look: Callable[[], Awaitable[R]], pauses: Iterable[float], done: 
     return result
 
 
+def is_running() -> bool:
+    """Return False once this task has been cancelled. A loop must ask, as nats-py can swallow a cancellation."""
+    return not ((task := asyncio.current_task()) and task.cancelling())
+
+
 def is_unavailable(error: Exception) -> bool:
     return isinstance(error, Unavailable)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Final
 
-from bondgate.bus.retry import with_fallback
+from bondgate.bus.retry import is_running, with_fallback
 from bondgate.calls.caller import Caller, bond_prefix
 from bondgate_contracts.audit.queries import GetCheckpoint, GetTrail, TrailRecord
 from bondgate_contracts.audit.trail import Checkpoint
@@ -60,7 +60,7 @@ async def followed_trail(
 ) -> AsyncIterator[TrailRecord]:
     """`on_outage` is called once as each outage begins."""
     reader, is_checked, is_out = _Reader(caller, bond, after), False, False
-    while (task := asyncio.current_task()) and not task.cancelling():  # nats-py can swallow a cancellation.
+    while is_running():
         try:
             if not is_checked:
                 await reader.require_not_rewound()

@@ -14,7 +14,7 @@ import msgspec
 
 from bondgate.bus.connection import Bus
 from bondgate.bus.login import BUS
-from bondgate.bus.retry import Deadline, is_unavailable, retry
+from bondgate.bus.retry import Deadline, is_running, is_unavailable, retry
 from bondgate.home import Home
 from bondgate.home.collections import Collection, watched_collections
 from bondgate.home.locks import acquire
@@ -72,8 +72,8 @@ class Supervisor:
 
     async def _watch_trust(self) -> None:
         await self._apply(self._home.trust())
-        task, last_problem = asyncio.current_task(), None
-        while task and not task.cancelling():
+        last_problem = None
+        while is_running():
             await asyncio.sleep(TRUST_POLL_SECONDS)
             try:
                 if (trust := self._home.trust()) is not self._applied:

@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 from bondgate.bus.connection import Bus
 from bondgate.bus.courier import ROUND_SECONDS, Courier
 from bondgate.bus.incoming import IncomingRequest
-from bondgate.bus.retry import Deadline, is_unavailable, retry
+from bondgate.bus.retry import Deadline, is_running, is_unavailable, retry
 from bondgate_contracts.base.errors import BondgateError, Unavailable
 from bondgate_contracts.wire import subjects
 from bondgate_contracts.wire.health import GetHealth, PartHealth
@@ -21,7 +21,7 @@ from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log
-from bondgate_workers.support.tasks import first_to_end, is_running
+from bondgate_workers.support.tasks import first_to_end
 
 _LOOK_SECONDS: Final = 0.25
 _RETRY_SECONDS: Final = 0.5

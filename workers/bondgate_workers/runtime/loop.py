@@ -11,6 +11,7 @@ from typing import Final
 from nats.aio.msg import Msg
 
 from bondgate.bus.courier import Courier
+from bondgate.bus.retry import is_running
 from bondgate.home.edits import file_errors
 from bondgate_contracts.base.errors import BondgateError, Refused, Unavailable
 from bondgate_contracts.bonds.revocation import LogStatus
@@ -25,7 +26,7 @@ from bondgate_workers.runtime.trust_follower import TrustFollower
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log, log_bug
-from bondgate_workers.support.tasks import first_to_end, is_running
+from bondgate_workers.support.tasks import first_to_end
 
 TICK_SECONDS: Final = 1
 DRAIN_SECONDS: Final = 2

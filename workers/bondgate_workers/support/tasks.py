@@ -1,4 +1,4 @@
-"""Run several coroutines until one of them ends, and notice a cancellation."""
+"""Run several coroutines until one of them ends."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -14,8 +14,3 @@ async def first_to_end(*works: Coroutine[None, None, None]) -> None:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
     done.pop().result()
-
-
-def is_running() -> bool:
-    """Return False once this task has been cancelled. A loop must ask, as nats-py can swallow a cancellation."""
-    return not ((task := asyncio.current_task()) and task.cancelling())

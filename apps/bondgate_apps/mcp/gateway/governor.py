@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from functools import lru_cache
 from typing import Any, Final
 
-from bondgate.bus.retry import Deadline, retry
+from bondgate.bus.retry import Deadline, is_running, retry
 from bondgate.calls.actions import is_approval_pending
 from bondgate.calls.permits import permit_call, wait_for_answer
 from bondgate.gate import Gate
@@ -71,7 +71,7 @@ class Governor:
                 current = refusal.reason
             except Unavailable:
                 current = Reason.UNAVAILABLE
-            if (task := asyncio.current_task()) and task.cancelling():  # nats-py can swallow a cancellation.
+            if not is_running():
                 raise asyncio.CancelledError
             if current != self._announced:
                 self._announced = current

@@ -16,7 +16,7 @@ from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.tables.items import openings
 from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.policy_versions import IS_OUTDATED, versions_in_force
-from bondgate_workers.storage.transaction import Transaction
+from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # A standing approval covers the bonds that are queued after it: those whose number is above `after`.
 SCHEMA: Final = """
@@ -110,25 +110,25 @@ async def record_reliance(transaction: Transaction, bond_id: str, relied_on: Ite
 
 async def end(transaction: Transaction, revoked: Iterable[str]) -> list[tuple[str, str]]:
     """Delete the standing approvals that revocations end. Return each that a revoked bond relied on, and the bond."""
-    targets, listed = ValueList(revoked), "(SELECT value FROM json_each(?1))"
-    await transaction.run(f"DELETE FROM standing WHERE id IN {listed}", targets)
+    targets = ValueList(revoked)
+    await transaction.run(f"DELETE FROM standing WHERE id IN {LISTED}", targets)
     await transaction.run(
-        f"DELETE FROM standing WHERE origin IN (SELECT number FROM bonds WHERE id IN {listed})", targets
+        f"DELETE FROM standing WHERE origin IN (SELECT number FROM bonds WHERE id IN {LISTED})", targets
     )
     # An old renewal does not enter the log with its edition.
     if editions := await transaction.column(
-        f"SELECT number FROM bonds WHERE id IN {listed} AND edition = number", targets
+        f"SELECT number FROM bonds WHERE id IN {LISTED} AND edition = number", targets
     ):
         await transaction.run(
-            f"DELETE FROM standing WHERE (SELECT edition FROM bonds WHERE bonds.number = standing.origin) IN {listed}",
+            f"DELETE FROM standing WHERE (SELECT edition FROM bonds WHERE bonds.number = standing.origin) IN {LISTED}",
             ValueList(editions),
         )
     relied_on = await transaction.rows(
-        f"SELECT id, MIN(bond_id) FROM rests CROSS JOIN standing ON id = standing WHERE bond_id IN {listed}"
+        f"SELECT id, MIN(bond_id) FROM rests CROSS JOIN standing ON id = standing WHERE bond_id IN {LISTED}"
         " GROUP BY id",
         targets,
     )
-    await transaction.run(f"DELETE FROM standing WHERE id IN {listed}", ValueList(row[0] for row in relied_on))
+    await transaction.run(f"DELETE FROM standing WHERE id IN {LISTED}", ValueList(row[0] for row in relied_on))
     return relied_on
 
 
