@@ -7,7 +7,7 @@ SEED ?= 1
 JOBS ?= 2
 BONDS ?= 100000
 
-.PHONY: install demo test test-postgres test-quick bench bench-postgres bench-gateway bench-overload bench-sealing bench-documents bench-long bench-search bench-detectors chaos chaos-sqlite chaos-postgres mutation lint format schemas constraints
+.PHONY: install demo test test-postgres test-quick bench bench-postgres bench-gateway bench-overload bench-sealing bench-orgs bench-documents bench-long bench-search bench-detectors chaos chaos-sqlite chaos-postgres mutation lint format schemas constraints
 
 install: $(INSTALLED)
 	$(SCRIPT) support.node
@@ -54,6 +54,7 @@ bench: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.speed
 	$(SCRIPT) benchmarks.gateway
 	$(SCRIPT) benchmarks.overload
+	$(SCRIPT) benchmarks.orgs
 	$(SCRIPT) benchmarks.postgres
 
 bench-postgres: $(INSTALLED)
@@ -67,6 +68,9 @@ bench-overload: $(INSTALLED)
 
 bench-sealing: $(INSTALLED)
 	$(SCRIPT) benchmarks.sealing
+
+bench-orgs: $(INSTALLED)
+	$(SCRIPT) benchmarks.orgs
 
 bench-documents: $(INSTALLED)
 	$(SCRIPT) benchmarks.documents

@@ -7,6 +7,7 @@ from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
 from bondgate.calls.health import Disk, HealthReport
 from bondgate.calls.impact import Impact
 from bondgate.calls.operator import Changes, Review, ReviewItem
+from bondgate.calls.org_export import GoalRecords, OrgExport
 from bondgate.calls.recall import Confirmation, FoundItem
 from bondgate.calls.sync_plan import SkippedFile, SyncedDocument, SyncReport
 from bondgate.calls.trail_integrity import ArchiveReport, TrailReport
@@ -31,6 +32,9 @@ from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import Context, Hit, LiveBond, PendingBond, ReviewProgress, StandingApproval
 from bondgate_contracts.bonds.review_queries import QueueEntry, ReviewRecord
 from bondgate_contracts.identity.trust import Right
+from bondgate_contracts.orgs.policy import EffectivePolicy, OrgPolicy
+from bondgate_contracts.orgs.queries import OrgEffect, OrgOutcome
+from bondgate_contracts.orgs.records import Attachment, Org, OrgSummary
 
 __all__ = [
     "Action",
@@ -39,6 +43,7 @@ __all__ = [
     "AnsweredDocument",
     "Answers",
     "ArchiveReport",
+    "Attachment",
     "AuthorizationBlock",
     "Binding",
     "BondStatus",
@@ -51,6 +56,7 @@ __all__ = [
     "Document",
     "EarlierItem",
     "Edge",
+    "EffectivePolicy",
     "EvidenceFile",
     "ExposedAction",
     "ExposedRead",
@@ -58,6 +64,7 @@ __all__ = [
     "Finding",
     "FoundItem",
     "Gate",
+    "GoalRecords",
     "Grant",
     "HealthReport",
     "Hit",
@@ -68,6 +75,12 @@ __all__ = [
     "Kernel",
     "LiveBond",
     "MemoryStore",
+    "Org",
+    "OrgEffect",
+    "OrgExport",
+    "OrgOutcome",
+    "OrgPolicy",
+    "OrgSummary",
     "PendingAction",
     "PendingBond",
     "PolicyStore",

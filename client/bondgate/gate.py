@@ -13,6 +13,7 @@ from bondgate.calls.gateway import GatewayCalls
 from bondgate.calls.health import HealthCalls
 from bondgate.calls.impact import ImpactCalls
 from bondgate.calls.operator import OperatorCalls
+from bondgate.calls.orgs import OrgCalls
 from bondgate.calls.overview import OverviewCalls
 from bondgate.calls.recall import RecallCalls
 from bondgate.calls.service import ServiceCalls
@@ -35,6 +36,7 @@ class Gate(
     RecallCalls,
     AuditCalls,
     ActionCalls,
+    OrgCalls,
     HealthCalls,
     OverviewCalls,
     TrustCalls,

@@ -25,6 +25,8 @@ from bondgate_contracts.bonds.quorum import Reviewed
 from bondgate_contracts.bonds.revocation import LogStatus, RelayedRevocation, Revocation, Veto
 from bondgate_contracts.identity.signatures import Message, Signed
 from bondgate_contracts.identity.trust import TrustFile
+from bondgate_contracts.orgs.changes import OrgChange
+from bondgate_contracts.orgs.policy import OrgPolicy
 from bondgate_contracts.wire.enrolment import LinkInvitation
 from bondgate_contracts.wire.requests import Reply, Request
 
@@ -32,7 +34,7 @@ _MESSAGES: Final[list[type[Message]]] = [
     *(Manifest, Candidate, Approval, Rejection, Reviewed),
     *(Clearance, Delivery, Revocation, LogStatus, ActionAnswer),
     *(Request, Reply, Event, Checkpoint, ArchiveHead),
-    *(Order, Recall, Veto, ExecutorConsent, RelayedRevocation, LinkInvitation, AmendmentVeto),
+    *(Order, Recall, Veto, ExecutorConsent, RelayedRevocation, LinkInvitation, AmendmentVeto, OrgChange),
 ]
 PUBLISHED: Final[dict[str, type]] = {
     "capsule": Capsule,
@@ -41,6 +43,7 @@ PUBLISHED: Final[dict[str, type]] = {
     "review": ReviewFile,
     "policy": Policy,
     "action-policy": ActionPolicy,
+    "org-policy": OrgPolicy,
     "block": AuthorizationBlock,
     "trust": TrustFile,
     "trust-release": Release,

@@ -24,8 +24,11 @@ from bondgate_contracts.identity.signatures import Identity
 from bondgate_policies.constraints.arguments import ArgumentChecker
 from bondgate_policies.constraints.outcome import Fit
 from bondgate_policies.constraints.unmatched import Unmatched
+from bondgate_policies.orgs.limits import longest_lifetime, org_refusal, require_active
+from bondgate_policies.orgs.tree import OrgTree
 
 APPROVAL_SECONDS: Final = 900
+_REFUSAL_ORDER: Final = (Reason.DENIED_BY_POLICY, Reason.AGENT_NOT_ALLOWED, Reason.NOT_IN_ALLOWLIST)
 _PROBLEMS_SHOWN: Final = 3
 _PLAINLY: Final = "give one value at a time, in its plainest form, or tell the user"
 
@@ -187,6 +190,17 @@ def _by_allow_list(policy: ActionPolicy, action: str) -> Decision:
     return Decision("allow", f"{policy.policy_id} lists {action} under allow_actions")
 
 
+def narrowed(decision: Decision, tree: OrgTree, policy: ActionPolicy, agent: str | None, action: str) -> Decision:
+    """Apply the limits of the policy's organization, if it has one. Of two refusals, Delegatic's earlier one wins."""
+    if not policy.org:
+        return decision
+    require_active(tree, policy.org)
+    refusal = org_refusal(tree, policy.org, agent, action)
+    if refusal is None or decision.code in _REFUSAL_ORDER[: _REFUSAL_ORDER.index(refusal.reason)]:
+        return decision
+    return Decision("deny", str(refusal), refusal.reason)
+
+
 def require_context(policy: ActionPolicy, bonds_read: int) -> None:
     if policy.require_context and not bonds_read:
         raise Refused(Reason.CONTEXT_REQUIRED, f"{policy.policy_id} needs a model session that has read a bond")
@@ -205,8 +219,9 @@ def approval_seconds(policy: ActionPolicy) -> int:
     return policy.approval_seconds or APPROVAL_SECONDS
 
 
-def lifetime(policy: ActionPolicy, requested: int | None) -> int:
-    return min(requested or policy.max_ttl_seconds, policy.max_ttl_seconds)
+def lifetime(policy: ActionPolicy, requested: int | None, tree: OrgTree) -> int:
+    of_org = longest_lifetime(tree.effective(policy.org)) if policy.org else None
+    return min(filter(None, (requested, policy.max_ttl_seconds, of_org)))
 
 
 def issue_block(
@@ -217,6 +232,7 @@ def issue_block(
     signer: Identity,
     *,
     now: int,
+    ttl: int,
     receiver: str | None = None,
     session: str | None = None,
 ) -> tuple[AuthorizationBlock, Binding]:
@@ -224,5 +240,4 @@ def issue_block(
     binding = Binding(
         secrets.token_hex(16), ask.agent_id, ask.action_type, arguments_digest(arguments), receiver, session
     )
-    ttl = lifetime(policy, ask.ttl_seconds)
     return blocks.issue(policy.policy_id, ask.approved_by, binding, hmac_key, signer, now=now, ttl=ttl), binding

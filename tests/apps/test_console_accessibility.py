@@ -52,6 +52,13 @@ async def test_every_page(people, action_policy, collection, tab, tmp_path):
     await pages.visit(f"bonds/{plan}/timeline", "timeline", "Bond")
     await pages.visit(f"actions/{request}", "action", "Action")
     await pages.visit("bonds", "bonds", "Bonds")
+    await people.operator.create_org(slug := word(), name="Ferries", metadata={"harbour": word(60)})
+    await people.operator.create_org(word(60), parent=slug)
+    await people.operator.attach(slug, "goal", word(60), tags=["winter"])
+    await pages.visit("orgs", "orgs", "Organizations")
+    await pages.visit(f"orgs/{slug}", "org", "Ferries")
+    await button(tab, "Suspend").click()
+    await pages.check("org-preview", "Before you sign")
     await pages.visit("health", "health", "Health")
     await pages.visit("bonds/0000", "failure", "That cannot be done")
     await pages.visit("standing", "standing", "Standing approvals")
@@ -72,6 +79,7 @@ async def test_every_page(people, action_policy, collection, tab, tmp_path):
     unseen = [
         path
         for method, path in PAGES
-        if method == "GET" and seen.isdisjoint(path.format(bond=each, request=request) for each in (bond, plan))
+        if method == "GET"
+        and seen.isdisjoint(path.format(bond=each, request=request, slug=slug) for each in (bond, plan))
     ]
     assert unseen == []

@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.guard import Guard
 from bondgate_apps.mcp.gateway.http_sessions import Sessions
-from bondgate_apps.mcp.tokens import Token
+from bondgate_apps.shared.tokens import Token
 from bondgate_contracts.base.limits import CANDIDATE_BYTES_MAX
 from support.mcp_servers.hosts import ALLOW_ALL, STATELESS, code_of, raw_host, servers_file, text_of, until
 from support.programs import free_port, serving

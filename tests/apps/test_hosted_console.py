@@ -113,6 +113,18 @@ async def recorded(page):
     await expect(notice(page)).to_contain_text("is recorded")
 
 
+async def test_an_owner_with_only_a_passkey_suspends_an_organization(people, steward):
+    page, slug = await steward("--may", "read"), word()
+    await people.operator.create_org(slug)
+    await people.operator.add_org_member(slug, page.name, "owner")
+    await page.goto(f"/orgs/{slug}")
+    before = await touches(page)
+    await button(page, "Suspend").click()
+    await button(page, "Sign this change").click()
+    await expect(notice(page)).to_contain_text(f"suspend the organization {slug}")
+    assert ((await people.operator.org(slug)).status, await touches(page)) == ("suspended", before + 1)
+
+
 async def test_g1_two_stewards_with_only_a_browser_go_from_enrolment_through_a_redaction_to_a_read(
     live, people, steward, tmp_path
 ):

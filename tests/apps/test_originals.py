@@ -195,6 +195,23 @@ def test_the_endpoint_answers_as_the_original_does(url):
     assert not post(url, "ListTasks", headers={"A2A-Version": "1.0"}).json()["result"].get("tasks")
 
 
+def test_the_carrier_refuses_requests_that_a2a_calls_invalid(folder, url):
+    envelope, version = envelope_for(folder), {"A2A-Version": "1.0"}
+    old = {"role": "user", "messageId": word(), "taskId": "unknown", "parts": [{"kind": "data", "data": envelope}]}
+    new = old | {"role": "ROLE_USER", "parts": [{"data": envelope}]}
+    for response, code in (
+        (post(url, params={"message": old}), -32001),
+        (post(url, "SendMessage", {"message": new}, headers=version), -32001),
+        (post(url, "SendMessage", headers=version), -32602),
+        (post(url, "SendMessage", {"message": {"parts": new["parts"]}}, headers=version), -32602),
+        (post(url, params={"message": old | {"taskId": None}}, headers={"Content-Type": "text/plain"}), -32005),
+    ):
+        assert response.json()["error"]["code"] == code
+    assert '"accepted": true' in send_as_the_original(url, envelope)  # None of those has taken it.
+    card = httpx.get(f"{url}.well-known/agent-card.json", trust_env=False, timeout=30)
+    assert "max-age" in card.headers["cache-control"]
+
+
 def test_a_mismatch_of_dialects_says_so(folder, tmp_path):
     other = load_policy(folder / "ferries.yaml").in_other_dialect()
     (tmp_path / "e.json").write_text(json.dumps(envelope_for(folder, policy=other)))

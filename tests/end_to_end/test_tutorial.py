@@ -168,3 +168,16 @@ def test_the_page_on_rules(tmp_path):
     (block,) = blocks_of("rules.md")
     effects = re.findall(r"^\w+", shell(tmp_path, [block]), re.MULTILINE)
     assert effects == re.findall(r"# (\w+)$", block, re.MULTILINE) == ["allow", "deny", "allow", "ask"]
+
+
+@pytest.mark.home
+def test_the_page_on_organizations(tmp_path):
+    [in_process] = re.findall(
+        r"^```python\n(.*?)^```$", (DOCS / "organizations.md").read_text(), re.DOTALL | re.MULTILINE
+    )
+    (tmp_path / "kernel.py").write_text(in_process)
+    try:
+        output = shell(tmp_path, ["bondgate up --detach\n", *blocks_of("organizations.md"), "python kernel.py"])
+    finally:
+        process("down", "--home", tmp_path / "home")
+    assert_in_order(output, "denied_tools gains shell_exec", "authorization_token", "For the goal", "'acme'}")

@@ -8,6 +8,7 @@ import msgspec
 import typer.main
 
 import bondgate
+import bondgate.calls.tasks  # Its queries are not among those of `Gate`.
 from bondgate.home.settings import Settings
 from bondgate_apps.cli.catalog import app_for
 from bondgate_apps.mcp.server import TOOLS_OF

@@ -15,11 +15,13 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.json import encode
 
+import bondgate.calls.tasks  # noqa: F401  Its queries are not among those of `Gate`.
 from bondgate.home import Home
 from bondgate.home.keys import load_key, load_public_key, private_pem, public_pem
 from bondgate.home.settings import Settings
 from bondgate.text.documents import Defaults, Format, read_items
-from bondgate_apps.mcp import tokens
+from bondgate_apps.shared import tokens
+from bondgate_apps.shared.org_text import describe_change
 from bondgate_contracts.actions import blocks
 from bondgate_contracts.actions.approvals import ActionAnswer
 from bondgate_contracts.actions.arguments import canonical_arguments, parse_arguments
@@ -58,8 +60,13 @@ from bondgate_contracts.bonds.revocation import (
     Veto,
     require_may_revoke,
 )
+from bondgate_contracts.bonds.turns import Turn
 from bondgate_contracts.identity.signatures import Identity, Signature, Signed, Verified, receive, verify
 from bondgate_contracts.identity.trust import Right, Role, Trust, TrustFile
+from bondgate_contracts.orgs import changes
+from bondgate_contracts.orgs.changes import OrgChange
+from bondgate_contracts.orgs.policy import OrgPolicy
+from bondgate_contracts.orgs.records import AttachmentKind, Org, OrgRole
 from bondgate_contracts.wire.enrolment import LinkInvitation
 from bondgate_contracts.wire.health import Progress
 from bondgate_contracts.wire.requests import Query, ReplayGuard, Reply, Request, answer_in
@@ -71,6 +78,9 @@ from bondgate_deploy.homes.setup import STARTER_POLICY
 from bondgate_policies.action_rules import action_policy_of, decide
 from bondgate_policies.action_warnings import policy_warnings
 from bondgate_policies.opa import custom_rules
+from bondgate_policies.orgs.changes import apply_change, attachment_after
+from bondgate_policies.orgs.effects import outcome_of
+from bondgate_policies.orgs.tree import OrgTree
 from bondgate_policies.policy_files import load_policy, load_rules
 from bondgate_policies.system.files import InputFile
 from support import history
@@ -218,6 +228,31 @@ _PUBLICATION = Publication(_ADMINISTRATORS, [], None, _BUNDLE).with_signatures(
 _CHANGES = ChangeSet("0" * 32, NOW, Cause.COMMAND, "operator-1", "root", [Change(Topic.KEY, "a", None, "b")])
 
 
+_ORG_POLICY = (
+    b"allow_agent_deploy: true\nmax_agents: 5\nmax_cost_usd_per_task: 0.25\ndenied_tools: [wipe]\nagents:\n- bot\n"
+)
+_ORGS = OrgTree.of(Org(*each, members={"operator-1": OrgRole.OWNER}) for each in (["acme"], ["team", "acme"]))
+_ORG_CHANGES = [
+    OrgChange("operator-1", "0" * 32, NOW, slug, change)
+    for slug, change in (
+        ("acme", changes.PutPolicy(OrgPolicy(max_agents=1, allowed_models=["a"]))),
+        ("new", changes.Create("acme", "Team", {"a": "b"})),
+        ("team", changes.Move("acme")),
+        ("acme", changes.SetMember("service-1", OrgRole.ADMIN)),
+        ("acme", changes.Attach(AttachmentKind.GOAL, "close-the-books", ["a"])),
+    )
+]
+
+
+def _change_org(message):
+    by = TRUST.participants["operator-1"]
+    describe_change(message.org, message.change)
+    if isinstance(message.change, changes.Attach | changes.Detach):
+        attachment_after(_ORGS, message.org, message.change, by, None, 0)
+    else:
+        outcome_of(_ORGS, apply_change(_ORGS, message.org, message.change, by, TRUST.participants).tree, message.org)
+
+
 def _skip_archive(head):
     check = TrailCheck(TRUST, [])
     check.skip(head)
@@ -245,6 +280,8 @@ _FIELDS = {
     **{"session": "s", "state": "live", "indexes": [1], "workers": [Progress("signer", BOND, 1)]},
     **{"policy": _ACTION_POLICY, "request": "act-0", "block": _BLOCK, "action": _BINDING.action, "arguments": "{}"},
     "keys": _WRAPPED,
+    **{"message": BOND, "context": "c", "turn": Turn("bot", BOND, "c", 1, BOND)},
+    **{"org": "acme", "goal": "close-the-books", "change": _ORG_CHANGES[0].change, "org_change": sign(_ORG_CHANGES[0])},
     **{"home_id": "0" * 32, "publication": _PUBLICATION, "signature": bytes(64), "release_digest": "0" * 64},
     **{
         "signatures": _BUNDLE.release.signatures,
@@ -277,6 +314,7 @@ _BUS = {
         Signed.encode,
     ),
     "ExecutorConsent": _message(ExecutorConsent("executor-1", "gateway-1", "0" * 64)),
+    "OrgChange": _message(*_ORG_CHANGES, then=_change_org),
     "Order": _message(_ORDER),
     "Recall": _message(*_RECALLS, then=lambda each: verify_order(each, TRUST)),
     "AmendmentVeto": _message(AmendmentVeto("reviewer", MANIFEST)),
@@ -392,6 +430,12 @@ _FILES = {
     "action policy in YAML": _typed(InputFile.yaml, ActionPolicy, b"policy_id: ops\nallow_actions:\n- restart\n"),
     "action policy with rules": _typed(InputFile.yaml, ActionPolicy, _RULED_POLICY, then=_use_rules),
     "action policy in JSON": _typed(InputFile.json, ActionPolicy, encode(_ACTION_POLICY), then=action_policy_of),
+    "organization policy": _typed(
+        InputFile.yaml,
+        OrgPolicy,
+        _ORG_POLICY,
+        then=lambda each: _change_org(msgspec.structs.replace(_ORG_CHANGES[0], change=changes.PutPolicy(each))),
+    ),
     "review": _typed(InputFile.json, ReviewFile, encode(ReviewFile("axionorm-review/v0.1", {"a": "0" * 64}))),
     "rules": Decoder(
         lambda data: load_rules(_saved(data), "extra.rego"),

@@ -23,7 +23,7 @@ LOCALS = {
     "retention": [{"table": "items", "column": "bond", "condition": "instr(marks, ?) > 0"}],
     "standing": [{"due": "NOT warned AND warn_at <= ?1"}],
     "bonds": [{"order": "COALESCE(place, number)"}],
-    "tables": [{"condition": "CAST(?1 AS TEXT) IS NULL"}, {"condition": "scope = ?1"}],
+    "actions": [{"condition": "CAST(?1 AS TEXT) IS NULL"}, {"condition": "scope = ?1"}],
     "records": [{"older": "SELECT 1"}],
     "revocation_log": [{"statement": "SELECT 1"}],
 }

@@ -13,6 +13,7 @@ import pytest
 from bondgate import Unavailable
 from bondgate.bus.incoming import IncomingRequest
 from bondgate.calls.editions import renew_edition
+from bondgate.calls.tasks import Tasks
 from bondgate.home.edits import change_settings
 from bondgate_contracts.actions.queries import Ask, Authorize
 from bondgate_contracts.audit.evidence import verify_evidence
@@ -103,6 +104,24 @@ async def test_g4_a_pruned_bond_cannot_be_replayed(site):
     again = forge.delivery()
     with fails("replayed"):
         await receiver.handle(Verified(again, site.home.identity("signer").sign(again)))
+
+
+async def test_a_task_goes_with_its_newest_bond(site):
+    tasks, policy = Tasks(site.service, "bot"), site.home.policy("starter")
+    first = await tasks.propose("one", [item()], policy, "", task=None, context=None)
+    await site.advance(0)
+    await site.operator.reject(first.bond_id, "Vague", comments={"a": "Which pier?"})
+    await site.advance(0)
+    second = await tasks.propose("two", [item()], policy, "", task=first.summary.id, context=None)
+    await site.advance(0)
+    await site.operator.approve(second.bond_id, "all")
+    await site.advance(0)
+    await age(site, 30.5 * DAY)  # The first bond stays a day longer, by its review's deadline.
+    await site.advance(0.4 * DAY)
+    assert [each.state for each in await tasks.summaries(None)] in ([], ["completed"])
+    await age(site)
+    assert await tasks.summaries(None) == []
+    assert run_sql(site.home, "auditor", "SELECT COUNT(*) FROM task_messages") == [(0,)]
 
 
 async def test_a_block_a_request_and_an_order_are_not_taken_again_after_pruning(site):

@@ -1,4 +1,4 @@
-"""Send and receive Parabiont envelopes over A2A. The server needs the `a2a` extra; the sender does not."""
+"""A2A: proposals as tasks, and the carrier of Parabiont's envelopes. A server needs the `a2a` extra."""
 
 from importlib.util import find_spec
 from typing import Final
@@ -7,6 +7,7 @@ from bondgate_contracts.base.errors import Unavailable
 
 EXTENSION: Final = "https://github.com/amiencoy/parabiont-protocol/context-carrier/v0.1"
 PORT: Final = 8787
+TASKS_PORT: Final = 8788
 
 
 def require_extra() -> None:

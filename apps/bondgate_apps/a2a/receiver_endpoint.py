@@ -15,10 +15,10 @@ async def serve_receiver_endpoint(settings: Door, loop: Loop) -> None:
     if not isinstance(receiver := loop.worker, Receiver):
         raise Refused(Reason.INVALID_HOME, f"`doors` names {loop.worker.name}, which is not a receiver")
     require_extra()
-    from bondgate_apps.a2a.server import serve_a2a
+    from bondgate_apps.a2a.carrier import serve_carrier
 
     cert, key = (receiver.home.path / each if each else None for each in (settings.tls_cert, settings.tls_key))
     listener = replace(
         Listener.of(settings.listen, PORT, cert, key, settings.behind_tls_proxy, settings.hosts), inside_worker=True
     )
-    await serve_a2a(receiver.accept_bare, listener, log.info)
+    await serve_carrier(receiver.accept_bare, listener, log.info)

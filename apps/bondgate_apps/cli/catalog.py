@@ -60,6 +60,11 @@ PANELS: Final = {
         "authorize",
         "redeem",
     ),
+    "Organizations": (
+        *("org create", "org list", "org show", "org update", "org move", "org suspend", "org resume", "org archive"),
+        *("org member add", "org member remove", "org policy put", "org policy effective"),
+        *("org attach", "org detach", "org export"),
+    ),
     "Recall and audit": (
         "find",
         "revoke",
@@ -71,7 +76,7 @@ PANELS: Final = {
         "audit verify",
         "audit archive",
     ),
-    "Serving models": ("wrap", "mcp", "token issue", "token list", "token revoke"),
+    "Serving models": ("wrap", "mcp", "a2a", "token issue", "token list", "token revoke"),
     "Operations": (
         "invite",
         "join",
@@ -107,7 +112,10 @@ _GROUPS: Final = {
     "trust": ("Signed versions of trust and policies, for homes that follow.", "show"),
     "key": ("Participants' keys.", "list"),
     "action-policy": ("Which agents may do which actions.", "put ops.yaml"),
-    "token": ("Bearer tokens for MCP over HTTP.", "issue planner"),
+    "org": ("A tree of teams, whose policies limit all actions below them.", "list"),
+    "org member": ("Who has which role in an organization.", "add payments operator-2 --role admin"),
+    "org policy": ("An organization's own policy, and its effective one.", "effective payments"),
+    "token": ("Bearer tokens for MCP over HTTP, and for A2A.", "issue planner"),
     "policy": ("Add and check context policies.", "check policy.yaml"),
     "audit": ("The trail of everything that happened.", "log"),
 }
@@ -123,11 +131,14 @@ def app_for(arguments: Sequence[str]) -> typer.Typer:
     app.callback(invoke_without_command=True)(_top_level_options)
     groups: dict[str, typer.Typer] = {}
     for panel, words in named or every:
-        if (first := words[0]) in _GROUPS and first not in groups:
-            about, example = _GROUPS[first]
-            groups[first] = typer.Typer(help=f"{about}\n\nExample: bondgate {first} {example}")
-            app.add_typer(groups[first], name=first, rich_help_panel=panel)
-        groups.get(first, app).command(words[-1], rich_help_panel=panel)(_import_command(words))
+        parent = app
+        for length, word in enumerate(words[:-1], 1):
+            if (path := " ".join(words[:length])) not in groups:
+                about, example = _GROUPS[path]
+                groups[path] = typer.Typer(help=f"{about}\n\nExample: bondgate {path} {example}")
+                parent.add_typer(groups[path], name=word, rich_help_panel=panel)
+            parent = groups[path]
+        parent.command(words[-1], rich_help_panel=panel)(_import_command(words))
     return app
 
 

@@ -82,6 +82,14 @@ MayOption = Annotated[
 ConsoleOption = Annotated[
     str | None, typer.Option("--console", metavar="NAME", help="The hosted console, where there is more than one.")
 ]
+TlsCertOption = Annotated[Path | None, typer.Option(metavar="FILE", help="With --listen: the certificate chain.")]
+TlsKeyOption = Annotated[Path | None, typer.Option(metavar="FILE", help="With --listen: its private key.")]
+BehindProxyOption = Annotated[
+    bool, typer.Option("--behind-tls-proxy", help="Allow plain HTTP off loopback: a proxy does the TLS.")
+]
+AllowHostOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach this server.")
+]
 PassphraseOption = Annotated[bool, typer.Option("--passphrase", help="For an operator: lock the key.")]
 CollectionOption = Annotated[
     str | None, typer.Option("--collection", metavar="NAME", help="A synced folder's documents.")

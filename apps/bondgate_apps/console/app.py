@@ -23,6 +23,7 @@ from bondgate_apps.console.pages import (
     collections,
     confirmations,
     health,
+    orgs,
     queue,
     recall,
     review,
@@ -76,6 +77,10 @@ PAGES: Final[dict[tuple[str, str], Page]] = {
     ("GET", "/withdrawn"): approvals.withdrawn,
     ("POST", "/end-bonds"): approvals.end_bonds,
     ("POST", "/withdraw-grant"): approvals.withdraw_grant,
+    ("GET", "/orgs"): orgs.tree,
+    ("GET", "/orgs/{slug}"): orgs.org,
+    ("POST", "/org-preview"): orgs.preview,
+    ("POST", "/org-change"): orgs.sign,
 }
 
 

@@ -12,6 +12,7 @@ from bondgate_apps.shared.drop_reasons import DROP_REASONS
 from bondgate_apps.shared.editions import describe_changes
 from bondgate_apps.shared.id_lists import IDS_SHOWN
 from bondgate_apps.shared.lineage_tree import lineage_trees
+from bondgate_apps.shared.org_text import describe_effect, describe_reach, describe_value
 from bondgate_apps.shared.rule_text import describe_rule
 from bondgate_apps.shared.times import local_time, spoken_duration, time_left
 from bondgate_apps.shared.visible import visible
@@ -47,6 +48,9 @@ _TEMPLATES.filters |= {
     "problem": lambda error: str(error).replace("see `bondgate health`", "the Health page shows what is running"),
     "sentence": lambda text: f"{text}{'' if str(text).endswith(('.', '?')) else '.'}",
     "short": short,
+    "org_value": describe_value,
+    "org_effect": describe_effect,
+    "org_reach": describe_reach,
     "local_time": local_time,
     "time_left": lambda deadline: time_left(deadline, now=time.time()),
     "words": lambda code: str(code).replace("_", " "),

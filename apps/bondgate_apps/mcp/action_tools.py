@@ -30,6 +30,7 @@ class PolicyArguments(Record, frozen=True):
     approval_actions: Names = UNSET
     approval_seconds: int | UnsetType = UNSET
     require_context: bool | UnsetType = UNSET
+    org: str | UnsetType = UNSET
 
 
 class IdArguments(Record, frozen=True):
@@ -45,6 +46,7 @@ class AuthorizeArguments(Record, frozen=True):
     approved_by: str = ""
     ttl_seconds: float | None = None
     arguments: Annotated[Object | None, Meta(description="The action's exact arguments.")] = None
+    goal: Annotated[str | None, Meta(description="The id of the goal that the action serves, if you have one.")] = None
 
 
 class VerifyArguments(Record, frozen=True):
@@ -93,6 +95,7 @@ async def delegatic_authorize(caller: ToolContext[Gate], asked: AuthorizeArgumen
         arguments=parse_arguments(asked.arguments) if isinstance(asked.arguments, str) else asked.arguments,
         ttl_seconds=_int_if_integral(asked.ttl_seconds),
         session=caller.session.id,
+        goal=asked.goal or None,
     )
     return {"status": "ok", "authorization_block": block}
 

@@ -16,12 +16,12 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from bondgate.gate import Gate
-from bondgate_apps.mcp import tokens
 from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.guard import Guard
 from bondgate_apps.mcp.gateway.http_sessions import Sessions
 from bondgate_apps.mcp.gateway.serve_http import Endpoint
 from bondgate_apps.mcp.server import Handlers
+from bondgate_apps.shared import tokens
 from bondgate_apps.shared.web import Listener, SameOriginMiddleware
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.bonds.queries import ModelSession

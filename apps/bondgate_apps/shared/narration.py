@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from bondgate_apps.shared.id_lists import some_of
+from bondgate_apps.shared.org_text import describe_change
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.actions.approvals import ActionAnswer
 from bondgate_contracts.administration.changes import Cause
@@ -17,6 +18,7 @@ from bondgate_contracts.base.plurals import count
 from bondgate_contracts.bonds.candidate import bond_id_of
 from bondgate_contracts.bonds.read_rules import bond_retired
 from bondgate_contracts.identity.signatures import unverified
+from bondgate_contracts.orgs.changes import OrgChange
 
 
 def narrate_trail(records: Sequence[TrailRecord]) -> list[tuple[TrailRecord, str]]:
@@ -32,8 +34,20 @@ def narrate_trail(records: Sequence[TrailRecord]) -> list[tuple[TrailRecord, str
 
 
 def narrate(event: Event) -> str:
+    fact, sentence = event.fact, _sentence(event)
+    if not isinstance(fact, events.ActionFact) or not fact.org or isinstance(fact, events.OrgChanged):
+        return sentence
+    return f"{sentence}, in the organization {fact.org}" + (f", for the goal {fact.goal}" if fact.goal else "")
+
+
+def _sentence(event: Event) -> str:
     by = event.by
     match fact := event.fact:
+        case events.Submitted() if fact.turn:
+            turn = fact.turn
+            return f"{by} submitted the bond for {turn.agent}, as turn {turn.number} of the task {turn.task}"
+        case events.TaskCanceled():
+            return f"{fact.agent} canceled the task {fact.task}"
         case events.Submitted():
             return f"{by} submitted the bond"
         case events.Queued():
@@ -94,6 +108,8 @@ def narrate(event: Event) -> str:
             return f"{by} revoked {count(len(fact.bond_hashes), 'bond')} along with {fact.ancestor}"
         case events.EndedBatch():
             return f"{by} stopped serving {count(len(fact.bond_hashes), 'revoked bond')}"
+        case events.OrgChanged():
+            return f"{fact.actor} signed a change: {_org_change(fact)}"
         case events.ActionPolicyChanged():
             return f"{fact.operator} {'set' if fact.policy else 'deleted'} the action policy {fact.policy_id}"
         case events.ActionRequested():
@@ -145,6 +161,13 @@ def _administration(fact: Administered) -> str:
     account = f" (account {fact.account})" if fact.account else ""
     who = {Cause.BY_HAND: "an edit by hand", Cause.FOLLOWED: "a signed update"}.get(fact.cause)
     return f"{who or fact.actor or 'a command'}{account}, {where}, {'; '.join(map(str, fact.changes))}"
+
+
+def _org_change(fact: events.OrgChanged) -> str:
+    try:
+        return describe_change(str(fact.org), unverified(fact.org_change, OrgChange).change)
+    except Refused:  # It is of a newer release.
+        return f"{fact.action} in the organization {fact.org}"
 
 
 def _granted(fact: events.ActionAnswered) -> str:

@@ -60,6 +60,7 @@ class PendingAction(Record, frozen=True):
     reason: str | None = None
     marked_by: list[str] = []
     """The actions whose unreviewed results the session has had."""
+    goal: str | None = None
 
     @classmethod
     def of(cls, request: ActionRequest) -> "PendingAction":
@@ -103,20 +104,22 @@ class ActionCalls(Caller):
         ttl_seconds: int | None = None,
         session: str | Literal[False] | None = None,
         wait: float = 0,
+        goal: str | None = None,
     ) -> AuthorizationBlock:
         """A block for this exact action. `wait` is how long to wait for an operator, where one is needed.
 
         The model session is by default the one of this gate's reads. `False` says that there is none.
+        A `goal` must be attached to the action policy's organization, and goes into the trail.
         """
         agent = self.model_session().agent if agent_id is None else agent_id
         ask, text = Ask(action_type, policy_id, agent, approved_by, ttl_seconds), canonical_arguments(arguments)
         session_id, deadline = None if session is False else session or self.session, Deadline(wait)
 
         async def request() -> AuthorizationBlock:
-            seconds = min(deadline.left, LONG_POLL_SECONDS_MAX)
+            seconds, receivers = min(deadline.left, LONG_POLL_SECONDS_MAX), other_receivers(self, session_id)
             return await self._ask(
                 Role.AUTHORIZER,
-                Authorize(ask, text, session_id, seconds, other_receivers(self, session_id) or UNSET),
+                Authorize(ask, text, session_id, seconds, receivers or UNSET, UNSET if goal is None else goal),
                 seconds + ANSWER_SECONDS,
             )
 
@@ -131,6 +134,7 @@ class ActionCalls(Caller):
         ttl_seconds: int | None = None,
         session: str | None = None,
         wait: float = 0,
+        goal: str | None = None,
     ) -> Callable[[TypedAction], Awaitable[AuthorizationBlock]]:
         """A coroutine function that gives a fresh block on every call, as OS-011 replay demands."""
 
@@ -145,6 +149,7 @@ class ActionCalls(Caller):
                 ttl_seconds=ttl_seconds,
                 session=session,
                 wait=wait,
+                goal=goal,
             )
 
         return authorizer

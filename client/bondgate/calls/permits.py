@@ -9,6 +9,7 @@ from bondgate.calls.actions import other_receivers
 from bondgate.calls.caller import Caller
 from bondgate_contracts.actions.arguments import arguments_digest, canonical_arguments
 from bondgate_contracts.actions.blocks import Action
+from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import (
     Ask,
     Authorize,
@@ -21,6 +22,8 @@ from bondgate_contracts.actions.queries import (
 )
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.orgs.policy import EffectivePolicy
+from bondgate_contracts.orgs.queries import GetOrgLimits
 from bondgate_contracts.wire.requests import ANSWER_SECONDS
 
 
@@ -52,3 +55,8 @@ async def permit_call(
 async def wait_for_answer(gateway: Caller, request_id: str, seconds: float) -> bool:
     """Return whether the request has stopped waiting."""
     return await gateway._ask(Role.AUTHORIZER, AwaitAnswer(request_id, seconds), seconds + ANSWER_SECONDS)
+
+
+async def org_limits(gateway: Caller, policy: ActionPolicy) -> EffectivePolicy | None:
+    """Return what narrows an action policy, if it has an organization."""
+    return await gateway._ask(Role.AUTHORIZER, GetOrgLimits(policy.policy_id)) if policy.org else None

@@ -55,12 +55,7 @@ class ServiceCalls(Caller):
         """
         self._require_role(Role.SERVICE)
         policy, recipients = self.home.policy(policy_id), checked_recipients(to)
-        checked = validated(list(items), list[Item], Reason.INVALID_CANDIDATE)
-        if not checked:
-            raise Refused(Reason.INVALID_CANDIDATE, "there are no items to submit")
-        if len(validated(note, str)) > NOTE_CHARS_MAX:
-            raise Refused(Reason.TOO_LARGE, f"the note is over {NOTE_CHARS_MAX:,} characters")
-        require_acceptable(checked, policy)
+        checked = checked_proposal(items, policy, note)
         key = validated(idempotency_key or secrets.token_hex(16), str)
         session_id = None if session is False else session or self._named_session
         derivation, edition = await Derivation.of(self, derived_from, agent, session_id), None
@@ -142,6 +137,16 @@ class ServiceCalls(Caller):
             if idempotency_key or error.reason is Reason.UPGRADE_REQUIRED:
                 raise
         return None
+
+
+def checked_proposal(items: Sequence[Item], policy: Policy, note: str) -> list[Item]:
+    checked = validated(list(items), list[Item], Reason.INVALID_CANDIDATE)
+    if not checked:
+        raise Refused(Reason.INVALID_CANDIDATE, "there are no items to submit")
+    if len(validated(note, str)) > NOTE_CHARS_MAX:
+        raise Refused(Reason.TOO_LARGE, f"the note is over {NOTE_CHARS_MAX:,} characters")
+    require_acceptable(checked, policy)
+    return checked
 
 
 async def send_candidate(service: Caller, candidate: Candidate, derivation: Derivation | None = None) -> str:

@@ -91,12 +91,7 @@ class StatusCalls(Caller):
 
     async def _with_text(self, status: BondStatus) -> BondStatus:
         """Add the title and the comments, which the trail does not hold."""
-        comments = dict[str, str]()
-        if status.has_comments:
-            with suppress(Unavailable):
-                comments = await self._ask(Role.REVIEWER, GetComments(status.bond_id), PREVIEW_SECONDS)
-        items = [replace(each, comment=comments.get(each.id)) for each in status.items] if comments else status.items
-        return (await self._with_titles([replace(status, items=items)]))[0]
+        return (await self._with_titles([await with_comments(self, status)]))[0]
 
     async def _with_titles(self, statuses: list[BondStatus]) -> list[BondStatus]:
         """Titles are text, so only the reviewer has them. A status is worth having even while it is away."""
@@ -112,6 +107,15 @@ class StatusCalls(Caller):
 async def get_status(caller: Caller, bond: str, wait: float = 0) -> BondStatus:
     ask, prefix = partial(caller._ask, Role.AUDITOR, timeout=wait + ANSWER_SECONDS), bond_prefix(bond)
     return await with_fallback(ask(GetStatus(prefix, wait, PROTOCOL_VERSION)), lambda: ask(GetStatus(prefix, wait)))
+
+
+async def with_comments(caller: Caller, status: BondStatus) -> BondStatus:
+    """A status is worth having even while the reviewer is away."""
+    if status.has_comments:
+        with suppress(Unavailable):
+            comments = await caller._ask(Role.REVIEWER, GetComments(status.bond_id), PREVIEW_SECONDS)
+            return replace(status, items=[replace(each, comment=comments.get(each.id)) for each in status.items])
+    return status
 
 
 async def wait_until_settled(caller: Caller, bond: str, timeout: float, *, follow: bool = False) -> BondStatus:

@@ -7,7 +7,7 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -22,7 +22,10 @@ from bondgate_contracts.actions.queries import Ask
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import Identity
+from bondgate_contracts.orgs.policy import EffectivePolicy
+from bondgate_contracts.orgs.records import Org
 from bondgate_policies import action_rules as rules
+from bondgate_policies.orgs.tree import OrgTree
 
 
 class Kernel:
@@ -49,6 +52,7 @@ class Kernel:
         self._clock = clock
         self._calls: dict[tuple[str, str, str], deque[float]] = {}
         self._calls_lock = threading.Lock()
+        self._orgs = OrgTree({})
         self.public_key = self._signer.public_key
         """With this, `verify_binding` checks a block of this kernel anywhere."""
 
@@ -66,6 +70,18 @@ class Kernel:
     def delete_policy(self, policy_id: str) -> None:
         self._store.delete(policy_id)
 
+    def set_orgs(self, orgs: Iterable[Org | Mapping[str, object]]) -> None:
+        """Replace all organizations. They are kept in memory, and an action policy of an unknown one allows nothing."""
+        tree = OrgTree.of(checked := validated(list(orgs), list[Org], Reason.INVALID_POLICY))
+        if len(tree.orgs) < len(checked):
+            raise Refused(Reason.ALREADY_EXISTS, "two of these organizations have the same slug")
+        for root in {tree.root_of(slug) for slug in tree.orgs}:
+            tree.require_within_limits(root)
+        self._orgs = tree
+
+    def effective_policy(self, slug: str) -> EffectivePolicy:
+        return validated(self._orgs.effective(slug), EffectivePolicy)  # A copy, since the tree keeps the original.
+
     def authorize(
         self,
         action_type: str = "",
@@ -80,15 +96,16 @@ class Kernel:
         """`unreviewed` says that the agent has had an unreviewed result, for the rules' `after_unreviewed`."""
         ask = validated(Ask(action_type, policy_id, agent_id, approved_by, ttl_seconds), Ask)
         rules.require_complete(ask)
-        policy = self.get_policy(policy_id)
+        policy, orgs = self.get_policy(policy_id), self._orgs
         text = canonical_arguments(arguments)
         decision = rules.decide(policy, agent_id, action_type, policy.rules and json.loads(text), unreviewed=unreviewed)
-        decision.require_not_denied()
+        rules.narrowed(decision, orgs, policy, agent_id, action_type).require_not_denied()
         rules.require_context(policy, bonds_read=0)
         with self._counting(policy, agent_id, decision):
             if decision.effect == "ask" and approved_by not in policy.require_approval_by:
                 raise Refused(Reason.APPROVAL_PENDING, decision.reason)
-        return rules.issue_block(policy, ask, text, self._hmac_key, self._signer, now=int(self._clock()))[0]
+        now, ttl = int(self._clock()), rules.lifetime(policy, ttl_seconds, orgs)
+        return rules.issue_block(policy, ask, text, self._hmac_key, self._signer, now=now, ttl=ttl)[0]
 
     def authorizer_for(
         self, *, policy_id: str, approved_by: str, agent_id: str = "anonymous", ttl_seconds: int | None = None

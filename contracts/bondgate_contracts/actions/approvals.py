@@ -36,6 +36,7 @@ class ActionRequest(Record, frozen=True):
     """Why the rule asks."""
     marked_by: list[Label] | UnsetType = UNSET
     """The actions whose unreviewed results the session has had."""
+    goal: Label | UnsetType = UNSET
 
     @property
     def id(self) -> str:

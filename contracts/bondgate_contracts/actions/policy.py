@@ -6,7 +6,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from bondgate_contracts.actions.rules import Rule
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.encoding import Digest, Record
+from bondgate_contracts.base.encoding import Digest, Record, Slug
 from bondgate_contracts.bonds.candidate import Note
 from bondgate_contracts.identity.trust import Label
 
@@ -29,6 +29,8 @@ class ActionPolicy(Record, frozen=True):
     require_context: bool | UnsetType = UNSET
     rules: Annotated[list[Rule], Meta(max_length=limits.RULES_PER_POLICY_MAX)] | UnsetType = UNSET
     pins: Annotated[dict[Label, Digest], Meta(max_length=limits.RULES_PER_POLICY_MAX)] | UnsetType = UNSET
+    org: Slug | UnsetType = UNSET
+    """The organization whose effective policy narrows this one."""
 
     def __post_init__(self) -> None:
         if "|" in self.policy_id:

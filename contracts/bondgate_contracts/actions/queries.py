@@ -108,6 +108,8 @@ class Authorize(Query[AuthorizationBlock], frozen=True):
     wait: Wait = 0
     receivers: Receivers | UnsetType = UNSET
     """The other receivers that the session has read from, besides the gateway's own."""
+    goal: Label | UnsetType = UNSET
+    """A goal that is attached to the action policy's organization."""
 
 
 class JoinSession(Query[None], frozen=True):

@@ -1,7 +1,7 @@
 """Audit events: the signed facts that workers and services report to the auditor. None contains item text (G8)."""
 
 import re
-from typing import Annotated, Final, Self, get_args
+from typing import Annotated, Any, Final, Self, get_args
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -16,6 +16,7 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import BONDS_PER_BATCH
 from bondgate_contracts.bonds.items import ItemId
 from bondgate_contracts.bonds.revocation import Target
+from bondgate_contracts.bonds.turns import Turn
 from bondgate_contracts.identity.signatures import Signed, StreamMessage
 from bondgate_contracts.identity.trust import WORKERS, KeyId, Label, Name, Role, Trust
 from bondgate_contracts.wire import subjects
@@ -27,6 +28,16 @@ class Submitted(Fact, frozen=True, tag="submitted"):
     reporters = frozenset({Role.SERVICE})
 
     manifest: Signed
+    turn: Turn | UnsetType = UNSET
+
+
+class TaskCanceled(Fact, frozen=True, tag="task_canceled"):
+    """The agent that proposed the bond has canceled its task."""
+
+    reporters = frozenset({Role.AUDITOR})
+
+    agent: Label
+    task: BondId
 
 
 class Queued(Fact, frozen=True, tag="queued"):
@@ -226,10 +237,26 @@ def name_or_placeholder(chosen: str) -> str:
     return chosen if re.fullmatch(r"[\w.:/@-]{1,64}", chosen, re.ASCII) else "(not a name)"
 
 
-class ActionFact(Fact, frozen=True):
+class ActionFact(Fact, frozen=True, kw_only=True):
     """A fact that the authorizer reports. An action's arguments appear only as a digest, unless a rule logs them."""
 
     reporters = frozenset({Role.AUTHORIZER})
+
+    org: Slug | UnsetType = UNSET
+    root: Slug | UnsetType = UNSET
+    """The root of the organization's tree at that time."""
+    goal: Label | UnsetType = UNSET
+
+
+class OrgChanged(ActionFact, frozen=True, tag="org_changed"):
+    """`target` is the member or the attachment that changed, or else the organization."""
+
+    actor: Name
+    action: str
+    target: Label
+    old: Any
+    new: Any
+    org_change: Signed
 
 
 class ActionPolicyChanged(ActionFact, frozen=True, tag="action_policy"):
@@ -339,6 +366,7 @@ class Unknown(Fact, frozen=True, tag="unknown"):
 
 AnyFact = (
     Submitted
+    | TaskCanceled
     | Queued
     | Approved
     | Rejected
@@ -360,6 +388,7 @@ AnyFact = (
     | Ended
     | CascadedBatch
     | EndedBatch
+    | OrgChanged
     | ActionPolicyChanged
     | ActionRequested
     | ActionAnswered
@@ -422,3 +451,15 @@ def sources_in(fact: AnyFact) -> list[str]:
     if isinstance(fact, Derived):
         return fact.sources
     return fact.rests_on if isinstance(fact, Decided) else []
+
+
+def deadline_in(fact: AnyFact) -> int | None:
+    """Return when the bond ends, unless a later event takes it further."""
+    match fact:
+        case Queued():
+            return fact.review_by
+        case Decided():
+            return fact.sign_by
+        case Sealed() | Admitted():
+            return fact.expires_at
+    return None

@@ -67,6 +67,14 @@ class Reason(StrEnum):
     TOOL_CHANGED = auto()
     REVIEW_PENDING = auto()
 
+    # An organization
+    ORG_INACTIVE = auto()
+    WIDENING = auto()
+    CYCLE_DETECTED = auto()
+    MAX_DEPTH_EXCEEDED = auto()
+    LAST_OWNER = auto()
+    GOAL_NOT_ATTACHED = auto()
+
     # The audit trail
     TRAIL_BROKEN = auto()
     ARCHIVED = auto()

@@ -73,6 +73,16 @@ BLOCK_SECONDS_MAX: Final = 365 * 86_400
 PENDING_ACTIONS_MAX: Final = 100
 NESTING_MAX: Final = 64
 
+ORG_LEVELS_MAX: Final = 50
+ORGS_UNDER_ROOT_MAX: Final = 10_000
+ORG_MEMBERS_MAX: Final = 1_000
+# So that an event holds the old policy, the new one and the signed change.
+ORG_POLICY_BYTES_MAX: Final = 64 * 2**10
+ORG_METADATA_MAX: Final = 32
+# Long enough for a passkey's touch.
+ORG_CHANGE_AGE_SECONDS_MAX: Final = 600
+GOAL_CHARS_MIN: Final = 8
+
 QUERY_CHARS_MAX: Final = 1_000
 HITS_DEFAULT: Final = 5
 HITS_MAX: Final = 50
@@ -86,6 +96,7 @@ REPORTED_BONDS_MAX: Final = 100_000
 FOUND_MAX: Final = 1_000
 EVIDENCE_FILE_BYTES_MAX: Final = 256 * 2**20
 A2A_BODY_BYTES_MAX: Final = 2**20
+A2A_WAITS_PER_CALLER_MAX: Final = 100
 DROPS_RECORDED_PER_MINUTE: Final = 600
 
 RELEASE_SIGNATURES_MAX: Final = 256

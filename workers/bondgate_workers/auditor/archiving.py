@@ -124,20 +124,8 @@ def _endings(trail: Iterable[Event]) -> list[bonds.Ending]:
             is_submitted = isinstance(event.fact, events.Submitted)
             found[bond_id] = bonds.Ending(
                 bond_id,
-                deadline_in(event.fact) or known.deadline,
+                events.deadline_in(event.fact) or known.deadline,
                 event.at + limits.CANDIDATE_WAIT_SECONDS_MAX if is_submitted else known.otherwise,
                 known.was_read or isinstance(event.fact, events.Served),
             )
     return list(found.values())
-
-
-def deadline_in(fact: events.AnyFact) -> int | None:
-    """Return when the bond ends, unless a later event takes it further."""
-    match fact:
-        case events.Queued():
-            return fact.review_by
-        case events.Decided():
-            return fact.sign_by
-        case events.Sealed() | events.Admitted():
-            return fact.expires_at
-    return None

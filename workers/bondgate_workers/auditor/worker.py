@@ -8,8 +8,6 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
-from bondgate.home import publishing
-from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.queries import ReportChanges
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.administration import Administered
@@ -35,37 +33,34 @@ from bondgate_contracts.audit.queries import (
 from bondgate_contracts.audit.status import (
     ONGOING,
     BondStatus,
-    SignedVersion,
     State,
-    archived_status,
     in_first_version,
-    status_of,
 )
 from bondgate_contracts.audit.trail import Checkpoint, StoredRecord, require_keys_in_order
 from bondgate_contracts.base import limits, merkle
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.bonds.candidate import Manifest, Origin, bond_id_of, is_pipeline_id
+from bondgate_contracts.bonds.candidate import Origin
 from bondgate_contracts.bonds.lineage import Edge, Provenance, ResolveSources
 from bondgate_contracts.bonds.queries import GetOrigin
 from bondgate_contracts.bonds.revocation import KEY_PREFIX, keys_among
-from bondgate_contracts.identity.signatures import Signed, Verified, unverified, verify
+from bondgate_contracts.identity.signatures import Signed, Verified, unverified
 from bondgate_contracts.identity.trust import Participant, Role, Trust
 from bondgate_contracts.wire.requests import Page
 from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.auditor.administration import ChangeRecorder
 from bondgate_workers.auditor.archive_folder import ArchiveFolder
-from bondgate_workers.auditor.archiving import Archiver, deadline_in
+from bondgate_workers.auditor.archiving import Archiver
 from bondgate_workers.auditor.notices import Webhook
+from bondgate_workers.auditor.statuses import Statuses, introduced_by
 from bondgate_workers.auditor.streams import stream_usage
 from bondgate_workers.auditor.tables import SCHEMA, archives, bonds, records, tree
+from bondgate_workers.auditor.tasks import TaskHandlers, take_turn
 from bondgate_workers.auditor.whole_trail import WholeTrail
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers, trust_without
 from bondgate_workers.storage import bond_index
-from bondgate_workers.storage.schema import store_fault
-from bondgate_workers.storage.transaction import Transaction
 from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log
 
@@ -87,13 +82,14 @@ class Auditor(StreamWorker[Event]):
         self._lookup = BondLookup(self)
         self._watched: WeakValueDictionary[str, Changes] = WeakValueDictionary()
         self._revoked_keys: frozenset[str] = frozenset()
-        self._published = WatchedFile(lambda: [self.home.published_file], lambda: publishing.published(self.home))
         folder = ArchiveFolder(config.home.archive_folder(config.name))
         self._trail, self._archiver = WholeTrail(folder), Archiver(self, folder, self._grow_tree)
+        self._statuses = Statuses(self, self._trail)
 
     def handlers(self) -> Handlers:
         return {
             **self._archiver.handlers(),
+            **TaskHandlers(self, self._statuses).handlers(),
             GetOrigin: self.get_origin,
             GetStatus: self.get_status,
             ListStatuses: self.list_statuses,
@@ -152,6 +148,8 @@ class Auditor(StreamWorker[Event]):
                 return
             if introduced:
                 await bonds.add(transaction, introduced)
+            if isinstance(event.fact, events.Submitted) and event.fact.turn:
+                await take_turn(transaction, event.by, event.fact.turn, str(event.bond_id))
             if isinstance(event.fact, events.Decided) and event.fact.rests_on:
                 await bonds.mark_renewed_by(transaction, str(event.bond_id))
             if sources := events.sources_in(event.fact):
@@ -189,7 +187,7 @@ class Auditor(StreamWorker[Event]):
         bond_id = await self._lookup.resolve(asker, query.bond)
         async with self.store.transaction() as transaction:
             try:
-                return await self._origin_of(transaction, bond_id)
+                return await self._statuses.origin_of(transaction, bond_id)
             except Refused as refusal:
                 if refusal.reason is not Reason.ARCHIVED or asker.role is not Role.OPERATOR:
                     raise
@@ -199,7 +197,7 @@ class Auditor(StreamWorker[Event]):
         await self.catch_up()
         bond_id = await self._lookup.resolve(asker, query.bond)
         changes = self._watched.setdefault(bond_id, Changes())
-        look = self.scheduler.in_turns(lambda: self._status(bond_id))
+        look = self.scheduler.in_turns(lambda: self._statuses.of(bond_id))
         status = await changes.watch(look, lambda now: now.is_settled, query.wait)
         return status if query.version else in_first_version(status)
 
@@ -211,7 +209,7 @@ class Auditor(StreamWorker[Event]):
             )
         wanted, sources = list[object](), 0
         for number, bond_id in rows.items():
-            if (status := await self._listed_status(bond_id)) and await self._is_wanted(status, query):
+            if (found := await self._statuses.listed(bond_id)) and await self._is_wanted(status := found.status, query):
                 wanted.append(status if query.version else in_first_version(status))
                 if (sources := sources + len(status.sources)) > _SOURCES_PER_PAGE:
                     return Page(wanted, number, more=True)
@@ -224,12 +222,12 @@ class Auditor(StreamWorker[Event]):
             rows = await bonds.active_since(transaction, oldest_lease, query.after, limits.PAGE_SIZE)
         ending, later = [], self.trust().without(query.key_ids)
         for bond_id in rows.values():
-            status = await self._listed_status(bond_id, self.trust())
-            if status and status.state is State.ARCHIVED and await self._may_go_on(bond_id):
+            status = found.status if (found := await self._statuses.listed(bond_id, self.trust())) else None
+            if status and status.state is State.ARCHIVED and await self._statuses.may_go_on(bond_id):
                 ending.append(EndingBond(bond_id, is_checked=False))
             elif status and status.state is State.LIVE and (status.expires_at or 0) > query.at:
                 holders = {name for name, state in status.receivers.items() if state is State.LIVE}
-                if holders == {query.leaving} or (await self._status(bond_id, later)).state is not State.LIVE:
+                if holders == {query.leaving} or (await self._statuses.of(bond_id, later)).state is not State.LIVE:
                     ending.append(EndingBond(bond_id, is_checked=True))
         return Page.of(ending, list(rows), query.after)
 
@@ -324,81 +322,11 @@ class Auditor(StreamWorker[Event]):
         if isinstance(event.fact, events.Revoked):
             self._revoked_keys |= keys_among([event.fact.target])
 
-    async def _origin_of(self, transaction: Transaction, bond_id: str) -> Origin:
-        if origin := await bonds.origin_of(transaction, bond_id):
-            return origin
-        for event in await self._trail.archived_steps(transaction, [bond_id]):
-            if origin := introduced_by(event, self.home.listed().history):
-                return origin
-        raise store_fault(self.name, "its index of the archives is damaged")
-
-    async def _listed_status(self, bond_id: str, trust: Trust | None = None) -> BondStatus | None:
-        """Return None only for a bond that has just been pruned."""
-        try:
-            return await self._status(bond_id, trust)
-        except Refused as refusal:
-            if refusal.reason is not Reason.ARCHIVED:
-                raise
-            async with self.store.transaction() as transaction:
-                origin = await bonds.origin_of(transaction, bond_id)
-            return archived_status(origin, str(refusal)) if origin else None
-
     async def _is_wanted(self, status: BondStatus, query: ListStatuses) -> bool:
         if status.state is not State.ARCHIVED:
             return query.state in (None, status.state)
-        if not await self._may_go_on(status.bond_id):
+        if not await self._statuses.may_go_on(status.bond_id):
             return query.state not in ONGOING
         if not query.version:  # Release 0.1.0 has no such state, and must not take the bond for an ended one.
             raise Unavailable(self.name, str(status.reason))
         return True
-
-    async def _may_go_on(self, bond_id: str) -> bool:
-        """Return whether a bond may still be pending or live, without reading an archive."""
-        async with self.store.transaction() as transaction:
-            deadlines = [await bonds.archived_deadline(transaction, bond_id)]
-            deadlines += filter(None, (deadline_in(each.fact) for each in await records.steps(transaction, bond_id)))
-        return bond_id not in self.revocations.log.targets and self.now() <= deadlines[-1]
-
-    async def _status(self, bond_id: str, trust: Trust | None = None) -> BondStatus:
-        """With `trust`, return the status once every receiver has that trust."""
-        async with self.store.transaction() as transaction:
-            origin = await self._origin_of(transaction, bond_id)
-            steps, upgraded_at = await self._trail.steps(transaction, bond_id), await records.upgraded_at(transaction)
-        digest, epoch = None, self.revocations.log.epoch
-        with suppress(BondgateError):  # A status is worth having even while a policy file is broken.
-            digest = self.policy(origin.policy_id).digest
-        return status_of(
-            origin,
-            steps,
-            trust or self.trust(),
-            now=self.now(),
-            epoch=epoch,
-            policy_digest=digest,
-            upgraded_at=upgraded_at,
-            revoked=self.revocations.log.targets,
-            signed=None if trust else self._signed_version(origin.policy_id),
-        )
-
-    def _signed_version(self, policy_id: str) -> SignedVersion | None:
-        """Return None unless a change waits for signatures."""
-        with suppress(Refused):  # `health` reports a damaged file of versions.
-            publication = (published := self._published.get()).publication
-            if publication and publication.waiting and (current := publication.current):
-                trust = current.trust.trust_at(self.clock()).without(self.revocations.log.keys)
-                digest = next((each.digest for each in current.policies if each.policy_id == policy_id), None)
-                return SignedVersion(published.followers, trust, digest)
-        return None
-
-
-def introduced_by(event: Event, history: Trust) -> Origin | None:
-    """Return the bond's origin for a `Submitted`, `Queued` or `Imported` event. Its key may have ended since."""
-    fact, bond_id = event.fact, event.bond_id
-    if isinstance(fact, events.Imported) and bond_id and not is_pipeline_id(bond_id):
-        return Origin(bond_id, fact.issuer, fact.policy_id, None)
-    if not isinstance(fact, events.Submitted | events.Queued | events.Imported):
-        return None
-    if not isinstance(fact, events.Imported) and bond_id == bond_id_of(fact.manifest):
-        manifest = verify(fact.manifest, Manifest, history)
-        if isinstance(fact, events.Queued) or event.by == manifest.by:
-            return Origin(bond_id, manifest.service, manifest.policy_id, fact.manifest)
-    raise Refused(Reason.NOT_PERMITTED, "the event introduces a bond that is not its own")

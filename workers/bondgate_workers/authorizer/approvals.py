@@ -19,35 +19,38 @@ from bondgate_contracts.identity.signatures import Signed, Verified, verify
 from bondgate_contracts.identity.trust import Participant, Role
 from bondgate_contracts.wire.requests import Page
 from bondgate_policies import action_rules as rules
-from bondgate_workers.authorizer import tables
 from bondgate_workers.authorizer.grants import Grants
+from bondgate_workers.authorizer.org_store import OrgStore
+from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
 
 
 class Approvals:
-    def __init__(self, worker: Worker, grants: Grants) -> None:
-        self._worker, self._grants = worker, grants
+    def __init__(self, worker: Worker, grants: Grants, orgs: OrgStore) -> None:
+        self._worker, self._grants, self._orgs = worker, grants, orgs
 
     async def list_waiting(self, query: ListWaiting, _operator: Participant) -> Page[ActionRequest]:
         async with self._worker.store.transaction() as transaction:
-            return await tables.waiting_requests(transaction, query.after, now=self._worker.now())
+            return await actions.waiting_requests(transaction, query.after, now=self._worker.now())
 
     async def get_waiting(self, query: GetWaiting, _operator: Participant) -> ActionRequest:
         async with self._worker.store.transaction() as transaction:
-            return await tables.unanswered_request(transaction, query.request, now=self._worker.now())
+            return await actions.unanswered_request(transaction, query.request, now=self._worker.now())
 
     async def answer(self, query: AnswerAction, _operator: Participant) -> None:
         worker = self._worker
         answer = verify(query.answer, ActionAnswer, worker.trust())
         async with worker.store.transaction() as transaction:
-            request = await tables.unanswered_request(transaction, query.request, now=worker.now())
-            policy = await tables.get_policy(transaction, request.policy_id)
+            request = await actions.unanswered_request(transaction, query.request, now=worker.now())
+            policy = await actions.get_policy(transaction, request.policy_id)
             _require_valid_answer(answer, request, policy)
             if answer.not_after is not UNSET:
                 await self._grants.add(transaction, request, Verified(answer, query.answer))
             holds_until = worker.now() + rules.approval_seconds(policy)
-            await tables.store_answer(transaction, request, query.answer, holds_until=holds_until)
-            transaction.record(None, events.ActionAnswered(request.id, answer.by, answer.approves, query.answer))
+            await actions.store_answer(transaction, request, query.answer, holds_until=holds_until)
+            scope = await self._orgs.scope(transaction, policy, request.goal or None)
+            fact = events.ActionAnswered(request.id, answer.by, answer.approves, query.answer)
+            transaction.record(None, scope.added_to(fact))
 
     async def erase_text(self, query: EraseText, _revocation: Participant) -> None:
         """Erase the requests whose arguments could quote recalled text. An agent that is not tainted can ask again."""
@@ -57,12 +60,12 @@ class Approvals:
         by_operator = order.by in {each.name for each in history.having(Role.OPERATOR)}
         await worker.revocations.require_length(query.log_length)
         async with worker.store.transaction() as transaction:
-            for request in await tables.all_requests(transaction):
+            for request in await actions.all_requests(transaction):
                 if _may_quote(request, set(query.bonds), recall.phrase, by_operator=by_operator):
-                    await tables.erase_request(transaction, request)
+                    await actions.erase_request(transaction, request)
         await worker.store.clean_up()
 
-    def is_approved(self, stored: tables.StoredRequest, policy: ActionPolicy) -> bool:
+    def is_approved(self, stored: actions.StoredRequest, policy: ActionPolicy) -> bool:
         """Raise if it was rejected. Return False if the operator has lost their key or their place in the policy."""
         answer = self.verified(stored.answer)
         if answer is None or not policy.accepts_approver(answer.by):
@@ -83,7 +86,7 @@ class Approvals:
 
         async def has_stopped_waiting() -> bool:
             async with worker.store.transaction() as transaction:
-                return not await tables.is_waiting(transaction, query.request, now=worker.now())
+                return not await actions.is_waiting(transaction, query.request, now=worker.now())
 
         return await worker.store.changes.watch(worker.scheduler.in_turns(has_stopped_waiting), bool, query.wait)
 

@@ -7,6 +7,7 @@ limits, grants and operators' approvals.
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TypeVar
 
 import msgspec
@@ -25,11 +26,13 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import unverified
 from bondgate_contracts.identity.trust import Participant
 from bondgate_policies import action_rules as rules
+from bondgate_policies.orgs.limits import require_young_enough
 from bondgate_policies.pins import require_as_pinned
-from bondgate_workers.authorizer import tables
 from bondgate_workers.authorizer.approvals import Approvals
 from bondgate_workers.authorizer.grants import Grants
+from bondgate_workers.authorizer.org_store import OrgScope, OrgStore
 from bondgate_workers.authorizer.sessions import Attempt, SessionReads
+from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
 
@@ -40,15 +43,16 @@ _Named = TypeVar("_Named", Action, Binding)
 class Allowed:
     policy: ActionPolicy
     rule: Rule | None
-    basis: tables.StoredBlock
+    basis: actions.StoredBlock
+    scope: OrgScope
     operator: str | None = None
     """Who approved it, or gave the grant."""
     request_id: str | None = None
 
 
 class Decisions:
-    def __init__(self, worker: Worker, approvals: Approvals, grants: Grants) -> None:
-        self._worker, self._approvals, self._grants = worker, approvals, grants
+    def __init__(self, worker: Worker, approvals: Approvals, grants: Grants, orgs: OrgStore) -> None:
+        self._worker, self._approvals, self._grants, self._orgs = worker, approvals, grants, orgs
 
     async def at_issue(
         self,
@@ -61,61 +65,56 @@ class Decisions:
         """Return what allows the action, or the request that an operator must answer first."""
         ask, now = query.ask, self._worker.clock()
         policy, marks = (
-            await tables.get_policy(transaction, ask.policy_id),
-            await tables.marks(transaction, query.session),
+            await actions.get_policy(transaction, ask.policy_id),
+            await actions.marks(transaction, query.session),
         )
         outcomes = rules.check_arguments(policy, ask.action_type, policy.rules and parse_arguments(query.arguments))
-        decision = self._decide(policy, action_of(query), outcomes, session, marks)
+        scope = await self._orgs.scope(transaction, policy, query.goal or None)
+        decision = _decide(policy, scope, action_of(query), outcomes, session, marks)
+        await scope.require_goal_attached(transaction)
         rule = decision.matched
         if call:
             _require_gateway_can_call(call, policy, decision)
         if rule and rule.limit:
             counter = digest([policy.policy_id, rule.scope, ask.agent_id])
-            nth_latest = await tables.nth_latest_call(transaction, counter, rule.limit.calls)
+            nth_latest = await actions.nth_latest_call(transaction, counter, rule.limit.calls)
             rules.require_within_limit(decision, nth_latest, now=now)
-        allowed = Allowed(policy, rule, tables.StoredBlock(outcomes))
+        allowed = Allowed(policy, rule, actions.StoredBlock(outcomes, goal=scope.goal), scope)
         outcome: Allowed | ActionRequest = allowed
         if decision.effect == "ask":
             outcome = await self._approval_for(transaction, query, gateway, session, marks, decision, allowed)
         if rule and rule.limit and isinstance(outcome, Allowed):
-            await tables.add_call(transaction, counter, now, now + rule.limit.seconds)
+            await actions.add_call(transaction, counter, now, now + rule.limit.seconds)
         return outcome
 
     async def at_redemption(
         self, transaction: Transaction, block: AuthorizationBlock, binding: Binding, session: SessionReads
-    ) -> ActionPolicy:
+    ) -> Allowed:
         """Use the block up, if today's policy still allows it for the session as it is now (G9, G11)."""
-        basis = await tables.mark_redeemed(transaction, binding.block_id)
+        basis = await actions.mark_redeemed(transaction, binding.block_id)
         policy, marks = (
-            await tables.get_policy(transaction, block.policy_id),
-            await tables.marks(transaction, binding.session),
+            await actions.get_policy(transaction, block.policy_id),
+            await actions.marks(transaction, binding.session),
         )
-        decision = self._decide(policy, binding.action, basis.outcomes, session, marks)
+        scope = await self._orgs.scope(transaction, policy, basis.goal)
+        decision = _decide(policy, scope, binding.action, basis.outcomes, session, marks)
+        await scope.require_goal_attached(transaction)
+        if scope.org:
+            age = self._worker.clock() - datetime.fromisoformat(block.approved_at).timestamp()
+            require_young_enough(scope.tree.effective(scope.org), age)
+        allowed = Allowed(policy, decision.matched, basis, scope)
         attempt = Attempt(binding.action, binding.receiver, binding.session)
         if decision.effect == "allow" or await self._grants.operator_for(
             transaction, attempt, policy, decision.matched
         ):
-            return policy
+            return allowed
         answer = self._approvals.verified(basis.answer)
         if answer is None or not policy.accepts_approver(answer.by):
             raise Refused(Reason.APPROVAL_PENDING, decision.reason)
         if basis.bonds_read not in (None, session.count) or basis.marks != _mark_count(policy, marks):
             lapsed = "the approval has lapsed, as the model session has taken in more since; ask for a new block"
             raise Refused(Reason.APPROVAL_PENDING, lapsed)
-        return policy
-
-    def _decide(
-        self,
-        policy: ActionPolicy,
-        action: Action,
-        outcomes: rules.Outcomes,
-        session: SessionReads,
-        marks: Mapping[str, int],
-    ) -> rules.Decision:
-        decision = rules.decide_by(policy, action.agent_id, action.action_type, outcomes, unreviewed=bool(marks))
-        decision.require_not_denied()
-        rules.require_context(policy, session.count_for_agent)
-        return decision
+        return allowed
 
     async def _approval_for(
         self,
@@ -129,15 +128,15 @@ class Decisions:
     ) -> Allowed | ActionRequest:
         policy, action, now = unapproved.policy, action_of(query), self._worker.now()
         request_key, mark_count = (
-            digest([gateway.name, query.session, policy.policy_id, action]),
+            digest([gateway.name, query.session, policy.policy_id, action, *filter(None, [query.goal])]),
             _mark_count(policy, marks),
         )
-        stored = await tables.find_request(transaction, request_key, now=now)
+        stored = await actions.find_request(transaction, request_key, now=now)
         is_approved = stored and self._approvals.is_approved(stored, policy)  # A rejection raises, and does not lapse.
         attempt = Attempt(action, gateway.receiver, query.session)
         if operator := await self._grants.operator_for(transaction, attempt, policy, decision.matched):
             if stored:
-                await tables.erase_request(transaction, stored.request)
+                await actions.erase_request(transaction, stored.request)
             return replace(unapproved, operator=operator, request_id=stored.request.id if stored else None)
         # The operator is shown what the session has taken in. Once it has taken in more, the request is made anew.
         if stored and (stored.request.bonds_read_count, stored.marks) == (session.count, mark_count):
@@ -145,7 +144,7 @@ class Decisions:
                 return stored.request
             # An approval that was given as a grant counts only while the grant does.
             if is_approved and (answer := unverified(stored.answer, ActionAnswer)).not_after is UNSET:
-                await tables.erase_request(transaction, stored.request)
+                await actions.erase_request(transaction, stored.request)
                 basis = replace(unapproved.basis, answer=stored.answer, bonds_read=session.count, marks=mark_count)
                 return replace(unapproved, basis=basis, operator=answer.by, request_id=stored.request.id)
         request = _new_request(query, gateway, session, now + rules.approval_seconds(policy))
@@ -155,11 +154,26 @@ class Decisions:
             )
         if policy.rules:  # Without rules, the request keeps the form that release 0.1.0 reads.
             request = msgspec.structs.replace(request, marked_by=list(marks)[: limits.PAGE_SIZE])
-        await tables.add_request(transaction, request_key, request, mark_count, now=now)
+        await actions.add_request(transaction, request_key, request, mark_count, now=now)
         if query.session:  # An operator who opens the request is shown what the session has read there since.
-            await tables.add_session_receivers(transaction, query.session, session.states, request.expires_at)
-        transaction.record(None, events.ActionRequested(request.id, policy.policy_id, for_trail(action, policy)))
+            await actions.add_session_receivers(transaction, query.session, session.states, request.expires_at)
+        fact = events.ActionRequested(request.id, policy.policy_id, for_trail(action, policy))
+        transaction.record(None, unapproved.scope.added_to(fact))
         return request
+
+
+def _decide(
+    policy: ActionPolicy,
+    scope: OrgScope,
+    action: Action,
+    outcomes: rules.Outcomes,
+    session: SessionReads,
+    marks: Mapping[str, int],
+) -> rules.Decision:
+    decision = rules.decide_by(policy, action.agent_id, action.action_type, outcomes, unreviewed=bool(marks))
+    rules.narrowed(decision, scope.tree, policy, action.agent_id, action.action_type).require_not_denied()
+    rules.require_context(policy, session.count_for_agent)
+    return decision
 
 
 def _mark_count(policy: ActionPolicy, marks: Mapping[str, int]) -> int:
@@ -200,4 +214,5 @@ def _new_request(query: Authorize, gateway: Participant, session: SessionReads, 
         bonds_read=session.newest,
         bonds_read_count=session.count,
         expires_at=expires_at,
+        goal=query.goal,
     )

@@ -11,8 +11,8 @@ from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
-from bondgate_workers.authorizer import tables
 from bondgate_workers.authorizer.sessions import Attempt
+from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
 
@@ -34,7 +34,7 @@ class Grants:
                 Reason.STANDING_TOO_LONG,
                 f"this action's rule allows a grant of {longest:,} s at most (max_grant_seconds)",
             )
-        if rule not in ((await tables.get_policy(transaction, request.policy_id)).rules or ()):
+        if rule not in ((await actions.get_policy(transaction, request.policy_id)).rules or ()):
             raise Refused(Reason.STANDING_TOO_LONG, "the rule has changed since this request, so it allows no grant")
         receiver = self._worker.home.listed().history.participants[request.gateway].receiver
         scope = _scope(receiver, request.session, request.agent, request.action, request.policy_id, rule)
@@ -49,7 +49,7 @@ class Grants:
             request.rule_number or 0,
             not_after,
         )
-        await tables.add_grant(transaction, scope, rule, grant, given.signed, was_marked=bool(request.marked_by))
+        await actions.add_grant(transaction, scope, rule, grant, given.signed, was_marked=bool(request.marked_by))
 
     async def operator_for(
         self, transaction: Transaction, attempt: Attempt, policy: ActionPolicy, rule: Rule | None
@@ -62,8 +62,8 @@ class Grants:
             return None
         action = attempt.action
         scope = _scope(attempt.receiver, attempt.session, action.agent_id, action.action_type, policy.policy_id, rule)
-        others_marked = bool((await tables.marks(transaction, attempt.session)).keys() - {action.action_type})
-        for stored in await tables.grants(transaction, scope, now=self._worker.now()):
+        others_marked = bool((await actions.marks(transaction, attempt.session)).keys() - {action.action_type})
+        for stored in await actions.grants(transaction, scope, now=self._worker.now()):
             has_lapsed = rule.after_unreviewed == "ask" and others_marked and not stored.was_marked
             if not has_lapsed and self._is_in_force(stored) and policy.accepts_approver(stored.grant.operator):
                 return stored.grant.operator
@@ -71,12 +71,12 @@ class Grants:
 
     async def list(self, query: ListGrants, _operator: Participant) -> Page[Grant]:
         async with self._worker.store.transaction() as transaction:
-            stored = await tables.grants(transaction, None, query.after, now=self._worker.now())
+            stored = await actions.grants(transaction, None, query.after, now=self._worker.now())
         return Page.of(
             [each.grant for each in stored if self._is_in_force(each)], [each.number for each in stored], query.after
         )
 
-    def _is_in_force(self, stored: tables.StoredGrant) -> bool:
+    def _is_in_force(self, stored: actions.StoredGrant) -> bool:
         signer, _ = self._worker.trust().keys.get(stored.answer.key_id, (None, None))
         is_withdrawn = stored.grant.id in self._worker.revocations.log.targets
         return signer is not None and signer.has_right(Right.REVIEW) and not is_withdrawn

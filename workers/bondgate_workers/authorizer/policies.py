@@ -7,21 +7,23 @@ from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
-from bondgate_workers.authorizer import tables
+from bondgate_workers.authorizer.org_store import OrgScope, OrgStore
+from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
+from bondgate_workers.storage.transaction import Transaction
 
 
 class PolicyHandlers:
     """Changes need a current revocation log, since a stale one could hide that the operator's key is revoked."""
 
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, worker: Worker, orgs: OrgStore) -> None:
+        self._worker, self._orgs = worker, orgs
 
     async def warnings(self) -> list[str]:
         page, found = Page[ActionPolicy]([], 0, more=True), []
         while page.more:
             async with self._worker.store.transaction() as transaction:
-                page = await tables.policies(transaction, page.cursor)
+                page = await actions.policies(transaction, page.cursor)
             found += approver_warnings(self._worker.trust(), page.rows)
         return found
 
@@ -35,22 +37,34 @@ class PolicyHandlers:
                 Reason.INVALID_POLICY, f"require_approval_by names no operator who may review; there are: {names}"
             )
         async with self._worker.store.transaction() as transaction:
-            await tables.put_policy(transaction, policy)
-            await tables.end_grants(transaction, policy.policy_id, except_under=policy.rules or ())
-            transaction.record(None, events.ActionPolicyChanged(operator.name, policy.policy_id, policy))
+            await self._record_change(transaction, operator, policy.policy_id, policy)
+            await actions.put_policy(transaction, policy)
+            await actions.end_grants(transaction, policy.policy_id, except_under=policy.rules or ())
 
     async def get(self, query: GetActionPolicy, _asker: Participant) -> ActionPolicy:
         async with self._worker.store.transaction() as transaction:
-            return await tables.get_policy(transaction, query.policy_id)
+            return await actions.get_policy(transaction, query.policy_id)
 
     async def list(self, query: ListActionPolicies, _asker: Participant) -> Page[ActionPolicy]:
         async with self._worker.store.transaction() as transaction:
-            return await tables.policies(transaction, query.after)
+            return await actions.policies(transaction, query.after)
 
     async def delete(self, query: DeleteActionPolicy, operator: Participant) -> bool:
         await self._worker.revocations.await_current()
         async with self._worker.store.transaction() as transaction:
-            if deleted := await tables.delete_policy(transaction, query.policy_id):
-                await tables.end_grants(transaction, query.policy_id)
-                transaction.record(None, events.ActionPolicyChanged(operator.name, query.policy_id, None))
-        return deleted
+            await self._record_change(transaction, operator, query.policy_id, None)
+            await actions.end_grants(transaction, query.policy_id)
+            return await actions.delete_policy(transaction, query.policy_id)
+
+    async def _record_change(
+        self, transaction: Transaction, operator: Participant, policy_id: str, policy: ActionPolicy | None
+    ) -> None:
+        """Record the change for the organization that the policy leaves, and for the one that it is in afterwards."""
+        scopes: dict[str | None, OrgScope] = {}
+        for each in filter(None, (await actions.find_policy(transaction, policy_id), policy)):
+            scope = await self._orgs.scope(transaction, each)
+            scopes[scope.org] = scope
+        if len(scopes) > 1:
+            scopes.pop(None, None)
+        for scope in scopes.values():  # This refuses an organization that does not exist.
+            transaction.record(None, scope.added_to(events.ActionPolicyChanged(operator.name, policy_id, policy)))

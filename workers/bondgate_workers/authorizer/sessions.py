@@ -24,7 +24,7 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION, require_untainted
 from bondgate_contracts.identity.trust import Participant, Role
-from bondgate_workers.authorizer import tables
+from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
 
@@ -72,8 +72,8 @@ class Sessions:
 
     async def join(self, query: JoinSession, gateway: Participant) -> None:
         async with self._worker.store.transaction() as transaction:
-            until = max(await tables.latest_block_expiry(transaction), self._worker.now() + _IN_FLIGHT_SECONDS)
-            await tables.add_session_receivers(transaction, query.session, [str(gateway.receiver)], until)
+            until = max(await actions.latest_block_expiry(transaction), self._worker.now() + _IN_FLIGHT_SECONDS)
+            await actions.add_session_receivers(transaction, query.session, [str(gateway.receiver)], until)
         await gather_refusals_first(self._ask(name, CheckSession(query.session)) for name in set(query.receivers))
 
     async def mark(self, query: MarkSession, gateway: Participant) -> None:
@@ -84,8 +84,8 @@ class Sessions:
     async def since_request(self, query: GetSessionSince, _operator: Participant) -> SessionSince:
         worker = self._worker
         async with worker.store.transaction() as transaction:
-            request = await tables.unanswered_request(transaction, query.request, now=worker.now())
-            marks = await tables.marks(transaction, request.session)
+            request = await actions.unanswered_request(transaction, query.request, now=worker.now())
+            marks = await actions.marks(transaction, request.session)
         later_marks = [each for each in marks if each not in (request.marked_by or ())][: limits.PAGE_SIZE]
         gateway = worker.trust().participants.get(request.gateway)
         receivers = [str(gateway.receiver)] if gateway else []
@@ -105,7 +105,7 @@ class Sessions:
         if session is None:
             return SessionReads(states)
         async with self._worker.store.transaction() as transaction:
-            names = dict.fromkeys([*receivers, *await tables.session_receivers(transaction, session)])
+            names = dict.fromkeys([*receivers, *await actions.session_receivers(transaction, session)])
 
         async def ask(name: str) -> None:
             with suppress(BondgateError):
@@ -121,8 +121,8 @@ class Sessions:
         if session is None:
             return SessionReads({})
         async with worker.store.transaction() as transaction:
-            names = list(dict.fromkeys([*receivers, *await tables.session_receivers(transaction, session)]))
-            policy = await tables.find_policy(transaction, policy_id)
+            names = list(dict.fromkeys([*receivers, *await actions.session_receivers(transaction, session)]))
+            policy = await actions.find_policy(transaction, policy_id)
         query = CheckSession(session, agent if policy and policy.require_context else UNSET)
         states = await gather_refusals_first(self._ask(name, query) for name in names)
         return SessionReads(dict(zip(names, states, strict=True)))
@@ -140,5 +140,5 @@ class Sessions:
 
 async def mark_session(transaction: Transaction, gateway: str, agent: str, session: str, action: str) -> None:
     """G11: record for good that the session gets an unreviewed result."""
-    if await tables.add_mark(transaction, session, action):
+    if await actions.add_mark(transaction, session, action):
         transaction.record(None, events.Marked(gateway, agent, session, events.name_or_placeholder(action)))

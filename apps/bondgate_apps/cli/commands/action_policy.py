@@ -102,6 +102,8 @@ def check(
     policy = load_yaml(file, ActionPolicy, Reason.INVALID_POLICY)
     canonical_arguments(parsed := parse_arguments(arguments))  # Refuses what the authorizer would.
     _warn_about(policy)
+    if policy.org:
+        echo_err(f"Warning: this leaves out the limits of the organization {policy.org}, which may deny more.")
     decision = decide(policy, agent, action, parsed, unreviewed=unreviewed)
     result = {"effect": decision.effect, "rule": decision.rule, "reason": decision.reason}
     by_rule = f", by rule {decision.rule}" if decision.rule else ""

@@ -35,6 +35,7 @@ async def authorize(
         str | None, typer.Option(metavar="ID", help="The model session that asks, if any. Default: BONDGATE_SESSION.")
     ] = None,
     wait: Annotated[float, duration_option("--wait", "Wait this long for an operator, if one is needed.")] = 0,
+    goal: Annotated[str | None, typer.Option(metavar="ID", help="A goal of the policy's organization.")] = None,
     home_path: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -55,6 +56,7 @@ async def authorize(
             arguments=parse_arguments(arguments),
             ttl_seconds=ttl,
             session=named_session(session or None) or False,
+            goal=goal,
         )
         block = await WaitProgress(wait).until(lambda seconds: ask(wait=seconds), is_approval_pending)
     print_json({"authorization_block": block}, indent=None if as_json else 2)

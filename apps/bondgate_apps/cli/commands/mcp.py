@@ -15,7 +15,17 @@ from bondgate.home.keys import load_public_key
 from bondgate.parabiont.envelope_store import EnvelopeReader, EnvelopeStore
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import named_session, open_gate
-from bondgate_apps.cli.options import AgentOption, AsOption, HomeOption, JsonOption, duration_option
+from bondgate_apps.cli.options import (
+    AgentOption,
+    AllowHostOption,
+    AsOption,
+    BehindProxyOption,
+    HomeOption,
+    JsonOption,
+    TlsCertOption,
+    TlsKeyOption,
+    duration_option,
+)
 from bondgate_apps.cli.output import print_json
 from bondgate_apps.cli.parabiont import Dialect, DialectOption, load_policy_in_dialect
 from bondgate_apps.hosts.servers_file import ServerConfig
@@ -66,14 +76,10 @@ async def mcp(
     listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve over HTTP. Alone, it means 127.0.0.1:4400.")
     ] = None,
-    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="With --listen: the certificate chain.")] = None,
-    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="With --listen: its private key.")] = None,
-    behind_tls_proxy: Annotated[
-        bool, typer.Option("--behind-tls-proxy", help="Allow plain HTTP off loopback: a proxy does the TLS.")
-    ] = False,
-    allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A host name by which clients reach this server.")
-    ] = None,
+    tls_cert: TlsCertOption = None,
+    tls_key: TlsKeyOption = None,
+    behind_tls_proxy: BehindProxyOption = False,
+    allow_host: AllowHostOption = None,
     store: Annotated[Path | None, typer.Option(metavar="FILE", help="Serve what `serve` stored, with no home.")] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="With --store: the policy.")] = None,
     public_key: Annotated[

@@ -36,7 +36,7 @@ async def serve(
     Example: bondgate serve --policy policy.yaml --public-key issuer.pub.pem --store state.sqlite
     """
     a2a.require_extra()
-    from bondgate_apps.a2a.server import serve_a2a
+    from bondgate_apps.a2a.carrier import serve_carrier
     from bondgate_apps.shared.web import Listener
     from bondgate_policies import detectors
     from bondgate_policies.parabiont import bare
@@ -54,4 +54,4 @@ async def serve(
             await bare.accept(engine, load_policy_in_dialect(policy, dialect), envelope, issuer, now=int(time.time()))
             envelopes.add(envelope, issuer)
 
-        await serve_a2a(accept, Listener("127.0.0.1", port, names=["testserver"]), echo_err)
+        await serve_carrier(accept, Listener("127.0.0.1", port, names=["testserver"]), echo_err)

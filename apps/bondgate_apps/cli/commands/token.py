@@ -1,4 +1,4 @@
-"""`bondgate token`: issue, list and revoke bearer tokens for MCP over HTTP."""
+"""`bondgate token`: issue, list and revoke bearer tokens for MCP over HTTP, and for A2A."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AdminOption, AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present, print_json
-from bondgate_apps.mcp import tokens
+from bondgate_apps.shared import tokens
 from bondgate_apps.shared.terminal import echo, echo_err, echo_table
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.identity.trust import Role
@@ -36,7 +36,7 @@ async def issue(
         print_json({"token": secret, "id": token.id, "agent": token.agent, "session": token.session})
     else:
         echo(secret)
-        echo_err(f"That is the token {token.id}. Send it as `Authorization: Bearer ...` to `bondgate mcp --listen`.")
+        echo_err(f"That is the token {token.id}. Send it to `bondgate mcp --listen` or `a2a`, as a bearer token.")
 
 
 def list_(home_path: HomeOption = None, as_json: JsonOption = False) -> None:

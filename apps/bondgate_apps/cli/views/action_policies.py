@@ -20,6 +20,9 @@ def show_policies(policies: Sequence[ActionPolicy]) -> None:
         return
     echo_table(("policy", "rules", "allows", "denies", "agents", "approvers"), map(_row, policies))
     for policy in policies:
+        if policy.org:
+            echo(f"The organization {policy.org} narrows {policy.policy_id}; see `bondgate org policy effective`.")
+    for policy in policies:
         if policy.rules:
             echo()
             echo(f"The rules of {policy.policy_id}, which pins {count(len(policy.pins or {}), 'tool')}:", bold=True)

@@ -31,6 +31,8 @@ def show_action(waiting: PendingAction, since: OptionalResult[SessionSince]) -> 
     echo(f"Request {waiting.request_id}", bold=True)
     echo(f"The agent {waiting.agent} asks to do {waiting.action}, under {waiting.policy_id}, with exactly:")
     echo_quoted(json.dumps(waiting.arguments, indent=2, ensure_ascii=False))
+    if waiting.goal:
+        echo(f"It is for the goal {waiting.goal}.")
     if waiting.reason:
         echo(f"Why it waits: {waiting.reason}")
     if waiting.rule:

@@ -12,6 +12,7 @@ from bondgate.calls.answers import Fetched, fetch
 from bondgate_apps.console.page_context import OPTIONAL_CALL_SECONDS, PageContext
 from bondgate_apps.console.pages.recall import posted_target
 from bondgate_apps.shared.optional import optional_result
+from bondgate_apps.shared.org_text import describe_change
 from bondgate_apps.shared.times import local_time
 from bondgate_contracts.actions.approvals import REQUEST_PREFIX, ActionAnswer
 from bondgate_contracts.base.ids import short
@@ -21,6 +22,7 @@ from bondgate_contracts.bonds.candidate import Manifest, bond_id_from
 from bondgate_contracts.bonds.orders import Order
 from bondgate_contracts.bonds.revocation import STANDING_PREFIX, Revocation, is_bond
 from bondgate_contracts.identity.signatures import Message, payload_digest
+from bondgate_contracts.orgs.changes import OrgChange
 
 _SUMMARIES_SHOWN: Final = 20
 _QUOTED_CHARS_MAX: Final = 500
@@ -46,6 +48,9 @@ async def _summary(context: PageContext, message: Message) -> str:
             request = REQUEST_PREFIX + message.request_digest[:8]
             verb = "Approve" if message.approves else "Reject"
             return f"{verb} action {request}{_standing(message.not_after or None, 'call')}"
+        case OrgChange():
+            phrase = describe_change(message.org, message.change)
+            return phrase[0].upper() + phrase[1:]
         case Order() if message.bond_id:
             erase = ", and erase the text" if message.purge else ""
             return f"{message.action.capitalize()} {await _looked_up(context, message.bond_id)}{erase}"

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from bondgate.bus.retry import Deadline, is_running, retry
 from bondgate.calls.actions import is_approval_pending
-from bondgate.calls.permits import permit_call, wait_for_answer
+from bondgate.calls.permits import org_limits, permit_call, wait_for_answer
 from bondgate.gate import Gate
 from bondgate_apps.mcp.gateway.results import Admission
 from bondgate_apps.mcp.gateway.review import PROGRESS_SECONDS, OnWait, Reviews
@@ -18,13 +18,16 @@ from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.actions.queries import Ask, Permit
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.queries import ModelSession
+from bondgate_contracts.orgs.policy import EffectivePolicy
 from bondgate_policies.action_rules import may_be_allowed, rules_for
 from bondgate_policies.action_warnings import policy_warnings, tool_warnings
+from bondgate_policies.orgs.limits import org_may_allow
 from bondgate_policies.pins import is_as_pinned, require_as_pinned, tool_digest
 
 __all__ = ["Admission", "Governor"]
 
 Definition = Mapping[str, Any]
+_InForce = tuple[ActionPolicy, EffectivePolicy | None]
 POLL_SECONDS: Final = 2
 _SAMPLING: Final = "sampling/createMessage"
 
@@ -37,8 +40,9 @@ class Governor:
         self._session, self._wait = session, wait
         self._reviews = Reviews(gate, proposer, session) if proposer else None
         self._latest: ActionPolicy | None = None
+        self._org_limits: EffectivePolicy | None = None
         # What the host's lists rest on: a policy, or why there was none. None until the home has first been asked.
-        self._announced: ActionPolicy | Reason | None = None
+        self._announced: _InForce | Reason | None = None
 
     async def offered(self, tools: Mapping[str, Definition]) -> set[str]:
         """Return the names to list, of these definitions by public name. Warn of the others that the policy allows."""
@@ -47,7 +51,7 @@ class Governor:
             _warn_once(f"in the action policy {policy.policy_id}, {warning}")
         if not self._reviews and any(rule.result == "review" for rule in policy.rules or ()):
             _warn_once(f"{policy.policy_id} has `result: review`, so those calls are refused without --propose-as")
-        allowed = [name for name in tools if may_be_allowed(policy, self._session.agent, name)]
+        allowed = [name for name in tools if self._may_be_allowed(policy, name)]
         return {name for name in allowed if _is_fit_to_list(policy, name, tools[name])}
 
     def may_review(self, action: str) -> bool:
@@ -56,7 +60,7 @@ class Governor:
 
     async def may_use(self, action: str) -> bool:
         """Return whether any call of this action could be allowed."""
-        return may_be_allowed(await self._policy(), self._session.agent, action)
+        return self._may_be_allowed(await self._policy(), action)
 
     async def is_pinned(self, action: str) -> bool:
         return action in ((await self._policy()).pins or ())
@@ -64,9 +68,9 @@ class Governor:
     async def changes(self) -> AsyncIterator[None]:
         """Yield when the policy has changed, or the home has returned. Calls never depend on this."""
         while True:
-            current: ActionPolicy | Reason
+            current: _InForce | Reason
             try:
-                current = await self._policy()
+                current = await self._policy(), self._org_limits
             except Refused as refusal:
                 current = refusal.reason
             except Unavailable:
@@ -130,16 +134,21 @@ class Governor:
             return error
         return None
 
+    def _may_be_allowed(self, policy: ActionPolicy, action: str) -> bool:
+        agent, of_org = self._session.agent, self._org_limits
+        return may_be_allowed(policy, agent, action) and (of_org is None or org_may_allow(of_org, agent, action))
+
     async def _policy(self) -> ActionPolicy:
         try:
-            self._latest = await self._gate.get_policy(self._policy_id)
+            policy = await self._gate.get_policy(self._policy_id)
+            self._latest, self._org_limits = policy, await org_limits(self._gate, policy)
         except Unavailable:
             self._announced = Reason.UNAVAILABLE
             raise
         except Refused as refusal:
             self._announced = self._announced or refusal.reason
             raise
-        self._announced = self._announced or self._latest
+        self._announced = self._announced or (self._latest, self._org_limits)
         return self._latest
 
 

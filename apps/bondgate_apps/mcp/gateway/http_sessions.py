@@ -10,7 +10,7 @@ from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.background import Background
 from bondgate_apps.mcp.gateway.guard import Guard
 from bondgate_apps.mcp.gateway.relay import Relay
-from bondgate_apps.mcp.tokens import Token
+from bondgate_apps.shared.tokens import Token
 from bondgate_contracts.base.errors import Reason, Unavailable
 from bondgate_contracts.bonds.queries import ModelSession
 

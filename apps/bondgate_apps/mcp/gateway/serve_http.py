@@ -15,7 +15,7 @@ from bondgate_apps.mcp.gateway.host import Channel
 from bondgate_apps.mcp.gateway.http_responses import Reply
 from bondgate_apps.mcp.gateway.http_sessions import STATELESS, UNNAMED, Session, Sessions
 from bondgate_apps.mcp.gateway.jsonrpc import Members, RpcError, decoded, get, members
-from bondgate_apps.mcp.tokens import Token
+from bondgate_apps.shared.tokens import Token
 from bondgate_contracts.base.errors import Unavailable
 
 _SESSION: Final = "mcp-session-id"

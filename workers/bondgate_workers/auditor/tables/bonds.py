@@ -9,6 +9,7 @@ from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.wire.requests import Page
+from bondgate_workers.auditor.tables import tasks
 from bondgate_workers.storage import pruned
 from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact, expand
@@ -106,6 +107,7 @@ async def prune(transaction: Transaction, ended_before: int, most: int, *, now: 
             *(compact(bond_id), service, compact(edition) if is_idle_renewal else None),
         )
         await transaction.run("DELETE FROM bonds WHERE id = ?", bond_id)
+        await tasks.prune(transaction, bond_id)
         if is_idle_renewal:
             await transaction.run("DELETE FROM rests WHERE bond_id = ?", bond_id)
     return len(rows) == most

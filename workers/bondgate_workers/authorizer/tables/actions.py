@@ -1,4 +1,4 @@
-"""All of the authorizer's SQL: action policies, issued blocks, and requests that wait for an operator."""
+"""Action policies, issued blocks, and requests that wait for an operator."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,12 +18,11 @@ from bondgate_contracts.wire.requests import Page
 from bondgate_policies.action_rules import require_found
 from bondgate_policies.constraints.outcome import Fit
 from bondgate_workers.storage.database import ValueList
-from bondgate_workers.storage.schema import SHARED_V2, Schema
 from bondgate_workers.storage.transaction import Transaction
 
 # A block can be redeemed only while it has a row, so nothing is redeemed that this store did not issue.
 # `requests.asked` is a digest of who asks for exactly what. The row is deleted when it is used, or at `ends_at`.
-_TABLES: Final = """
+SCHEMA: Final = """
 CREATE TABLE policies (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, policy BLOB NOT NULL);
 CREATE TABLE blocks (id TEXT PRIMARY KEY, expires_at INTEGER NOT NULL, answer BLOB, redeemed BOOLEAN NOT NULL);
 CREATE INDEX expiry ON blocks (expires_at);
@@ -38,10 +37,11 @@ CREATE TABLE requests (
 # `grants.rule` is the digest of the rule that a grant was given under.
 # `calls` has a row for each block that counts against a rule's limit, until `counts_until`.
 # `session_receivers` has the receivers to ask about a session besides a block's own, until its last block expires.
-_V2: Final = """
+V2: Final = """
 ALTER TABLE blocks ADD bonds_read INTEGER;
 ALTER TABLE blocks ADD marks INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE blocks ADD outcomes BLOB;
+ALTER TABLE blocks ADD goal TEXT;
 ALTER TABLE requests ADD marks INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE marks (session TEXT, action TEXT, results INTEGER NOT NULL, PRIMARY KEY (session, action)) WITHOUT ROWID;
 CREATE TABLE calls (counter TEXT NOT NULL, at REAL NOT NULL, counts_until REAL NOT NULL);
@@ -56,11 +56,6 @@ CREATE TABLE session_receivers (
     session TEXT NOT NULL, receiver TEXT NOT NULL, expires_at INTEGER NOT NULL, PRIMARY KEY (session, receiver)
 ) WITHOUT ROWID;
 """
-SCHEMA: Final = Schema(
-    _TABLES,
-    on_new_epoch=("DELETE FROM blocks", "DELETE FROM requests", "DELETE FROM grants"),
-    migrations=[SHARED_V2 + _V2],
-)
 # This many fit in one message, even at their largest.
 _POLICIES_PER_PAGE: Final = 4
 _REQUESTS_PER_PAGE: Final = 2
@@ -188,20 +183,21 @@ class StoredBlock:
     answer: Signed | None = None
     bonds_read: int | None = None
     marks: int = 0
+    goal: str | None = None
 
 
 async def add_block(transaction: Transaction, block_id: str, expires_at: int, block: StoredBlock) -> None:
     await transaction.run(
-        "INSERT INTO blocks VALUES (?, ?, ?, FALSE, ?, ?, ?)",
+        "INSERT INTO blocks VALUES (?, ?, ?, FALSE, ?, ?, ?, ?)",
         *(block_id, expires_at, block.answer and block.answer.encode(), block.bonds_read, block.marks),
-        msgspec.json.encode(block.outcomes),
+        *(msgspec.json.encode(block.outcomes), block.goal),
     )
 
 
 async def mark_redeemed(transaction: Transaction, block_id: str) -> StoredBlock:
     """Use a block up. A later refusal rolls this back."""
     row = await transaction.row(
-        "SELECT redeemed, answer, bonds_read, marks, outcomes FROM blocks WHERE id = ?", block_id
+        "SELECT redeemed, answer, bonds_read, marks, outcomes, goal FROM blocks WHERE id = ?", block_id
     )
     if row is None:
         raise Refused(Reason.EXPIRED, "the authorizer holds no such block: it has expired, or predates a restore")
@@ -209,7 +205,11 @@ async def mark_redeemed(transaction: Transaction, block_id: str) -> StoredBlock:
         raise Refused(Reason.ALREADY_REDEEMED, "the block has been redeemed; each permits its action once")
     await transaction.run("UPDATE blocks SET redeemed = TRUE WHERE id = ?", block_id)
     outcomes = transaction.decode(row[4] or b"{}", dict[str, dict[str, Fit]])
-    return StoredBlock(outcomes, row[1] and transaction.decode(row[1], Signed), row[2], row[3])
+    return StoredBlock(outcomes, row[1] and transaction.decode(row[1], Signed), row[2], row[3], row[5])
+
+
+async def goal_of_block(transaction: Transaction, block_id: str) -> str | None:
+    return next(iter(await transaction.column("SELECT goal FROM blocks WHERE id = ?", block_id)), None)
 
 
 async def delete_expired(transaction: Transaction, *, now: int) -> None:

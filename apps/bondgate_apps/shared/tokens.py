@@ -1,4 +1,4 @@
-"""Bearer tokens for MCP over HTTP. The home stores one file per token, named by its hash, and never the token."""
+"""Bearer tokens for MCP and A2A. The home stores one file per token, named by its hash, and never the token."""
 
 import secrets
 import time
@@ -16,7 +16,7 @@ from bondgate_contracts.bonds.queries import ModelSession
 
 
 class Token(Record, frozen=True):
-    """A token's record. `server` is the participant whose MCP server accepts it."""
+    """A token's record. `server` is the participant whose server accepts it."""
 
     id: str
     server: str

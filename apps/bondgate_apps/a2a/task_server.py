@@ -1,0 +1,85 @@
+"""The A2A server for proposals: its card, authentication, and `tasks/list` for protocol 0.3."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from a2a import types
+from a2a.compat.v0_3.conversions import to_compat_task
+from a2a.server.routes.common import DefaultServerCallContextBuilder
+from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
+from a2a.utils.errors import A2AError, InvalidParamsError, InvalidRequestError
+from google.protobuf.json_format import ParseDict, ParseError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from bondgate_apps.a2a.endpoint import rpc_error, serve_endpoint
+from bondgate_apps.a2a.parts import FORMATS
+from bondgate_apps.a2a.task_handler import TaskHandler
+from bondgate_apps.shared.web import Listener
+
+
+async def serve_tasks(handler: TaskHandler, listener: Listener, announce: Callable[[str], None]) -> None:
+    dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True)
+
+    async def handle(request: Request) -> Response:
+        if handler.token_in(request.headers.get("authorization", "")) is None:
+            return JSONResponse({"error": "invalid_token"}, 401, {"WWW-Authenticate": "Bearer"})
+        try:
+            await request.body()
+        except HTTPException:
+            return rpc_error(None, InvalidRequestError(message="Payload too large"))
+        with suppress(ValueError, RecursionError):  # The dispatcher reports those.
+            match await request.json():
+                case {"jsonrpc": "2.0", "method": "tasks/list", "id": str() | int() as request_id} as body:
+                    return await _list_in_0_3(handler, request, request_id, body.get("params"))
+        return await dispatcher.handle_requests(request)
+
+    await serve_endpoint(handle, _agent_card(), listener, lambda url: announce(f"Taking proposals over A2A at {url}"))
+
+
+async def _list_in_0_3(handler: TaskHandler, request: Request, request_id: str | int, params: Any) -> Response:
+    """Protocol 0.3 lists tasks only over REST and gRPC. This takes the parameters of 1.0, and its own state names."""
+    try:
+        page = await handler.on_list_tasks(_list_request(params), DefaultServerCallContextBuilder().build(request))
+    except A2AError as error:
+        return rpc_error(request_id, error)
+    result = {
+        "tasks": [
+            to_compat_task(each).model_dump(mode="json", by_alias=True, exclude_none=True) for each in page.tasks
+        ],
+        "nextPageToken": page.next_page_token,
+        "pageSize": page.page_size,
+        "totalSize": page.total_size,
+    }
+    return JSONResponse({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def _list_request(params: Any) -> types.ListTasksRequest:
+    try:
+        fields = dict(params or {})
+        if fields.get("status"):
+            fields["status"] = types.TaskState.Value(f"TASK_STATE_{fields['status'].upper().replace('-', '_')}")
+        return ParseDict(fields, types.ListTasksRequest(), ignore_unknown_fields=True)
+    except (ParseError, ValueError, TypeError, AttributeError):
+        raise InvalidParamsError from None
+
+
+def _agent_card() -> types.AgentCard:
+    """It reveals nothing about the home's policies or participants."""
+    about = (
+        "Proposes context for another agent. Operators review it, and nothing is shared until they approve."
+        " Each text part is one self-contained statement. The task is input-required if they return it with comments."
+    )
+    bearer = types.SecurityScheme(http_auth_security_scheme=types.HTTPAuthSecurityScheme(scheme="Bearer"))
+    return types.AgentCard(
+        name="Bondgate",
+        description=about,
+        capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
+        security_schemes={"bearer": bearer},
+        security_requirements=[types.SecurityRequirement(schemes={"bearer": types.StringList()})],
+        default_input_modes=list(FORMATS),
+        default_output_modes=["text/plain", "application/json"],
+        skills=[types.AgentSkill(id="context-propose", name="Propose context", description=about, tags=["context"])],
+    )

@@ -1,0 +1,1 @@
+"""The rules of organizations, as pure functions that the authorizer and the `Kernel` share."""
