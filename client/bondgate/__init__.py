@@ -1,11 +1,14 @@
 """Bondgate's Python library. `connect` opens a `Gate` as one participant of a home."""
 
+from bondgate import testing
+from bondgate.blocking import SyncGate, connect_sync
 from bondgate.calls.actions import PendingAction
 from bondgate.calls.amendments import Amendment
 from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
 from bondgate.calls.health import Disk, HealthReport
 from bondgate.calls.impact import Impact
+from bondgate.calls.items import Item
 from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.org_export import GoalRecords, OrgExport
 from bondgate.calls.recall import Confirmation, FoundItem
@@ -27,7 +30,7 @@ from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.audit.status import BondStatus, ItemStatus, State
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.documents import Document
-from bondgate_contracts.bonds.items import Finding, Item, StateItem, Verdict
+from bondgate_contracts.bonds.items import Finding, StateItem, Verdict
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import Context, Hit, LiveBond, PendingBond, ReviewProgress, StandingApproval
 from bondgate_contracts.bonds.review_queries import QueueEntry, ReviewRecord
@@ -100,6 +103,7 @@ __all__ = [
     "StandingApproval",
     "State",
     "StateItem",
+    "SyncGate",
     "SyncReport",
     "SyncedDocument",
     "TrailRecord",
@@ -109,6 +113,8 @@ __all__ = [
     "Verdict",
     "WaitingChange",
     "connect",
+    "connect_sync",
     "replay",
+    "testing",
     "verify_binding",
 ]

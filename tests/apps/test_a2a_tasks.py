@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import json
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from types import SimpleNamespace
 
 import httpx
@@ -86,7 +86,7 @@ def state_of(task):
 
 
 def bond_of(task):
-    return task["metadata"]["bond_id"]
+    return task["metadata"]["bondId"]
 
 
 def details(task):
@@ -117,7 +117,7 @@ async def test_g7_the_official_client_follows_a_return_an_approval_and_a_recall_
             stream = client.send_message(request(first))
             task = (await anext(stream)).task
             assert task.status.state == TaskState.TASK_STATE_WORKING
-            await give_back(people, task.metadata["bond_id"])
+            await give_back(people, task.metadata["bondId"])
             returned = [each async for each in stream][-1].status_update.status
             assert returned.state == TaskState.TASK_STATE_INPUT_REQUIRED
             assert "Name the pier." in returned.message.parts[0].text
@@ -130,11 +130,11 @@ async def test_g7_the_official_client_follows_a_return_an_approval_and_a_recall_
     with a2a(live, port=port):
         async with agent.official_client(version) as client:
             stream = client.subscribe(types.SubscribeToTaskRequest(id=task.id))
-            bond = (await anext(stream)).task.metadata["bond_id"]
+            bond = (await anext(stream)).task.metadata["bondId"]
             await people.operator.approve(bond, "all")
             *_, receipt, done = [each async for each in stream]
             assert done.status_update.status.state == TaskState.TASK_STATE_COMPLETED
-            assert MessageToDict(receipt.artifact_update.artifact)["parts"][0]["data"]["bond_id"] == bond
+            assert MessageToDict(receipt.artifact_update.artifact)["parts"][0]["data"]["bondId"] == bond
             assert [each.text for each in (await people.gateway.read(bond, session=word())).items] == [second]
             with pytest.raises(TaskNotCancelableError):
                 await client.cancel_task(types.CancelTaskRequest(id=task.id))
@@ -142,7 +142,7 @@ async def test_g7_the_official_client_follows_a_return_an_approval_and_a_recall_
     with a2a(live, port=port):
         async with agent.official_client(version) as client:
             recalled = await client.get_task(types.GetTaskRequest(id=task.id))
-        assert (recalled.status.state, recalled.metadata["bond_state"]) == (TaskState.TASK_STATE_CANCELED, "revoked")
+        assert (recalled.status.state, recalled.metadata["bondState"]) == (TaskState.TASK_STATE_CANCELED, "revoked")
         assert "It was on time" in recalled.status.message.parts[0].text
         assert await agent.listed(status="TASK_STATE_CANCELED") == [task.id]
         old = await agent.call("tasks/list", status="canceled")
@@ -222,24 +222,24 @@ async def test_a_review_that_never_comes_fails_the_task(live, people, policy_add
     policy_added(name := word(), review={"window_seconds": 60})
     policy, own = live.home.policy(name), tasks.Tasks(people.service, word())
     view = await own.propose("m", [item()], policy, "", task=None, context=None)
-    await people.operator.show(view.bond_id)
-    steps = [each.event for each in await people.operator.audit_log(view.bond_id)]
+    await people.operator.show(view.status.bond_id)
+    steps = [each.event for each in await people.operator.audit_log(view.status.bond_id)]
     later = steps[-1].fact.review_by + 1
     status = status_of(
-        Origin(view.bond_id, "service-1", name, steps[0].fact.manifest), steps, live.home.trust(), now=later
+        Origin(view.status.bond_id, "service-1", name, steps[0].fact.manifest), steps, live.home.trust(), now=later
     )
     assert task_state(status, steps, is_canceled=False) == "failed"
     assert changed_at(status, steps, now=later) == later - 1
 
 
-async def test_canceling_revokes_the_bond_and_its_amendment_and_closes_a_returned_task(people, agent):
+async def test_canceling_retires_the_bond_or_its_amendment_and_closes_a_returned_task(people, agent):
     waiting, returned = await agent.send({"data": [{"id": "a", "text": item().text}]}), await agent.send()
     amendment = (await people.operator.amend(bond_of(waiting), redact={"a": [(0, 3)]})).bond_id
     await give_back(people, bond_of(returned))
     await agent.reaches(returned, "input_required")
     for task in (waiting, returned, waiting):
         assert state_of(await agent.call("CancelTask", id=task["id"])) == "canceled"
-    await people.reaches(amendment, "revoked")
+    await people.reaches(amendment, "retired")
     assert (await agent.send(taskId=returned["id"]))["code"] == -32004
     assert [each.event.fact.kind for each in await people.operator.audit_log(bond_of(returned))][-1] == "task_canceled"
 
@@ -256,6 +256,21 @@ async def test_a_blocking_call_returns_once_operators_have_answered(people, agen
     assert state_of(await call) == "completed"
 
 
+async def test_a_new_task_waits_for_review_and_has_its_items(agent):
+    task = await agent.send()
+    assert task["status"]["message"]["parts"][0]["text"] == "It waits for operators' review."
+    assert len(details(task)["items"]) == 1
+
+
+async def test_a_server_that_stops_gives_a_blocking_call_its_task(live):
+    with ExitStack() as server:
+        agent = Agent(live, server.enter_context(a2a(live)))
+        call = asyncio.create_task(agent.send(wait=True))
+        [task_id] = await eventually(agent.listed)
+        await asyncio.to_thread(server.close)
+        assert ((task := await call)["id"], state_of(task)) == (task_id, "working")
+
+
 async def test_tasks_are_listed_by_their_last_change_in_pages(people, agent):
     sent = [await agent.send(contextId="even" if n % 2 == 0 else "odd") for n in range(5)]
     for each in sent:
@@ -270,7 +285,7 @@ async def test_tasks_are_listed_by_their_last_change_in_pages(people, agent):
     assert await agent.listed(contextId="odd") == [ids[1], ids[3]]
     assert await agent.listed(statusTimestampAfter=done["status"]["timestamp"]) == [ids[1]]
     assert (await agent.call("ListTasks", pageSize=1, includeArtifacts=True))["tasks"][0]["artifacts"]
-    for bad in ({"pageSize": 0}, {"pageSize": 101}, {"pageToken": "x"}, {"historyLength": -1}):
+    for bad in ({"pageSize": 0}, {"pageSize": 101}, {"pageToken": "x"}, {"historyLength": -1}, {"status": "done"}):
         assert (
             (await agent.call("ListTasks", **bad))["code"] == (await agent.call("tasks/list", **bad))["code"] == -32602
         )
@@ -328,7 +343,7 @@ async def test_g7_a_task_whose_text_was_not_sent_is_listed_and_goes_on_when_it_i
     [summary] = await own.summaries(None)
     assert (await own.get(summary.id)).status.waiting_on == "reviewer"
     view = await own.propose(*proposal, task=None, context=None)
-    assert (view.summary.id, (await people.operator.show(view.bond_id)).pending) == (summary.id, True)
+    assert (view.summary.id, (await people.operator.show(view.status.bond_id)).pending) == (summary.id, True)
 
 
 async def test_g10_with_a_gateways_token_a_proposal_derives_from_what_its_session_has_read(live, people):
@@ -339,6 +354,26 @@ async def test_g10_with_a_gateways_token_a_proposal_derives_from_what_its_sessio
         await people.operator.approve(bond_of(task), "all")
         await agent.reaches(task, "completed")
         await people.operator.revoke(fact)
-        assert details(await agent.reaches(task, "canceled"))["revoked_with"] == fact
+        assert details(await agent.reaches(task, "canceled"))["revokedWith"] == fact
         assert "[session_tainted]" in (await agent.send())["message"]
         assert await agent.listed() == [task["id"]]
+
+
+async def test_a_removed_gateways_tokens_end(live):
+    live.json("add", "gateway", gateway := word(), "--receiver", "receiver-1").ok
+    with a2a(live, "--gateway", gateway) as url:
+        agent = Agent(live, url, issuer=gateway)
+        assert await agent.listed() == []
+        live.json("remove", gateway, "--as", "operator-1").ok
+        async with agent.http() as http:
+            assert (await http.post(url, json={})).status_code == 401
+
+
+async def test_in_0_3_the_update_that_ends_a_stream_is_final(people, url, agent):
+    task = await agent.send()
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tasks/resubscribe", "params": {"id": task["id"]}}
+    async with agent.http() as http, http.stream("POST", url, json=body) as response:
+        events = (json.loads(line[5:])["result"] async for line in response.aiter_lines() if line.startswith("data:"))
+        await anext(events)
+        await give_back(people, bond_of(task))
+        assert [(each["status"]["state"], each["final"]) async for each in events] == [("input-required", True)]

@@ -66,8 +66,8 @@ def part_of(process):
     if process == psutil.Process():
         return "client"
     command = process.cmdline()
-    if "bondgate_apps.worker_process" in command:
-        return command[-2]
+    if (title := " ".join(command).split())[:2] == ["bondgate", "worker"]:
+        return title[2]
     parts = {ECHO_SERVER: "server", PROXY: "proxy", "--guard": "gateway"}
     return next((part for word, part in parts.items() if word in command), process.name())
 

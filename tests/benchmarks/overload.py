@@ -14,8 +14,9 @@ from pathlib import Path
 
 from benchmarks.rig import Times, prose, running_rig, timed
 from benchmarks.table import Table
-from bondgate import BondgateError, Gate, Item
+from bondgate import BondgateError, Gate
 from bondgate.home import Home
+from bondgate_contracts.bonds.items import Item
 from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.config.home_policies import add_policy
 from bondgate_deploy.homes.participants import add_participant
@@ -75,7 +76,7 @@ async def others_times(rig, seconds):
 
 def peak_megabytes(rig):
     """The highest resident size that any worker has had."""
-    workers = [each for each in rig.processes() if "worker_process" in " ".join(each.cmdline())]
+    workers = [each for each in rig.processes() if " ".join(each.cmdline()).startswith("bondgate worker")]
     lines = (line for each in workers for line in Path(f"/proc/{each.pid}/status").read_text().splitlines())
     return max(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 

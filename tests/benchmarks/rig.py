@@ -11,10 +11,11 @@ from pathlib import Path
 
 import psutil
 
-from bondgate import Item, Unavailable
+from bondgate import Unavailable
 from bondgate.calls.answers import fetch
 from bondgate.home import Home
 from bondgate_contracts.bonds.approvals import Approval
+from bondgate_contracts.bonds.items import Item
 from bondgate_contracts.bonds.queries import Approve, ListLive
 from bondgate_deploy.homes.setup import init_home
 from bondgate_deploy.processes import control

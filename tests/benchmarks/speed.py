@@ -34,6 +34,32 @@ async def mcp_read(rig):
     return times
 
 
+async def as_a_caller(rig):
+    """An operator's `approve`, which fetches and verifies the candidate, and then the service's `wait`."""
+    bond = await rig.people.submit(*prose(10))
+    await asyncio.sleep(0.02)
+
+    async def release():
+        await rig.people.operator.approve(bond, "all")
+        assert (await rig.people.service.wait(bond)).state == "live"
+
+    return await timed(release())
+
+
+async def list_by_state(table):
+    """Nothing is rejected, so the list is empty."""
+    times = {}
+    async with running_rig() as rig:
+        for bonds in (1000, 10_000):
+            await rig.flood(bonds - rig.count)
+            first = await timed(rig.people.operator.statuses("rejected"))
+            print(f"The first list right after {bonds:,} bonds, which waits for their states: {first:.2f} s")
+            await asyncio.sleep(10)
+            times[bonds] = await sampled(lambda: timed(rig.people.operator.statuses("rejected")), 100)
+    small, large = times.values()
+    table.add("`list --state`, 10,000 over 1,000", large, small, large.p50 / small.p50, at_most=1.5)
+
+
 async def confirmed_revocation(rig, bond, descendants=()):
     """Return the time until every receiver has confirmed."""
 
@@ -121,6 +147,8 @@ async def main(measures):
                 table.add(
                     f"Revocation with {DESCENDANTS:,} descendants", ours, revoked, ours.p50 / revoked.p50, at_most=20
                 )
+    if "list" in measures:
+        await list_by_state(table)
     if "pipeline" in measures:
         more = await pipeline(table, revoked)
     table.save("bench.json", **more)
@@ -129,12 +157,17 @@ async def main(measures):
 async def pipeline(table, revoked):
     async with running_rig() as rig:
         idle = await idle_percent(rig)
-        table.add("Idle, % of a core", f"{idle:.2f}", "", idle, at_most=2)
+        table.add("Idle, % of a core", f"{idle:.2f}", "", idle, at_most=1)
         baseline, steps = yardsticks.Baseline(rig.home), await yardsticks.steps(rig.home)
+        floor = sum(steps[name] * count for name, count in ON_THE_PATH.items())
         ten = await rig.latency(10, 100)
         for size, ours, count, target in ((10, ten, 3, 15), (100, await rig.latency(100, 20), 1, 80)):
             theirs = await asyncio.to_thread(clocked, lambda size=size: baseline.hand_over(size), count)
             table.add(f"Approval to live, {size} items", ours, theirs, theirs.p50 / ours.p50, at_least=target)
+            if size == 10:
+                seen = await sampled(lambda: as_a_caller(rig), 100)
+                table.add("`approve` and then `wait`", seen, theirs, theirs.p50 / seen.p50, at_least=18)
+                table.add("10 items over the floor", ten, f"{floor * 1000:.3g} ms", ten.p50 / floor, at_most=1.5)
         small, large = await rig.latency(50, 20), await rig.latency(500, 5)
         table.add("500 items against 50", large, small, large.p50 / small.p50, at_most=8)
         table.add("Revocation at three receivers", revoked, ten, revoked.p50 / ten.p50, at_most=1)
@@ -146,14 +179,14 @@ async def pipeline(table, revoked):
         table.add("`bondgate status` as a process", ours, theirs, ours.p50 / theirs.p50, at_most=3)
         theirs = await asyncio.to_thread(baseline.per_second)
         rate = statistics.median([await rig.flood(1000) for _ in range(3)])
-        table.add("Ten-item bonds a second", f"{rate:.0f}", f"{theirs:.2f}", rate / theirs, at_least=25)
+        table.add("Ten-item bonds a second", f"{rate:.0f}", f"{theirs:.2f}", rate / theirs, at_least=50)
         loaded = Times.of([await rig.paced(rate / 2, 8) for _ in range(3)])
-        table.add("p99 against p50 at half that load", loaded, "", loaded.p99 / loaded.p50, at_most=3)
+        table.add("At half that load, over unloaded", loaded, ten, loaded.p50 / ten.p50, at_most=3)
+        table.add("Its p99 against its p50", loaded, "", loaded.p99 / loaded.p50, at_most=3)
         resident, proportional = rig.megabytes()
         table.add(
-            "Memory of all processes, MB", f"{proportional:.0f} (RSS {resident:.0f})", "", proportional, at_most=700
+            "Memory of all processes, MB", f"{proportional:.0f} (RSS {resident:.0f})", "", proportional, at_most=350
         )
-    floor = sum(steps[name] * count for name, count in ON_THE_PATH.items())
     print("Steps alone, ms:", ", ".join(f"{name} {seconds * 1000:.3g}" for name, seconds in steps.items()))
     print(
         f"Floor for 10 items: {floor * 1000:.3g} ms =", " + ".join(f"{n} x {name}" for name, n in ON_THE_PATH.items())
@@ -162,6 +195,6 @@ async def pipeline(table, revoked):
 
 
 if __name__ == "__main__":
-    parser, everything = argparse.ArgumentParser(description=__doc__), ["kernel", "cascade", "pipeline"]
+    parser, everything = argparse.ArgumentParser(description=__doc__), ["kernel", "cascade", "list", "pipeline"]
     parser.add_argument("--only", action="append", choices=everything, help="take only these measures; repeatable")
     asyncio.run(main(parser.parse_args().only or everything))

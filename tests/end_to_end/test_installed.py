@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -25,14 +26,25 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
+def in_an_environment(folder, requirement):
+    return environment_with(folder, "--constraint", ROOT / "constraints.txt", requirement)
+
+
+def as_a_uv_tool(folder, requirement):
+    places = {"UV_TOOL_DIR": str(folder / "tools"), "UV_TOOL_BIN_DIR": str(folder / "bin")}
+    pinned = ("--python", sys.executable, "--constraints", ROOT / "constraints.txt")
+    run(UV, "tool", "install", *pinned, requirement, env=os.environ | places)
+    return folder / "bin"
+
+
+@pytest.mark.parametrize(("source", "install"), [(wheel, in_an_environment), (git_url, as_a_uv_tool)])
 @pytest.mark.home
-async def test_a_new_install_serves_a_real_document(tmp_path, source):
+async def test_a_new_install_serves_a_real_document(tmp_path, source, install):
     venv, home = tmp_path / "venv", tmp_path / "home"
-    environment_with(venv, "--constraint", ROOT / "constraints.txt", source(tmp_path / "source"))
+    programs = install(venv, source(tmp_path / "source"))
 
     def bondgate(*arguments):
-        return run(venv / "bin/bondgate", *arguments, cwd=tmp_path, env=os.environ | {"BONDGATE_HOME": str(home)})
+        return run(programs / "bondgate", *arguments, cwd=tmp_path, env=os.environ | {"BONDGATE_HOME": str(home)})
 
     bondgate("up", "--detach")
     try:

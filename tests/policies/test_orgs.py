@@ -17,6 +17,7 @@ from bondgate_contracts.orgs.records import Attachment, AttachmentKind, OrgRole,
 from bondgate_policies.orgs.changes import apply_change, attachment_after
 from bondgate_policies.orgs.effects import outcome_of
 from bondgate_policies.orgs.tree import OrgTree
+from bondgate_policies.system.validation_messages import explain_unknown_key
 from support.samples import fails
 
 NAMES = ["ada", "ben", "cy"]
@@ -189,6 +190,39 @@ def test_a_move_also_takes_an_admin_of_the_new_parent_which_must_be_active():
             home.do(slug, change)
 
 
+@pytest.mark.parametrize("status", [OrgStatus.SUSPENDED, OrgStatus.ARCHIVED])
+def test_only_its_owner_moves_a_team_out_of_an_inactive_organization(status):
+    home = Home("root", "division", "team")
+    for slug, role in [("team", OrgRole.OWNER), ("root", OrgRole.ADMIN)]:
+        home.do(slug, SetMember("ben", role))
+    home.do("division", SetStatus(status))
+    with fails("org_inactive", "only its owner"):
+        home.do("team", Move("root"), by="ben")
+    assert home.do("team", Move("root")).effects[0].after is True
+
+
+@pytest.mark.parametrize(
+    ("left", "joined", "field"),
+    [
+        ({"denied_tools": ["wipe"]}, {}, "denied_tools"),
+        ({"max_ttl_seconds": 60}, {"max_ttl_seconds": 61}, "max_ttl_seconds"),
+        ({"agents": ["bot"]}, {}, "agents"),
+        ({}, {"allow_agent_deploy": True}, "allow_agent_deploy"),
+    ],
+)
+def test_only_its_owner_moves_a_team_out_from_under_an_organizations_limit(left, joined, field):
+    home = Home("root", "team")
+    home.do("other", Create(None))
+    for slug in ("team", "other"):
+        home.do(slug, SetMember("ben", OrgRole.OWNER))
+    home.put("root", **left)
+    home.put("other", **joined)
+    with fails("widening", f"root limits {field} more than other"):
+        home.do("team", Move("other"), by="ben")
+    home.put("other", **left)
+    assert home.do("team", Move("other"), by="ben").org.parent == "other"
+
+
 def test_only_an_administrator_of_the_home_makes_a_root_and_a_slug_is_taken_for_good():
     home = Home("root", "team")
     home.people["ben"] = msgspec.structs.replace(PEOPLE["ben"], may=[Right.REVIEW])
@@ -257,6 +291,8 @@ def test_a_goal_has_a_long_id_is_unique_and_is_revoked_softly():
     ("fields", "message"),
     [
         ({"denied_tools": ["shell_*"]}, "exact names"),
+        ({"denied_tools": ["re?tart"]}, "exact names"),
+        ({"denied_tools": ["wipe, restart"]}, "one name in each entry"),
         ({"max_agents": -1}, "max_agents"),
         ({"allowed_models": [f"{n}{'x' * 200}" for n in range(400)]}, "65,536 bytes"),
     ],
@@ -264,6 +300,10 @@ def test_a_goal_has_a_long_id_is_unique_and_is_revoked_softly():
 def test_a_policy_that_cannot_mean_what_it_says_is_refused(fields, message):
     with fails("invalid_input", message):
         validated(fields, OrgPolicy)
+
+
+def test_a_misspelt_denial_is_never_taken_for_a_permission():
+    assert "allow" not in explain_unknown_key("deny_actions", OrgPolicy, quoted=True)
 
 
 # The kernel
@@ -293,6 +333,7 @@ def ask():
     [
         ("restart", {"root": {"denied_tools": ["restart"]}}, "denied_by_policy", "organization root denies"),
         ("files__read", {"team": {"denied_tools": ["files__read"]}}, "denied_by_policy", "organization team denies"),
+        ("files__read", {"root": {"denied_tools": ["read"]}}, "denied_by_policy", "organization root denies"),
         ("restart", {"root": {"agents": ["x"]}, "team": {"agents": []}}, "agent_not_allowed", "organization root"),
         ("restart", {"root": {"agents": ["bot"]}, "team": {"agents": []}}, "agent_not_allowed", "organization team"),
         ("files__read", {"root": {"allow_actions": ["restart"]}}, "not_in_allowlist", "organization root"),

@@ -41,6 +41,12 @@ def _commands(path, command):
 
 
 def _python(path, value):
+    if inspect.ismodule(value):
+        return {
+            key: parts
+            for name in value.__all__
+            for key, parts in _python(f"{path}.{name}", getattr(value, name)).items()
+        }
     if not inspect.isclass(value):
         return {path: _parameters(value)}
     if issubclass(value, Enum):

@@ -11,8 +11,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from bondgate import BondgateError, Item
+from bondgate import BondgateError
 from bondgate_contracts.base.packing import MAGIC, unpack
+from bondgate_contracts.bonds.items import Item
 from bondgate_contracts.bonds.policy import Policy
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import msgspec
 import pytest
 
-from bondgate import Unavailable
+from bondgate import State, Unavailable
 from bondgate.bus.incoming import IncomingRequest
 from bondgate.calls.editions import renew_edition
 from bondgate.calls.tasks import Tasks
@@ -25,6 +25,7 @@ from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.delivery import Delivery, require_still_standing
 from bondgate_contracts.identity.signatures import Verified, unverified
 from bondgate_contracts.wire.requests import Request
+from bondgate_workers.auditor import statuses
 from bondgate_workers.auditor.tables import records, tree
 from bondgate_workers.reviewer.worker import Reviewer
 from bondgate_workers.runtime.config import WorkerConfig
@@ -106,15 +107,52 @@ async def test_g4_a_pruned_bond_cannot_be_replayed(site):
         await receiver.handle(Verified(again, site.home.identity("signer").sign(again)))
 
 
+async def test_a_list_by_state_agrees_with_each_status_and_replays_only_what_it_lists(site, monkeypatch):
+    async def check(*expected):
+        await site.advance(0)
+        everything = await site.operator.statuses()
+        assert sorted(each.state for each in everything) == sorted(expected)
+        for state in State:
+            assert await site.operator.statuses(state) == [each for each in everything if each.state == state]
+
+    revoked, _ = await site.live(item()), await site.live(item())
+    rejected, _ = [await site.service.submit([item()]) for _ in range(2)]
+    await check("live", "live", "pending", "pending")
+    await site.operator.revoke(revoked)
+    await site.operator.reject(rejected, "No")
+    await check("revoked", "live", "rejected", "pending")
+    policy = site.home.policies_folder / "starter.yaml"
+    policy.write_text(policy.read_text().replace("lease_seconds: 3600", "lease_seconds: 3000"))
+    await check("revoked", "expired", "rejected", "pending")
+    await site.live(item())
+    await site.advance(2 * DAY)
+    await check("revoked", "expired", "rejected", "denied", "expired")
+    monkeypatch.setattr(statuses, "status_of", pytest.fail)
+    assert await site.operator.statuses(State.LIVE) == []
+
+
+async def test_g5_a_recalled_task_is_canceled_even_if_the_trail_lacks_the_recall(site):
+    tasks = Tasks(site.service, "bot")
+    view = await tasks.propose("one", [item()], site.home.policy("starter"), "", task=None, context=None)
+    await site.advance(0)
+    await site.operator.approve(view.status.bond_id, "all")
+    await site.advance(0)
+    await site.operator.revoke(view.status.bond_id)
+    await site.advance(60)
+    run_sql(site.home, "auditor", "UPDATE events SET bond_id = NULL WHERE kind IN ('revoked', 'ended')")
+    assert (await site.operator.status(view.status.bond_id)).state == "live"
+    assert [(each.state, each.changed_at) for each in await tasks.summaries(None)] == [("canceled", int(site.now))]
+
+
 async def test_a_task_goes_with_its_newest_bond(site):
     tasks, policy = Tasks(site.service, "bot"), site.home.policy("starter")
     first = await tasks.propose("one", [item()], policy, "", task=None, context=None)
     await site.advance(0)
-    await site.operator.reject(first.bond_id, "Vague", comments={"a": "Which pier?"})
+    await site.operator.reject(first.status.bond_id, "Vague", comments={"a": "Which pier?"})
     await site.advance(0)
     second = await tasks.propose("two", [item()], policy, "", task=first.summary.id, context=None)
     await site.advance(0)
-    await site.operator.approve(second.bond_id, "all")
+    await site.operator.approve(second.status.bond_id, "all")
     await site.advance(0)
     await age(site, 30.5 * DAY)  # The first bond stays a day longer, by its review's deadline.
     await site.advance(0.4 * DAY)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 from importlib import metadata
+from itertools import chain
 from typing import Any, Final, NoReturn
 
 from a2a.server.jsonrpc_models import JSONRPCError
@@ -31,7 +32,7 @@ from bondgate_contracts.base.limits import A2A_BODY_BYTES_MAX
 
 RpcHandler = Callable[[Request], Awaitable[Response]]
 
-_CARD_PATHS: Final = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+_CARD_PATHS: Final = ("/.well-known/agent-card.json", "/.well-known/agent.json", "/")
 _CARD_CACHE_CONTROL: Final = "public, max-age=300"
 
 
@@ -74,7 +75,7 @@ class A2AEndpoint:
         cards = [
             create_agent_card_routes(card, card_url=path, cache_control=_CARD_CACHE_CONTROL) for path in _CARD_PATHS
         ]
-        self._app = Starlette(routes=[*cards[0], *cards[1], Route("/", self._post, methods=["POST"])])
+        self._app = Starlette(routes=[*chain(*cards), Route("/", self._post, methods=["POST"])])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, received = self._app, 0

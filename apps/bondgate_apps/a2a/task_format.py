@@ -36,7 +36,7 @@ def task_of(view: TaskView, *, with_artifacts: bool = True) -> types.Task:
         state=STATES[summary.state], message=message, timestamp=Timestamp(seconds=summary.changed_at)
     )
     task = types.Task(id=summary.id, context_id=view.turn.context, status=status)
-    task.metadata.update({"bond_id": view.status.bond_id, "bond_state": view.status.state.value})
+    task.metadata.update({"bondId": view.status.bond_id, "bondState": view.status.state.value})
     if with_artifacts and summary.state is TaskState.COMPLETED:
         task.artifacts.append(types.Artifact(artifact_id="receipt", name="Receipt", parts=[new_data_part(details)]))
     return task
@@ -59,12 +59,12 @@ def _details(view: TaskView) -> dict[str, object]:
     """A worker's own reason for waiting or failing can name its files, so a caller gets only the code."""
     status = view.status
     return {
-        "bond_id": status.bond_id,
+        "bondId": status.bond_id,
         "state": status.state.value,
         "code": status.code and status.code.value,
-        "amends": view.bond_id if status.bond_id != view.bond_id else None,
-        "revoked_with": status.revoked_with,
-        "expires_at": status.expires_at,
+        "amends": status.amends,
+        "revokedWith": status.revoked_with,
+        "expiresAt": status.expires_at,
         "items": msgspec.to_builtins(status.items),
     }
 
@@ -85,12 +85,12 @@ def _explanation(view: TaskView) -> str:
             return "\n".join([f"An operator returned it: {status.reason}", *(comments or missing), advice])
         case TaskState.COMPLETED:
             kept = f"{sum(bool(each.kept) for each in status.items)} of {len(status.items)} items were released"
-            amended = ", as operators amended them" if status.bond_id != view.bond_id else ""
+            amended = ", as operators amended them" if status.amends else ""
             return f"{kept}{amended}." + ("" if status.state is State.LIVE else f" The bond is now {status.state}.")
         case TaskState.CANCELED if status.state is State.REVOKED:
             return f"The bond was revoked: {status.reason}"
         case TaskState.CANCELED:
-            return "An operator retired it." if status.state is State.RETIRED else "You canceled it."
+            return f"It was withdrawn: {status.reason}" if status.state is State.RETIRED else "You canceled it."
         case TaskState.REJECTED if status.state is State.REJECTED:
             return f"An operator rejected it: {status.reason}"
         case TaskState.UNKNOWN:

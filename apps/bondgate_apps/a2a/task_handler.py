@@ -1,7 +1,7 @@
 """A2A's methods for tasks. The caller is the agent that its bearer token names."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from typing import Final
@@ -36,20 +36,33 @@ class TaskHandler(BaseHandler):
     def __init__(self, service: Gate, issuer: str, policy_id: str, wait: float) -> None:
         self._service, self._issuer, self._policy_id, self._wait = service, issuer, policy_id, wait
         self._waiting = Counter[str]()
+        self._listing = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        """A list is slow, so each agent gets one at a time."""
 
     def token_in(self, authorization: str) -> tokens.Token | None:
         scheme, _, secret = authorization.partition(" ")
         found = tokens.look_up(self._service.home, secret.strip()) if scheme.lower() == "bearer" else None
-        return found if found and found.server == self._issuer else None
+        return found if found and found.server == self._issuer and self._vouches_for(found.agent) else None
+
+    def _vouches_for(self, agent: str) -> bool:
+        """A gateway's key is not used here, so nothing else would notice that it has been removed or revoked."""
+        with suppress(Refused):
+            issuer, trust = self._service.home.participant(self._issuer), self._service.home.trust()
+            issuer.require_speaks_for(agent)
+            return any(key in trust.keys for key in issuer.key_ids)
+        return False
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         """A review can take days, so even a blocking call returns the working task in the end."""
         with _as_a2a_errors():
             view = await self._propose(params, context)
             deadline = Deadline(0 if params.configuration.return_immediately else self._wait)
-            with suppress(Unavailable), self._counted(context):  # The task is made, whatever happens now.
-                while view.summary.state is TaskState.WORKING and deadline.left:
-                    view = await self._tasks(context).after_a_while(view, deadline.left)
+            try:
+                with suppress(Unavailable), self._counted(context):  # The task is made, whatever happens now.
+                    while view.summary.state is TaskState.WORKING and deadline.left:
+                        view = await self._tasks(context).after_a_while(view, deadline.left)
+            except asyncio.CancelledError:  # The server is stopping, and the caller still needs its task's id.
+                return task_of(view)
             return await self._presented(view, context)
 
     async def on_message_send_stream(
@@ -69,7 +82,7 @@ class TaskHandler(BaseHandler):
         with _as_a2a_errors(), self._counted(context):
             view = await self._tasks(context).get(params.id)
             if not view.summary.state.is_open:
-                raise errors.UnsupportedOperationError(message=f"the task is {view.summary.state}; get it instead")
+                raise Refused(Reason.ALREADY_DECIDED, f"the task is {view.summary.state}; get it instead")
             yield await self._presented(view, context)
             async with aclosing(self._updates(view, context)) as updates:
                 async for each in updates:
@@ -89,10 +102,12 @@ class TaskHandler(BaseHandler):
     ) -> types.ListTasksResponse:
         with _as_a2a_errors():
             tasks, shown = self._tasks(context), []
-            page = page_of(await tasks.summaries(params.context_id or None), params)
-            for task_id in page.ids:
-                view = await tasks.with_comments(await tasks.get(task_id))
-                shown.append(task_of(view, with_artifacts=params.include_artifacts))
+            async with self._listing[self._token(context).agent]:
+                page = page_of(await tasks.summaries(params.context_id or None), params)
+                for task_id in page.ids:
+                    with suppress(Refused):  # It has just been pruned.
+                        view = await tasks.with_comments(await tasks.get(task_id))
+                        shown.append(task_of(view, with_artifacts=params.include_artifacts))
         return types.ListTasksResponse(
             tasks=shown, next_page_token=page.next_token, page_size=page.size, total_size=page.total
         )

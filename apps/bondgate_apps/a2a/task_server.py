@@ -1,8 +1,9 @@
 """The A2A server for proposals: its card, authentication, and `tasks/list` for protocol 0.3."""
 
-from collections.abc import Callable
+import json
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Final
 
 from a2a import types
 from a2a.compat.v0_3.conversions import to_compat_task
@@ -10,6 +11,7 @@ from a2a.server.routes.common import DefaultServerCallContextBuilder
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils.errors import A2AError, InvalidParamsError, InvalidRequestError
 from google.protobuf.json_format import ParseDict, ParseError
+from sse_starlette import EventSourceResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -19,13 +21,19 @@ from bondgate_apps.a2a.parts import FORMATS
 from bondgate_apps.a2a.task_handler import TaskHandler
 from bondgate_apps.shared.web import Listener
 
+_STATE_NAMES: Final = frozenset(types.TaskState.keys())
+_TOKEN_ADVICE: Final = "send a token that was issued with --as this server's service, or its gateway if it has one"
+_PING_SECONDS: Final = 3
+"""The Python SDK's client gives up on a stream that is silent for 5 s."""
+
 
 async def serve_tasks(handler: TaskHandler, listener: Listener, announce: Callable[[str], None]) -> None:
     dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True)
 
     async def handle(request: Request) -> Response:
         if handler.token_in(request.headers.get("authorization", "")) is None:
-            return JSONResponse({"error": "invalid_token"}, 401, {"WWW-Authenticate": "Bearer"})
+            refusal = {"error": "invalid_token", "error_description": _TOKEN_ADVICE}
+            return JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})
         try:
             await request.body()
         except HTTPException:
@@ -34,13 +42,29 @@ async def serve_tasks(handler: TaskHandler, listener: Listener, announce: Callab
             match await request.json():
                 case {"jsonrpc": "2.0", "method": "tasks/list", "id": str() | int() as request_id} as body:
                     return await _list_in_0_3(handler, request, request_id, body.get("params"))
-        return await dispatcher.handle_requests(request)
+                case {"method": "ListTasks", "params": {"status": str(status)}} as body if status not in _STATE_NAMES:
+                    # The SDK would take it for no filter at all.
+                    return rpc_error(body.get("id"), InvalidParamsError(message="status is not a task's state"))
+        response = await dispatcher.handle_requests(request)
+        if isinstance(response, EventSourceResponse):
+            response.body_iterator = _with_last_marked(response.body_iterator)
+            response.ping_interval = _PING_SECONDS
+        return response
 
     await serve_endpoint(handle, _agent_card(), listener, lambda url: announce(f"Taking proposals over A2A at {url}"))
 
 
+async def _with_last_marked(events: AsyncIterable[Any]) -> AsyncIterator[Any]:
+    """Protocol 0.3 marks a stream's last update as `final`. The SDK does not for a task that needs input."""
+    async for event in events:
+        match data := json.loads(event["data"]):
+            case {"result": {"final": False, "status": {"state": "input-required"}} as update}:
+                event = {**event, "data": json.dumps(data | {"result": update | {"final": True}})}
+        yield event
+
+
 async def _list_in_0_3(handler: TaskHandler, request: Request, request_id: str | int, params: Any) -> Response:
-    """Protocol 0.3 lists tasks only over REST and gRPC. This takes the parameters of 1.0, and its own state names."""
+    """Protocol 0.3 lists tasks only over REST and gRPC. This takes the parameters of 1.0, and either's state names."""
     try:
         page = await handler.on_list_tasks(_list_request(params), DefaultServerCallContextBuilder().build(request))
     except A2AError as error:
@@ -59,8 +83,8 @@ async def _list_in_0_3(handler: TaskHandler, request: Request, request_id: str |
 def _list_request(params: Any) -> types.ListTasksRequest:
     try:
         fields = dict(params or {})
-        if fields.get("status"):
-            fields["status"] = types.TaskState.Value(f"TASK_STATE_{fields['status'].upper().replace('-', '_')}")
+        if (status := fields.get("status")) and status not in _STATE_NAMES:
+            fields["status"] = types.TaskState.Value(f"TASK_STATE_{status.upper().replace('-', '_')}")
         return ParseDict(fields, types.ListTasksRequest(), ignore_unknown_fields=True)
     except (ParseError, ValueError, TypeError, AttributeError):
         raise InvalidParamsError from None

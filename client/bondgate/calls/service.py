@@ -13,6 +13,7 @@ from bondgate.bus.retry import Deadline, is_unavailable, retry
 from bondgate.calls.caller import Caller, bond_prefix, checked_title
 from bondgate.calls.editions import find_document, next_number, renew_edition
 from bondgate.calls.health import require_upgraded
+from bondgate.calls.items import Items, whole_items
 from bondgate.calls.lineage import Derivation
 from bondgate.calls.status import get_status, wait_until_settled
 from bondgate_contracts.audit.events import Event, Submitted
@@ -36,7 +37,7 @@ _RELEASE_SECONDS: Final = 60
 class ServiceCalls(Caller):
     async def submit(
         self,
-        items: Sequence[Item],
+        items: Items,
         *,
         policy_id: str | None = None,
         note: str = "",
@@ -55,13 +56,14 @@ class ServiceCalls(Caller):
         """
         self._require_role(Role.SERVICE)
         policy, recipients = self.home.policy(policy_id), checked_recipients(to)
-        checked = checked_proposal(items, policy, note)
+        title = None if title is None else checked_title(title)
+        checked = checked_proposal(await whole_items(self, items, policy, title), policy, note)
         key = validated(idempotency_key or secrets.token_hex(16), str)
         session_id = None if session is False else session or self._named_session
         derivation, edition = await Derivation.of(self, derived_from, agent, session_id), None
         if title is not None:
-            title, content = checked_title(title), [checked, recipients, note, idempotency_key]
-            document, source = await self._document(policy, title, idempotency_key), digest(content)
+            source = digest([checked, recipients, note, idempotency_key])
+            document = await self._document(policy, title, idempotency_key)
             if document and idempotency_key and document.newest.source == source:
                 if document.newest.amends:
                     return document.newest.amends
@@ -140,8 +142,7 @@ class ServiceCalls(Caller):
 
 
 def checked_proposal(items: Sequence[Item], policy: Policy, note: str) -> list[Item]:
-    checked = validated(list(items), list[Item], Reason.INVALID_CANDIDATE)
-    if not checked:
+    if not (checked := list(items)):
         raise Refused(Reason.INVALID_CANDIDATE, "there are no items to submit")
     if len(validated(note, str)) > NOTE_CHARS_MAX:
         raise Refused(Reason.TOO_LARGE, f"the note is over {NOTE_CHARS_MAX:,} characters")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bondgate.bus.retry import Deadline, is_unavailable, poll, retry, with_fallback
 from bondgate.calls.caller import Caller, bond_prefix, versioned_rows
+from bondgate.calls.items import Items, whole_items
 from bondgate.calls.trail import followed_trail, trail_records
 from bondgate_contracts.audit.queries import GetStatus, ListStatuses, TrailRecord
 from bondgate_contracts.audit.status import BondStatus, State
@@ -54,9 +55,10 @@ def with_recalls(verdicts: Sequence[Verdict], recalled: Container[int]) -> list[
 
 
 class StatusCalls(Caller):
-    async def preview(self, items: Sequence[Item], *, policy_id: str | None = None) -> list[Verdict]:
+    async def preview(self, items: Items, *, policy_id: str | None = None) -> list[Verdict]:
         """Return what the policy would say of each item if all were approved. This submits nothing."""
-        return await preview_items(self, items, policy_id)
+        whole = await whole_items(self, items, self.home.policy(policy_id), reason=Reason.INVALID_INPUT)
+        return await preview_items(self, whole, policy_id)
 
     async def status(self, bond: str) -> BondStatus:
         return await self._with_text(await get_status(self, bond))

@@ -27,6 +27,7 @@ from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.requests import ANSWER_SECONDS
 
 _RECORD_SECONDS: Final = 5
+_REPORT_SECONDS: Final = 2
 
 
 class Tasks:
@@ -83,13 +84,19 @@ class Tasks:
         view = view or await self._record(await self._next_turn(key, task, context), candidate)
         if _lacks_candidate(view, candidate):
             await send_candidate(service, candidate, derivation)
+            view = await self._once_in_review(view, candidate)
         return view
 
     async def cancel(self, task_id: str) -> TaskView:
-        """Revoking the turn's bond also revokes operators' amendments of it. Canceling again changes nothing."""
+        """The bond is retired: a revocation would also end the standing approvals that other agents rely on.
+
+        Canceling again changes nothing.
+        """
         while (view := await self.get(task_id)).summary.state.is_open:
             if view.summary.state is TaskState.WORKING:
-                await self._service.revoke(view.bond_id, reason="its proposer canceled the task")
+                await self._service.retire(view.status.bond_id, reason="its proposer canceled the task")
+                if (await self.get(task_id)).status.bond_id != view.status.bond_id:
+                    continue  # An operator has amended it meanwhile.
             await self._service._ask(Role.AUDITOR, CancelTask(view.turn))
         if view.summary.state is not TaskState.CANCELED:
             raise Refused(Reason.ALREADY_DECIDED, f"the task is already {view.summary.state}")
@@ -101,12 +108,23 @@ class Tasks:
 
         return await retry(ask, Deadline(_RECORD_SECONDS).pauses(), is_unavailable)
 
+    async def _once_in_review(self, view: TaskView, candidate: Candidate) -> TaskView:
+        """Wait a moment for the reviewer's report, which has the items' ids. The task is made, with or without it."""
+        with suppress(Unavailable):
+            found = await poll(
+                lambda: self._find(view.turn.message),
+                Deadline(_REPORT_SECONDS).pauses(),
+                lambda now: now is None or not _lacks_candidate(now, candidate),
+            )
+            return found or view
+        return view
+
     async def _next_turn(self, key: str, task: str | None, context: str | None) -> Turn:
         if task is None:
             try:
                 return validated(Turn(self._agent, key, context or str(uuid.uuid4()), 1, key), Turn)
             except Refused:
-                rule = "1 to 128 letters, digits or any of _ . : / @ -"
+                rule = "1 to 64 letters, digits or any of _ . : / @ -"
                 raise Refused(Reason.INVALID_INPUT, f"a context's id has {rule}") from None
         view = await self.get(task)
         if context not in (None, view.turn.context):
@@ -122,11 +140,8 @@ class Tasks:
         )
         if view := await poll(lambda: self._find(turn.message), Deadline(1).pauses(), bool):
             return view
-        if turn.number > 1:  # Another answer, or a cancellation, came first.
-            raise _takes_no_message(await self.get(turn.task))
-        raise Unavailable(
-            Role.AUDITOR, "the task is not on record; if this message was used long ago, give it a new id"
-        )
+        cause = "another answer or a cancellation came first, or its task has been pruned"
+        raise Refused(Reason.ALREADY_DECIDED, f"this message is used up, since {cause}; give it a new id")
 
 
 def _lacks_candidate(view: TaskView, candidate: Candidate) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.status import BondStatus, State
@@ -38,11 +40,10 @@ class TaskSummary(Record, frozen=True):
 
 
 class TaskView(Record, frozen=True):
-    """`turn` is the newest, and `bond_id` its bond. `status` is that bond's, or its last amendment's."""
+    """`turn` is the newest. `status` is that of its bond, or of that bond's last amendment."""
 
     summary: TaskSummary
     turn: Turn
-    bond_id: BondId
     status: BondStatus
 
 
@@ -64,11 +65,18 @@ class ListTasks(Query[Page[TaskSummary]], frozen=True):
 
 
 class CancelTask(Query[None], frozen=True):
-    """Take no more turns, unless one after `turn` has come meanwhile. The service revokes that turn's bond first."""
+    """Take no more turns, unless one after `turn` has come meanwhile. The service ends that turn's bond first."""
 
     askers = frozenset({Role.SERVICE})
 
     turn: Turn
+
+
+def as_revoked(status: BondStatus) -> BondStatus:
+    """For a bond that is in the revocation log, whose event the trail lacks. A rejection's veto is in that log too."""
+    if status.state in (State.REVOKED, State.REJECTED):
+        return status
+    return replace(status, state=State.REVOKED, code=Reason.REVOKED, reason="it is in the revocation log")
 
 
 def task_state(status: BondStatus, steps: Sequence[Event], *, is_canceled: bool) -> TaskState:
@@ -88,9 +96,9 @@ def task_state(status: BondStatus, steps: Sequence[Event], *, is_canceled: bool)
     return TaskState.REJECTED if status.code in (Reason.NOTHING_KEPT, Reason.POLICY_REJECTED) else TaskState.FAILED
 
 
-def changed_at(status: BondStatus, steps: Sequence[Event], *, now: int) -> int:
-    """Return the time of the bond's last step, or of the deadline that has ended it, which is no event."""
-    times = [each.at for each in steps]
+def changed_at(status: BondStatus, steps: Sequence[Event], *, now: int, epoch: int = 0) -> int:
+    """Return the time of the bond's last step, or of the deadline or the restore that has ended it."""
+    times = [*(each.at for each in steps), *([epoch] if status.state is State.EXPIRED else [])]
     if status.code in (Reason.EXPIRED, Reason.REVIEW_EXPIRED):
         deadlines = [deadline for each in steps if (deadline := events.deadline_in(each.fact))]
         times += [deadline for deadline in deadlines[-1:] if deadline <= now]

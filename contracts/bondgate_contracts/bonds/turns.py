@@ -7,8 +7,8 @@ from msgspec import Meta
 from bondgate_contracts.base.encoding import BondId, Record, matching
 from bondgate_contracts.identity.trust import Label
 
-# The caller may choose it, and it enters the trail, so it must not be able to hold a sentence (G8).
-ContextId = Annotated[str, matching("[A-Za-z0-9_.:/@-]{1,128}")]
+# The caller may choose it, and it enters the trail, so it is limited like other names there (G8).
+ContextId = Annotated[str, matching("[A-Za-z0-9_.:/@-]{1,64}")]
 
 
 class Turn(Record, frozen=True):

@@ -38,8 +38,10 @@ class OrgPolicy(Record, frozen=True, omit_defaults=True):
     max_ttl_seconds: Lifetime | None = None
 
     def __post_init__(self) -> None:
-        if any("*" in name for name in self.denied_tools or ()):
-            raise ValueError("`denied_tools` takes exact names, so one with `*` would deny nothing; list each tool")
+        if not set("*?[").isdisjoint("".join(self.denied_tools or ())):
+            raise ValueError("`denied_tools` takes exact names, so a pattern would deny nothing; list each tool")
+        if any(each != each.strip() or ", " in each for each in self.denied_tools or ()):
+            raise ValueError("`denied_tools` takes one name in each entry, with no space around it")
         if len(msgspec.json.encode(self)) > limits.ORG_POLICY_BYTES_MAX:
             raise ValueError(f"an organization's policy takes {limits.ORG_POLICY_BYTES_MAX:,} bytes at most")
 

@@ -135,20 +135,26 @@ async def start_detached(home: Home, command: Sequence[str], without: Sequence[s
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=home.path, start_new_session=True
         )
 
+    try:
+        return await wait_for_start(home, without, has_ended=lambda: process.poll() is not None)
+    except asyncio.CancelledError:
+        process.terminate()
+        process.wait()
+        raise
+
+
+async def wait_for_start(home: Home, without: Sequence[str], has_ended: Callable[[], bool] = lambda: False) -> Parts:
+    """Wait until a supervisor that has just been started has its parts ready, or one of them needs a person."""
+
     def settled(parts: Parts) -> bool:
-        if process.poll() is not None:
+        if has_ended():
             last_line = log_file(home).read_text(errors="replace").strip().rpartition("\n")[2]
             raise Unavailable("up", f"{last_line.removeprefix('bondgate: ')} (see {log_file(home)})")
         waiting = not_ready_here(home, parts, without).values()
         needs_a_person = _NEEDS_A_PERSON if home.settings.run_bus else {*_NEEDS_A_PERSON, BUS}
         return is_started(home) and (not waiting or any(part.waiting_on in needs_a_person for part in waiting))
 
-    try:
-        return await wait_for_health(home, settled, START_SECONDS_MAX)
-    except asyncio.CancelledError:
-        process.terminate()
-        process.wait()
-        raise
+    return await wait_for_health(home, settled, START_SECONDS_MAX)
 
 
 def is_started(home: Home) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import time
-from asyncio.subprocess import PIPE, Process
+from asyncio.subprocess import PIPE
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,8 +25,10 @@ from bondgate_deploy.bus import topology
 from bondgate_deploy.bus.accounts import Tenant
 from bondgate_deploy.bus.server_config import supervised_node
 from bondgate_deploy.processes import bus_log
-from bondgate_deploy.processes.control import RunState, lock_file, state_file
-from bondgate_deploy.programs.programs import OPA, Executable
+from bondgate_deploy.processes.control import RunState, lock_file, log_file, state_file
+from bondgate_deploy.processes.fork_server import ForkServer
+from bondgate_deploy.processes.log_rotation import rotate_if_large
+from bondgate_deploy.programs.programs import Executable
 from bondgate_policies.system import child_processes
 from bondgate_workers.support.logs import log
 
@@ -34,19 +36,25 @@ TRUST_POLL_SECONDS: Final = 0.5
 BUS_START_SECONDS: Final = 30
 RESTART_SECONDS_MIN: Final = 0.2
 RESTART_SECONDS_MAX: Final = 5
+_BUS_GO_SETTINGS: Final = {"GOGC": "50"}
 
 
 class Supervisor:
     def __init__(
-        self, home: Home, nats: Executable, opa: Executable, worker_command: Sequence[str], without: Iterable[str]
+        self,
+        home: Home,
+        nats: Executable,
+        worker_command: Sequence[str],
+        forks: ForkServer | None,
+        without: Iterable[str],
     ) -> None:
+        """Without `forks`, or once it has died, each worker is started with `worker_command`."""
         self._home, self._nats, self._without = home, nats, sorted(without)
-        self._worker_command = worker_command
-        self._environment = os.environ | {OPA.variable: str(opa.path)}
+        self._worker_command, self._forks = worker_command, forks
         self._admin = topology.admin_bus(home) if home.settings.run_bus else None
         self._config = home.run_folder / "nats.conf"
         self._restart_tasks: dict[str, asyncio.Task[None]] = {}
-        self._processes: dict[str, Process] = {}
+        self._processes: dict[str, child_processes.Child] = {}
         self._bus_log: asyncio.Task[None] | None = None
         self._applied: Trust | None = None
         self._publishers: dict[str, Collection] = {}
@@ -67,6 +75,8 @@ class Supervisor:
             if self._admin:
                 await self._admin.aclose()
             await self._stop(list(self._restart_tasks))
+            if self._forks:
+                await self._forks.aclose()
             state_file(self._home).unlink(missing_ok=True)
             log.info("stopped")
 
@@ -75,6 +85,8 @@ class Supervisor:
         last_problem = None
         while is_running():
             await asyncio.sleep(TRUST_POLL_SECONDS)
+            with suppress(OSError):
+                rotate_if_large(log_file(self._home))
             try:
                 if (trust := self._home.trust()) is not self._applied:
                     await self._apply(trust)
@@ -94,7 +106,7 @@ class Supervisor:
         local = [each.name for each in trust.having(*WORKERS) if each.name not in elsewhere]
         await self._stop([name for name in self._restart_tasks if name not in (*local, *self._publishers, BUS)])
         for name in local:
-            self._ensure_running(name, [*self._worker_command, name, self._home.path])
+            self._ensure_running(name)
         self._applied = trust
         self._save_state()
 
@@ -109,7 +121,7 @@ class Supervisor:
             await self._stop([name for name, each in self._publishers.items() if kept.get(name) != each])
             self._publishers = kept
             for name in kept:
-                self._ensure_running(name, [*self._worker_command, name, self._home.path])
+                self._ensure_running(name)
             self._save_state()
 
     async def _start_or_reload_bus(self, admin: Bus, trust: Trust) -> None:
@@ -118,7 +130,7 @@ class Supervisor:
                 with suppress(ProcessLookupError):
                     server.send_signal(signal.SIGHUP)
                 await asyncio.sleep(0.4)
-        self._ensure_running(BUS, [self._nats.path, "--config", self._config])
+        self._ensure_running(BUS)
 
         async def provision() -> None:
             try:
@@ -136,22 +148,16 @@ class Supervisor:
         server = self._processes.get(BUS)
         return self._applied is None and server is not None and server.returncode is not None
 
-    def _ensure_running(self, name: str, command: Sequence[str | Path]) -> None:
+    def _ensure_running(self, name: str) -> None:
         if name not in self._restart_tasks:
-            self._restart_tasks[name] = asyncio.create_task(self._restart_forever(name, command))
+            self._restart_tasks[name] = asyncio.create_task(self._restart_forever(name))
 
-    async def _restart_forever(self, name: str, command: Sequence[str | Path]) -> None:
+    async def _restart_forever(self, name: str) -> None:
         delay = RESTART_SECONDS_MIN
         while True:
             started = time.monotonic()
             try:
-                self._processes[name] = process = await child_processes.start(
-                    command, signal.SIGTERM, env=self._environment, stderr=PIPE if name == BUS else None
-                )
-                if process.stderr:  # A task of its own, so that the lines of a shutdown are passed on too.
-                    self._bus_log = asyncio.create_task(
-                        bus_log.follow(process, process.stderr, self._home.state_folder)
-                    )
+                self._processes[name] = process = await (self._start_bus() if name == BUS else self._start_worker(name))
                 self._save_state()
                 log.warning("exited", name=name, status=await process.wait())
             except OSError as error:
@@ -159,6 +165,20 @@ class Supervisor:
             had_run = time.monotonic() - started > RESTART_SECONDS_MAX
             delay = RESTART_SECONDS_MIN if had_run else min(delay * 2, RESTART_SECONDS_MAX)
             await asyncio.sleep(delay)
+
+    async def _start_bus(self) -> child_processes.Child:
+        command: list[str | Path] = [self._nats.path, "--config", self._config]
+        process = await child_processes.start(
+            command, signal.SIGTERM, env={**_BUS_GO_SETTINGS, **os.environ}, stderr=PIPE
+        )
+        if process.stderr:  # A task of its own, so that the lines of a shutdown are passed on too.
+            self._bus_log = asyncio.create_task(bus_log.follow(process, process.stderr, self._home.state_folder))
+        return process
+
+    async def _start_worker(self, name: str) -> child_processes.Child:
+        if self._forks and self._forks.is_running:
+            return await self._forks.start(name)
+        return await child_processes.start([*self._worker_command, name, self._home.path], signal.SIGTERM)
 
     async def _stop(self, names: list[str]) -> None:
         for name in names:

@@ -1,10 +1,11 @@
-"""Find nats-server and OPA: by environment variable, then on PATH, then by a one-time install into the cache."""
+"""Find nats-server and OPA: by environment variable, then on PATH, then in the cache, where they are installed."""
 
 import os
 import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,12 @@ from platformdirs import user_cache_path
 
 from bondgate.home.locks import exclusive
 from bondgate_contracts.base.errors import Unavailable
-from bondgate_deploy.programs import installers
+from bondgate_deploy.programs import installers, releases
 
 Progress = Callable[[str], None]
 Version = tuple[int, ...]
+
+_UPGRADE_RETRY_SECONDS: Final = 86_400
 
 
 def dotted(version: Version) -> str:
@@ -81,11 +84,13 @@ def find(program: Program, progress: Progress) -> Executable:
         raise Unavailable(program.name, f"{program.variable} names {setting}, which is not {program.wanted}")
     if (on_path := shutil.which(program.name)) and (found := _usable(program, Path(on_path))):
         return found
-    cached = user_cache_path("bondgate") / "bin" / program.name
+    cached = _usable(program, target := user_cache_path("bondgate") / "bin" / program.name)
     try:
-        return _usable(program, cached) or _install(program, cached, progress)
+        return cached if cached and not _is_upgrade_due(program, cached) else _install(program, target, progress)
     except OSError as error:
-        raise _not_found(program, [f"{cached.parent}: {error.strerror}"]) from None
+        if cached:  # As in a container, whose cache cannot be written.
+            return cached
+        raise _not_found(program, [f"{target.parent}: {error.strerror}"]) from None
 
 
 def _usable(program: Program, path: Path) -> Executable | None:
@@ -93,25 +98,45 @@ def _usable(program: Program, path: Path) -> Executable | None:
     return Executable(path.absolute(), version) if version else None
 
 
+def _is_upgrade_due(program: Program, cached: Executable) -> bool:
+    """A failed upgrade is tried again after a day, so that a machine with no way out does not wait at every start."""
+    if cached.version >= releases.RELEASES[program.name].version or not releases.releases_url():
+        return False
+    mark = _attempt_mark(program, cached.path)
+    return not mark.exists() or abs(time.time() - mark.stat().st_mtime) > _UPGRADE_RETRY_SECONDS
+
+
+def _attempt_mark(program: Program, target: Path) -> Path:
+    return target.with_name(f"{program.name}-{dotted(releases.RELEASES[program.name].version)}.tried")
+
+
 def _install(program: Program, target: Path, progress: Progress) -> Executable:
+    """Install the program, or replace an older one with the pinned release. If that fails, the older one stays."""
     failures = []
     with exclusive(target.with_suffix(".lock"), f"an install of {program.name}", seconds=600):
-        if found := _usable(program, target):
-            return found
-        for source, fetch in installers.SOURCES:
-            progress(f"Looking for {program.name} in {source}; this happens once.")
-            with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-                try:
-                    fetched = _usable(program, fetch(program.name, Path(folder)))
-                except installers.NotFetched as failure:
-                    failures.append(f"{source}: {failure}")
-                    continue
-                if fetched:
-                    fetched.path.resolve().replace(target)
-                    progress(f"Installed {program.name} {dotted(fetched.version)} as {target}.")
-                    return Executable(target, fetched.version)
-                failures.append(f"{source}: its build is too old or does not run here")
+        if (older := _usable(program, target)) and not _is_upgrade_due(program, older):
+            return older
+        _attempt_mark(program, target).touch()
+        pinned = [("its makers' releases", releases.from_release)] if releases.releases_url() else []
+        for source, fetch in pinned if older else [*pinned, *installers.SOURCES]:
+            progress(f"Looking for {'a newer ' * bool(older)}{program.name} in {source}; this happens once.")
+            try:
+                return _fetch_into(target, program, fetch, progress)
+            except installers.NotFetched as failure:
+                failures.append(f"{source}: {failure}")
+                progress(f"It could not be had there: {failure}.")
+    if older:
+        return older
     raise _not_found(program, failures)
+
+
+def _fetch_into(target: Path, program: Program, fetch: Callable[[str, Path], Path], progress: Progress) -> Executable:
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        if not (fetched := _usable(program, fetch(program.name, Path(folder)))):
+            raise installers.NotFetched("its build is too old or does not run here")
+        fetched.path.resolve().replace(target)
+    progress(f"Installed {program.name} {dotted(fetched.version)} as {target}.")
+    return Executable(target, fetched.version)
 
 
 def _not_found(program: Program, failures: list[str]) -> Unavailable:

@@ -31,7 +31,7 @@ START_SECONDS_MAX: Final = 20
 _BODY_BYTES_MAX: Final = 32 * 2**20
 # OPA's heap is a few megabytes, so by default Go would collect garbage several times in each decision.
 # OPA gets one query at a time, so more threads would only waste CPU.
-_GO_SETTINGS: Final = {"GOGC": "200", "GOMAXPROCS": "1"}
+_GO_SETTINGS: Final = {"GOGC": "100", "GOMAXPROCS": "1"}
 _DECISION: Final = "/v1/data/bondgate/decision?strict-builtin-errors=true&provenance=true"
 
 

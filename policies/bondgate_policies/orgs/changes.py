@@ -22,7 +22,7 @@ from bondgate_contracts.orgs.changes import (
     TreeChange,
 )
 from bondgate_contracts.orgs.records import Attachment, AttachmentKind, Org, OrgRole, OrgStatus
-from bondgate_policies.orgs.fold import require_no_widening
+from bondgate_policies.orgs.fold import first_lifted_limit, require_no_widening
 from bondgate_policies.orgs.limits import require_active
 from bondgate_policies.orgs.tree import OrgTree
 
@@ -73,6 +73,7 @@ def apply_change(tree: OrgTree, slug: str, change: TreeChange, by: Participant, 
             moved = tree.with_org(replace(org, parent=change.parent))
             moved.require_within_limits(slug)
             _require_may_add_child(tree, change.parent, by)
+            _require_may_leave(tree, org, change.parent, by)
             return Changed(moved, slug, org.parent, change.parent)
         case SetStatus():
             return Changed(tree.with_org(replace(org, status=change.status)), slug, org.status, change.status)
@@ -128,6 +129,20 @@ def _create(tree: OrgTree, slug: str, change: Create, by: Participant) -> Change
 def _require_may_add_child(tree: OrgTree, parent: str, by: Participant) -> None:
     require_role(tree[parent], by.name, OrgRole.ADMIN)
     require_active(tree, parent)
+
+
+def _require_may_leave(tree: OrgTree, org: Org, parent: str, by: Participant) -> None:
+    """A move that lifts an ancestor's suspension, or one of its limits, takes that ancestor's owner."""
+    rule = f"so only its owner may move {org.slug} out"
+    for ancestor in tree.path_to(org.slug)[:-1]:
+        if ancestor.members.get(by.name) is OrgRole.OWNER:
+            continue
+        if ancestor.status is not OrgStatus.ACTIVE:
+            raise Refused(Reason.ORG_INACTIVE, f"the organization {ancestor.slug} is {ancestor.status}, {rule}")
+        if field := first_lifted_limit(ancestor, tree.effective(parent)):
+            raise Refused(
+                Reason.WIDENING, f"the organization {ancestor.slug} limits {field} more than {parent}, {rule}"
+            )
 
 
 def _set_member(tree: OrgTree, org: Org, change: SetMember, by: Participant, participants: Participants) -> Changed:

@@ -16,10 +16,13 @@ def outcome_of(before: OrgTree, after: OrgTree, slug: str) -> OrgOutcome:
     new, old = after[slug], before.orgs.get(slug)
     if old is None or (old.parent, old.status, old.policy) == (new.parent, new.status, new.policy):
         return OrgOutcome(new)
-    affected: dict[bytes, list[str]] = {}
+    affected, compared = dict[bytes, list[str]](), dict[tuple[int, int], list[bytes]]()
     for _, org in after.subtree(slug):
-        for difference in _differences(before.effective(org.slug), after.effective(org.slug)):
-            affected.setdefault(msgspec.json.encode(difference), []).append(org.slug)
+        one, other = before.effective(org.slug), after.effective(org.slug)
+        if (pair := (id(one), id(other))) not in compared:  # One that tightens nothing shares its parent's object.
+            compared[pair] = [msgspec.json.encode(each) for each in _differences(one, other)]
+        for encoded in compared[pair]:
+            affected.setdefault(encoded, []).append(org.slug)
     effects, size = list[OrgEffect](), 0
     for encoded, slugs in list(affected.items())[: limits.PAGE_SIZE]:
         if (size := size + len(encoded)) > limits.SMALL_MESSAGE_BYTES_MAX:

@@ -46,6 +46,15 @@ def require_no_widening(policy: OrgPolicy, parent: EffectivePolicy) -> None:
             raise Refused(Reason.WIDENING, f"{field}: {values}, {origin}")
 
 
+def first_lifted_limit(org: Org, elsewhere: EffectivePolicy) -> str | None:
+    """Return a field that this organization limits, and that allows more under the other policy."""
+    own = org.policy.values() if org.parent else fold(None, org).policy
+    for field, value in own.items():
+        if value is not None and _tighter(field, elsewhere.policy[field], value) != elsewhere.policy[field]:
+            return field
+    return None
+
+
 def _tighter(field: str, above: Any, own: Any) -> Any:
     """A list keeps the parent's order, so that it compares equal unless it is tighter. False is less than True."""
     if above is None:

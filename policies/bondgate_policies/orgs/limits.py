@@ -47,7 +47,8 @@ def require_young_enough(effective: EffectivePolicy, age_seconds: float) -> None
 
 
 def _code_of_refusal(policy: Mapping[str, Any], agent: str | None, action: str) -> Reason | None:
-    if action in policy.get("denied_tools", ()):
+    """A root cannot know what each team calls its MCP servers, so denying `NAME` also denies `SERVER__NAME`."""
+    if not {action, action.partition("__")[2]}.isdisjoint(policy.get("denied_tools", ())):
         return Reason.DENIED_BY_POLICY
     if agent is not None and policy.get("agents") is not None and agent not in policy["agents"]:
         return Reason.AGENT_NOT_ALLOWED

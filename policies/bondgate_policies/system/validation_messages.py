@@ -9,9 +9,10 @@ import msgspec
 
 
 def explain_unknown_key(key: str, expected: type, *, quoted: bool) -> str:
-    """Unless `quoted`, the key is repeated in the message only if it is close to a known one."""
+    """Unless `quoted`, the key is repeated in the message only if it is close to a known one, of the same sense."""
     known = {name for schema in _schemas_in(expected).values() for name in schema.get("properties", ())}
-    if near := get_close_matches(key.lower(), known - {key}, n=1):
+    candidates = {name for name in known - {key} if not _are_opposites(key.lower(), name)}
+    if near := get_close_matches(key.lower(), candidates, n=1):
         return f"unknown key `{key[:64]}`; did you mean `{near[0]}`?"
     if quoted:
         return f"unknown key `{key[:64]}`"
@@ -26,6 +27,10 @@ def explain_invalid_value(cause: str, path: str, expected: type) -> str:
         of_field = [each["properties"][field] for each in schemas.values() if field in each.get("properties", ())]
         return f"must be one of: {', '.join(sorted(_enum_values(of_field, schemas)))}"
     return cause[0].lower() + cause[1:]
+
+
+def _are_opposites(*keys: str) -> bool:
+    return any(key.startswith("allow") for key in keys) and any(key.startswith(("deny", "denied")) for key in keys)
 
 
 def _enum_values(among: Iterable[Any], schemas: dict[str, Any]) -> set[str]:

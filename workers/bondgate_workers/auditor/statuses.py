@@ -15,7 +15,6 @@ from bondgate_contracts.identity.trust import Trust
 from bondgate_workers.auditor.tables import bonds, records
 from bondgate_workers.auditor.whole_trail import WholeTrail
 from bondgate_workers.runtime.worker import Worker
-from bondgate_workers.storage import bond_index
 from bondgate_workers.storage.schema import store_fault
 from bondgate_workers.storage.transaction import Transaction
 
@@ -45,10 +44,6 @@ class Statuses:
                 origin = await bonds.origin_of(transaction, bond_id)
             return Replayed(archived_status(origin, str(refusal)), []) if origin else None
 
-    async def is_known(self, bond_id: str) -> bool:
-        async with self._auditor.store.transaction() as transaction:
-            return await bond_index.service_of(transaction, bond_id) is not None
-
     async def origin_of(self, transaction: Transaction, bond_id: str) -> Origin:
         if origin := await bonds.origin_of(transaction, bond_id):
             return origin
@@ -67,11 +62,22 @@ class Statuses:
         deadlines += filter(None, (events.deadline_in(each.fact) for each in steps))
         return bond_id not in self._auditor.revocations.log.targets and self._auditor.now() <= deadlines[-1]
 
+    def circumstances(self) -> object:
+        """Return a value that changes with anything that a status depends on, besides its events and the time."""
+        found: list[object] = [self._auditor.revocations.log.epoch]
+        for look in (self._auditor.trust, self._auditor.policies, self._published.get):
+            with suppress(BondgateError):
+                found.append(look())
+        return found
+
     async def _replayed(self, bond_id: str, trust: Trust | None) -> Replayed:
+        async with self._auditor.store.transaction() as transaction:
+            return await self.replay(transaction, bond_id, trust)
+
+    async def replay(self, transaction: Transaction, bond_id: str, trust: Trust | None = None) -> Replayed:
         auditor, digest = self._auditor, None
-        async with auditor.store.transaction() as transaction:
-            origin = await self.origin_of(transaction, bond_id)
-            steps, upgraded_at = await self._trail.steps(transaction, bond_id), await records.upgraded_at(transaction)
+        origin = await self.origin_of(transaction, bond_id)
+        steps, upgraded_at = await self._trail.steps(transaction, bond_id), await records.upgraded_at(transaction)
         with suppress(BondgateError):  # A status is worth having even while a policy file is broken.
             digest = auditor.policy(origin.policy_id).digest
         status = status_of(

@@ -3,17 +3,19 @@
 from typing import Final
 
 from bondgate_contracts.audit.events import Event, TaskCanceled
-from bondgate_contracts.audit.status import State
 from bondgate_contracts.audit.tasks import (
     CancelTask,
     GetTask,
     ListTasks,
     TaskSummary,
     TaskView,
+    as_revoked,
     changed_at,
     task_state,
 )
+from bondgate_contracts.bonds.candidate import Manifest, Origin
 from bondgate_contracts.bonds.turns import Turn
+from bondgate_contracts.identity.signatures import unverified
 from bondgate_contracts.identity.trust import Participant
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.auditor.statuses import Statuses
@@ -35,6 +37,13 @@ async def take_turn(transaction: Transaction, service: str, turn: Turn, bond_id:
         last = task.turn
         if (turn.agent, turn.task, turn.context, turn.number) == (last.agent, last.task, last.context, last.number + 1):
             await tasks.advance(transaction, service, task.number, turn, bond_id)
+
+
+async def follow_amendment(transaction: Transaction, origin: Origin) -> None:
+    """The renewal of an amended document names the original too, and is no amendment."""
+    manifest = origin.manifest and unverified(origin.manifest, Manifest)
+    if manifest and manifest.amends and not manifest.renews:
+        await tasks.follow_amendment(transaction, manifest.amends.bond_id, origin.bond_id)
 
 
 class TaskHandlers:
@@ -70,14 +79,11 @@ class TaskHandlers:
 
     async def _view(self, task: tasks.StoredTask) -> TaskView | None:
         """Return None only for a task that has just been pruned."""
-        found = await self._statuses.listed(task.bond_id)
-        while found and found.status.state is State.AMENDED:
-            amendment = str(found.status.amended_by)
-            if not await self._statuses.is_known(amendment):
-                break  # The reviewer's event about it comes next.
-            found = await self._statuses.listed(amendment)
-        if found is None:
+        if (found := await self._statuses.listed(task.bond_id)) is None:
             return None
-        state = task_state(found.status, found.steps, is_canceled=bool(task.canceled_at))
-        at = max(changed_at(found.status, found.steps, now=self._auditor.now()), task.canceled_at)
-        return TaskView(TaskSummary(task.turn.task, task.number, state, at), task.turn, task.bond_id, found.status)
+        status, now, log = found.status, self._auditor.now(), self._auditor.revocations.log
+        at = max(changed_at(status, found.steps, now=now, epoch=log.epoch), task.canceled_at)
+        if task.bond_id in log.targets and (status := as_revoked(status)) is not found.status:
+            at = now  # Its time is not known, and a caller that asks for recent changes must not miss it.
+        state = task_state(status, found.steps, is_canceled=bool(task.canceled_at))
+        return TaskView(TaskSummary(task.turn.task, task.number, state, at), task.turn, status)

@@ -51,10 +51,11 @@ from bondgate_workers.auditor.administration import ChangeRecorder
 from bondgate_workers.auditor.archive_folder import ArchiveFolder
 from bondgate_workers.auditor.archiving import Archiver
 from bondgate_workers.auditor.notices import Webhook
+from bondgate_workers.auditor.state_index import StateIndex
 from bondgate_workers.auditor.statuses import Statuses, introduced_by
 from bondgate_workers.auditor.streams import stream_usage
 from bondgate_workers.auditor.tables import SCHEMA, archives, bonds, records, tree
-from bondgate_workers.auditor.tasks import TaskHandlers, take_turn
+from bondgate_workers.auditor.tasks import TaskHandlers, follow_amendment, take_turn
 from bondgate_workers.auditor.whole_trail import WholeTrail
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
@@ -68,6 +69,15 @@ from bondgate_workers.support.logs import log
 ROWS_PER_PAGE: Final = 20
 _SOURCES_PER_PAGE: Final = 20_000
 _REDELIVERY_SECONDS: Final = 6
+# None of these settles a bond, so none wakes a caller who waits for that.
+_STEPS_ON_THE_WAY: Final = (
+    events.Queued,
+    events.Approved,
+    events.Decided,
+    events.Receipt,
+    events.Sealed,
+    events.Served,
+)
 
 
 class Auditor(StreamWorker[Event]):
@@ -85,6 +95,7 @@ class Auditor(StreamWorker[Event]):
         folder = ArchiveFolder(config.home.archive_folder(config.name))
         self._trail, self._archiver = WholeTrail(folder), Archiver(self, folder, self._grow_tree)
         self._statuses = Statuses(self, self._trail)
+        self._states = StateIndex(self, self._statuses)
 
     def handlers(self) -> Handlers:
         return {
@@ -146,8 +157,10 @@ class Auditor(StreamWorker[Event]):
                 require_keys_in_order(listed.history, event, key, await records.key_before(transaction, event))
             if not await records.append(transaction, received):
                 return
+            await self._states.note(transaction, event)
             if introduced:
                 await bonds.add(transaction, introduced)
+                await follow_amendment(transaction, introduced)
             if isinstance(event.fact, events.Submitted) and event.fact.turn:
                 await take_turn(transaction, event.by, event.fact.turn, str(event.bond_id))
             if isinstance(event.fact, events.Decided) and event.fact.rests_on:
@@ -156,6 +169,8 @@ class Auditor(StreamWorker[Event]):
                 await bonds.add_edges(transaction, sources, str(event.bond_id))
             await bonds.rejoin(transaction, [str(event.bond_id)] if isinstance(event.fact, events.Served) else sources)
         self._webhook.notify(event)
+        if isinstance(event.fact, _STEPS_ON_THE_WAY):
+            return
         for bond_id in list(self._watched) if isinstance(event.fact, events.Batch) else [event.bond_id or ""]:
             if watched := self._watched.get(bond_id):
                 watched.notify()
@@ -172,7 +187,7 @@ class Auditor(StreamWorker[Event]):
             self._revoked_keys |= unrecorded
 
     async def prune(self, ended_before: int) -> bool:
-        return await self._archiver.prune(ended_before)
+        return await self._archiver.prune(ended_before) | await self._states.refresh()
 
     async def usage(self, *_: object) -> Usage:
         usage = await super().usage()
@@ -194,26 +209,31 @@ class Auditor(StreamWorker[Event]):
                 return Origin(bond_id, str(await bond_index.service_of(transaction, bond_id)), "", None)
 
     async def get_status(self, query: GetStatus, asker: Participant) -> object:
-        await self.catch_up()
         bond_id = await self._lookup.resolve(asker, query.bond)
         changes = self._watched.setdefault(bond_id, Changes())
         look = self.scheduler.in_turns(lambda: self._statuses.of(bond_id))
+        if not query.wait or (await look()).is_settled:  # A wait need not catch up, since the next events wake it.
+            await self.catch_up()
         status = await changes.watch(look, lambda now: now.is_settled, query.wait)
         return status if query.version else in_first_version(status)
 
     async def list_statuses(self, query: ListStatuses, asker: Participant) -> Page[object]:
         await self.catch_up()
+        service, skip_renewed = visible_service(asker), bool(query.skip_renewed)
         async with self.store.transaction() as transaction:
-            rows = await bonds.page(
-                transaction, visible_service(asker), query.after, ROWS_PER_PAGE, skip_renewed=bool(query.skip_renewed)
-            )
+            if query.state in (None, State.ARCHIVED):
+                rows = await bonds.page(transaction, service, query.after, ROWS_PER_PAGE, skip_renewed=skip_renewed)
+                scanned = list(rows)
+            else:
+                scanned = await self._states.may_be_in(transaction, query.state, query.after, ROWS_PER_PAGE)
+                rows = await bonds.among(transaction, scanned, service, skip_renewed=skip_renewed)
         wanted, sources = list[object](), 0
         for number, bond_id in rows.items():
             if (found := await self._statuses.listed(bond_id)) and await self._is_wanted(status := found.status, query):
                 wanted.append(status if query.version else in_first_version(status))
                 if (sources := sources + len(status.sources)) > _SOURCES_PER_PAGE:
                     return Page(wanted, number, more=True)
-        return Page.of(wanted, list(rows), query.after, ROWS_PER_PAGE)
+        return Page.of(wanted, scanned, query.after, ROWS_PER_PAGE)
 
     async def list_ending(self, query: ListEnding, _operator: Participant) -> Page[EndingBond]:
         await self.catch_up()

@@ -1,5 +1,6 @@
 """Answer queries about organizations, and apply members' signed changes."""
 
+import asyncio
 from itertools import islice
 from typing import Final
 
@@ -86,13 +87,13 @@ class OrgHandlers:
             transaction.record(
                 None, OrgScope(before if slug in before.orgs else changed.tree, slug, goal).added_to(fact)
             )
-        return outcome_of(before, changed.tree, slug)
+        return await asyncio.to_thread(outcome_of, before, changed.tree, slug)
 
     async def preview(self, query: PreviewOrgChange, asker: Participant) -> OrgOutcome:
         async with self._worker.store.transaction() as transaction:
             before = await self._store.tree(transaction)
             changed = await self._decide(transaction, before, query.org, query.change, asker)
-        return outcome_of(before, changed.tree, query.org)
+        return await asyncio.to_thread(outcome_of, before, changed.tree, query.org)
 
     async def list_orgs(self, query: ListOrgs, asker: Participant) -> Page[OrgSummary]:
         async with self._worker.store.transaction() as transaction:

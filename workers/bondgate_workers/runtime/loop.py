@@ -19,6 +19,7 @@ from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire import subjects
 from bondgate_workers.runtime.candidacy import Candidacy
+from bondgate_workers.runtime.pace import TICK_SECONDS, Pace
 from bondgate_workers.runtime.requests import RequestHandler
 from bondgate_workers.runtime.stream_messages import RETRY_SECONDS, MessageHandler
 from bondgate_workers.runtime.stream_worker import StreamWorker
@@ -28,7 +29,6 @@ from bondgate_workers.support.changes import Changes
 from bondgate_workers.support.logs import log, log_bug
 from bondgate_workers.support.tasks import first_to_end
 
-TICK_SECONDS: Final = 1
 DRAIN_SECONDS: Final = 2
 _CONNECTION_CHECK_SECONDS: Final = 10
 
@@ -42,7 +42,7 @@ class Loop:
         )
         self._in_flight: set[asyncio.Task[None]] = set()
         self._pulling: list[asyncio.Task[None]] = []
-        self._losses = Changes()
+        self._losses, self._pace = Changes(), Pace(worker)
         for bus in (worker.bus, worker.request_bus):
             bus.on_loss.append(self._losses.notify)
 
@@ -62,15 +62,16 @@ class Loop:
         self._listen()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(_repeat(self._stay_connected, RETRY_SECONDS))
+                tasks.create_task(_repeat(self._stay_connected, partial(asyncio.sleep, RETRY_SECONDS)))
                 await self._start()
                 tasks.create_task(_repeat(lambda: worker.store.outbox.publish(worker.bus)))
-                tasks.create_task(_repeat(self._tick, TICK_SECONDS))
-                tasks.create_task(_repeat(self._prune, TICK_SECONDS))
+                tasks.create_task(self._pace.run(self._each_second))
                 courier = Courier(worker.home, worker.name, worker.bus)
-                tasks.create_task(_repeat(TrustFollower(worker, courier).follow))
+                tasks.create_task(_repeat(TrustFollower(worker, courier, self._pace).follow))
+                tasks.create_task(_repeat(self._tick, self._pace.next_round))
+                tasks.create_task(_repeat(self._prune, self._pace.next_round))
                 for step in courier.steps():
-                    tasks.create_task(_repeat(partial(self._with_own_key, step), TICK_SECONDS))
+                    tasks.create_task(_repeat(partial(self._with_own_key, step), self._pace.next_round))
                 self._pulling = [tasks.create_task(_repeat(each.pull)) for each in self._message_handlers]
         finally:
             for task in self._in_flight:
@@ -141,9 +142,13 @@ class Loop:
         with file_errors(self.worker.home):
             await step()
 
+    def _each_second(self) -> None:
+        self.requests.note_running()
+        if not (self.worker.bus.is_connected and self.worker.request_bus.is_connected):
+            self._losses.notify()  # nats-py does not report a disconnect that happens while it has data to send.
+
     async def _tick(self) -> None:
         self.requests.tick()
-        self._losses.notify()  # nats-py does not report a disconnect that happens while it has data to send.
         self.worker.reload_key()
         await self.worker.tick()
 
@@ -165,7 +170,7 @@ class Loop:
         await worker.revocations.catch_up(worker.bus, status.length)
 
 
-async def _repeat(step: Callable[[], Awaitable[None]], pause: float = 0) -> None:
+async def _repeat(step: Callable[[], Awaitable[None]], pause: Callable[[], Awaitable[None]] | None = None) -> None:
     """Run `step` forever, and log each new failure."""
     last_problem = None
     while is_running():
@@ -179,5 +184,9 @@ async def _repeat(step: Callable[[], Awaitable[None]], pause: float = 0) -> None
             problem = type(error).__name__
             log_bug(error)
         last_problem = problem
-        if is_running():
-            await asyncio.sleep(max(pause, RETRY_SECONDS) if problem else pause)
+        if not is_running():
+            return
+        if problem:
+            await asyncio.sleep(RETRY_SECONDS if pause is None else TICK_SECONDS)
+        else:
+            await (pause() if pause else asyncio.sleep(0))

@@ -80,6 +80,8 @@ class RequestHandler:
 
     def tick(self) -> None:
         self._guard.forget_old(now=self._worker.clock())
+
+    def note_running(self) -> None:
         self._stalls.note_running(now=time.monotonic())
 
     async def health(self, *_: object) -> dict[str, PartHealth]:

@@ -81,7 +81,7 @@ class Worker:
             self._identity = self.home.identity(self.name)
 
     async def tick(self) -> None:
-        """Do periodic work. The loop calls this every second."""
+        """Do periodic work. The loop calls this every second, or every five while the worker is idle."""
         await self.store.clean_up()
         await self.store.scrub()
 

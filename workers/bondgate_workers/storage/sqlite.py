@@ -82,7 +82,10 @@ class SqliteDatabase(Database):
                 self._name, f"{self._path} is missing; restore it, since an empty store would lose its records"
             )
         self._connection = connection = await SqliteConnection.to(self._path)
-        await connection.threaded.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
+        # On macOS, only `fullfsync` empties the disk's own cache. Elsewhere it has no effect.
+        await connection.threaded.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+        )
         ((version,),) = await connection.threaded.execute_fetchall("PRAGMA user_version")
         await connection.threaded.executescript(upgrade_script(self._name, version, schema))
         # A large savepoint would otherwise open a temporary file, and write item text to it.

@@ -43,7 +43,7 @@ class Store:
         self._database, self._name, self._identity, self._clock = database, name, identity, clock
         self._lock = asyncio.Lock()
         self._group: _CommitGroup | None = None
-        self._last_id = self._cleared = 0
+        self.commits = self._last_id = self._cleared = 0
         self._outbox_id_at_erasure: int | None = None
         """The newest outbox id at the last erasure. Outbox rows can hold text too, until they are deleted."""
         self.needs_scrub, self._next_scrub_at = False, 0.0
@@ -164,6 +164,7 @@ class Store:
                 await self._database.reset()
                 raise
             self._group, self._failed, group.done = None, False, True
+            self.commits += 1
             self.outbox.add(group.messages)
             self.changes.notify()
 

@@ -18,6 +18,9 @@ class Changes:
         self._next.set()
         self._next = asyncio.Event()
 
+    async def next(self) -> None:
+        await self._next.wait()
+
     async def watch(self, look: Callable[[], Awaitable[T]], done: Callable[[T], object], seconds: float) -> T:
         """Call `look` after each change. Return its result once that satisfies `done`, or at the deadline."""
         loop = asyncio.get_running_loop()

@@ -29,7 +29,9 @@ AttachmentId = Annotated[str, typer.Argument(metavar="ID", help="Its id elsewher
 DisplayName = Annotated[str | None, typer.Option("--name", metavar="TEXT", help="A name for people.")]
 Metadata = Annotated[list[str] | None, typer.Option("--meta", metavar="KEY=VALUE", help="Metadata. Repeatable.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, here and below, and change nothing.")]
-Time = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2027-01-31 or 2027-01-31T12:00Z.")]
+Time = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Such as 2027-01-31T12:00Z. A date alone is its first moment.")
+]
 
 _READER_ROLES = (Role.OPERATOR, Role.SERVICE, Role.GATEWAY, Role.EXECUTOR)
 
@@ -144,7 +146,8 @@ async def resume(
     Example: bondgate org resume payments
     """
     outcome = await _signed(home_path, name, lambda gate: gate.resume_org(slug, dry_run=dry_run))
-    _report(outcome, as_json, f"Resumed {slug}.", dry_run)
+    still = "" if outcome.effects else " That has no effect: it was active, or one above it is not."
+    _report(outcome, as_json, f"Resumed {slug}.{still}", dry_run)
 
 
 @async_command
@@ -257,7 +260,7 @@ async def detach(
     name: AsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Detach something. A goal stays listed as revoked, and its blocks can no longer be redeemed.
+    """Detach something. A goal stays listed as revoked, and its blocks are refused until it is attached again.
 
     Example: bondgate org detach payments goal close-the-books
     """

@@ -36,9 +36,8 @@ def show_org(org: Org, attachments: Sequence[Attachment]) -> None:
 def show_effective(effective: EffectivePolicy) -> None:
     if effective.inactive:
         echo(f"No action is authorized here, as the organization {effective.inactive} is not active.", "yellow")
-    rows = (
-        (field, describe_value(v), effective.sources.get(field, "(default)")) for field, v in effective.policy.items()
-    )
+    set_first = sorted(effective.policy.items(), key=lambda each: each[0] not in effective.sources)
+    rows = ((field, describe_value(value), effective.sources.get(field, "(default)")) for field, value in set_first)
     echo_table(("field", "value", "from"), rows)
 
 

@@ -7,7 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from bondgate import Gate, Item, Verdict
+from bondgate import Gate, Verdict
 from bondgate_apps.console.comparisons import compare
 from bondgate_apps.console.double_clicks import once
 from bondgate_apps.console.drafts import Draft
@@ -18,7 +18,7 @@ from bondgate_apps.shared.review_view import ReviewView
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
-from bondgate_contracts.bonds.items import Kind
+from bondgate_contracts.bonds.items import Item, Kind
 
 
 async def bond(context: PageContext) -> Response:

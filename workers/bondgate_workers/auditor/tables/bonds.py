@@ -9,7 +9,7 @@ from bondgate_contracts.base.packing import pack
 from bondgate_contracts.bonds.candidate import Origin, edition_id_of
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.wire.requests import Page
-from bondgate_workers.auditor.tables import tasks
+from bondgate_workers.auditor.tables import states, tasks
 from bondgate_workers.storage import pruned
 from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.pruned import compact, expand
@@ -58,6 +58,7 @@ async def add(transaction: Transaction, origin: Origin) -> None:
         pack(msgspec.json.encode(origin)),
         origin.manifest and edition_id_of(origin.manifest),
     )
+    await states.add(transaction, origin.bond_id)
 
 
 async def mark_renewed_by(transaction: Transaction, bond_id: str) -> None:
@@ -106,6 +107,7 @@ async def prune(transaction: Transaction, ended_before: int, most: int, *, now: 
             " AND chunk = (SELECT MIN(chunk) FROM pruned WHERE id = ?1)",
             *(compact(bond_id), service, compact(edition) if is_idle_renewal else None),
         )
+        await states.remove(transaction, bond_id)
         await transaction.run("DELETE FROM bonds WHERE id = ?", bond_id)
         await tasks.prune(transaction, bond_id)
         if is_idle_renewal:
@@ -130,6 +132,19 @@ async def page(
             "SELECT number, id FROM bonds WHERE number > ? AND COALESCE(service = ?, TRUE) AND NOT (renewed AND ?)"
             " ORDER BY number LIMIT ?",
             *(after, service, skip_renewed, size),
+        )
+    )
+
+
+async def among(
+    transaction: Transaction, numbers: Iterable[int], service: str | None, *, skip_renewed: bool
+) -> dict[int, str]:
+    """Like `page`, for the bonds with these numbers."""
+    return dict(
+        await transaction.rows(
+            "SELECT number, id FROM bonds WHERE number IN (SELECT value FROM json_each(?1))"
+            " AND COALESCE(service = ?2, TRUE) AND NOT (renewed AND ?3) ORDER BY number",
+            *(ValueList(numbers), service, skip_renewed),
         )
     )
 

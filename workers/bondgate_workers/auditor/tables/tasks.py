@@ -63,6 +63,10 @@ async def advance(transaction: Transaction, service: str, number: int, turn: Tur
     await transaction.run("INSERT INTO task_messages VALUES (?, ?, ?)", service, turn.message, number)
 
 
+async def follow_amendment(transaction: Transaction, original: str, amendment: str) -> None:
+    await transaction.run("UPDATE tasks SET bond_id = ? WHERE bond_id = ?", amendment, original)
+
+
 async def cancel(transaction: Transaction, number: int, *, now: int) -> None:
     await transaction.run("UPDATE tasks SET canceled_at = ? WHERE number = ?", now, number)
 
