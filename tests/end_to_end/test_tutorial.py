@@ -112,32 +112,27 @@ def test_the_page_on_recall(pages):
 
 
 @pytest.mark.home
-def test_the_readme(tmp_path):
+def test_the_readmes_three_ways_in_work_one_after_another(tmp_path):
     """`test_installed.py` does the install, and `test_demo.py` the demo."""
-    first, _, second = blocks_of("../README.md")
-    planned = shell(DOCS.parent, [first.replace("make ", "make --dry-run ")])
-    assert_in_order(planned, "bondgate demo", "pytest")
-    (tmp_path / "notes.md").write_text("The ferry is late.\n")
+    start, guard, publish, hand_over, develop = blocks_of("../README.md")
+    assert_in_order(shell(DOCS.parent, [develop.replace("make ", "make --dry-run ")]), "bondgate demo", "pytest")
+    assert guard in blocks_of("gateway.md")[0]
+    path = write_settings(tmp_path / "mcp.json", {"mcpServers": {"files": server(tmp_path, READ)}})
+    (tmp_path / "runbooks").mkdir()
+    (tmp_path / "runbooks/ferry.md").write_text("The ferry is late.\n")
+    # A person takes longer to type the next command than a bond takes to go live.
+    until_live = "until bondgate list --state live --json | grep Findings > /dev/null; do sleep 0.2; done\n"
+    hand_over = hand_over.replace("bondgate read", f"{until_live}bondgate read")
+    act = "bondgate search ferry --agent planner --session plan-1 || true\nbondgate search ferry\n"
     try:
-        output = shell(tmp_path, [second.removeprefix("pip install .\n")], "\napprove\n")
-    finally:
-        process("down", "--home", tmp_path / "home")
-    assert_in_order(output, "Submitted 1 item", "Approved 1 item", "mcpServers")
-
-
-@pytest.mark.home
-def test_the_readmes_three_commands_guard_a_hosts_servers(tmp_path):
-    """The console runs until it is stopped, and has tests of its own."""
-    [block] = blocks_of("gateway.md")
-    assert block == blocks_of("../README.md")[1]
-    (tmp_path / ".cursor").mkdir()
-    path = write_settings(tmp_path / ".cursor" / "mcp.json", {"mcpServers": {"files": server(tmp_path, READ)}})
-    try:
-        shell(tmp_path, [block.removesuffix("bondgate console\n").replace("~/.cursor/mcp.json", f"{path} --yes")])
+        shell(tmp_path, [start.partition("\n")[2], guard.replace("~/.cursor/mcp.json", f"{path} --yes")])
+        assert_in_order(shell(tmp_path, [publish], "approve\n"), "ferry.md", "Approved", "mcpServers")
+        output = shell(tmp_path, [hand_over, act], "\napprove\n")
     finally:
         process("down", "--home", tmp_path / "home")
     [entry] = json.loads(path.read_text())["mcpServers"].values()
     assert "--guard" in entry["args"]
+    assert_in_order(output, "Title: Findings", "Confirmed by: receiver-1.", "[session_tainted]", "The ferry is late.")
 
 
 @pytest.mark.parametrize("page", [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")], ids=lambda page: page.name)

@@ -18,37 +18,15 @@ Example: bondgate demo
 """
 
 PANELS: Final = {
-    "Running it": (
-        "demo",
-        "init",
-        "up",
-        "down",
-        "health",
-        "worker",
-        "add",
-        "policy add",
-        "remove",
-        "policy replace",
-        "policy check",
-        "install-names",
+    "Every day": (
+        *("up", "down", "wrap", "sync", "submit", "review", "console", "mcp", "status", "revoke", "health", "demo"),
     ),
-    "Context": (
-        "submit",
-        "sync",
-        "review",
-        "pending",
-        "show",
-        "approve",
-        "amend",
-        "reject",
-        "console",
-        "approvals list",
-        "approvals renew",
-        "approvals withdraw",
-        "status",
-        "list",
-        "read",
-        "search",
+    "Reviewing and reading": (
+        *("pending", "show", "approve", "amend", "reject", "approvals list", "approvals renew", "approvals withdraw"),
+        *("list", "read", "search"),
+    ),
+    "Setting up": (
+        *("init", "add", "remove", "policy add", "policy replace", "policy check", "install-names", "worker"),
     ),
     "Actions": (
         "action-policy put",
@@ -67,7 +45,6 @@ PANELS: Final = {
     ),
     "Recall and audit": (
         "find",
-        "revoke",
         "retire",
         "exposure",
         "audit log",
@@ -76,7 +53,7 @@ PANELS: Final = {
         "audit verify",
         "audit archive",
     ),
-    "Serving models": ("wrap", "mcp", "a2a", "token issue", "token list", "token revoke"),
+    "Agents over HTTP": ("a2a", "token issue", "token list", "token revoke"),
     "Operations": (
         "invite",
         "join",
