@@ -8,7 +8,6 @@ from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocumen
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
 from bondgate.calls.health import Disk, HealthReport
 from bondgate.calls.impact import Impact
-from bondgate.calls.items import Item
 from bondgate.calls.operator import Changes, Review, ReviewItem
 from bondgate.calls.org_export import GoalRecords, OrgExport
 from bondgate.calls.recall import Confirmation, FoundItem
@@ -31,6 +30,7 @@ from bondgate_contracts.audit.status import BondStatus, ItemStatus, State
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.documents import Document
 from bondgate_contracts.bonds.items import Finding, StateItem, Verdict
+from bondgate_contracts.bonds.items import ShortItem as Item
 from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.bonds.queries import Context, Hit, LiveBond, PendingBond, ReviewProgress, StandingApproval
 from bondgate_contracts.bonds.review_queries import QueueEntry, ReviewRecord

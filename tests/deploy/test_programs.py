@@ -145,6 +145,15 @@ def test_a_cached_program_that_is_older_than_the_pin_is_upgraded(mirror):
     assert programs.find(programs.NATS_SERVER, print).version == mirror.real[programs.NATS_SERVER].version
 
 
+@pytest.mark.parametrize("scheme", ["socks", "socks5"])
+def test_a_proxy_that_cannot_be_used_keeps_the_older_program(mirror, monkeypatch, scheme):
+    put_older_nats(mirror)
+    monkeypatch.delenv("NO_PROXY")
+    monkeypatch.setenv("ALL_PROXY", os.environ["BONDGATE_RELEASES_URL"].replace("http", scheme))
+    assert programs.find(programs.NATS_SERVER, (said := []).append).version == (2, 9, 10)
+    assert "SOCKS is not supported" in "".join(said)
+
+
 def test_a_failed_upgrade_keeps_the_older_program_and_is_tried_again_after_a_day(mirror, tmp_path):
     put_older_nats(mirror)
     (archive := next(mirror.served.glob("*.gz"))).rename(tmp_path / "away")

@@ -5,17 +5,19 @@ import inspect
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import bondgate
 from bondgate import Gate, Item, SyncGate
 from support.deployment import eventually, processes_of
-from support.samples import ROOT, fails, word, write_policy
+from support.samples import ROOT, fails, item, word, write_policy
 
 
 def test_a_sync_gate_has_each_method_of_a_gate_with_the_same_parameters():
@@ -63,6 +65,46 @@ async def test_an_item_needs_only_its_text_and_gets_the_id_that_the_command_give
     for bad in ([Item("only an id")], [Item(text="a", kind="rumour")], [], [7]):
         with fails("invalid_candidate"):
             await people.service.submit(bad, policy_id="starter")
+
+
+def test_an_item_is_still_a_type_that_validates_and_compares():
+    given = Item("a", "fact", "general", ["technical"], "Text.")
+    whole = bondgate.StateItem("a", "fact", "general", "Text.").labelled(["technical"])
+    assert isinstance(whole, Item)
+    assert (whole == given, given == whole, given != whole, whole != Item(text="Text.")) == (True, True, False, True)
+    with pytest.raises(msgspec.ValidationError, match="labels"):
+        msgspec.json.decode(b'{"text": "Text.", "labels": []}', type=Item)
+
+
+async def test_a_single_item_needs_no_list(people):
+    for given in ({"id": "a", "text": "Text."}, Item("a", text="Text.")):
+        assert [each.id for each in await people.service.preview(given, policy_id="starter")] == ["a"]
+
+
+async def test_g5_a_wait_does_not_end_on_live_while_the_recall_is_in_the_auditors_backlog(live, people):
+    other = await people.live(item())
+    bond = await people.service.submit([item()], policy_id="starter")
+    assert (await people.service.status(bond)).state == "pending"
+
+    async def fill_the_backlog():
+        for _ in range(120):
+            await people.gateway.read(other)
+
+    async def is_served():
+        return bond in [each.bond_id for each in await people.gateway.bonds()]
+
+    os.kill(auditor := live.processes["auditor"].pid, signal.SIGSTOP)
+    try:
+        await fill_the_backlog()
+        await people.operator.approve(bond, "all")
+        await eventually(is_served)
+        await fill_the_backlog()
+        await people.operator.revoke(bond)
+        waiting = asyncio.create_task(people.service.wait(bond))
+        await asyncio.sleep(0.2)
+    finally:
+        os.kill(auditor, signal.SIGCONT)
+    assert (await waiting).state == "revoked"
 
 
 @pytest.mark.home

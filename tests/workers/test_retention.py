@@ -131,6 +131,31 @@ async def test_a_list_by_state_agrees_with_each_status_and_replays_only_what_it_
     assert await site.operator.statuses(State.LIVE) == []
 
 
+async def test_a_list_by_state_has_an_old_renewal_that_ended_with_its_edition(site):
+    change_settings(site.home, history_days=1)
+    bonds = [await site.live(item(), title="Ferries")]
+    for _ in range(2):
+        await site.advance(60)
+        bonds.append((await renew_edition(site.service, bonds[-1])).bond_id)
+    for seconds in (1.1 * DAY, 60):
+        await site.advance(seconds)
+    await site.operator.revoke(bonds[0])
+    await site.advance(0)
+    revoked = [each for each in await site.operator.statuses() if each.state == "revoked"]
+    assert {each.bond_id for each in revoked} & set(bonds[1:])
+    assert await site.operator.statuses(State.REVOKED) == revoked
+
+
+async def test_a_list_by_state_is_whole_after_a_restart_with_the_clock_set_right(site):
+    pending, live = await site.service.submit([item()]), await site.live(item())
+    site.workers["auditor"].clock = lambda: site.now + 3 * DAY
+    await site.workers["auditor"].retention.run()
+    await site.restart("auditor")
+    await site.advance(0)
+    for state, bond in ((State.PENDING, pending), (State.LIVE, live)):
+        assert [each.bond_id for each in await site.operator.statuses(state)] == [bond]
+
+
 async def test_g5_a_recalled_task_is_canceled_even_if_the_trail_lacks_the_recall(site):
     tasks = Tasks(site.service, "bot")
     view = await tasks.propose("one", [item()], site.home.policy("starter"), "", task=None, context=None)

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import astuple
 
 from bondgate_contracts.base.encoding import Digest, Record, Slug, matching
 from bondgate_contracts.base.limits import ITEM_CHARS_MAX, ITEMS_MAX, LABELS_MAX
@@ -15,7 +16,27 @@ Text = Annotated[str, Meta(min_length=1, max_length=ITEM_CHARS_MAX)]
 ITEM_COUNT = Meta(min_length=1, max_length=ITEMS_MAX)
 
 
-class Item(Record, frozen=True):
+class ShortItem(Record, frozen=True, omit_defaults=True, eq=False):
+    """One piece of context as a program writes it, which the library exports as `Item`. Only `text` is needed.
+
+    By default the id is derived from the text, the kind is `fact`, and the policy gives the topic and the labels.
+    """
+
+    id: ItemId | None = None
+    kind: Kind | None = None
+    topic: Slug | None = None
+    labels: Labels | None = None
+    text: Text = ""
+
+    def __eq__(self, other: object) -> bool:
+        """One that has all five fields equals the same `Item`."""
+        return isinstance(other, ShortItem) and astuple(self) == astuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+class Item(ShortItem, frozen=True, omit_defaults=False, eq=True):
     """One piece of context that a service proposes. Its digest covers all five fields."""
 
     id: ItemId

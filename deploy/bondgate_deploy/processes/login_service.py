@@ -17,8 +17,15 @@ from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_deploy.processes.control import STOP_SECONDS_MAX, log_file
 from bondgate_policies.system import operating_system
 
-# A service gets nothing from the user's shell. These say where its programs are, and none holds a secret.
-_KEPT_VARIABLES: Final = ("PATH", "XDG_CACHE_HOME", "BONDGATE_NATS_SERVER", "BONDGATE_OPA", "BONDGATE_NAMES_MODEL")
+# A service gets nothing from the user's shell. These say where its programs are, and where to fetch them.
+_KEPT_VARIABLES: Final = (
+    "PATH",
+    "XDG_CACHE_HOME",
+    "BONDGATE_NATS_SERVER",
+    "BONDGATE_OPA",
+    "BONDGATE_NAMES_MODEL",
+    "BONDGATE_RELEASES_URL",
+)
 
 _UNIT: Final = """\
 # Written by `bondgate up --at-login`. `bondgate down --remove-service` removes it.

@@ -101,4 +101,6 @@ def _download(url: str, target: Path) -> str:
         raise NotFetched(f"HTTP {error.response.status_code}") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise NotFetched(str(error) or "no answer in time") from None
+    except (ImportError, ValueError):  # httpx quotes the proxy's URL, which may hold a password.
+        raise NotFetched("the proxy that the environment names cannot be used; SOCKS is not supported") from None
     return digest.hexdigest()

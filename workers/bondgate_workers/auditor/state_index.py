@@ -25,7 +25,8 @@ class StateIndex:
     def __init__(self, auditor: Worker, statuses: Statuses) -> None:
         self._auditor, self._statuses = auditor, statuses
         self._circumstances: object = None
-        self._latest_time = 0
+        self._latest_time = states.FOREVER  # The clock may have been ahead before this start.
+        self._revoked = set[str]()
 
     async def note(self, transaction: Transaction, event: Event) -> None:
         if not isinstance(event.fact, events.Served | events.Submitted | events.ActionFact):
@@ -45,16 +46,20 @@ class StateIndex:
                 with suppress(BondgateError):
                     status, steps = await self._statuses.replay(transaction, bond_id)
                     state, until = status.state, _valid_until(status.state, steps, now)
-                await states.save(transaction, number, hash_of(bond_id), state, until)
+                await states.save(transaction, number, hash_of(bond_id), state, now, until)
         await asyncio.sleep(0)
         return len(due) == _BONDS_PER_STEP
 
     async def _follow_circumstances(self, transaction: Transaction) -> None:
         """Keys, policies and restores can end a bond without an event, and a clock that is set back can revive one."""
         circumstances, now = self._statuses.circumstances(), self._auditor.now()
-        is_set_back = now < self._latest_time - limits.CLOCK_SKEW_SECONDS
-        if is_set_back or circumstances != self._circumstances:
-            await states.outdate_all(transaction, ended_too=is_set_back)
+        if now < self._latest_time:
+            await states.outdate_later_than(transaction, now)
+        if circumstances != self._circumstances:
+            await states.outdate_unless_final(transaction)
+        if len(targets := self._auditor.revocations.log.targets) != len(self._revoked):
+            new, self._revoked = set(targets) - self._revoked, set(targets)
+            await states.outdate_editions(transaction, new)  # An old renewal ends with its edition, and has no event.
         self._circumstances, self._latest_time = circumstances, now
 
 
@@ -64,4 +69,6 @@ def _valid_until(state: State, steps: Sequence[Event], now: int) -> int:
         return states.FOREVER
     deadlines = [deadline for each in steps if (deadline := events.deadline_in(each.fact))]
     deadlines = deadlines or [each.at + limits.CANDIDATE_WAIT_SECONDS_MAX for each in steps]
-    return min((at for each in deadlines for at in (each, each + 1) if at > now), default=states.FOREVER)
+    # Whether a refused bond counts as denied or as expired depends on which receivers there are.
+    last = states.FOREVER - any(isinstance(each.fact, events.Denied) for each in steps)
+    return min((at for each in deadlines for at in (each, each + 1) if at > now), default=last)

@@ -209,11 +209,10 @@ class Auditor(StreamWorker[Event]):
                 return Origin(bond_id, str(await bond_index.service_of(transaction, bond_id)), "", None)
 
     async def get_status(self, query: GetStatus, asker: Participant) -> object:
+        await self.catch_up()  # Also before a wait, which must not end on `live` while a recall is in the backlog.
         bond_id = await self._lookup.resolve(asker, query.bond)
         changes = self._watched.setdefault(bond_id, Changes())
         look = self.scheduler.in_turns(lambda: self._statuses.of(bond_id))
-        if not query.wait or (await look()).is_settled:  # A wait need not catch up, since the next events wake it.
-            await self.catch_up()
         status = await changes.watch(look, lambda now: now.is_settled, query.wait)
         return status if query.version else in_first_version(status)
 
