@@ -1,14 +1,16 @@
 """The library without `await`. Each call runs the `Gate`'s own method, on an event loop in another thread."""
 
+import atexit
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
 from bondgate.delegatic.edges import TypedAction
 from bondgate.gate import Gate, connect
 from bondgate_contracts.actions.blocks import AuthorizationBlock
+from bondgate_contracts.base.errors import Reason, Refused
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -60,13 +62,27 @@ def _authorizing(
 
 
 class SyncGate:
-    """A `Gate` whose methods block. Threads may share one."""
+    """A `Gate` whose methods block. Threads may share one. It is closed by `with`, by `close`, or at exit."""
 
-    def __init__(self, gate: Gate, portal: "BlockingPortal") -> None:
-        self._gate, self._portal = gate, portal
+    def __init__(self, gate: Gate, portal: "BlockingPortal", opened: ExitStack) -> None:
+        self._gate, self._portal, self._opened, self._is_open = gate, portal, opened, True
+        atexit.register(self.close)  # Any later, its thread would be gone, and closing would wait for ever.
         self.home, self.name, self.role, self.session = gate.home, gate.name, gate.role, gate.session
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._is_open = False
+        atexit.unregister(self.close)
+        self._opened.close()
+
     def _wait_for(self, call: Callable[[], Awaitable[R]]) -> R:
+        if not self._is_open:
+            raise Refused(Reason.INVALID_INPUT, "this gate is closed; call `connect_sync` again")
         future = self._portal.start_task_soon(call)
         try:
             return future.result()
@@ -160,19 +176,19 @@ class SyncGate:
     withdraw = _blocking(Gate.withdraw)
 
 
-@contextmanager
 def connect_sync(
     home: str | os.PathLike[str] | None = None,
     name: str = "service-1",
     *,
     passphrase: str | None = None,
     session: str | None = None,
-) -> Iterator[SyncGate]:
+) -> SyncGate:
     """`connect` without `await`. It also works where an event loop is running, as in a notebook."""
     from anyio.from_thread import start_blocking_portal
 
-    with (
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(connect(home, name, passphrase=passphrase, session=session)) as gate,
-    ):
-        yield SyncGate(gate, portal)
+    with ExitStack() as opened:
+        portal = opened.enter_context(start_blocking_portal())
+        opened.callback(portal.call, portal.stop, True)  # Other threads' calls are cancelled, not waited for.
+        connecting = connect(home, name, passphrase=passphrase, session=session)
+        gate = opened.enter_context(portal.wrap_async_context_manager(connecting))
+        return SyncGate(gate, portal, opened.pop_all())

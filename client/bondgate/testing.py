@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Final
 
@@ -37,7 +37,7 @@ class RunningHome(os.PathLike[str]):
 
     __str__ = __fspath__
 
-    def connect(self, name: str = "service-1", *, session: str | None = None) -> AbstractContextManager[SyncGate]:
+    def connect(self, name: str = "service-1", *, session: str | None = None) -> SyncGate:
         return connect_sync(self, name, session=session)
 
     def release(self, items: Items, *, policy_id: str | None = None, title: str | None = None) -> str:

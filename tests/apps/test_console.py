@@ -205,7 +205,7 @@ async def test_a_link_signs_in_once_and_nothing_else_does(live, consoles, web):
     replaced, link = consoles[0].link(), consoles[0].link()
     async with httpx.AsyncClient(trust_env=False, timeout=30) as stranger:
         for method, path in PAGES:
-            address = web.base_url.join(path[1:].format(bond="0", request="0"))
+            address = web.base_url.join(path[1:].format(bond="0", request="0", slug="a"))
             says(await stranger.request(method, address, headers=web.origin), 401, "not_signed_in")
         for address in (replaced, link[:-1], link + "%C3%A9", link.partition("?")[0]):
             says(await stranger.get(address), 401, "link_not_valid")

@@ -21,9 +21,13 @@ with open({calls!r}, "a") as calls:
 if sys.argv[2] == "start":
     unit = pathlib.Path(os.environ["XDG_CONFIG_HOME"], "systemd/user", sys.argv[3]).read_text().replace("%%", "%")
     command, variables = (shlex.split(re.search(f"{{k}}=(.*)", unit)[1]) for k in ("ExecStart", "Environment"))
-    environment = dict(each.split("=", 1) for each in variables) | {{"BONDGATE_RELEASES_URL": ""}}
+    environment = dict(each.split("=", 1) for each in variables)
     quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
     subprocess.Popen([each.replace("$$", "$") for each in command], env=environment, start_new_session=True, **quiet)
+"""
+WITHOUT_A_MANAGER = """#!/bin/sh
+[ "$2" = enable ] && exit 0
+echo 'Failed to connect to bus: No medium found' >&2; exit 1
 """
 
 
@@ -31,6 +35,7 @@ if sys.argv[2] == "start":
 def odd_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("BONDGATE_RELEASES_URL", "")
     monkeypatch.setenv("BONDGATE_PASSPHRASE", "not for the unit")
     init_home(home := Home(tmp_path / "my $home at 100%"))
     yield home
@@ -48,18 +53,21 @@ def test_the_service_starts_the_home_stays_after_down_and_can_be_removed(odd_hom
     for _ in range(2):
         assert process("up", "--at-login", "--json", *where).ok.json["ready"]
     assert "not for the unit" not in unit.read_text()
+    assert '"BONDGATE_RELEASES_URL="' in unit.read_text()
     assert "starts again" in process("down", *where).ok.err
     assert unit.exists()
     assert "no longer starts" in process("down", "--remove-service", *where).ok.err
     assert not unit.exists()
-    assert (tmp_path / "calls").read_text().split()[1::2] == ["enable", "start", "enable", "disable"]
+    assert (tmp_path / "calls").read_text().split()[1::2] == [
+        *("daemon-reload", "enable", "start", "daemon-reload", "enable", "disable")
+    ]
 
 
 def test_without_a_service_manager_it_says_so_and_leaves_nothing(odd_home, tmp_path):
-    put_program(tmp_path / "systemctl", "#!/bin/sh\necho 'Failed to connect to bus: No medium found' >&2; exit 1\n")
+    put_program(tmp_path / "systemctl", WITHOUT_A_MANAGER)
     done = process("up", "--at-login", "--json", "--home", odd_home.path)
     assert done.failure == (3, "unavailable")
-    assert "No medium found; without it" in done.json["message"]
+    assert "No medium found; without a systemd" in done.json["message"]
     assert not login_service(odd_home).file.exists()
     assert control.run_state(odd_home) is None
 

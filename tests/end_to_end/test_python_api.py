@@ -67,6 +67,15 @@ async def test_an_item_needs_only_its_text_and_gets_the_id_that_the_command_give
             await people.service.submit(bad, policy_id="starter")
 
 
+def test_a_sync_gate_needs_no_with_and_does_not_hold_up_the_exit(live):
+    program = f"import bondgate; gate = bondgate.connect_sync({str(live.home.path)!r}); print(gate.name)"
+    done = subprocess.run([sys.executable, "-c", program + "; gate.health()"], capture_output=True, timeout=100)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"service-1\n", b"")
+    (gate := bondgate.connect_sync(live.home.path)).close()
+    with fails("invalid_input", "closed"):
+        gate.health()
+
+
 def test_an_item_is_still_a_type_that_validates_and_compares():
     given = Item("a", "fact", "general", ["technical"], "Text.")
     whole = bondgate.StateItem("a", "fact", "general", "Text.").labelled(["technical"])

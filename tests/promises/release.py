@@ -57,7 +57,10 @@ class Release:
         assert '"internal error"' not in (home / "state/up.log").read_text()
 
     def runs(self, pid):
-        return Path(psutil.Process(pid).cmdline()[0]).parent.samefile(self.bin)
+        """A forked worker has a title in place of its command line, and runs its parent's code."""
+        worker = psutil.Process(pid)
+        programs = (Path(each.cmdline()[0]) for each in (worker, *worker.parents()))
+        return next(each for each in programs if each.is_absolute()).parent.samefile(self.bin)
 
 
 TODAY = Release(Path(sys.executable).parent)

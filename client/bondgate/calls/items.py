@@ -8,7 +8,7 @@ from bondgate.calls.caller import Caller
 from bondgate.calls.item_ids import with_private_ids
 from bondgate.text.documents import Defaults
 from bondgate_contracts.base.encoding import validated
-from bondgate_contracts.base.errors import Reason
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.items import Item, ShortItem
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.trust import Role
@@ -21,7 +21,7 @@ async def whole_items(
 ) -> list[Item]:
     """Fill in what the items leave out, as for a file. A single item needs no list."""
     defaults = Defaults.of(policy)
-    entries = (msgspec.to_builtins(each) if _is_short(each) else each for each in _listed(given))
+    entries = (_fields_of(each, reason) for each in _listed(given))
     items = validated([defaults.complete(each) for each in entries], list[Item], reason)
     if caller.role is not Role.SERVICE:
         return items
@@ -32,5 +32,9 @@ def _listed(given: Items) -> Sequence[object]:
     return [given] if isinstance(given, str | Mapping | ShortItem) else given
 
 
-def _is_short(entry: object) -> bool:
-    return isinstance(entry, ShortItem) and not isinstance(entry, Item)
+def _fields_of(entry: object, reason: Reason) -> object:
+    if not isinstance(entry, ShortItem) or isinstance(entry, Item):
+        return entry
+    if not entry.text:
+        raise Refused(reason, "an item has no text; write Item(text=...), since the first argument is the id")
+    return msgspec.to_builtins(entry)

@@ -110,6 +110,7 @@ class SystemdService(LoginService):
         ).encode()
 
     def _enable(self) -> None:
+        _run("systemctl", "--user", "daemon-reload")  # Unlike `enable`, this fails where no service manager runs.
         _run("systemctl", "--user", "enable", self.file.name)
 
     def _disable(self) -> None:
@@ -163,7 +164,7 @@ def _quoted(word: str) -> str:
 
 
 def _run(*command: str, may_fail: bool = False) -> None:
-    advice = "without it, have your own start-up script run `bondgate up --detach`"
+    advice = "without a systemd or launchd user session, have your own start-up script run `bondgate up --detach`"
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
     except (OSError, subprocess.TimeoutExpired):
