@@ -207,6 +207,7 @@ def test_a_console_may_only_read_and_pass_on_signed_decisions(keys):
         "Reject",
         "Amend",
         "AnswerAction",
+        "ChangeOrg",
         "RenewApproval",
     }
     for_its_home = {"GetUpdate", "StopFollowing", "Publish", "ReportChanges"}
