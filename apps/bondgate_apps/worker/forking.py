@@ -5,7 +5,8 @@ from pathlib import Path
 
 from bondgate.home import Home
 from bondgate_apps.worker.process import run_to_end
-from bondgate_contracts.identity.trust import WORKERS, Role
+from bondgate_contracts.identity.trust import Role
+from bondgate_deploy.processes.control import workers_to_run
 from bondgate_deploy.processes.fork_server import ForkServer
 from bondgate_policies.system.operating_system import can_fork
 from bondgate_workers.catalog import worker_of
@@ -13,8 +14,7 @@ from bondgate_workers.catalog import worker_of
 
 def fork_server_for(home: Home, without: Collection[str]) -> ForkServer | None:
     """This process must not have read or made any key. Return None if forking is unsafe, or would share nothing."""
-    elsewhere = {*without, *home.remote()}
-    roles = {each.role for each in home.trust().having(*WORKERS) if each.name not in elsewhere}
+    roles = {each.role for each in workers_to_run(home, home.trust(), without)}
     if not roles or not can_fork():
         return None
     for role in roles:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from bondgate.home.locks import holder
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
-from bondgate_contracts.identity.trust import WORKERS, Role, key_id
+from bondgate_contracts.identity.trust import WORKERS, Participant, Role, Trust, key_id
 from bondgate_contracts.wire.health import PartHealth
 
 POLL_SECONDS: Final = 0.1
@@ -126,6 +126,12 @@ def not_ready_here(home: Home, parts: Parts, without: Sequence[str]) -> Parts:
     """Like `not_ready`, but ignore workers that run on other machines."""
     remote = home.remote()
     return {name: part for name, part in not_ready(parts, without).items() if name.removeprefix("opa-") not in remote}
+
+
+def workers_to_run(home: Home, trust: Trust, without: Iterable[str]) -> list[Participant]:
+    """Return the workers that `up` runs in this home."""
+    elsewhere = {*without, *home.remote()}
+    return [each for each in trust.having(*WORKERS) if each.name not in elsewhere]
 
 
 async def start_detached(home: Home, command: Sequence[str], without: Sequence[str]) -> Parts:

@@ -20,12 +20,12 @@ from bondgate.home.collections import Collection, watched_collections
 from bondgate.home.locks import acquire
 from bondgate.home.private_files import replace_file
 from bondgate_contracts.base.errors import BondgateError, Unavailable
-from bondgate_contracts.identity.trust import WORKERS, Trust
+from bondgate_contracts.identity.trust import Trust
 from bondgate_deploy.bus import topology
 from bondgate_deploy.bus.accounts import Tenant
 from bondgate_deploy.bus.server_config import supervised_node
 from bondgate_deploy.processes import bus_log
-from bondgate_deploy.processes.control import RunState, lock_file, log_file, state_file
+from bondgate_deploy.processes.control import RunState, lock_file, log_file, state_file, workers_to_run
 from bondgate_deploy.processes.fork_server import ForkServer
 from bondgate_deploy.processes.log_rotation import rotate_if_large
 from bondgate_deploy.programs.programs import Executable
@@ -102,8 +102,7 @@ class Supervisor:
             replace_file(self._config, supervised_node(self._home).config([Tenant.of(self._home)], self._nats.version))
             if BUS not in self._without:
                 await self._start_or_reload_bus(self._admin, trust)
-        elsewhere = {*self._without, *self._home.remote()}
-        local = [each.name for each in trust.having(*WORKERS) if each.name not in elsewhere]
+        local = [each.name for each in workers_to_run(self._home, trust, self._without)]
         await self._stop([name for name in self._restart_tasks if name not in (*local, *self._publishers, BUS)])
         for name in local:
             self._ensure_running(name)

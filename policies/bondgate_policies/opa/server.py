@@ -29,9 +29,8 @@ from bondgate_policies.system import child_processes
 
 START_SECONDS_MAX: Final = 20
 _BODY_BYTES_MAX: Final = 32 * 2**20
-# OPA's heap is a few megabytes, so by default Go would collect garbage several times in each decision.
 # OPA gets one query at a time, so more threads would only waste CPU.
-_GO_SETTINGS: Final = {"GOGC": "100", "GOMAXPROCS": "1"}
+_GO_SETTINGS: Final = {"GOMAXPROCS": "1"}
 _DECISION: Final = "/v1/data/bondgate/decision?strict-builtin-errors=true&provenance=true"
 
 

@@ -55,10 +55,8 @@ class Statuses:
     async def may_go_on(self, bond_id: str) -> bool:
         """Return whether a bond may still be pending or live, without reading an archive."""
         async with self._auditor.store.transaction() as transaction:
-            deadlines, steps = (
-                [await bonds.archived_deadline(transaction, bond_id)],
-                await records.steps(transaction, bond_id),
-            )
+            deadlines = [await bonds.archived_deadline(transaction, bond_id)]
+            steps = await records.steps(transaction, bond_id)
         deadlines += filter(None, (events.deadline_in(each.fact) for each in steps))
         return bond_id not in self._auditor.revocations.log.targets and self._auditor.now() <= deadlines[-1]
 
