@@ -10,6 +10,7 @@ from bondgate_contracts.identity.signatures import Message
 from bondgate_contracts.schemas import PUBLISHED
 from bondgate_contracts.wire.requests import Query
 from support.decoders import DECODERS, FRAGMENTS, QUERIES
+from support.parsers import PARSERS
 
 PIECES = st.sampled_from([each.encode() for each in FRAGMENTS]) | st.binary(max_size=8)
 VALUES = st.recursive(
@@ -44,9 +45,9 @@ def near(seed):
     return spliced(seed)
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", DECODERS | PARSERS)
 def test_any_input_gives_a_value_or_a_refusal(name):
-    decoder = DECODERS[name]
+    decoder = (DECODERS | PARSERS)[name]
     assert {decoder.check(seed) for seed in decoder.seeds} == {None}
 
     @settings(max_examples=15 if name in {each.__name__ for each in QUERIES} else 60)

@@ -192,7 +192,7 @@ _HMAC_KEY = bytes(32)
 _BINDING = blocks.Binding("0" * 32, "bot", "restart", "0" * 64, "receiver-1", "s")
 _BLOCK = blocks.issue("ops", "operator-1", _BINDING, _HMAC_KEY, KEYS["authorizer"], now=NOW, ttl=60)
 _ACTION_POLICY = ActionPolicy("ops", "Text.", ["restart"], ["wipe"], ["bot"], 60, ["operator-1"], ["restart"])
-_RULED_POLICY = b"""policy_id: ops
+RULED_POLICY = b"""policy_id: ops
 rules:
 - {action: "files__*", when: {path: {under: [/srv]}, a.b: {min: 1, max: 2.5}}, result: trusted, log: [path]}
 - {action: [fetch], when: {url: {hosts: "*.example.org"}}, redact: [secrets], limit: {calls: 2, per: 1h}}
@@ -200,6 +200,9 @@ rules:
 pins: {send: "%b"}
 """ % (b"0" * 64)
 _SIGNED_TRAIL = [sign(each) for each in history.TRAIL]
+ARCHIVE_HEAD = ArchiveHead.of(
+    "auditor", [Verified(each, sign(each)) for each in history.TRAIL], Frontier(4, [bytes(32)]), now=NOW
+)
 _ORDER, _PHRASE = Order("operator-1", "0" * 32, "revoke", None, True, PRIVATE), Phrase.of(PRIVATE)
 _RECALLS = [Recall("operator-1", sign(_ORDER), item="0" * 8), Recall("operator-1", sign(_ORDER), phrase=_PHRASE)]
 _LINEAGE_EVENTS = [
@@ -332,12 +335,7 @@ _BUS = {
         then=lambda each: verify_update(each, _ADMINISTRATORS, tenant="t", audience="agents", held=1),
     ),
     "Checkpoint": _message(history.checkpoint_of(_SIGNED_TRAIL)),
-    "ArchiveHead": _message(
-        ArchiveHead.of(
-            "auditor", [Verified(each, sign(each)) for each in history.TRAIL], Frontier(4, [bytes(32)]), now=NOW
-        ),
-        then=_skip_archive,
-    ),
+    "ArchiveHead": _message(ARCHIVE_HEAD, then=_skip_archive),
     "Request": _message(
         Request.of(FindText(PRIVATE), by="operator-1", to="reviewer", nonce="0" * 32, now=NOW),
         then=lambda each: ReplayGuard("reviewer", now=NOW).require_new(each, now=NOW),
@@ -362,7 +360,7 @@ _FOLDER = tempfile.TemporaryDirectory()
 _RULES = '# Ours\npackage extra\n\ndeny contains "late" if { contains(input.item.text, "late") }\n'
 
 
-def _saved(data, name="input"):
+def saved(data, name="input"):
     path = Path(_FOLDER.name, name)
     path.write_bytes(data)
     return path
@@ -408,13 +406,13 @@ def _prose(form, seeds):
     return Decoder(bytes, seeds, bytes, split)
 
 
-_saved(_RULES.encode(), "extra.rego")
+saved(_RULES.encode(), "extra.rego")
 _SETTINGS = (
     b"bus: nats://127.0.0.1:4222\ntenant: t\nretention_days: 0.5\ndoors:\n  a: &d {listen: ':1', hosts: [x]}\n  b: *d\n"
 )
 _FILES = {
     "policy": Decoder(
-        lambda data: load_policy(_saved(data)),
+        lambda data: load_policy(saved(data)),
         [STARTER_POLICY.read_bytes(), encode(msgspec.to_builtins(POLICY) | {"rego": ["extra.rego"]})],
         _policy_file,
         lambda policy: (policy.digest, policy.detect_rules(), policy.in_other_dialect()),
@@ -428,7 +426,7 @@ _FILES = {
     ),
     "settings": _typed(InputFile.yaml, Settings, _SETTINGS),
     "action policy in YAML": _typed(InputFile.yaml, ActionPolicy, b"policy_id: ops\nallow_actions:\n- restart\n"),
-    "action policy with rules": _typed(InputFile.yaml, ActionPolicy, _RULED_POLICY, then=_use_rules),
+    "action policy with rules": _typed(InputFile.yaml, ActionPolicy, RULED_POLICY, then=_use_rules),
     "action policy in JSON": _typed(InputFile.json, ActionPolicy, encode(_ACTION_POLICY), then=action_policy_of),
     "organization policy": _typed(
         InputFile.yaml,
@@ -438,7 +436,7 @@ _FILES = {
     ),
     "review": _typed(InputFile.json, ReviewFile, encode(ReviewFile("axionorm-review/v0.1", {"a": "0" * 64}))),
     "rules": Decoder(
-        lambda data: load_rules(_saved(data), "extra.rego"),
+        lambda data: load_rules(saved(data), "extra.rego"),
         [_RULES.encode()],
         lambda rules: rules.text.replace("\n", "\r\n").encode("utf-8-sig"),
         custom_rules.module_of,
@@ -506,13 +504,13 @@ _ARTEFACTS = {
         then=_check_trail,
     ),
     "public key": Decoder(
-        lambda data: load_public_key(_saved(data)), [public_pem(KEYS["signer"].public_key)], public_pem
+        lambda data: load_public_key(saved(data)), [public_pem(KEYS["signer"].public_key)], public_pem
     ),
     "token": Decoder(
-        lambda data: tokens.load(_saved(data)), [encode(tokens.Token("0" * 12, "gateway-1", "bot", "s", NOW))]
+        lambda data: tokens.load(saved(data)), [encode(tokens.Token("0" * 12, "gateway-1", "bot", "s", NOW))]
     ),
     "private key": Decoder(
-        lambda data: load_key(_saved(data), "signer", str).key.private_bytes_raw(),
+        lambda data: load_key(saved(data), "signer", str).key.private_bytes_raw(),
         [private_pem(KEYS["signer"].key)],
         lambda raw: private_pem(Ed25519PrivateKey.from_private_bytes(raw)),
     ),
@@ -528,7 +526,7 @@ _INVITATION = Invitation(
 def _unpacked(data):
     """Take an uncompressed archive, since gzip's checksum would reject nearly every mutated input."""
     with tempfile.TemporaryDirectory() as folder:
-        unpack(_saved(gzip.compress(data)), Home(folder))
+        unpack(saved(gzip.compress(data)), Home(folder))
 
 
 def _archive():
