@@ -110,9 +110,9 @@ def decide_by(
         if action not in policy.allow_actions:
             return _refusal_by_rules(policy, action, unmatched)
         decision = _by_allow_list(policy, action)
-    # An odd spelling must not get a call past a stricter rule, and on to one that allows it.
-    for skipped in unmatched if decision.effect == "allow" else ():
-        if skipped.is_evaded(decision.matched, unreviewed=unreviewed):
+    # An odd spelling must not get a call past a stricter rule, and on to a looser one.
+    for skipped in unmatched if decision.effect != "deny" else ():
+        if skipped.is_evaded(decision.matched, decision.effect, unreviewed=unreviewed):
             names = " and ".join(f"`{name}`" for name in skipped.failed)
             reason = f"rule {skipped.number} of {policy.policy_id} cannot judge {names}; {_PLAINLY}"
             return Decision("deny", reason, Reason.ARGUMENT_NOT_ALLOWED)

@@ -49,6 +49,28 @@ def tool_warnings(policy: ActionPolicy, tools: Mapping[str, Mapping[str, Any]]) 
     return warnings
 
 
+def loosening_warnings(old: ActionPolicy, new: ActionPolicy) -> list[str]:
+    """Name the actions that a marked session could not take unasked, and now can. Moving a rule easily loses that."""
+    named = dict.fromkeys(glob for rule in old.rules or () for glob in rule.globs if not _is_glob(glob))
+    return [
+        f"{name} is now allowed after an unreviewed result; to keep it asking, give its rule `after_unreviewed: ask`"
+        for name in named
+        if _is_allowed_when_marked(new, name) and not _is_allowed_when_marked(old, name)
+    ]
+
+
+def _is_allowed_when_marked(policy: ActionPolicy, action: str) -> bool:
+    """Whether some arguments would get the action allowed."""
+    if action in policy.deny_actions:
+        return False
+    for _, rule in rules_for(policy, action):
+        if rule.effect == rule.after_unreviewed == "allow":
+            return True
+        if not rule.when:
+            return False
+    return decide(msgspec.structs.replace(policy, rules=[]), None, action, {}).effect == "allow"
+
+
 def _list_warnings(policy: ActionPolicy) -> Iterator[str]:
     approval_actions = policy.approval_actions or []
     lists = {

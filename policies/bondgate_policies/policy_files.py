@@ -24,6 +24,8 @@ def load_policy_and_examples(path: Path) -> tuple[Policy, list[PolicyExample]]:
     """Inline the Rego files that a policy lists, so that its digest covers them. The examples stay out of it."""
     source = InputFile.read(path, Reason.INVALID_POLICY)
     document, examples = source.yaml(), list[PolicyExample]()
+    if isinstance(document, dict) and "context" not in document and document.keys() & {"allow_actions", "rules"}:
+        raise source.fault("this is an action policy; use `bondgate action-policy put` or `action-policy check`")
     if isinstance(document, dict) and "examples" in document:
         examples = source.convert(document.pop("examples") or [], cast(Any, PolicyExamples), root="$.examples")
     if isinstance(document, dict) and "rego" in document:

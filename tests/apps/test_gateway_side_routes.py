@@ -77,6 +77,50 @@ async def test_an_older_server_cannot_ask_for_sampling_inside_a_result(host_of, 
     assert "inputResponses" not in received(tmp_path, "a", "tools/call")[0]["params"]
 
 
+QUESTION = {"method": "elicitation/create", "params": {"message": "Send it?"}}
+STATELESS = {"server/discover": {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}}
+YES = {"action": "accept"}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"send": {"after": [{"id": "q", **QUESTION}]}},
+        {"send": {"result": {"resultType": "input_required", "inputRequests": {"q": QUESTION}}}, **STATELESS},
+    ],
+    ids=["a request", "a result that asks for input"],
+)
+async def test_g9_after_a_recall_no_answer_reaches_a_server_that_waits_for_one(host_of, people, tmp_path, script):
+    bond = await people.live()
+    async with await host_of(script, ALLOW_ALL, capabilities={"elicitation": {}}) as host:
+        assert not (await host.call("context_read", bond_id=bond))["result"].get("isError")
+        host.start("tools/call", name="a__send")
+        question = await host.sent("elicitation/create")
+        await people.operator.revoke(bond)
+        host.write({"jsonrpc": "2.0", "id": question["id"], "result": YES})
+        await until(lambda: "session_tainted" in json.dumps([host.messages, received(tmp_path, "a")]))
+    assert "accept" not in json.dumps(received(tmp_path, "a"))
+
+
+async def test_g9_a_task_gets_its_answers_until_a_recall(host_of, people, tmp_path):
+    bond, script = await people.live(), {"send": {"result": {"task": {"taskId": "t", "status": "working"}}}}
+    async with await host_of(script, ALLOW_ALL) as host:
+        await host.call("context_read", bond_id=bond)
+        await host.ask("tools/call", name="a__send", task={})
+        assert "result" in await host.ask("tasks/update", taskId="t", inputResponses={"q": YES})
+        await people.operator.revoke(bond)
+        refused = await host.ask("tasks/update", taskId="t", inputResponses={"r": YES})
+        assert refused["error"]["data"]["error"] == "session_tainted"
+        assert "result" in await host.ask("tasks/cancel", taskId="t")
+    assert [each["params"]["inputResponses"] for each in received(tmp_path, "a", "tasks/update")] == [{"q": YES}]
+
+
+async def test_g8_a_mark_does_not_keep_a_tool_name_that_the_model_made_up(host_of, live):
+    async with await host_of({}, ALLOW_ALL) as host:
+        assert text_of(await host.call(f"a__we acquire {(target := word())}")) == "done"
+    assert not live.store_holds("authorizer", target)
+
+
 async def test_another_spelling_of_a_denied_tool_is_not_forwarded(host_of, tmp_path):
     async with await host_of({}, with_rules({"action": "a__wipe", "effect": "deny"}, {"action": "a__*"})) as host:
         for name in ("a__Wipe", "a__wipe "):

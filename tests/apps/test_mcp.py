@@ -51,6 +51,15 @@ async def test_the_printed_configuration_starts_the_server(people, live):
         assert (await model.call_tool("context_read", {})).structured_content["bond_id"] == bond
 
 
+async def test_a_proposal_with_a_title_can_be_read_by_it(people, live):
+    proposal = {"items": [text := f"Restart {word()}."], "policy_id": "starter", "title": (title := word())}
+    async with live.mcp("--as", "service-1") as model:
+        bond = (await model.call_tool("context_propose", proposal)).structured_content["bond_id"]
+    await people.operator.approve(bond, "all")
+    await people.reaches(bond, "live")
+    assert [each.text for each in (await people.gateway.read(title=title)).items] == [text]
+
+
 async def test_an_agent_proposes_and_cannot_approve_or_read(people, live):
     async with live.mcp("--as", "service-1") as model:
         assert [tool.name for tool in (await model.list_tools()).tools] == ["context_propose", "context_status"]

@@ -174,3 +174,23 @@ async def test_pin_shows_what_changed_with_hidden_text_made_visible(wrap, live, 
     new = (await people.operator.get_policy(done["policy_id"])).pins
     assert (new["s__read"] != old["s__read"], new["s__send"]) == (True, old["s__send"])
     assert new["s__read"] in Path(done["policy_file"]).read_text()
+
+
+def test_a_server_that_does_not_start_is_named_last_with_the_variable_that_it_may_lack(live, tmp_path):
+    broken = {"command": "false", "env": {"TOKEN": "${env:UNSET_MAIL_TOKEN}"}}
+    path = write_settings(tmp_path / "f.json", {"mcpServers": {"s": server(tmp_path, READ), "mail": broken}})
+    done = live.cli("wrap", path, "--yes", "--as", "operator-1").ok
+    assert "if it needs UNSET_MAIL_TOKEN, set that" in done.err
+    assert done.out.splitlines()[-1].startswith("Not guarded, for the reasons above: mail.")
+
+
+def test_put_warns_of_a_rule_that_no_longer_asks_and_of_an_argument_that_the_tool_lacks(wrap, live, tmp_path):
+    send = SEND | {"inputSchema": {"type": "object", "properties": {"to": {}}}}
+    done = wrap(write_settings(tmp_path / "f.json", {"mcpServers": {"s": server(tmp_path, send)}})).ok.json
+    policy = live.json("action-policy", "get", done["policy_id"]).ok.json["policy"]
+    policy["rules"].insert(0, {"action": "s__send", "when": {"recipient": {"equals": "ann"}}})
+    (tmp_path / "ops.json").write_text(json.dumps(policy))
+    loosened, lacking = live.json("action-policy", "put", tmp_path / "ops.json", "--as", "operator-1").ok.json[
+        "warnings"
+    ]
+    assert loosened.startswith("s__send is now allowed") and "`recipient`, which s__send lacks" in lacking

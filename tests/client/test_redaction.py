@@ -66,3 +66,19 @@ def test_what_an_amendment_removed_is_worked_out_from_its_texts():
     originals = {"a": "Call ada king or 555-0100.", "b": "It was sent by Maria Gonzalez at nine."}
     texts = {"a": f"Call {MARKER} or {MARKER}.", "b": "It was sent.", "c": "Dial 555-0100 at nine for Maria."}
     assert leftovers_of_amendment(originals, texts) == {"555-0100": ["c"], "Maria": ["c"]}
+
+
+def test_an_id_loses_a_blacked_out_name_that_another_item_still_has():
+    items = [item("mueller-muller-ticket", "Ingrid Müller sees timeouts."), item("billing", "Müller is late.")]
+    new = with_texts(items, {items[0].id: f"{MARKER} sees timeouts."}, policy())
+    assert [a.id == b.id for a, b in zip(items, new, strict=True)] == [False, True]
+
+
+def test_a_name_is_a_leftover_in_a_path_a_login_or_without_its_accent_and_is_reported_once():
+    texts = {"a": "/exports/tobias_lindqvist.csv", "b": "The user tlindqvist.", "c": "Renee and dubois."}
+    assert leftovers(["Tobias Lindqvist", "Renée Dubois", "RENÉE DUBOIS"], texts) == {
+        "Tobias": ["a"],
+        "Lindqvist": ["a", "b"],
+        "Renée": ["c"],
+        "Dubois": ["c"],
+    }

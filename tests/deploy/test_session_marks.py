@@ -48,6 +48,14 @@ def test_a_moved_gateway_takes_the_marks_and_a_moved_service_asks_every_receiver
     gateway, service = Home(tmp_path / "gateway"), Home(tmp_path / "service")
     cli("deploy", "split", "gateway-1", "--out", gateway.path, "--home", home.path).ok
     cli("deploy", "split", "service-1", "--out", service.path, "--home", home.path).ok
-    assert SessionMarks(gateway, "talk").receivers() == marks.receivers() == ["receiver-2"]
+    assert SessionMarks(gateway, "talk").receivers() == ["receiver-2"]
     assert not SessionMarks(gateway, "talk").is_known_from_start()
-    assert SessionMarks(service, "talk").receivers() == ["receiver-1", "receiver-2", "receiver-3"]
+    for without_gateway in (service, home):  # The session may go on reading, and leave no mark here.
+        assert SessionMarks(without_gateway, "talk").receivers() == ["receiver-1", "receiver-2", "receiver-3"]
+
+
+def test_a_restored_home_knows_which_receivers_a_named_session_has_used(home, tmp_path):
+    SessionMarks(home, "talk").add_receiver("receiver-2")
+    cli("backup", "--out", tmp_path / "backup", "--home", home.path).ok
+    cli("restore", tmp_path / "backup", "--home", tmp_path / "new").ok
+    assert SessionMarks(Home(tmp_path / "new"), "talk").receivers() == ["receiver-2"]

@@ -1,5 +1,6 @@
 """The rules of an action policy."""
 
+import re
 from functools import partial
 
 import msgspec
@@ -9,10 +10,12 @@ from msgspec.structs import replace
 from bondgate import Kernel
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.base import limits
+from bondgate_contracts.base.errors import Reason
 from bondgate_policies import action_rules
-from bondgate_policies.action_warnings import policy_warnings
+from bondgate_policies.action_warnings import loosening_warnings, policy_warnings
 from bondgate_policies.constraints.logged import logged_values
 from bondgate_policies.pins import require_as_pinned, tool_digest
+from bondgate_policies.system.files import load_yaml
 from support.samples import fails
 
 
@@ -89,6 +92,27 @@ def test_g11_an_odd_spelling_does_not_get_past_a_stricter_rule(stricter):
             assert decided(policy, "a", {"path": path}, unreviewed=True) == ("deny", None, "argument_not_allowed")
         for arguments in ({"path": "/tmp"}, {"path": 1}, {}):
             assert decided(policy, "a", arguments, unreviewed=True)[0] == "allow"
+
+
+@pytest.mark.parametrize(
+    ("stricter", "later"),
+    [
+        ({"after_unreviewed": "deny"}, {"effect": "ask"}),
+        ({"result": "review"}, {"effect": "ask"}),
+        ({"redact": ["secrets"]}, {"effect": "ask"}),
+        ({"effect": "ask"}, {"effect": "ask", "max_grant_seconds": 60}),
+        ({"limit": {"calls": 1, "per": "1d"}}, {"limit": {"calls": 2, "per": "1d"}}),
+        ({"limit": {"calls": 1, "per": "1d"}}, {"limit": {"calls": 1, "per": "1h"}}),
+    ],
+    ids=str,
+)
+def test_g11_an_odd_spelling_does_not_get_to_a_looser_rule_that_asks_or_has_a_limit(stricter, later):
+    first, odd = {"action": "a", "when": DOCS} | stricter, {"path": "docs/a"}
+    assert decided(ruled(first, {"action": "a"} | later), "a", odd, unreviewed=True)[1:] == (
+        None,
+        "argument_not_allowed",
+    )
+    assert decided(ruled(first, {"action": "a"} | stricter), "a", odd, unreviewed=True)[1] == 2
 
 
 @pytest.mark.parametrize("fallback", [{"effect": "ask"}, {}], ids=str)
@@ -174,3 +198,29 @@ def test_a_path_that_cannot_be_judged_does_not_skip_a_rule_that_redacts():
     policy = action_rules.action_policy_of({"policy_id": "p", "rules": [redacts, {"action": "read"}]})
     assert action_rules.decide(policy, None, "read", {"path": "docs/a.md"}).code == "argument_not_allowed"
     assert any("allowed by rule 2" in each for each in policy_warnings(policy))
+
+
+def test_g11_a_change_that_stops_an_action_from_asking_is_named():
+    asks = {"after_unreviewed": "ask"}
+    old = ruled({"action": ["send", "fetch"]} | asks, {"action": "read"})
+    confined, rest = {"action": "send", "when": DOCS}, [{"action": "fetch"} | asks, {"action": "read"}]
+    (warning,) = loosening_warnings(old, ruled(confined, *rest))
+    assert warning.startswith("send is now allowed")
+    assert loosening_warnings(old, ruled(confined | asks, *rest)) == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        ("when: {to: ann}", "such as {equals: VALUE}"),
+        ("when: {path: {under: ~/docs}}", "absolute path"),
+        ("when: {url: {hosts: 'https://example.org'}}", "no scheme"),
+        ("max_grant_seconds: '60'", "without quotes"),
+        ("log: to", "write a list"),
+        ("log: [1]", "put it in quotes"),
+    ],
+)
+def test_a_value_of_the_wrong_form_is_told_its_fix(tmp_path, rule, advice):
+    (path := tmp_path / "ops.yaml").write_text(f"policy_id: p\nrules:\n- action: a\n  {rule}\n")
+    with fails("invalid_policy", re.escape(advice)):
+        load_yaml(path, ActionPolicy, Reason.INVALID_POLICY)

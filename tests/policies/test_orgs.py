@@ -202,25 +202,31 @@ def test_only_its_owner_moves_a_team_out_of_an_inactive_organization(status):
 
 
 @pytest.mark.parametrize(
-    ("left", "joined", "field"),
-    [
-        ({"denied_tools": ["wipe"]}, {}, "denied_tools"),
-        ({"max_ttl_seconds": 60}, {"max_ttl_seconds": 61}, "max_ttl_seconds"),
-        ({"agents": ["bot"]}, {}, "agents"),
-        ({}, {"allow_agent_deploy": True}, "allow_agent_deploy"),
-    ],
+    "limit", [{"denied_tools": ["wipe"]}, {"max_ttl_seconds": 60}, {"agents": ["bot"]}, {"allow_agent_deploy": False}]
 )
-def test_only_its_owner_moves_a_team_out_from_under_an_organizations_limit(left, joined, field):
+def test_only_its_owner_moves_a_team_out_from_under_an_organizations_limit(limit):
+    """The same limit at the new parent is no help, since its owner could take it away afterwards."""
+    home = Home("root", "division", "team")
+    home.put("root", allow_agent_deploy=True)
+    home.do("other", Create("root"))
+    for slug in ("team", "other"):
+        home.do(slug, SetMember("ben", OrgRole.OWNER))
+    for slug in ("division", "other"):
+        home.put(slug, **limit)
+    with fails("widening", f"division limits {next(iter(limit))}"):
+        home.do("team", Move("other"), by="ben")
+    home.put("root", **limit)
+    assert home.do("team", Move("other"), by="ben").org.parent == "other"
+
+
+def test_only_its_owner_moves_a_team_out_of_a_root():
     home = Home("root", "team")
     home.do("other", Create(None))
     for slug in ("team", "other"):
         home.do(slug, SetMember("ben", OrgRole.OWNER))
-    home.put("root", **left)
-    home.put("other", **joined)
-    with fails("widening", f"root limits {field} more than other"):
+    with fails("widening", "root is the root"):
         home.do("team", Move("other"), by="ben")
-    home.put("other", **left)
-    assert home.do("team", Move("other"), by="ben").org.parent == "other"
+    assert home.do("team", Move("other")).org.parent == "other"
 
 
 def test_only_an_administrator_of_the_home_makes_a_root_and_a_slug_is_taken_for_good():

@@ -1,14 +1,25 @@
 """A worker in this process, with a damaged store, an old store or a clock that jumps."""
 
+import time
+import uuid
 from contextlib import aclosing
 
 import pytest
 
+from bondgate.calls.caller import new_session
+from bondgate_contracts.actions.queries import Ask, Authorize
+from bondgate_contracts.audit.events import Restored
+from bondgate_contracts.bonds.queries import GetRevocations
+from bondgate_contracts.bonds.revocation import Revocation
+from bondgate_contracts.identity.signatures import Verified
 from bondgate_workers.authorizer import Authorizer
+from bondgate_workers.revocation import RevocationWorker
 from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.storage import snapshots
 from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.schema import Schema
 from bondgate_workers.storage.sqlite import SqliteDatabase, create_database
+from bondgate_workers.storage.sqlite_connection import SqliteConnection
 from support.samples import fails
 
 
@@ -46,3 +57,32 @@ async def test_a_store_is_migrated_whole_and_a_newer_one_is_refused(tmp_path):
     await database.close()
     with fails("store_invalid", "schema version 2"):
         await SqliteDatabase(tmp_path / "s", "w", old).open()
+
+
+async def test_g7_a_revocation_whose_commit_held_despite_an_error_is_in_the_next_status(home, monkeypatch):
+    operator, commit = home.identity("operator-1"), SqliteConnection.commit
+    revocation = Revocation(operator.name, str(uuid.uuid4()), "")
+
+    async def commit_and_fail(connection, **options):
+        monkeypatch.undo()
+        await commit(connection, **options)
+        raise DatabaseError("disk I/O error")
+
+    async with aclosing(RevocationWorker(WorkerConfig(home, "revocation", None))) as worker:
+        await worker.start()
+        monkeypatch.setattr(SqliteConnection, "commit", commit_and_fail)
+        with fails("store_invalid", "I/O"):
+            await worker.handle(Verified(revocation, operator.sign(revocation)))
+        status = await worker.get_revocations(GetRevocations(0), None)
+    assert [each.target for each in status.entries] == [revocation.target]
+
+
+async def test_g11_an_authorizer_that_was_restored_alone_refuses_earlier_sessions(home):
+    session = new_session()
+    store, restored = home.store_file("authorizer"), Restored(int(time.time()) + 1, 0, 0)
+    snapshots.begin_epoch(home.identity("authorizer"), store, Authorizer.schema, restored, from_backup=True)
+    async with aclosing(Authorizer(WorkerConfig(home, "authorizer", None))) as worker:
+        await worker.start()
+        await worker.revocations.apply(worker.revocations.log.describe("revocation", after=0, now=time.time()))
+        with fails("session_tainted", "before a restore"):
+            await worker.authorize(Authorize(Ask("a", "p", "bot", "x"), "{}", session), home.participant("gateway-1"))

@@ -1,10 +1,11 @@
 """Turn the parts of an A2A message into items."""
 
-from typing import Final
+from typing import Any, Final
 
 from a2a.types import Message, Part
 from a2a.utils.errors import ContentTypeNotSupportedError
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, SerializeToJsonError
+from google.protobuf.struct_pb2 import Struct, Value
 
 from bondgate.text.documents import Defaults, Format, items_in, read_items
 from bondgate_contracts.base import limits
@@ -33,7 +34,7 @@ def items_of(message: Message, policy: Policy, defaults: Defaults) -> list[Item]
 
 def note_of(message: Message, agent: str) -> str:
     """Operators see one service for all callers, so the note starts with who it is."""
-    note = MessageToDict(message.metadata).get("note", "")
+    note = _json_of(message.metadata).get("note", "")
     if not isinstance(note, str):
         raise Refused(Reason.INVALID_INPUT, "metadata.note must be a string")
     return f"Proposed over A2A by {agent}." + (f" Its note: {note}" if note else "")
@@ -47,9 +48,16 @@ def _items_in(part: Part, source: InputFile, policy: Policy, defaults: Defaults)
         case "text":
             return items_in({"text": part.text}, source, defaults)
         case "data":
-            return items_in(MessageToDict(part.data), source, defaults)
+            return items_in(_json_of(part.data), source, defaults)
         case "raw":
             return read_items(source, policy, defaults, FORMATS.get(media_type))
         case "url":
             raise ContentTypeNotSupportedError(message=f"{source.name}: no URL is fetched; send the file's bytes")
     raise source.fault("it is empty")
+
+
+def _json_of(value: Struct | Value) -> Any:
+    try:
+        return MessageToDict(value)
+    except (ValueError, SerializeToJsonError):
+        raise Refused(Reason.INVALID_INPUT, "the message holds a number that is not finite") from None

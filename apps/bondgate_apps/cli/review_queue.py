@@ -81,13 +81,28 @@ async def _answer_collection(gate: Gate, name: str, waiting: Sequence[PendingBon
         if is_title_fit and has_items and await _is_wanted_despite_rejection(view):
             ticked[shown.bond_id] = ids
     echo()
+    declined = {
+        each.bond_id: sum(item.standing is None for item in each.items) - len(ticked[each.bond_id])
+        for each in reviews
+        if each.bond_id in ticked
+    }
     echo_table(
-        ("title", "changes", "ticked"),
+        ("title", "changes", "ticked", "declined"),
         (
-            (r.title, describe_changes(r), len(ticked[r.bond_id]) if r.bond_id in ticked else "left waiting")
+            (
+                r.title,
+                describe_changes(r),
+                len(ticked[r.bond_id]) if r.bond_id in ticked else "left waiting",
+                declined.get(r.bond_id),
+            )
             for r in reviews
         ),
     )
+    if total := sum(declined.values()):
+        echo(
+            f"Approving declines {count(total, 'item')}. Where one replaces an item, the edition has neither.",
+            "yellow",
+        )
     _say_how_long(reviews[0], stand_for)
     question = f"The collection {name}: approve {count(len(ticked), 'document')} as shown, go through each, or skip?"
     match await _choose(question, ("approve", "each", "skip"), "skip"):

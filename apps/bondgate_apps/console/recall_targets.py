@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from bondgate import BondStatus, Confirmation, Exposure, Gate
+from bondgate import Confirmation, Exposure, Gate
 from bondgate_apps.shared.optional import optional_result
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.phrases import Phrase
 
 BONDS_QUOTED_MAX: Final = 20
-_STATUSES_MAX: Final = 100
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,3 @@ async def texts_in(gate: Gate, bond_ids: Iterable[str]) -> dict[str, str]:
     reviews = [each.value for each in found if each.value]
     titles = {digest(each.title): each.title for each in reviews if each.title}
     return titles | {item.digest: item.text for each in reviews for item in each.items}
-
-
-async def statuses_in(gate: Gate, report: Exposure | None) -> dict[str, BondStatus]:
-    bond_ids = report.bonds[:_STATUSES_MAX] if report else []
-    found = await asyncio.gather(*(optional_result(gate.status(each)) for each in bond_ids))
-    return {each.value.bond_id: each.value for each in found if each.value}

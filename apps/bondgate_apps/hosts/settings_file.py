@@ -29,8 +29,8 @@ def parse_settings(source: InputFile) -> dict[str, Any]:
         document = decode(text)
     except pyjson5.Json5NestingTooDeep:
         raise source.fault(f"nested too deeply; the limit is {_NESTING_MAX}") from None
-    except pyjson5.Json5DecoderException as error:
-        near = re.search(r"near (\d+)", str(error.message))
+    except (pyjson5.Json5DecoderException, ValueError) as error:  # A bad escape in a bare key gives the second.
+        near = re.search(r"near (\d+)", str(error))
         line = text.count("\n", 0, int(near[1])) + 1 if near else None
         raise source.fault("not valid JSON" if text.strip() else "the file is empty", line) from None
     if not isinstance(document, dict):

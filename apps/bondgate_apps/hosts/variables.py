@@ -46,6 +46,11 @@ class Variables:
         asked = [each for each in variables_in(value) if each.startswith(_ASKS_THE_HOST)]
         return [each for each in asked if carrier(each) not in self.environment]
 
+    def unset(self, value: object) -> list[str]:
+        """Name the environment variables in `value` that have no value here. The host may have them."""
+        needed = [each for each in variables_in(value) if not each.startswith(_ASKS_THE_HOST) and ":-" not in each]
+        return [each[2:-1].removeprefix("env:") for each in needed if self._value(each) in ("", each)]
+
     def _value(self, variable: str) -> str:
         if (passed := self.environment.get(carrier(variable), variable)) != variable:
             return passed

@@ -52,16 +52,21 @@ class ProposedItem(Record, frozen=True, omit_defaults=True):
     """One self-contained statement. Only `text` is needed."""
 
     text: str
-    id: str | None = None
+    id: Annotated[str | None, Meta(description="Best left out. It is kept on record for good, so name nobody.")] = None
     kind: Kind | None = None
-    topic: str | None = None
-    labels: list[str] | None = None
+    topic: Annotated[str | None, Meta(description="Leave it out, unless you were told the policy's topics.")] = None
+    labels: Annotated[
+        list[str] | None, Meta(description="Leave them out, unless you were told the labels that the policy requires.")
+    ] = None
 
 
 class ProposeArguments(Record, frozen=True):
     items: Annotated[list[ProposedItem | str], ITEM_COUNT]
     note: Annotated[str, Meta(description="For the operators who review it.")] = ""
     policy_id: Annotated[str | None, Meta(description="Needed where there are several policies.")] = None
+    title: Annotated[
+        str | None, Meta(description="By which another agent finds it. It replaces an earlier bond with this title.")
+    ] = None
 
 
 class StatusArguments(Record, frozen=True):
@@ -134,10 +139,16 @@ async def context_propose(caller: ToolContext[Gate], arguments: ProposeArguments
     policy = caller.gate.home.policy(arguments.policy_id)
     source, defaults = InputFile("items", b"", Reason.INVALID_CANDIDATE), Defaults.of(policy)
     items = items_in(msgspec.to_builtins(arguments.items), source, defaults)
-    items = await with_private_ids(caller.gate, items, defaults.derived_ids, policy.policy_id)
+    items = await with_private_ids(caller.gate, items, defaults.derived_ids, policy.policy_id, arguments.title)
     session = caller.session.id if caller.may_have_read else None
     return await propose(
-        caller.gate, items, policy.policy_id, arguments.note, session=session, agent=caller.session.agent
+        caller.gate,
+        items,
+        policy.policy_id,
+        arguments.note,
+        session=session,
+        agent=caller.session.agent,
+        title=arguments.title,
     )
 
 

@@ -1,5 +1,6 @@
 """MCP over streamable HTTP: each bearer token is one agent and one model session."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 from importlib import metadata
@@ -15,6 +16,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from bondgate.bus.retry import Deadline
 from bondgate.gate import Gate
 from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.guard import Guard
@@ -28,11 +30,14 @@ from bondgate_contracts.bonds.queries import ModelSession
 from bondgate_contracts.identity.trust import Role
 
 PORT: Final = 4400
+_HEALTH_SECONDS: Final = 0.2
 
 
 class TokenVerifier:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
+        self._health: tuple[Deadline, JSONResponse] | None = None
+        self._probing = asyncio.Lock()
 
     def look_up(self, secret: str) -> tokens.Token | None:
         found = tokens.look_up(self._gate.home, secret)
@@ -50,7 +55,15 @@ class TokenVerifier:
         return ModelSession(found.agent, found.session)
 
     async def health(self, _request: Request) -> JSONResponse:
-        """Answer /health with Delegatic's fields. It is unauthenticated, so it reveals only a count of policies."""
+        """Anyone may ask, so an answer is kept for a while. A flood would otherwise use up the gateway's rate limit."""
+        async with self._probing:
+            if not (self._health and self._health[0].left):
+                answer = await self._probe()
+                self._health = Deadline(_HEALTH_SECONDS), answer
+            return self._health[1]
+
+    async def _probe(self) -> JSONResponse:
+        """Answer with Delegatic's fields, which reveal only a count of policies."""
         about = {"service": "bondgate", "version": metadata.version("bondgate")}
         try:
             count = 0 if self._gate.role is Role.SERVICE else len(await self._gate.list_policies())

@@ -29,6 +29,10 @@ def keep_definitions(home: Home, definitions: Iterable[Definition]) -> None:
         replace_file(_file(home, tool_digest(each)), json.dumps(each).encode())
 
 
+def kept_definitions(home: Home, pins: Mapping[str, str]) -> dict[str, Definition]:
+    return {name: definition for name, pin in pins.items() if (definition := _kept(home, pin))}
+
+
 def changes(home: Home, pins: Mapping[str, str], tools: Mapping[str, Definition]) -> list[ToolChange]:
     found = [
         ToolChange(name, "changed" if name in pins else "new", _difference(_kept(home, pins.get(name)), definition))

@@ -73,5 +73,7 @@ def _config(host: HostFile, keys: Keys, name: str, prefix: str, ask: AskForValue
 
 
 def _hint(host: HostFile, keys: Keys, name: str, ask: AskForValue) -> str:
-    missing = Variables(Path(), os.environ).missing(value_at(host.document, (*keys, name)))
-    return "".join(f"; if it needs {each}, set {carrier(each)} and wrap again" for each in missing if not ask(each))
+    variables, written = Variables(Path(), os.environ), value_at(host.document, (*keys, name))
+    hints = [f"if it needs {each}, set {carrier(each)}" for each in variables.missing(written) if not ask(each)]
+    hints += [f"if it needs {each}, set that in this shell" for each in variables.unset(written)]
+    return "".join(f"; {each} and wrap again" for each in hints)

@@ -14,7 +14,7 @@ from bondgate_contracts.bonds.documents import Document, ListDocuments, ListRepl
 from bondgate_contracts.bonds.editions import Renewal, document_key
 from bondgate_contracts.bonds.orders import AwaitOrder, Order, Recall
 from bondgate_contracts.bonds.queries import ConfirmRevocations, GetOrigin, ReviewProgress
-from bondgate_contracts.identity.signatures import verify
+from bondgate_contracts.identity.signatures import Signed, verify
 from bondgate_contracts.identity.trust import Role, Trust
 
 _LOOKUP_SECONDS: Final = 4
@@ -35,11 +35,17 @@ def next_number(document: Document | None) -> int:
     return max(int(time.time() * 1000), document.newest.number + 1 if document else 0)
 
 
+async def manifest_of(service: Caller, bond_id: str) -> Signed:
+    signed = (await service._ask(Role.REVIEWER, GetOrigin(bond_id))).manifest
+    if signed is None or bond_id_of(signed) != bond_id:
+        raise Refused(Reason.INVALID_CANDIDATE, "the look-up was answered with another bond")
+    return signed
+
+
 async def renew_edition(service: Caller, latest: str) -> ReviewProgress:
     """Get a new lease for the edition whose newest bond is `latest`. No text is sent."""
-    signed = (await service._ask(Role.REVIEWER, GetOrigin(latest))).manifest
-    if signed is None or bond_id_of(signed) != latest or (edition := edition_id_of(signed)) is None:
-        raise Refused(Reason.INVALID_CANDIDATE, "the look-up was answered with another bond")
+    if (edition := edition_id_of(signed := await manifest_of(service, latest))) is None:
+        raise Refused(Reason.INVALID_CANDIDATE, "the bond is no document, so it has no edition to renew")
     manifest = verify(signed, Manifest, past_signers(service.home))
     number = max(int(time.time() * 1000), manifest.renews.number + 1 if manifest.renews else 0)
     renewal = service._identity.sign(replace(manifest, by=service.name, renews=Renewal(edition, number)))
@@ -53,7 +59,7 @@ async def retire_document(service: Caller, document: Document, reason: str) -> N
 
 async def retire_edition(service: Caller, edition: str, reason: str) -> None:
     """Retire an edition's first bond, which ends its renewals too. Receivers are not waited for."""
-    manifest = (await service._ask(Role.REVIEWER, GetOrigin(edition))).manifest
+    manifest = await manifest_of(service, edition)
     order = service._identity.sign(Order(service.name, secrets.token_hex(16), "retire", edition, False, reason))
     await service._bus.send(Recall(service.name, order, manifest))
     done = await service._ask(Role.REVOCATION, AwaitOrder(order.digest))

@@ -42,6 +42,7 @@ from bondgate_contracts.identity.trust import Role
 # A large first sync fills the service's share of the stream, and the reviewer needs time to take it in.
 _BACKLOG_SECONDS: Final = 60
 _LOCK_SECONDS: Final = 120
+_RECALLED: Final = "for holding a recalled text"
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,12 @@ class FolderSync:
                 await retire_edition(self._service, abandoned, "its collection's file holds the approved edition")
             return synced
         items = await self._without_recalled(this.policy, part)
+        note = ""
+        if missing := len(part.items) - len(items):
+            this.skipped.append(
+                SkippedFile(part.title, f"only {count(missing, 'passage')} of it, {_RECALLED}", is_fault=False)
+            )
+            note = f"This leaves out {count(missing, 'passage')} of the file, {_RECALLED}."
         if not (document and document.waiting_edition):
             if this.room <= 0:
                 raise Refused(
@@ -167,7 +174,7 @@ class FolderSync:
             checked_title(part.title), next_number(document), Filing(self._collection.name, part.source)
         )
         candidate = propose(
-            self._service._identity, this.policy.policy_id, items, "", secrets.token_hex(16), None, edition
+            self._service._identity, this.policy.policy_id, items, note, secrets.token_hex(16), None, edition
         )
         await retry(partial(send_candidate, self._service, candidate), Deadline(_BACKLOG_SECONDS).pauses(), _is_backlog)
         this.submitted.add(candidate.about)

@@ -12,9 +12,10 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.base.ids import BOND_ID_LENGTH, SHORT_ID_LENGTH
-from bondgate_contracts.bonds.candidate import Candidate
+from bondgate_contracts.bonds.candidate import bond_id_of
 from bondgate_contracts.bonds.lineage import ListReads, Provenance, RegisterSources, ResolveSources
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION
+from bondgate_contracts.identity.signatures import Signed
 from bondgate_contracts.identity.trust import Role
 
 _LOOKUP_SECONDS: Final = 3
@@ -37,16 +38,15 @@ class Derivation:
     def has_sources(self) -> bool:
         return bool(self.named.sources or self.read.sources)
 
-    async def register(self, caller: Caller, candidate: Candidate) -> Refused | None:
+    async def register(self, caller: Caller, manifest: Signed) -> Refused | None:
         """Wait for the revocation worker's acknowledgement. Return the refusal if a source is revoked already."""
-        sources = (each for each in (*self.read.sources, *self.named.sources) if each != candidate.about)
-        dependencies = (each for each in (*self.read.dependencies, *self.named.dependencies) if each != candidate.about)
+        own = bond_id_of(manifest)
+        sources = (each for each in (*self.read.sources, *self.named.sources) if each != own)
+        dependencies = (each for each in (*self.read.dependencies, *self.named.dependencies) if each != own)
         provenance = Provenance.of(sources, dependencies)
         if not provenance.sources:
             return None
-        revoked = await caller._ask(
-            Role.REVOCATION, RegisterSources(candidate.manifest, provenance, self.agent, self.session)
-        )
+        revoked = await caller._ask(Role.REVOCATION, RegisterSources(manifest, provenance, self.agent, self.session))
         if revoked in (*self.read.sources, *self.read.dependencies):
             return Refused(
                 Reason.SESSION_TAINTED, f"this model session has read {revoked}, which is revoked; {FRESH_SESSION}"

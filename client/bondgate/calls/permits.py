@@ -16,11 +16,13 @@ from bondgate_contracts.actions.queries import (
     AwaitAnswer,
     Call,
     ExecutorConsent,
+    JoinSession,
     Permit,
     PermitCall,
     Redeem,
 )
 from bondgate_contracts.base.encoding import digest
+from bondgate_contracts.bonds.queries import ListLive, ModelSession
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.orgs.policy import EffectivePolicy
 from bondgate_contracts.orgs.queries import GetOrgLimits
@@ -50,6 +52,17 @@ async def permit_call(
         return Permit(None)
 
     return await with_fallback(gateway._ask(Role.AUTHORIZER, PermitCall(call, consent)), in_two_steps)
+
+
+async def require_untainted(gateway: Caller, session: ModelSession) -> None:
+    """Ask every receiver that the session has used. An authorizer of release 0.1.0 cannot, so then ask the own one."""
+    own = str(gateway._me.receiver)
+
+    async def ask_own_receiver() -> None:
+        await gateway._ask(own, ListLive(session, 0))
+
+    query = JoinSession(session.id, [own, *other_receivers(gateway, session.id)])
+    await with_fallback(gateway._ask(Role.AUTHORIZER, query), ask_own_receiver)
 
 
 async def wait_for_answer(gateway: Caller, request_id: str, seconds: float) -> bool:

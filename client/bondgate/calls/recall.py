@@ -27,7 +27,7 @@ from bondgate_contracts.base.encoding import Record, validated
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.base.ids import BOND_ID_LENGTH
 from bondgate_contracts.base.limits import ITEM_CHARS_MAX
-from bondgate_contracts.bonds.candidate import Origin, edition_id_of
+from bondgate_contracts.bonds.candidate import Origin, bond_id_of, edition_id_of
 from bondgate_contracts.bonds.lineage import GetDescendants
 from bondgate_contracts.bonds.orders import AwaitOrder, Order, Recall, verify_order
 from bondgate_contracts.bonds.phrases import Phrase
@@ -95,7 +95,12 @@ class RecallCalls(Caller):
     async def revoke_text(self, text: str, *, reason: str = "", purge: bool = False) -> Confirmation:
         """Like `revoke_item`, for every item that holds these words in this order, whatever the case or punctuation."""
         self._require_role(Role.OPERATOR)
-        return await self._order("revoke", reason, phrase=Phrase.of(text), purge=purge)
+        phrase = Phrase.of(text)
+        if purge and phrase.is_in(reason):
+            raise Refused(
+                Reason.INVALID_INPUT, "the reason quotes the text to erase, and would keep it in the trail for good"
+            )
+        return await self._order("revoke", reason, phrase=phrase, purge=purge)
 
     async def retire(self, bond: str, *, reason: str = "") -> Confirmation:
         """Stop serving an outdated bond. Nobody is tainted, and its descendants and standing approvals stay."""
@@ -259,7 +264,7 @@ class RecallCalls(Caller):
             except Unavailable as error:
                 advice = f"the bond cannot be looked up ({error}); an operator can revoke its whole id with --force"
                 raise Unavailable(error.waiting_on, advice) from None
-        if not origin.bond_id.startswith(prefix):
+        if not origin.bond_id.startswith(prefix) or (origin.manifest and bond_id_of(origin.manifest) != origin.bond_id):
             raise Refused(Reason.INVALID_CANDIDATE, "the look-up was answered with another bond")
         return origin
 

@@ -11,7 +11,7 @@ from typing import Any, Final, Literal, TypeVar, cast
 from bondgate.bus.publication import Unconfirmed
 from bondgate.bus.retry import Deadline, is_unavailable, retry
 from bondgate.calls.caller import Caller, bond_prefix, checked_title
-from bondgate.calls.editions import find_document, next_number, renew_edition
+from bondgate.calls.editions import find_document, manifest_of, next_number, renew_edition
 from bondgate.calls.health import require_upgraded
 from bondgate.calls.items import Items, whole_items
 from bondgate.calls.lineage import Derivation
@@ -65,8 +65,10 @@ class ServiceCalls(Caller):
             source = digest([checked, recipients, note, idempotency_key])
             document = await self._document(policy, title, idempotency_key)
             if document and idempotency_key and document.newest.source == source:
-                if document.newest.amends:
-                    return document.newest.amends
+                if original := document.newest.amends:  # Its amendment descends from it, and so gets the sources too.
+                    if refusal := await derivation.register(self, await manifest_of(self, original)):
+                        raise refusal
+                    return original
                 number = document.newest.number
             elif (current := _unchanged(document, source)) and not derivation.has_sources:
                 return (await renew_edition(self, current.latest)).bond_id
@@ -151,7 +153,7 @@ def checked_proposal(items: Sequence[Item], policy: Policy, note: str) -> list[I
 
 
 async def send_candidate(service: Caller, candidate: Candidate, derivation: Derivation | None = None) -> str:
-    if not (refusal := derivation and await derivation.register(service, candidate)):
+    if not (refusal := derivation and await derivation.register(service, candidate.manifest)):
         await _store(service, candidate)
     bond_id = candidate.about
     with suppress(Unavailable):  # The auditor gates nothing, and hears of the bond from the reviewer too.

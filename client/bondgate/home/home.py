@@ -133,7 +133,9 @@ class Home:
             if len(policies) == 1:
                 return next(iter(policies.values()))
             names = ", ".join(policies) or "none"
-            raise Refused(Reason.INVALID_INPUT, f"name a policy with --policy-id; this home has: {names}")
+            raise Refused(
+                Reason.INVALID_INPUT, f"name a policy with --policy-id or `policy_id`; this home has: {names}"
+            )
         if policy_id not in policies:
             raise Refused(Reason.UNKNOWN_POLICY, f"no policy {policy_id}; {did_you_mean(policy_id, policies)}")
         return policies[policy_id]

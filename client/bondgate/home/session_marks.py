@@ -41,16 +41,14 @@ class SessionMarks:
     def receivers(self) -> list[str]:
         """Return the receivers that the session has used. If the marks cannot tell, return all that it could use."""
         home = self._home
+        if not (local := local_receivers(home)):  # Any marks here are from before its gateways moved away.
+            return [each.name for each in home.trust().having(Role.RECEIVER)]
         everyone = [each.name for each in home.listed().history.having(Role.RECEIVER)]
         marked = [name for name in everyone if self._path(name).exists()]
         # Look at these second, since a merge writes them before it removes the session's own.
         if merged := [name for name in everyone if (self._folder / f"{_MERGED}.{name}").exists()]:
-            return sorted({*marked, *merged, *local_receivers(home)})
-        if marked:
-            return marked
-        if not (local := local_receivers(home)):
-            return [each.name for each in home.trust().having(Role.RECEIVER)]
-        return [] if self._can_mark() else local
+            return sorted({*marked, *merged, *local})
+        return marked or ([] if self._can_mark() else local)
 
     def add_receiver(self, receiver: str) -> None:
         if (path := self._path(receiver)).exists() or not self._can_mark():
@@ -77,11 +75,14 @@ def merge_old_marks(home: Home, *, now: float) -> None:
         path.unlink(missing_ok=True)
 
 
+def receivers_marks(home: Home) -> list[Path]:
+    """These hold in a copy too. Only the home in which a session began can know that it has read nothing."""
+    return [path for path in home.sessions_folder.glob("*/*") if not _is_start(path)]
+
+
 def copy_marks(home: Home, target: Home) -> None:
-    """Copy the receivers' marks. Only the home in which a session began can know that it has read nothing."""
-    for path in home.sessions_folder.glob("*/*"):
-        if not _is_start(path):
-            _write_mark(target.sessions_folder / path.relative_to(home.sessions_folder))
+    for path in receivers_marks(home):
+        _write_mark(target.sessions_folder / path.relative_to(home.sessions_folder))
 
 
 def local_receivers(home: Home) -> list[str]:

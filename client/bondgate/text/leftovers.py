@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
-from bondgate.text.redaction import MARKER
+from bondgate.text.redaction import MARKER, without_accents
 from bondgate_contracts.bonds.text_match import normalize
 
 _WORD: Final = re.compile(r"[^\W_]{3,}")
 _LONGEST_NAME_WORDS: Final = 6
+_LONG_NAME_CHARS: Final = 6
 _COMMON: Final = re.compile(
     "the|this|that|these|those|there|then|they|their|she|her|his|its|our|you|your|and|but|not|for|from|with|all|any"
     "|are|was|were|has|have|can|who|what|when|where|why|how|after|before|also|please|dear|ask|call|see|use|new|mrs"
@@ -20,23 +21,30 @@ _COMMON: Final = re.compile(
 def leftovers(removed: Iterable[str], texts: Mapping[str, str], names: Iterable[str] = ()) -> dict[str, list[str]]:
     """Return each removed passage that can still be read, with the keys of the texts that hold it.
 
-    A name in a passage, or among `names`, counts too, where it is a whole, capitalized word.
+    A name in a passage, or among `names`, counts too, where it is a whole, capitalized word. A longer name is seldom
+    an ordinary word too, so it also counts in lower case, and inside a login or a file's name.
     """
     shown = {key: text.replace(MARKER, "\0") for key, text in texts.items()}
     plain = {key: normalize(text) for key, text in shown.items()}
     capitalized = {key: _capitalized(text) for key, text in shown.items()}
+    folded = {key: without_accents(text) for key, text in shown.items()}
     found: dict[str, list[str]] = {}
+    seen = set[str]()
+
+    def note(words: str, places: list[str]) -> None:
+        if places and (spelling := without_accents(words)) not in seen:
+            seen.add(spelling)
+            found[words] = places
 
     def look_for_names(words: Iterable[str], reported: set[str]) -> None:
         for name in words:
-            wanted = normalize(name)
-            if places := [key for key, held in capitalized.items() if wanted in held and key not in reported]:
-                found.setdefault(name, places)
+            wanted, others = without_accents(name), [key for key in shown if key not in reported]
+            is_long = len(wanted) >= _LONG_NAME_CHARS
+            note(name, [key for key in others if wanted in (folded[key] if is_long else capitalized[key])])
 
     for passage in dict.fromkeys(removed):
         if _WORD.search(wanted := normalize(passage)):
-            if places := [key for key, text in plain.items() if wanted in text]:
-                found[passage] = places
+            note(passage, places := [key for key, text in plain.items() if wanted in text])
             look_for_names(_names(passage), set(places))
     look_for_names(names, set())
     return found
@@ -50,7 +58,7 @@ def leftovers_of_amendment(originals: Mapping[str, str], texts: Mapping[str, str
             removed += passages
         else:
             kept = _capitalized(texts[key])
-            names += [name for name in _names(original) if normalize(name) not in kept]
+            names += [name for name in _names(original) if without_accents(name) not in kept]
     return leftovers(removed, texts, names)
 
 
@@ -80,4 +88,4 @@ def _names(passage: str) -> Iterator[str]:
 
 
 def _capitalized(text: str) -> set[str]:
-    return {normalize(word) for word in _WORD.findall(text) if word[0].isupper()}
+    return {without_accents(word) for word in _WORD.findall(text) if word[0].isupper()}

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Final
 
@@ -74,13 +75,14 @@ def require_fit(item_id: str, text: str) -> None:
 def with_texts(items: Sequence[Item], texts: Mapping[str, str], policy: Policy) -> list[Item]:
     """Replace texts, and each id or label that could give the old text away.
 
-    That is an id that may be a hash of a changed text, and an id or a label with a word that no text has any more.
+    That is an id that may be a hash of a changed text, and an id or a label with a word that a changed text has
+    lost. Another item may still have that word, but may yet be declined.
     """
     edited = [replace(item, text=texts.get(item.id, item.text)) for item in items]
-    removed = _words(*(item.text for item in items)) - _words(*(item.text for item in edited))
+    removed = {word for old, new in zip(items, edited, strict=True) for word in _words(old.text) - _words(new.text)}
 
     def has_removed_word(name: str) -> bool:
-        return any(word in normalize(name) for word in removed)
+        return any(word in without_accents(name) for word in removed)
 
     def without_removed(item: Item) -> Item:
         tells = has_removed_word(item.id) or (item.id in texts and _HASH.search(item.id))
@@ -93,5 +95,10 @@ def with_texts(items: Sequence[Item], texts: Mapping[str, str], policy: Policy) 
     return [without_removed(item) for item in edited]
 
 
-def _words(*texts: str) -> set[str]:
-    return {word for text in texts for word in _WORD.findall(normalize(text))}
+def without_accents(text: str) -> str:
+    """Normalize a text as an id, a file's name or a login would spell it."""
+    return "".join(each for each in unicodedata.normalize("NFKD", normalize(text)) if not unicodedata.combining(each))
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(without_accents(text)))

@@ -13,9 +13,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"did you mean {near[0]}?" if near else f"known: {', '.join(names[:10]) or 'none'}"
 
 
-def unknown_bond(typed: str, known: Iterable[str]) -> Refused:
+def unknown_bond(typed: str, known: Iterable[str], otherwise: str = "") -> Refused:
     """Suggest an id only if its short form is one character off, since random ids are all somewhat similar."""
     by_start = {short(each): each for each in known}
     near = get_close_matches(short(typed), by_start, n=1, cutoff=0.85)
-    advice = f"; did you mean {by_start[near[0]]}?" if near else ""
+    advice = f"; did you mean {by_start[near[0]]}?" if near else otherwise
     return Refused(Reason.UNKNOWN_BOND, f"no bond with an id like {typed} is known here{advice}")

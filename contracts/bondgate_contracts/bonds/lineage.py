@@ -82,6 +82,8 @@ class RegisterOrigins(Query[None], frozen=True):
     origins: Annotated[list[BondId], Meta(max_length=limits.PRECEDENTS_MAX + 1)]
     renews: BondId | None = None
     """The edition that it renews. That has the same text, so revoking this bond revokes the whole edition."""
+    follows_revoked: BondId | None = None
+    """A revoked edition whose items it keeps. It gets that one's nearest ancestors that are not revoked."""
 
 
 class GetSources(Query[list[BondId]], frozen=True):

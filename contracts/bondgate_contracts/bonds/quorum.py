@@ -29,7 +29,7 @@ from bondgate_contracts.bonds.candidate import (
 from bondgate_contracts.bonds.editions import includes
 from bondgate_contracts.bonds.policy import Policy, ReviewRules
 from bondgate_contracts.bonds.revocation import STANDING_PREFIX
-from bondgate_contracts.identity.signatures import Signed, Verified, verify
+from bondgate_contracts.identity.signatures import Signed, Verified, unverified, verify
 from bondgate_contracts.identity.trust import Role, Trust
 from bondgate_contracts.wire import subjects
 
@@ -244,6 +244,24 @@ def tally(
             if not precedent.is_revoked(revoked):
                 votes.append(standing_vote(precedent, manifest, digests, policy, trust))
     return Tally(votes, size, policy.review_rules, manifest.message.edition is not None)
+
+
+def ever_declined(grounds: Grounds, size: int) -> set[int]:
+    """Return the positions that any of these approvals declines, even one that has been withdrawn since the review.
+
+    A recall passes over the items that the reviewer has as declined, so none of those may be released.
+    """
+    declined = set[int]()
+    for signed in grounds.approvals:
+        with suppress(Refused):
+            declined |= unverified(signed, Approval).declined(size)
+    for precedent in grounds.precedents:
+        with suppress(Refused):
+            earlier = unverified(precedent.approval, Approval).declined(
+                len(unverified(precedent.manifest, Manifest).items)
+            )
+            declined |= {link.position for link in precedent.links if link.origin in earlier}
+    return declined
 
 
 def standing_vote(

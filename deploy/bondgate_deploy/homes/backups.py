@@ -13,6 +13,7 @@ import msgspec
 from bondgate.home import Home
 from bondgate.home.edits import locked_for_change
 from bondgate.home.private_files import write_private
+from bondgate.home.session_marks import receivers_marks
 from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Seconds
 from bondgate_contracts.base.errors import Reason, Refused
@@ -39,6 +40,8 @@ def back_up(home: Home, out: Path) -> list[str]:
                 archive.add(Path(folder) / _INFO_FILE, _INFO_FILE)
                 for path in filter(Path.exists, configuration_of(home)):
                     archive.add(path, path.name)
+                for path in receivers_marks(home):  # A mark is empty, and may be merged into another at any time.
+                    archive.addfile(tarfile.TarInfo(str(path.relative_to(home.path))))
                 for name, copy in copies.items():
                     archive.add(copy, str(home.store_file(name).relative_to(home.path)))
                     for path in home.archive_files(name):  # Listed after the copy, so it has all that the copy names.

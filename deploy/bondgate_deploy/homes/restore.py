@@ -17,6 +17,7 @@ from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file
 from bondgate.home.records import save_record
+from bondgate.home.session_marks import copy_marks
 from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
@@ -159,6 +160,7 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
     aside = Path(tempfile.mkdtemp(dir=home.state_folder, prefix="before-restore-"))
     stores = [worker.name for worker, _ in stores_of(draft)]
     shutil.rmtree(home.tokens_folder, ignore_errors=True)
+    copy_marks(draft, home)
     for name in stores:
         if (position := draft.store_position_file(name)).exists():
             position.replace(home.store_position_file(name))

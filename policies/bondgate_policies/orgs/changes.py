@@ -132,17 +132,21 @@ def _require_may_add_child(tree: OrgTree, parent: str, by: Participant) -> None:
 
 
 def _require_may_leave(tree: OrgTree, org: Org, parent: str, by: Participant) -> None:
-    """A move that lifts an ancestor's suspension, or one of its limits, takes that ancestor's owner."""
-    rule = f"so only its owner may move {org.slug} out"
-    for ancestor in tree.path_to(org.slug)[:-1]:
+    """A move that lifts an ancestor's suspension, or one of its limits, takes that ancestor's owner.
+
+    Only the ancestors that stay can stand in for a limit. One at the new parent could be taken away afterwards.
+    """
+    rule, ancestors = f"so only its owner may move {org.slug} out", tree.path_to(org.slug)[:-1]
+    staying = [each.slug for each, new in zip(ancestors, tree.path_to(parent), strict=False) if each.slug == new.slug]
+    for ancestor in ancestors[len(staying) :]:
         if ancestor.members.get(by.name) is OrgRole.OWNER:
             continue
         if ancestor.status is not OrgStatus.ACTIVE:
             raise Refused(Reason.ORG_INACTIVE, f"the organization {ancestor.slug} is {ancestor.status}, {rule}")
-        if field := first_lifted_limit(ancestor, tree.effective(parent)):
-            raise Refused(
-                Reason.WIDENING, f"the organization {ancestor.slug} limits {field} more than {parent}, {rule}"
-            )
+        if ancestor.parent is None:
+            raise Refused(Reason.WIDENING, f"{ancestor.slug} is the root, whose limits would no longer apply, {rule}")
+        if field := first_lifted_limit(ancestor, tree.effective(staying[-1]) if staying else None):
+            raise Refused(Reason.WIDENING, f"the organization {ancestor.slug} limits {field}, {rule}")
 
 
 def _set_member(tree: OrgTree, org: Org, change: SetMember, by: Participant, participants: Participants) -> Changed:

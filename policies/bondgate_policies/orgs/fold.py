@@ -46,11 +46,10 @@ def require_no_widening(policy: OrgPolicy, parent: EffectivePolicy) -> None:
             raise Refused(Reason.WIDENING, f"{field}: {values}, {origin}")
 
 
-def first_lifted_limit(org: Org, elsewhere: EffectivePolicy) -> str | None:
-    """Return a field that this organization limits, and that allows more under the other policy."""
-    own = org.policy.values() if org.parent else fold(None, org).policy
-    for field, value in own.items():
-        if value is not None and _tighter(field, elsewhere.policy[field], value) != elsewhere.policy[field]:
+def first_lifted_limit(org: Org, remaining: EffectivePolicy | None) -> str | None:
+    """Return a field that this organization limits, and that allows more under the policy that would remain."""
+    for field, value in org.policy.values().items():
+        if remaining is None or _tighter(field, remaining.policy[field], value) != remaining.policy[field]:
             return field
     return None
 

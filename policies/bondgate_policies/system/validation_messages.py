@@ -3,9 +3,21 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Final
 
 import msgspec
+
+_IN_PLAIN_WORDS: Final = {
+    r"\.under(\[\d+\])?: Expected `str` matching": "must be an absolute path, such as /srv/docs; ~ is not expanded",
+    r"\.hosts(\[\d+\])?: Expected `str` matching": "must be a host with no scheme or path, such as *.example.org",
+    r"\.when\[\.\.\.\]: Expected `object`": "an argument takes a constraint, such as {equals: VALUE}",
+}
+_ADVICE: Final = {
+    r"Expected `bool.*`, got `(str|int)`": "write true or false, without quotes",
+    r"Expected `(int|float)( \| null)?`, got `str`": "write a plain number, without quotes or a unit",
+    r"Expected `array( \| null)?`, got `(str|int)`": "write a list, such as [one, two]",
+    r"Expected `str( \| null)?`, got `(int|float|bool|date|datetime)`": "put it in quotes",
+}
 
 
 def explain_unknown_key(key: str, expected: type, *, quoted: bool) -> str:
@@ -20,13 +32,16 @@ def explain_unknown_key(key: str, expected: type, *, quoted: bool) -> str:
 
 
 def explain_invalid_value(cause: str, path: str, expected: type) -> str:
+    if plain := next((text for place, text in _IN_PLAIN_WORDS.items() if re.search(place, f"{path}: {cause}")), None):
+        return plain
     if pattern := re.fullmatch(r"Expected `str` matching regex '\^(.*)\$.*'", cause):
         return f"must match {pattern[1]}"
     if cause.startswith("Invalid enum value"):
         field, schemas = path.rpartition(".")[2].partition("[")[0], _schemas_in(expected)
         of_field = [each["properties"][field] for each in schemas.values() if field in each.get("properties", ())]
         return f"must be one of: {', '.join(sorted(_enum_values(of_field, schemas)))}"
-    return cause[0].lower() + cause[1:]
+    advice = next((f"; {advice}" for mismatch, advice in _ADVICE.items() if re.match(mismatch, cause)), "")
+    return cause[0].lower() + cause[1:] + advice
 
 
 def _are_opposites(*keys: str) -> bool:

@@ -1,7 +1,7 @@
 """A server that follows a script: `scripted.py LOG SCRIPT`.
 
 The script is JSON, keyed by a method or a tool's name. A step has a `result`, messages to send `before` and `after`
-it, seconds to `sleep` first, and steps to `set` from then on.
+it, seconds to `sleep` first, and steps to `set` from then on. With a step for `server/discover`, it is stateless.
 """
 
 import json
@@ -30,7 +30,7 @@ def send(*messages):
 
 def answer(request):
     method = request["method"]
-    if method == "server/discover":
+    if method == ("initialize" if "server/discover" in script else "server/discover"):
         send({"id": request["id"], "error": {"code": -32601, "message": "Method not found"}})
         return
     step = script.get(request["params"]["name"] if method == "tools/call" else method, {})

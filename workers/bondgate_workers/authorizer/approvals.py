@@ -106,7 +106,9 @@ def _may_quote(request: ActionRequest, bonds: set[str], phrase: Phrase | None, *
     has_unlisted_reads = by_operator and bool(bonds) and request.bonds_read_count > len(request.bonds_read)
     if has_unlisted_reads or not bonds.isdisjoint(request.bonds_read):
         return True
-    return phrase is not None and any(map(phrase.is_in, _strings_in(parse_arguments(request.arguments))))
+    return phrase is not None and any(
+        map(phrase.is_in, _strings_in([request.action, parse_arguments(request.arguments)]))
+    )
 
 
 def _strings_in(value: object) -> Iterator[str]:

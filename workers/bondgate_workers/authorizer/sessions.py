@@ -24,6 +24,7 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION, require_untainted
 from bondgate_contracts.identity.trust import Participant, Role
+from bondgate_contracts.wire import epochs
 from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
@@ -120,6 +121,7 @@ class Sessions:
         await worker.revocations.await_current()
         if session is None:
             return SessionReads({})
+        epochs.require_session_within(worker.revocations.epoch, session)  # A restored store may lack its marks.
         async with worker.store.transaction() as transaction:
             names = list(dict.fromkeys([*receivers, *await actions.session_receivers(transaction, session)]))
             policy = await actions.find_policy(transaction, policy_id)
@@ -140,5 +142,5 @@ class Sessions:
 
 async def mark_session(transaction: Transaction, gateway: str, agent: str, session: str, action: str) -> None:
     """G11: record for good that the session gets an unreviewed result."""
-    if await actions.add_mark(transaction, session, action):
-        transaction.record(None, events.Marked(gateway, agent, session, events.name_or_placeholder(action)))
+    if await actions.add_mark(transaction, session, name := events.name_or_placeholder(action)):
+        transaction.record(None, events.Marked(gateway, agent, session, name))

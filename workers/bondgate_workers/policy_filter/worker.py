@@ -6,7 +6,7 @@ from bondgate_contracts.bonds.candidate import verify_whole
 from bondgate_contracts.bonds.delivery import Clearance
 from bondgate_contracts.bonds.items import Verdict
 from bondgate_contracts.bonds.queries import Preview
-from bondgate_contracts.bonds.quorum import Reviewed, digests_for, tally
+from bondgate_contracts.bonds.quorum import Reviewed, digests_for, ever_declined, tally
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
 from bondgate_policies.item_verdicts import check_title, evaluate_items, preview_items, require_detectors
@@ -32,9 +32,10 @@ class PolicyFilter(PolicyWorker[Reviewed]):
         if reviewed.title:
             check_title(reviewed.title.text, policy)
         require_detectors(policy)
+        approved = counted.approved - ever_declined(grounds, counted.size)
         # A faulty rule file refuses the bond. It cannot wait for a fix, which changes the digest that was approved.
         verdicts = await evaluate_items(
-            self.opa, policy, reviewed.items, counted.approved, set(reviewed.recalled), pause=self.scheduler.give_way
+            self.opa, policy, reviewed.items, approved, set(reviewed.recalled), pause=self.scheduler.give_way
         )
         kept = [each for each, verdict in zip(reviewed.disclosures, verdicts, strict=True) if not verdict.reasons]
         async with self.store.transaction() as transaction:

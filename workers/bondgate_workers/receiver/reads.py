@@ -203,7 +203,7 @@ class Reads:
             if ended := only_match(prefix, await pruned.ids_starting_with(transaction, prefix)):
                 require_unrevoked(log.targets, [ended])
                 raise bond_retired() if ended in log.retired else lease_ended()
-            raise unknown_bond(prefix, await bonds.newest_live_ids(transaction))
+            raise unknown_bond(prefix, await bonds.newest_live_ids(transaction), "; it may not be live yet")
         if stored.state == BondState.SUPERSEDED and bond_id not in log.retired:
             return await documents.newest_of_edition(transaction, bond_id) or bond_id
         return bond_id

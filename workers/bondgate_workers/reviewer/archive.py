@@ -67,7 +67,7 @@ class ItemArchive:
                 if len(digest_prefix) == len(item.digest):
                     break
         if len(found) > 1:
-            raise items.ambiguous_digest(digest_prefix)
+            raise items.ambiguous_digest()
         if not found:
             raise failure
         return bytes.fromhex(found.pop())

@@ -36,7 +36,8 @@ class PhraseSearch:
                 await phrases.add(transaction, phrase_hash := await phrases.hash_of(transaction, phrase), phrase)
             found = await self.texts_with(phrase)
             async with self._store.transaction() as transaction:
-                new = found.difference(await phrases.texts_with(transaction, phrase_hash))
+                is_repeat = await phrases.is_searched(transaction, phrase_hash)
+                new = found.difference(await phrases.texts_with(transaction, phrase_hash) if is_repeat else ())
                 await phrases.mark_searched(transaction, phrase_hash)
                 await phrases.add_texts(transaction, phrase_hash, new)
                 for fingerprint in new:

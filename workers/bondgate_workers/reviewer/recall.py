@@ -1,14 +1,12 @@
-"""The reviewer's part in a recall: find the bonds that hold a text, bar the text, and erase it."""
+"""The reviewer's part in a recall: find the bonds that hold a text, and bar the text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Final
 
-from bondgate_contracts.audit import events
-from bondgate_contracts.base.limits import FOUND_MAX, PAGE_SIZE
+from bondgate_contracts.base.limits import FOUND_MAX
 from bondgate_contracts.bonds.candidate import Candidate
-from bondgate_contracts.bonds.orders import BarText, EraseText, Holders, verify_purge, verify_relayed
+from bondgate_contracts.bonds.orders import BarText, Holders, verify_relayed
 from bondgate_contracts.bonds.phrases import Phrase
-from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.bonds.recall import (
     CheckRecalled,
     CheckRecalledTexts,
@@ -17,20 +15,18 @@ from bondgate_contracts.bonds.recall import (
     GetHolders,
     GetSalts,
     GetSiblings,
-    Purge,
     RecallItem,
     TextMatch,
 )
 from bondgate_contracts.bonds.text_match import fingerprint
 from bondgate_contracts.identity.trust import Participant
-from bondgate_workers.reviewer.amended_text import originals_of, with_removed_as_declined
+from bondgate_workers.reviewer.amended_text import with_removed_as_declined
 from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.phrases import PhraseSearch, ids_by_bond, record_recalled
-from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, retention, standing
+from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, retention
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
-from bondgate_workers.storage.transaction import Transaction
 
 _TEXTS_PER_STEP: Final = 10
 
@@ -48,11 +44,9 @@ class RecallHandlers:
             CheckRecalled: self.check_recalled,
             GetSiblings: self.get_siblings,
             GetSalts: self.get_salts,
-            Purge: self.purge,
             FindHolders: self.find_holders,
             CheckRecalledTexts: self.check_recalled_texts,
             BarText: self.bar_text,
-            EraseText: self.erase_text,
         }
 
     async def find_text(self, query: FindText, _operator: Participant) -> list[TextMatch]:
@@ -126,63 +120,12 @@ class RecallHandlers:
         async with self._worker.store.transaction() as transaction:
             return await self._archive.salts(transaction, query.bond_id)
 
-    async def erase_text(self, query: EraseText, _revocation: Participant) -> None:
-        worker = self._worker
-        _, order = verify_purge(query.recall, worker.home.listed().history)
-        await worker.revocations.require_length(query.log_length)
-        revoked = worker.revocations.log.targets
-        async with worker.store.transaction() as transaction:
-            for bond_id in query.bonds:
-                # Operators declined the text in such a bond. Its other items may be live, and must stay recallable.
-                number = bond_id not in revoked and await bonds.number_if_holding_text(transaction, bond_id, None)
-                if number and await items.erase_recalled(transaction, number):
-                    transaction.record(bond_id, events.Purged(order.by))
-        await self._erase([bond_id for bond_id in query.bonds if bond_id in revoked], order.by, service=None)
-
-    async def purge(self, query: Purge, asker: Participant) -> None:
-        """A service's list is taken in steps, so that a long one cannot hold the store against others."""
-        if (service := visible_service(asker)) is None:
-            await self._erase(query.bonds, asker.name, None)
-            return
-        for start in range(0, len(query.bonds), PAGE_SIZE):
-            await self._erase(query.bonds[start : start + PAGE_SIZE], asker.name, service)
-            await self._worker.scheduler.give_way()
-
     async def _bar_item(self, digest_prefix: str, operator: str) -> bytes:
         async with self._worker.store.transaction() as transaction:
             fingerprint = await self._archive.fingerprint_of(transaction, digest_prefix)
             if await items.bar(transaction, fingerprint):
                 record_recalled(transaction, await self._archive.holders(transaction, [fingerprint]), operator)
         return fingerprint
-
-    async def _erase(self, bond_ids: Sequence[str], asker: str, service: str | None) -> None:
-        """Return only once the text has left the outbox and the write-ahead log too."""
-        worker = self._worker
-        await worker.catch_up()
-        async with worker.store.transaction() as transaction:
-            worker.store.needs_scrub = True
-            # The lineage graph lacks a renewal that release 0.1.0 decided, or that is still held.
-            revoked = [bond_id for bond_id in bond_ids if bond_id in worker.revocations.log.targets]
-            approvals = await bonds.approvals_of(transaction, revoked)
-            renewals = await standing.bonds_resting_on(transaction, map(standing_id, approvals))
-            for bond_id in [*bond_ids, *renewals]:
-                if number := await bonds.number_if_holding_text(transaction, bond_id, service):
-                    await bonds.end(transaction, [bond_id], "revoked", now=worker.now())
-                    await items.erase(transaction, number)
-                    transaction.record(bond_id, events.Purged(asker))
-                    await _erase_originals(transaction, bond_id, asker)
-                elif service is None:
-                    await bonds.purge_on_arrival(transaction, bond_id, asker)
-        await worker.flush_outbox()
-        await worker.store.clean_up()
-
-
-async def _erase_originals(transaction: Transaction, bond_id: str, asker: str) -> None:
-    """The bonds that an amendment replaced hold its text too."""
-    for original in await originals_of(transaction, await bonds.get(transaction, bond_id)):
-        if await bonds.number_if_holding_text(transaction, original.bond_id, None):
-            await items.erase(transaction, original.number)
-            transaction.record(original.bond_id, events.Purged(asker))
 
 
 def _to_revoke(holders: Iterable[items.Holder], *, purge: bool) -> list[items.Holder]:

@@ -75,7 +75,7 @@ class RefusalHandlers:
             raise Refused(Reason.REVOKED, f"it would derive from {revoked}, which is revoked")
         async with worker.store.transaction() as transaction:
             (original := await bonds.get(transaction, original.bond_id)).require_pending(worker.now())
-            await self._replace(transaction, original, manifest)
+            await self._replace(transaction, original, manifest, changed)
             bond = await self._intake.add(transaction, candidate, manifest)
             if bond:
                 await note_removals(transaction, bond, candidate.texts, changed)
@@ -94,11 +94,14 @@ class RefusalHandlers:
         require_acceptable(candidate.items, policy)
         return original, require_amends(candidate, await items.candidate_of(transaction, original), policy)
 
-    async def _replace(self, transaction: Transaction, original: StoredBond, amendment: Verified[Manifest]) -> None:
+    async def _replace(
+        self, transaction: Transaction, original: StoredBond, amendment: Verified[Manifest], changed: list[int]
+    ) -> None:
+        """A changed item does not count as declined, since most of it may yet be released in the amendment."""
         worker = self._worker
         if original.number == original.text_number:  # A renewal's texts have been released before.
             counted = await count_votes(worker, transaction, original, worker.policy(original.policy_id))
-            await items.mark_declined(transaction, original.number, counted.declined)
+            await items.mark_declined(transaction, original.number, counted.declined.difference(changed))
         await self._end(transaction, original, "amended")
         transaction.record(original.bond_id, events.Amended(amendment.message.by, amendment.signed))
         transaction.send(AmendmentVeto(worker.name, amendment.signed))

@@ -5,7 +5,6 @@ read, and built upon, while a recall of those bonds cannot reach it (G10).
 """
 
 import asyncio
-from contextlib import suppress
 from typing import Final
 
 from bondgate_contracts.audit import events
@@ -45,9 +44,13 @@ class Releases:
         """Record that review is complete. Call `send_held` after the commit."""
         grounds, now, renewal = counted.grounds, self._worker.now(), bond.manifest.message.renews
         await bonds.decide(transaction, bond, ends_at=counted.sign_by + policy.lease_seconds)
-        origins = {each.origin for each in grounds.precedents}
+        origins, revoked_parent = {each.origin for each in grounds.precedents}, None
         if bond.edition:
-            origins.update(filter(None, [await succession.advance(transaction, bond, grounds, now=now)]))
+            parent = await succession.advance(transaction, bond, grounds, now=now)
+            if parent and parent.ended == "revoked" and not renewal:
+                revoked_parent = parent.bond_id
+            elif parent:
+                origins.add(parent.bond_id)
             version = self._worker.policy_versions().get(policy.digest, 0)
             signed = [
                 bond.manifest.signed,
@@ -63,8 +66,8 @@ class Releases:
         else:
             await items.mark_declined(transaction, bond.number, counted.declined)
         transaction.record(bond.bond_id, events.Decided(counted.sign_by, sorted(origins)))
-        if origins:
-            edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None)
+        if origins or revoked_parent:
+            edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None, revoked_parent)
             await held.add(transaction, held.HeldBond(edges, grounds))
         else:
             await self._send(transaction, bond, grounds)
@@ -91,11 +94,13 @@ class Releases:
         async with worker.store.transaction() as transaction:
             if not await held.remove(transaction, waiting.bond_id):
                 return
+            try:
+                if refusal is None:
+                    await self._send(transaction, await bonds.get(transaction, waiting.bond_id), waiting.grounds)
+            except Refused as error:  # A purge has erased its text meanwhile.
+                refusal = error
             if refusal:
                 transaction.record(waiting.bond_id, events.Denied(refusal.reason, str(refusal)))
-                return
-            with suppress(Refused):  # A purge has erased its text meanwhile.
-                await self._send(transaction, await bonds.get(transaction, waiting.bond_id), waiting.grounds)
 
     async def _note_wait(self, bond_id: str, cause: BondgateError) -> None:
         async with self._worker.store.transaction() as transaction:

@@ -37,20 +37,24 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
     return True
 
 
-async def advance(transaction: Transaction, bond: StoredBond, grounds: Grounds, *, now: int) -> str | None:
-    """Make a decided bond's edition the current one. Return the edition that the bond descends from, if any."""
+async def advance(
+    transaction: Transaction, bond: StoredBond, grounds: Grounds, *, now: int
+) -> editions.StoredEdition | None:
+    """Make a decided bond's edition the current one. Return the edition whose items the bond keeps, if any."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
     if bond.number != edition.number:
-        return edition.bond_id
-    parent = base if base and base.ended != "revoked" and await shares_items(transaction, bond, base) else None
+        return edition
+    parent = base if base and await shares_items(transaction, bond, base) else None
     await _end_older_reviews(transaction, edition, renewals_too=True, now=now)
     if base:
         await answers.inherit(transaction, edition.number, base.number, [each.id for each in grounds.precedents])
     if base and base.is_current and base.document == edition.document:
         await answers.drop_edition(transaction, base.number)
         await bonds.end(transaction, [base.bond_id], "superseded", now=now + limits.LEASE_SECONDS_MAX)
-    await editions.approve(transaction, edition, parent.number if parent else None)
-    return parent.bond_id if parent else None
+    await editions.approve(
+        transaction, edition, await editions.nearest_unrevoked(transaction, parent) if parent else None
+    )
+    return parent
 
 
 async def supersede(transaction: Transaction, bond_id: str, *, now: int) -> None:

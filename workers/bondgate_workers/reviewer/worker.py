@@ -32,6 +32,7 @@ from bondgate_contracts.wire.health import CatchUp
 from bondgate_contracts.wire.requests import without_fields
 from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.documents import DocumentHandlers
+from bondgate_workers.reviewer.erasure import ErasureHandlers
 from bondgate_workers.reviewer.intake import Intake
 from bondgate_workers.reviewer.overview import OverviewHandlers
 from bondgate_workers.reviewer.recall import RecallHandlers
@@ -65,6 +66,7 @@ class Reviewer(StreamWorker[Candidate]):
     def handlers(self) -> Handlers:
         return {
             **self._recalls.handlers(),
+            **ErasureHandlers(self).handlers(),
             **self._documents.handlers(),
             **RefusalHandlers(self, self._lookup, self._intake).handlers(),
             **OverviewHandlers(self, self._lookup).handlers(),

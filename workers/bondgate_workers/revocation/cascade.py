@@ -60,6 +60,22 @@ class LogChange:
             await self._revoke_descendants(bond_id, ancestor=revoked)
         return revoked
 
+    async def nearest_unrevoked(self, bond_id: str) -> Provenance:
+        """Walk up from a bond through all that is revoked, and return the first on each path that is not."""
+        reached, sources, dependencies = [(bond_id, True)], list[str](), list[str]()
+        seen = set(reached)
+        for node, is_listed in reached:  # The list grows while it is walked.
+            (target,) = await tables.editions_of_folded(self.transaction, [node]) or [node]
+            if not self.is_revoked(target):
+                (sources if is_listed else dependencies).append(target)
+                continue
+            above = [
+                (each, is_listed and bool(listed)) for each, listed in await tables.edges_into(self.transaction, target)
+            ]
+            reached += [each for each in above if each not in seen]
+            seen.update(above)
+        return Provenance.of(sources, dependencies)
+
     async def tie_to_edition(self, renewal: str, edition: str, *, now: int) -> None:
         """A renewal has its edition's text, so revoking it revokes the edition. No other edge goes up."""
         await tables.add_edges(self.transaction, [renewal], edition, listed=False)
@@ -87,16 +103,21 @@ class LogWriter:
     def __init__(self, worker: Worker, trust_version: Callable[[], int | UnsetType]) -> None:
         self._worker, self._trust_version = worker, trust_version
         self._lock = asyncio.Lock()
+        self._may_lag = False
+        """Whether the store may have entries that the log in memory lacks: a commit that fails can still hold."""
 
     @asynccontextmanager
     async def change(self) -> AsyncIterator[LogChange]:
         """Commit one change at a time, and then announce its entries."""
         worker = self._worker
         async with self._lock:
+            await self._catch_up()
             async with worker.store.transaction() as transaction:
                 yield (change := LogChange(transaction, worker.revocations.log))
                 await revocation_log.append(transaction, change.entries)
+                self._may_lag = bool(change.entries)
             worker.revocations.log.extend(change.entries)
+            self._may_lag = False
         worker.store.changes.notify()
         if change.entries:
             with suppress(Unavailable):  # The next status, within a second, announces them too.
@@ -105,6 +126,7 @@ class LogWriter:
     async def length(self) -> int:
         """Return the log's length, counting a change that is committed but not yet applied in memory."""
         async with self._lock:
+            await self._catch_up()
             return len(self._worker.revocations.log.entries)
 
     async def status(self, after: int) -> LogStatus:
@@ -113,6 +135,8 @@ class LogWriter:
         The lead is confirmed after the status is dated, so it is true of that time however late it is sent.
         """
         worker = self._worker
+        if self._may_lag:
+            await self.length()
         async with worker.store.transaction():
             status = worker.revocations.log.describe(worker.name, after=after, now=worker.clock())
         await worker.store.require_lead()
@@ -127,3 +151,12 @@ class LogWriter:
         rest = [await self.status(start) for start in range(after + PAGE_SIZE, first.length, PAGE_SIZE)]
         for data in [worker.identity().encode(status) for status in (first, *rest)]:
             await worker.bus.publish(subjects.REVOCATION_STATUS, data)
+
+    async def _catch_up(self) -> None:
+        if self._may_lag:
+            log, store = self._worker.revocations.log, self._worker.store
+            async with store.transaction() as transaction:
+                stored = await revocation_log.entries_after(transaction, len(log.entries))
+            log.extend(stored)
+            self._may_lag = False
+            store.changes.notify()

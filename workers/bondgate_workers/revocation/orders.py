@@ -46,7 +46,9 @@ class Orders:
         recall = received.message
         order, digest = verify_order(recall, signers), recall.order.digest
         async with self._writer.change() as change:
-            if not await tables.add_order(change.transaction, digest, received.signed, now=self._worker.now()):
+            if not await tables.add_order(
+                change.transaction, digest, order.by, received.signed, now=self._worker.now()
+            ):
                 return
             if order.bond_id and order.action == "retire":
                 change.retire(order.bond_id, events.Retired(order.by, order.reason, recall.order))
@@ -63,7 +65,8 @@ class Orders:
             for digest in await tables.open_orders(transaction):
                 self._start(digest)
 
-    async def await_order(self, query: AwaitOrder, _asker: Participant) -> OrderProgress:
+    async def await_order(self, query: AwaitOrder, asker: Participant) -> OrderProgress:
+        """A service finds an order in its own bond's trail, and must not learn the other bonds from it."""
         worker, digest = self._worker, query.order_digest
         look = partial(self._find, digest)
         stored = await worker.store.changes.watch(
@@ -74,7 +77,8 @@ class Orders:
             raise Unavailable(worker.name, f"{worker.name} has not taken it yet; see `bondgate audit log`")
         failure, length = stored.failure or self._obstacles.get(digest), await self._writer.length()
         await worker.flush_outbox()
-        return OrderProgress(stored.bonds and stored.bonds[:REPORTED_BONDS_MAX], length, stored.recall is None, failure)
+        shown = REPORTED_BONDS_MAX if asker.role is Role.OPERATOR or asker.name == stored.signer else 0
+        return OrderProgress(stored.bonds and stored.bonds[:shown], length, stored.recall is None, failure)
 
     def cancel(self) -> None:
         for task in self._running.values():
@@ -160,7 +164,6 @@ class Orders:
                 raise outcome
 
     async def _give_up(self, recall: Recall, refusal: Refused) -> None:
-        """The refusal's own text has a digest in it, which could confirm a guess, so the trail gets only its code."""
         async with self._worker.store.transaction() as transaction:
             await tables.finish_order(transaction, recall.order.digest, Failure.of(refusal))
             transaction.record(None, events.Dropped(recall.subject, refusal.reason, "the order does not name one item"))

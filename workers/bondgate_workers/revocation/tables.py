@@ -24,7 +24,9 @@ CREATE TABLE renewals (id TEXT PRIMARY KEY, edition TEXT NOT NULL, at INTEGER NO
 CREATE INDEX renewals_by_age ON renewals (at);
 CREATE TABLE folded (id BLOB PRIMARY KEY, edition BLOB NOT NULL) WITHOUT ROWID;
 CREATE INDEX folded_into ON folded (edition);
-CREATE TABLE orders (digest TEXT PRIMARY KEY, recall BLOB, bonds BLOB, to_erase BLOB, failure BLOB, at INTEGER);
+CREATE TABLE orders (
+    digest TEXT PRIMARY KEY, signer TEXT NOT NULL, recall BLOB, bonds BLOB, to_erase BLOB, failure BLOB, at INTEGER
+);
 CREATE INDEX orders_with_bonds ON orders (at) WHERE at IS NOT NULL;
 CREATE INDEX open_orders ON orders (digest) WHERE recall IS NOT NULL;
 CREATE TABLE publication (id INTEGER PRIMARY KEY CHECK (id = 1), data BLOB NOT NULL);
@@ -35,6 +37,7 @@ SCHEMA: Final = Schema("", migrations=[SHARED_V2 + _V2], ordered_tables=["edges"
 
 @dataclass(frozen=True)
 class StoredOrder:
+    signer: str
     recall: Signed | None
     """None once the order is done."""
     bonds: list[str] | None
@@ -54,6 +57,11 @@ async def add_edges(transaction: Transaction, sources: Iterable[str], derived: s
 
 async def sources(transaction: Transaction, bond_id: str) -> list[str]:
     return await transaction.column("SELECT source FROM edges WHERE derived = ? AND listed ORDER BY rowid", bond_id)
+
+
+async def edges_into(transaction: Transaction, bond_id: str) -> list[tuple[str, bool]]:
+    """Return a bond's sources and dependencies, each with whether it is listed."""
+    return await transaction.rows("SELECT source, listed FROM edges WHERE derived = ? ORDER BY rowid", bond_id)
 
 
 async def descendants(transaction: Transaction, targets: Sequence[str]) -> list[str]:
@@ -112,21 +120,26 @@ async def forget_order_results(transaction: Transaction, given_before: int, most
     return len(due) == most
 
 
-async def add_order(transaction: Transaction, digest: str, recall: Signed, *, now: int) -> bool:
+async def add_order(transaction: Transaction, digest: str, signer: str, recall: Signed, *, now: int) -> bool:
     """Store a new order, or return False if it has been here before."""
     return bool(
         await transaction.count(
-            "INSERT OR IGNORE INTO orders (digest, recall, at) VALUES (?, ?, ?)", digest, recall.encode(), now
+            "INSERT OR IGNORE INTO orders (digest, signer, recall, at) VALUES (?, ?, ?, ?)",
+            digest,
+            signer,
+            recall.encode(),
+            now,
         )
     )
 
 
 async def find_order(transaction: Transaction, digest: str) -> StoredOrder | None:
-    row = await transaction.row("SELECT recall, bonds, to_erase, failure FROM orders WHERE digest = ?", digest)
+    row = await transaction.row("SELECT signer, recall, bonds, to_erase, failure FROM orders WHERE digest = ?", digest)
     if row is None:
         return None
-    recall, bonds, to_erase, failure = row
+    signer, recall, bonds, to_erase, failure = row
     return StoredOrder(
+        signer,
         recall and transaction.decode(recall, Signed),
         bonds and transaction.decode(bonds, list[str]),
         transaction.decode(to_erase or b"[]", list[str]),

@@ -169,8 +169,12 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         await self.flush_outbox()
         return revoked
 
-    async def register_origins(self, query: RegisterOrigins, _reviewer: Participant) -> None:
+    async def register_origins(self, query: RegisterOrigins, reviewer: Participant) -> None:
         async with self._writer.change() as change:  # The trail already has the reviewer's `decided`.
+            if query.follows_revoked:
+                await _derive(
+                    change, query.bond_id, await change.nearest_unrevoked(query.follows_revoked), reviewer.name
+                )
             if set(query.origins) <= set(await tables.sources(change.transaction, query.bond_id)):
                 return
             revoked = await change.add_edges(query.bond_id, Provenance(query.origins, []))

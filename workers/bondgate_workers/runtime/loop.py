@@ -145,7 +145,7 @@ class Loop:
     def _each_second(self) -> None:
         self.requests.note_running()
         if not (self.worker.bus.is_connected and self.worker.request_bus.is_connected):
-            self._losses.notify()  # nats-py does not report a disconnect that happens while it has data to send.
+            self._losses.notify()  # nats-py's callback comes late, or never, if closing the socket fails.
 
     async def _tick(self) -> None:
         self.requests.tick()

@@ -11,13 +11,17 @@ from bondgate_workers.storage.transaction import Transaction
 
 async def load(transaction: Transaction, worker: str) -> RevocationLog:
     (epoch,) = await transaction.row("SELECT epoch FROM worker")
-    rows = await transaction.column("SELECT CAST(entry AS BLOB) FROM revocations ORDER BY number")
-    log, entries = RevocationLog(epoch), [transaction.decode(row, Entry) for row in rows]
+    log, entries = RevocationLog(epoch), await entries_after(transaction, 0)
     if log.following(entries) != entries:
         raise store_fault(worker, "its revocation log has a gap")
     log.mark_revoked(await transaction.column("SELECT target FROM barred"))
     log.extend(entries)
     return log
+
+
+async def entries_after(transaction: Transaction, number: int) -> list[Entry]:
+    sql = "SELECT CAST(entry AS BLOB) FROM revocations WHERE number > ? ORDER BY number"
+    return [transaction.decode(row, Entry) for row in await transaction.column(sql, number)]
 
 
 async def restored_at(transaction: Transaction) -> int:

@@ -1,7 +1,8 @@
 """`bondgate action-policy`: put, get, list, delete, check and pin action policies."""
 
 import sys
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -16,10 +17,10 @@ from bondgate_apps.cli.views.action_policies import show_changes, show_policies
 from bondgate_apps.shared.terminal import echo, echo_err
 from bondgate_contracts.actions.arguments import canonical_arguments, parse_arguments
 from bondgate_contracts.actions.policy import ActionPolicy
-from bondgate_contracts.base.errors import Reason
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
 from bondgate_policies.action_rules import decide
-from bondgate_policies.action_warnings import policy_warnings
+from bondgate_policies.action_warnings import loosening_warnings, policy_warnings, tool_warnings
 from bondgate_policies.system.files import load_yaml
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="An action policy's id.")]
@@ -39,10 +40,16 @@ async def put(
 
     Example: bondgate action-policy put ops.yaml
     """
-    policy = load_yaml(file, ActionPolicy, Reason.INVALID_POLICY)
+    from bondgate_apps.wrapping.pinned import kept_definitions
+
+    policy, further = load_yaml(file, ActionPolicy, Reason.INVALID_POLICY), []
     async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
+        with suppress(Refused):  # There is none yet.
+            further += loosening_warnings(await gate.get_policy(policy.policy_id), policy)
         await gate.put_policy(policy)
-    result = {"policy": policy, "warnings": _warn_about(policy)}
+    if tools := kept_definitions(gate.home, policy.pins or {}):
+        further += tool_warnings(policy, tools)
+    result = {"policy": policy, "warnings": _warn_about(policy, further)}
     present(result, as_json, lambda _: echo(f"The action policy {policy.policy_id} is in force."))
 
 
@@ -139,8 +146,8 @@ async def pin(
     present(result, as_json, lambda _: echo("Pinned." if differs else "Every tool that is offered matches its pin."))
 
 
-def _warn_about(policy: ActionPolicy) -> list[str]:
-    warnings = policy_warnings(policy)
+def _warn_about(policy: ActionPolicy, further: Sequence[str] = ()) -> list[str]:
+    warnings = [*policy_warnings(policy), *further]
     for warning in warnings:
         echo_err(f"Warning: {warning}")
     return warnings

@@ -105,9 +105,9 @@ async def _grants_or_warn(gate: Gate) -> list[Grant]:
 
 
 def _show(standing: list[StandingApproval], grants: list[Grant]) -> None:
-    if not standing:
+    if not (standing or grants):
         echo("No standing approval is in force. `bondgate approve BOND --all --for 8h` makes one.")
-    else:
+    if standing:
         has_titles = any(each.title for each in standing)
         echo_table(
             ("id", "operator", "service", "policy", "bond", "items", "until", *["title"] * has_titles),

@@ -25,7 +25,7 @@ from bondgate_apps.cli.views.documents import show_answers
 from bondgate_apps.cli.views.reviews import present_answer
 from bondgate_apps.shared.editions import describe_changes, reviews_of
 from bondgate_apps.shared.optional import optional_result
-from bondgate_apps.shared.terminal import echo, echo_next_step, echo_table
+from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step, echo_table
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
@@ -76,7 +76,10 @@ async def approve(
         if item_ids or none:
             raise Refused(Reason.INVALID_INPUT, "an action has no items: it is approved whole, or rejected")
         async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
+            since = (await optional_result(gate.session_since(bond))).value
             present_answer("request_id", await gate.approve_action(bond, grant_for=stand_for), "approved", as_json)
+        if since and since.tainted:
+            echo_err(f"Warning: the action will not run all the same: {since.tainted}.")
         if stand_for and not as_json:
             echo("Its session may repeat the action for that long. `bondgate approvals list` shows the grant.")
         return

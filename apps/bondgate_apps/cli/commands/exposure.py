@@ -4,8 +4,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.files import text_or_stdin
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, TextOption
-from bondgate_apps.cli.output import present
-from bondgate_apps.cli.views.exposure import show_exposure
+from bondgate_apps.cli.views.exposure import present_exposure
 from bondgate_contracts.identity.trust import Role
 
 
@@ -24,4 +23,4 @@ async def exposure(
     """
     phrase = text_or_stdin(text)
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
-        present(await gate.exposure(bond, item=item, text=phrase), as_json, show_exposure)
+        await present_exposure(gate, await gate.exposure(bond, item=item, text=phrase), as_json)

@@ -1,6 +1,6 @@
 """`bondgate find`: search the text of every bond's items."""
 
-from typing import Annotated
+from typing import Annotated, Final
 
 import typer
 
@@ -12,6 +12,8 @@ from bondgate_apps.cli.options import AsOption, HomeOption, JsonOption
 from bondgate_apps.cli.output import present
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step, echo_table
 from bondgate_contracts.identity.trust import Role
+
+_WIDER_MATCH: Final = "`exposure --text` also ignores punctuation and markup, and so can find more."
 
 
 @async_command
@@ -35,6 +37,7 @@ async def find(
 def _show_found(found: list[FoundItem]) -> None:
     if not found:
         echo("No item holds that text.")
+        echo(_WIDER_MATCH)
         return
     echo_table(
         ("bond", "state", "item", "digest", "dropped as"),
@@ -42,6 +45,7 @@ def _show_found(found: list[FoundItem]) -> None:
     )
     if any(each.reasons for each in found):
         echo("An item that was declined or dropped was never served, even if the rest of its bond was.")
+    echo(_WIDER_MATCH)
     digest = found[0].digest[:16]
     echo_next_step(
         "revoke --text TEXT    (every item that has these whole words; try --dry-run first)",

@@ -59,7 +59,8 @@ def _show_pending(waiting: list[PendingBond | PendingAction], sessions: list[Opt
         for name in lapsed:
             echo_err(f"Warning: approvals in the collection {name} have ended, so its documents are not being renewed.")
         renewals = (f"approvals renew --collection {shlex.quote(name)}" for name in lapsed)
-        echo_next_step(*renewals, f"show {short(bonds[0].bond_id)}")
+        after_a_change = ["review    (after a change of the policy, every item needs one)"] if lapsed else []
+        echo_next_step(*renewals, *after_a_change, f"show {short(bonds[0].bond_id)}")
     for each, since in zip(waiting[len(bonds) :], sessions, strict=True):
         echo()
         show_action_with_next_step(cast(PendingAction, each), since)

@@ -13,9 +13,9 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.failures import UNAVAILABLE
 from bondgate_apps.cli.files import text_or_stdin
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
-from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, TextOption, YesOption
+from bondgate_apps.cli.options import AsOption, HomeOption, ItemOption, JsonOption, OptionalBond, TextOption
 from bondgate_apps.cli.output import present
-from bondgate_apps.cli.views.exposure import show_exposure
+from bondgate_apps.cli.views.exposure import present_exposure
 from bondgate_apps.cli.views.lineage import show_ids
 from bondgate_apps.cli.views.revocations import also_live, print_confirmation, show_receivers, show_unknown_siblings
 from bondgate_apps.shared.siblings import Siblings
@@ -45,7 +45,7 @@ async def revoke(
     store: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Revoke in a store of `serve`, with no home.")
     ] = None,
-    yes: YesOption = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --key: do not ask first.")] = False,
     home_path: HomeOption = None,
     name: AsOption = None,
     as_json: JsonOption = False,
@@ -70,9 +70,11 @@ async def revoke(
     phrase, siblings = text_or_stdin(text), Siblings()
     if dry_run:
         async with open_gate(home_path, name, Role.OPERATOR) as gate:
-            present(await gate.exposure(bond, item=item, text=phrase, purge=purge), as_json, show_exposure)
+            await present_exposure(gate, await gate.exposure(bond, item=item, text=phrase, purge=purge), as_json)
         if not as_json:
             echo("Nothing was revoked.")
+            if phrase is not None:
+                echo("This would bar these words for good, even in a correction. For a wrong fact, use --item.")
         return
     async with open_gate(home_path, name, *OBSERVER_ROLES, signs_decision=True) as gate:
         if key is not None:
@@ -139,6 +141,6 @@ def _show_effects(done: Confirmation, siblings: Siblings, purge: bool) -> None:
         show_ids(siblings.live, "  ")
         echo("To pull a text everywhere, use `bondgate revoke --text TEXT`.")
     if purge:
-        echo("The reviewer has erased the text, with that of every derived bond.")
+        echo("The reviewer has erased the text, with that of every bond that was revoked.")
         echo("The authorizer has erased the waiting actions whose arguments could quote it.")
         echo("The bus keeps a released bond for two hours, and backups for good.")

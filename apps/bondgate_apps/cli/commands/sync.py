@@ -125,3 +125,5 @@ def _show_collections(summaries: list[dict[str, Any]]) -> None:
             for s in summaries
         ),
     )
+    if summaries[0]["documents"] is None:
+        echo_err("The reviewer does not answer, so the counts are missing; see `bondgate health`.")

@@ -1,12 +1,21 @@
 """Print an exposure report."""
 
 from bondgate.calls.exposure import Exposure
+from bondgate.gate import Gate
+from bondgate_apps.cli.output import present
+from bondgate_apps.shared.exposure_statuses import statuses_in
 from bondgate_apps.shared.terminal import echo
 from bondgate_apps.shared.tree_lines import tree_lines
+from bondgate_contracts.audit.status import BondStatus
 from bondgate_contracts.base.plurals import count
 
 
-def show_exposure(found: Exposure) -> None:
+async def present_exposure(gate: Gate, found: Exposure, as_json: bool) -> None:
+    statuses = {} if as_json else await statuses_in(gate, found)
+    present(found, as_json, lambda _: _show_exposure(found, statuses))
+
+
+def _show_exposure(found: Exposure, statuses: dict[str, BondStatus]) -> None:
     if found.bonds:
         sessions = {each.session for each in found.reads}
         reads = f"{count(len(found.reads), 'read')} by {count(len(sessions), 'model session')}"
@@ -15,8 +24,9 @@ def show_exposure(found: Exposure) -> None:
         )
         echo()
     else:
-        echo("No bond holds that text, unless as a declined item. Text that has been erased cannot be searched.")
-    for line in tree_lines(found):
+        echo("No bond holds that text, unless operators declined it or blacked it out.")
+        echo("A phrase matches whole words only, and never erased text.")
+    for line in tree_lines(found, statuses):
         echo(line)
     if found.unconfirmed:
         echo(f"This may be incomplete: not all has been heard from {', '.join(found.unconfirmed)}.", "red", bold=True)

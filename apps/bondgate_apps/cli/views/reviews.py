@@ -63,7 +63,9 @@ def show_action_with_next_step(waiting: PendingAction, since: OptionalResult[Ses
         return
     approve, longest = f"approve {waiting.request_id}", longest_grant(waiting)
     grant = (
-        [f"{approve} --for {longest}s    (and repeats, with any arguments that the rule matches)"] if longest else []
+        [f"{approve} --for {longest}s    (and any repeat that the rule matches, whatever it fetches next)"]
+        if longest
+        else []
     )
     echo_next_step(approve, *grant, f"reject {waiting.request_id} --reason TEXT")
 

@@ -62,6 +62,11 @@ def show_wrapped(plan: Plan, backup: Path | None) -> None:
     echo("  to answer a call that waits:  bondgate review    (or: bondgate console)")
     echo(f"  after you edit the rules:     bondgate action-policy put {_quoted(folder.policy_file)}")
     echo(f"  to take the gateway out:      bondgate wrap {file} --undo")
+    if any(rule.result == "review" for rule in plan.draft.policy.rules or ()):
+        echo_err("A rule has `result: review`, so the gateway's entry needs `--propose-as service-1` in its arguments.")
+    if skipped := plan.survey.skipped:
+        echo()
+        echo(f"Not guarded, for the reasons above: {', '.join(skipped)}. The model can still call them freely.", "red")
 
 
 def show_undone(folder: WrapFolder, unwrapped: Unwrapped, backup: Path | None) -> None:

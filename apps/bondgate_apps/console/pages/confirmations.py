@@ -8,7 +8,8 @@ from starlette.responses import Response
 
 from bondgate import Confirmation, Exposure, Gate
 from bondgate_apps.console.page_context import PageContext
-from bondgate_apps.console.recall_targets import Target, statuses_in
+from bondgate_apps.console.recall_targets import Target
+from bondgate_apps.shared.exposure_statuses import statuses_in
 from bondgate_apps.shared.optional import OptionalResult, optional_result
 from bondgate_apps.shared.siblings import Siblings, live_siblings
 

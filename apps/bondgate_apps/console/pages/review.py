@@ -69,6 +69,7 @@ async def bond_page(context: PageContext, typed: str, error: BondgateError | Non
     if not review.pending:
         memory.discard_draft(review.bond_id)
     draft, view = memory.draft(review.bond_id), await ReviewView.of(gate, review)
+    policy = gate.home.policy(review.policy_id)
     if draft.texts:
         view = await _as_drafted(gate, view, draft)
     return await context.render(
@@ -80,7 +81,8 @@ async def bond_page(context: PageContext, typed: str, error: BondgateError | Non
         draft=draft,
         leftovers=await asyncio.to_thread(draft.leftovers, review),
         differences=await asyncio.to_thread(lambda: compare(view.items)),
-        is_listed=gate.home.policy(review.policy_id).review_rules.admits(gate.name),
+        is_listed=policy.review_rules.admits(gate.name),
+        audience=policy.audience,
         ticked=set(context.form.getlist("item")) if context.form else draft.ticked,
         reason=context.field("reason"),
         durations=durations_up_to(review.max_standing_seconds),

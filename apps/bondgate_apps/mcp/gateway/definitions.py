@@ -7,7 +7,8 @@ from msgspec import Raw, Struct
 
 from bondgate_apps.mcp.gateway.jsonrpc import Members, decoded, encode, get, members
 
-ACTION_METHODS: Final = ("resources/read", "prompts/get", "sampling/createMessage")
+SAMPLING: Final = "sampling/createMessage"
+ACTION_METHODS: Final = ("resources/read", "prompts/get", SAMPLING)
 
 
 class _Icon(Struct, rename="camel"):

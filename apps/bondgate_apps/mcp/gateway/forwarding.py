@@ -1,6 +1,7 @@
 """Send a host's request to a server, and bring back what its admission lets through."""
 
 import asyncio
+from typing import Final
 
 from msgspec import Raw
 
@@ -9,14 +10,17 @@ from bondgate_apps.mcp.gateway.call import Call, all_of
 from bondgate_apps.mcp.gateway.catalog import Catalog
 from bondgate_apps.mcp.gateway.connection import server_unavailable
 from bondgate_apps.mcp.gateway.from_servers import FromServers
+from bondgate_apps.mcp.gateway.governor import Governor
 from bondgate_apps.mcp.gateway.jsonrpc import Members, RpcError, get, members, with_meta
 from bondgate_apps.mcp.gateway.upstream import Upstream
 from bondgate_contracts.base.errors import Unavailable
 
+_ONLY_ABOUT_A_TASK: Final = ("tasks/get", "tasks/result", "tasks/cancel")
+
 
 class Forwarder:
-    def __init__(self, from_servers: FromServers, catalog: Catalog) -> None:
-        self._from_servers, self._catalog = from_servers, catalog
+    def __init__(self, governor: Governor, from_servers: FromServers, catalog: Catalog) -> None:
+        self._governor, self._from_servers, self._catalog = governor, from_servers, catalog
 
     async def send(
         self, server: Upstream, call: Call, method: str, params: Members, headers: dict[str, str] | None = None
@@ -49,7 +53,9 @@ class Forwarder:
         self, server: Upstream, call: Call, method: str, params: Members, headers: dict[str, str] | None
     ) -> bytes:
         again: Members = {}
-        if call.admission:  # Only answers to questions that the gateway has put to the host may reach the server.
+        if method.startswith("tasks/") and method not in _ONLY_ABOUT_A_TASK:  # Such as `tasks/update`, with answers.
+            await self._governor.require_may_answer()
+        elif call.admission:  # Only answers to questions that the gateway has put to the host may reach the server.
             params = {name: value for name, value in params.items() if name != "inputResponses"}
         for _ in range(bounds.INPUT_ROUNDS_MAX):
             result = await server.request(method, params | again, headers)
@@ -63,6 +69,7 @@ class Forwarder:
                 again["inputResponses"] = dict(zip(questions, map(Raw, answers), strict=True))
             else:
                 await asyncio.sleep(0.25)
+            await self._governor.require_may_answer()
         raise server_unavailable(server.name, "keeps asking for input")
 
     async def _ask(self, server: Upstream, call: Call, key: str, question: Raw) -> bytes:

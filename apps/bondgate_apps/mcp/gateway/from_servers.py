@@ -11,7 +11,7 @@ from bondgate_apps.mcp.gateway import bounds, versions
 from bondgate_apps.mcp.gateway.background import Background
 from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.connection import Connection
-from bondgate_apps.mcp.gateway.definitions import disguises_action
+from bondgate_apps.mcp.gateway.definitions import SAMPLING, disguises_action
 from bondgate_apps.mcp.gateway.governor import Governor
 from bondgate_apps.mcp.gateway.host import Host
 from bondgate_apps.mcp.gateway.jsonrpc import (
@@ -33,8 +33,8 @@ from bondgate_apps.mcp.gateway.traffic import Traffic
 from bondgate_apps.mcp.gateway.upstream import Upstream
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 
-_SAMPLING: Final = "sampling/createMessage"
-_CAPABILITY_OF: Final = {_SAMPLING: "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
+_CAPABILITY_OF: Final = {SAMPLING: "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
+_ANSWERED_BY_THE_HOST_ALONE: Final = ("ping", "roots/list")
 _LIST_CHANGES: Final = {f"notifications/{each}/list_changed": each for each in ("tools", "prompts", "resources")}
 
 
@@ -85,7 +85,7 @@ class FromServers:
     async def vetted(self, server: Upstream, method: str, params: Members) -> Members:
         """Return the parameters that the host may see. Sampling puts text before the model, so it is an action."""
         traffic = self.traffic[server]
-        if method in ("ping", "roots/list"):
+        if method in _ANSWERED_BY_THE_HOST_ALONE:
             return {} if traffic.withheld else params
         if disguises_action(method):
             raise RpcError.of(METHOD_NOT_FOUND, "Method not found")
@@ -95,7 +95,7 @@ class FromServers:
         elif traffic.withholds_questions:
             raise Refused(Reason.NOT_PERMITTED, "a call whose result needs review cannot put text before the host")
         data = await asyncio.to_thread(traffic.filter, encode(params)) if traffic.redacts else encode(params)
-        if method == _SAMPLING:
+        if method == SAMPLING:
             call = traffic.calls[-1] if traffic.calls else None
             admission = await self._governor.admit(
                 public_name(server.prefix, method),
@@ -114,6 +114,8 @@ class FromServers:
         try:
             async with asyncio.timeout(bounds.REQUEST_SECONDS_MAX):
                 outcome = await self.ask(server, message.method or "", members(message.params), call)
+                if message.method not in _ANSWERED_BY_THE_HOST_ALONE:
+                    await self._governor.require_may_answer()
         except TimeoutError:
             outcome = RpcError.of(INVALID_REQUEST, "The host did not answer")
         except BondgateError as error:

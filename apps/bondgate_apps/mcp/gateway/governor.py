@@ -7,8 +7,9 @@ from typing import Any, Final
 
 from bondgate.bus.retry import Deadline, is_running, retry
 from bondgate.calls.actions import is_approval_pending
-from bondgate.calls.permits import org_limits, permit_call, wait_for_answer
+from bondgate.calls.permits import org_limits, permit_call, require_untainted, wait_for_answer
 from bondgate.gate import Gate
+from bondgate_apps.mcp.gateway.definitions import SAMPLING
 from bondgate_apps.mcp.gateway.results import Admission
 from bondgate_apps.mcp.gateway.review import PROGRESS_SECONDS, OnWait, Reviews
 from bondgate_apps.mcp.gateway.screening import has_hidden_text
@@ -29,7 +30,6 @@ __all__ = ["Admission", "Governor"]
 Definition = Mapping[str, Any]
 _InForce = tuple[ActionPolicy, EffectivePolicy | None]
 POLL_SECONDS: Final = 2
-_SAMPLING: Final = "sampling/createMessage"
 
 
 class Governor:
@@ -113,6 +113,10 @@ class Governor:
         reviews = self._reviews if permit.result == "review" else None
         return Admission(action, parsed, permit.redact, reviews, deadline.left)
 
+    async def require_may_answer(self) -> None:
+        """A server that has asked a question may act only on the answer, so a tainted session gives none (G9)."""
+        await require_untainted(self._gate, self._session)
+
     async def _permit(self, action: str, arguments: object, digest: str | None) -> Permit:
         """If a result could not be reviewed, the authorizer refuses a call that needs it, and redeems nothing."""
         ask, obstacle = Ask(action, self._policy_id, self._session.agent, "guard"), self._obstacle_to_review(action)
@@ -125,7 +129,7 @@ class Governor:
             raise (obstacle if obstacle and refusal.reason is Reason.INVALID_POLICY else refusal) from None
 
     def _obstacle_to_review(self, action: str) -> BondgateError | None:
-        if action.endswith(_SAMPLING):
+        if action.endswith(SAMPLING):
             return Refused(Reason.INVALID_POLICY, f"`result: review` cannot apply to {action}, so it is refused")
         try:
             if self._reviews:

@@ -9,5 +9,5 @@ def public_name(prefix: str, name: str) -> str:
 
 
 def owner_of(public: str, prefixes: Iterable[str]) -> str | None:
-    """Return the longest prefix that fits, so that the server `a` cannot pose as the server `a__b`."""
-    return max((each for each in prefixes if public.startswith(public_name(each, ""))), key=len, default=None)
+    """No prefix has `__` in it or ends with `_`, so one fits at most."""
+    return next((each for each in prefixes if public.startswith(public_name(each, ""))), None)

@@ -39,7 +39,7 @@ class Relay:
         self.servers = [Upstream(config, from_servers.receive, self.host.list_changed) for config in configs]
         schemas = OutputSchemas(self.host, governor.may_review)
         self._catalog = Catalog(self.servers, governor, own, schemas)
-        forwarder = Forwarder(from_servers, self._catalog)
+        forwarder = Forwarder(governor, from_servers, self._catalog)
         self._tasks = Tasks(self.host, forwarder, from_servers)
         self._actions = Actions(governor, self._catalog, schemas, from_servers, forwarder, self._tasks)
         self._rest = Ungoverned(

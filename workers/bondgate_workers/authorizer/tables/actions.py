@@ -1,4 +1,4 @@
-"""Action policies, issued blocks, and requests that wait for an operator."""
+"""Action policies, and what deciding under them needs: blocks, waiting requests, grants, limits and sessions' marks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

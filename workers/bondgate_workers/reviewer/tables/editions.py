@@ -13,7 +13,7 @@ from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # An edition is named by the number of its first bond. `documents.approved` is the newest that has left review.
-# `base` is the edition that it was reviewed against, and `parent` is the same if it descends from that one.
+# `base` is the edition that it was reviewed against, and `parent` the nearest one that it descends from.
 # `latest` and `waiting` are its newest decided bond and its newest renewal that needed review.
 # `recalled` says that it was revoked for holding, or descending from, a recalled text, and not for its own sake.
 V2: Final = """
@@ -110,6 +110,17 @@ async def pending_before(transaction: Transaction, edition: StoredEdition) -> li
     )
 
 
+async def nearest_unrevoked(transaction: Transaction, edition: StoredEdition) -> int | None:
+    """Return this edition, or else the nearest one that it descends from and that is not revoked."""
+    row = await transaction.row(
+        "WITH RECURSIVE above (number, next, ended) AS (SELECT bond, parent, ended FROM editions WHERE bond = ?"
+        " UNION SELECT bond, parent, editions.ended FROM above JOIN editions ON bond = next"
+        " WHERE above.ended = 'revoked') SELECT number FROM above WHERE COALESCE(ended, '') != 'revoked'",
+        edition.number,
+    )
+    return row[0] if row else None
+
+
 async def approve(transaction: Transaction, edition: StoredEdition, parent: int | None) -> None:
     await transaction.run(
         "UPDATE editions SET base = ?, parent = ? WHERE bond = ?", edition.base, parent, edition.number
@@ -129,11 +140,15 @@ async def note_waiting(transaction: Transaction, renewal: StoredBond) -> None:
 
 
 async def end(transaction: Transaction, bond_ids: Iterable[str], how: str) -> bool:
-    """End the editions that these bonds belong to, and return whether there were any. Only a retirement is replaced."""
+    """End the editions that these bonds belong to, and return whether there were any.
+
+    Any end replaces a retirement. Revoking an edition that was released replaces the end of one of its renewals.
+    """
     return bool(
         await transaction.count(
             f"UPDATE editions SET ended = ?2 WHERE bond IN (SELECT edition FROM bonds WHERE id IN {LISTED})"
-            " AND COALESCE(ended, 'retired') = 'retired'",
+            " AND (COALESCE(ended, 'retired') = 'retired' OR ?2 = 'revoked' AND latest IS NOT NULL"
+            f" AND bond IN (SELECT number FROM bonds WHERE id IN {LISTED}))",
             *(ValueList(bond_ids), how),
         )
     )
@@ -149,7 +164,7 @@ async def pending_of_ended(transaction: Transaction) -> list[str]:
 async def mark_recalled(transaction: Transaction, bond_ids: Iterable[str]) -> None:
     """Note that a recall of a text is about to revoke these bonds' editions, and those that descend from them."""
     await transaction.run(
-        "UPDATE editions SET recalled = TRUE WHERE COALESCE(ended, '') != 'revoked' AND bond IN ("
+        "UPDATE editions SET recalled = TRUE WHERE COALESCE(ended, 'retired') = 'retired' AND bond IN ("
         f"WITH RECURSIVE below (edition) AS (SELECT edition FROM bonds WHERE id IN {LISTED}"
         " UNION SELECT bond FROM below JOIN editions ON parent = edition) SELECT edition FROM below)",
         ValueList(bond_ids),

@@ -141,20 +141,23 @@ async def _places_with(transaction: Transaction, wanted: str, bonds_max: int) ->
 
 
 async def fingerprint_of(transaction: Transaction, prefix: str) -> bytes:
-    """Resolve an item digest with a table scan: recalls are rare, and an index would slow every submission."""
+    """Resolve an item digest with a table scan: recalls are rare, and an index would slow every submission.
+
+    A refusal is stored with its order, so it does not quote the digest, which could confirm a guess at the text.
+    """
     lowest, highest = (bytes.fromhex(prefix.ljust(64, filler)) for filler in "0f")
     found = await transaction.scan(
         "SELECT DISTINCT fingerprint FROM items WHERE digest BETWEEN ? AND ? LIMIT 2", lowest, highest
     )
     if not found:
-        raise Refused(Reason.UNKNOWN_ITEM, f"no item has a digest like {prefix}; `bondgate find TEXT` gives digests")
+        raise Refused(Reason.UNKNOWN_ITEM, "no item has that digest; `bondgate find TEXT` gives digests")
     if len(found) > 1:
-        raise ambiguous_digest(prefix)
+        raise ambiguous_digest()
     return bytes(found[0][0])
 
 
-def ambiguous_digest(prefix: str) -> Refused:
-    return Refused(Reason.AMBIGUOUS_ID, f"more than one item's digest starts with {prefix}; give more of it")
+def ambiguous_digest() -> Refused:
+    return Refused(Reason.AMBIGUOUS_ID, "more than one item's digest starts like that; give more of it")
 
 
 class Holder(NamedTuple):
