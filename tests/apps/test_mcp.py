@@ -5,7 +5,7 @@ import json
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from support.samples import item, made_up_token, refusal
+from support.samples import item, made_up_token, refusal, word
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

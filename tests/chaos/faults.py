@@ -33,7 +33,7 @@ WITHOUT = {
     # A receiver that takes the signer's word for what operators approved.
     "check": (["receiver-1"], "bondgate_contracts.bonds.delivery.require_disclosed", "None"),
     # A revocation worker that finds no descendants.
-    "cascade": (["revocation"], "bondgate_workers.revocation.tables.descendants", "asyncio.sleep(0, [])"),
+    "cascade": (["revocation"], "bondgate_workers.revocation.tables.edges.descendants", "asyncio.sleep(0, [])"),
     # A standby that takes over from a silent leader, and leaves that leader its session.
     "fence": (
         STATEFUL,

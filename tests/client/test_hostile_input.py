@@ -134,3 +134,19 @@ def test_a_policy_with_too_many_values_is_refused(monkeypatch):
     monkeypatch.setattr(files, "YAML_VALUES_MAX", 1000)
     with fails("too_large", "p.yaml: more than 1,000 keys and values"):
         InputFile("p.yaml", b"- a\n" * 250_000, Reason.INVALID_POLICY).yaml()
+
+
+@pytest.mark.parametrize(
+    ("parse", "text", "cause"),
+    [
+        (InputFile.yaml, "```yaml\na: 1\n```\n", "Markdown fence"),
+        (InputFile.yaml, "a:\u00a01\nb: 2\n", "no-break space"),
+        (InputFile.yaml, "a:\n\tb: 2\n", "not tabs"),
+        (InputFile.json, "// Ours\n[1]", "comment"),
+        (InputFile.json, "[\n  1,\n]", "comma after the last"),
+        (InputFile.json, "\n", "the file is empty"),
+    ],
+)
+def test_a_typing_habit_that_breaks_the_syntax_is_named(parse, text, cause):
+    with fails("invalid_input", cause):
+        parse(InputFile("input", text.encode(), Reason.INVALID_INPUT))

@@ -276,7 +276,7 @@ _FIELDS = {
     **{"approval_id": "std-" + "0" * 32, "retired": [BOND], "given_for": BOND, "skip_renewed": True},
     **{"candidate": CANDIDATE, "original": MANIFEST, "comments": Comments({"a": PRIVATE}, "0" * 32)},
     **dict.fromkeys(["after", "wait", "length", "size", "earlier", "age_seconds", "first", "last"], 1),
-    **dict.fromkeys(["bond", "bond_id"], BOND),
+    **dict.fromkeys(["bond", "bond_id", "follows_revoked"], BOND),
     **dict.fromkeys(["bonds", "targets"], (BOND,)),
     **dict.fromkeys(["approval", "rejection", "answer"], sign(_APPROVAL)),
     **{"text": PRIVATE, "item": "0" * 8, "items": ITEMS, "fingerprints": ["0" * 64], "policy_id": "ferries"},

@@ -25,7 +25,7 @@ from bondgate_apps.console.hosted import ceremonies
 from bondgate_apps.hosts import settings_file
 from bondgate_apps.hosts.object_text import ObjectText
 from bondgate_apps.hosts.servers_file import load_servers
-from bondgate_apps.mcp.gateway import definitions, jsonrpc, screening
+from bondgate_apps.mcp.gateway import definitions, hidden_text, jsonrpc, screening
 from bondgate_apps.mcp.gateway.incoming import refusal_of
 from bondgate_apps.mcp.gateway.result_text import ResultText, split_into_items
 from bondgate_contracts.actions.policy import ActionPolicy
@@ -87,7 +87,7 @@ def _listed_entry(data):
     for kind in definitions.KINDS if (raw := _as_relayed(data)) else ():
         if entry := definitions.entry_of(kind, Raw(raw)):
             assert jsonrpc.get(jsonrpc.members(encode(entry.listed)), kind.key, str) == entry.key
-            screening.has_hidden_text(entry.definition)
+            hidden_text.has_hidden_text(entry.definition)
 
 
 def _redacted_result(data):

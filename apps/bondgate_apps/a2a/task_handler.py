@@ -40,8 +40,7 @@ class TaskHandler(BaseHandler):
         """A list is slow, so each agent gets one at a time."""
 
     def token_in(self, authorization: str) -> tokens.Token | None:
-        scheme, _, secret = authorization.partition(" ")
-        found = tokens.look_up(self._service.home, secret.strip()) if scheme.lower() == "bearer" else None
+        found = tokens.look_up(self._service.home, tokens.secret_in(authorization))
         return found if found and found.server == self._issuer and self._vouches_for(found.agent) else None
 
     def _vouches_for(self, agent: str) -> bool:

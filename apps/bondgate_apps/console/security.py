@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bondgate_apps.console.access import Access, Session, secrets_match
+from bondgate_apps.shared.web import bounded_body
 from bondgate_contracts.base.limits import FORM_BYTES_MAX, FORM_FIELDS_MAX
 
 Form = ImmutableMultiDict[str, str]
@@ -74,16 +75,8 @@ async def read_form(request: Request) -> Form:
     if "origin" not in request.headers:
         raise RequestRejected(403, "origin_missing", "The form does not say which page sent it.")
     try:
-        body = (await _bounded_body(request)).decode()
-        return Form(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS_MAX))
+        if (body := await bounded_body(request, FORM_BYTES_MAX)) is None:
+            raise RequestRejected(413, "form_too_large", f"The form is over {FORM_BYTES_MAX:,} bytes.")
+        return Form(parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=FORM_FIELDS_MAX))
     except (ValueError, ClientDisconnect):
         raise RequestRejected(400, "invalid_form", "The form cannot be read.") from None
-
-
-async def _bounded_body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > FORM_BYTES_MAX:
-            raise RequestRejected(413, "form_too_large", f"The form is over {FORM_BYTES_MAX:,} bytes.")
-    return bytes(body)

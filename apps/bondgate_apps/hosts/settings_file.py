@@ -32,7 +32,7 @@ def parse_settings(source: InputFile) -> dict[str, Any]:
     except (pyjson5.Json5DecoderException, ValueError) as error:  # A bad escape in a bare key gives the second.
         near = re.search(r"near (\d+)", str(error))
         line = text.count("\n", 0, int(near[1])) + 1 if near else None
-        raise source.fault("not valid JSON" if text.strip() else "the file is empty", line) from None
+        raise source.syntax_fault("not valid JSON", line) from None
     if not isinstance(document, dict):
         raise source.fault("not a host's settings file, which holds one JSON object")
     return document

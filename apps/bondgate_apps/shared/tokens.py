@@ -36,6 +36,12 @@ def issue(home: Home, server: str, session: ModelSession) -> tuple[str, Token]:
     return secret, token
 
 
+def secret_in(authorization: str) -> str:
+    """Return the bearer token of an Authorization header. Any other header gives an empty one, which is never valid."""
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
 def look_up(home: Home, secret: str) -> Token | None:
     """Read the token's file on every request, so that revoking it takes effect at once."""
     return load(_file_of(home, secret))

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -123,3 +124,15 @@ def host_name(header: str) -> str | None:
     with suppress(ValueError):
         return None if "@" in header else urlsplit(f"//{header}").hostname
     return None
+
+
+async def bounded_body(request: Request, bytes_max: int) -> bytes | None:
+    """Return None for a body that is too large, without reading the rest of it."""
+    body = bytearray()
+    if int(request.headers.get("content-length", 0)) > bytes_max:
+        return None
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > bytes_max:
+            return None
+    return bytes(body)

@@ -8,25 +8,24 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from bondgate_contracts.base.errors import Reason, Refused
 
 
-@contextmanager
-def exclusive(path: Path, what: str, seconds: float = 0.5) -> Iterator[None]:
-    descriptor = acquire(path, what, seconds)
-    try:
-        yield
-    finally:
-        os.close(descriptor)
+def exclusive(path: Path, what: str, seconds: float = 0.5) -> AbstractContextManager[None]:
+    return _held(path, what, seconds, fcntl.LOCK_EX)
 
 
-@contextmanager
-def shared(path: Path, what: str) -> Iterator[None]:
+def shared(path: Path, what: str, seconds: float = 0.5) -> AbstractContextManager[None]:
     """Several processes can hold this at once, and keep `exclusive` out. They are no `holder`."""
-    descriptor = acquire(path, what, mode=fcntl.LOCK_SH)
+    return _held(path, what, seconds, fcntl.LOCK_SH)
+
+
+@contextmanager
+def _held(path: Path, what: str, seconds: float, mode: int) -> Iterator[None]:
+    descriptor = acquire(path, what, seconds, mode)
     try:
         yield
     finally:

@@ -59,14 +59,13 @@ class Stream:
         return delivery(worker.audience) if worker.audience else self.subject
 
 
-_RELEASE_SECONDS: Final = limits.SIGNING_DELAY_SECONDS_MAX + limits.LEASE_SECONDS_MAX
 _WAIT_SECONDS, _PER_SENDER = limits.CANDIDATE_WAIT_SECONDS_MAX, limits.WAITING_PER_SENDER_MAX
 
-DELIVERIES: Final = Stream("DELIVERIES", delivery("*"), Role.RECEIVER, _RELEASE_SECONDS, storage_share=0.3)
+DELIVERIES: Final = Stream("DELIVERIES", delivery("*"), Role.RECEIVER, limits.RELEASE_SECONDS_MAX, storage_share=0.3)
 STREAMS: Final = (
     Stream("CANDIDATES", candidate("*"), Role.REVIEWER, _WAIT_SECONDS, _PER_SENDER, storage_share=0.25),
-    Stream("REVIEWED", REVIEWED, Role.POLICY_FILTER, _RELEASE_SECONDS, storage_share=0.1),
-    Stream("CLEARED", CLEARED, Role.SIGNER, _RELEASE_SECONDS, storage_share=0.1),
+    Stream("REVIEWED", REVIEWED, Role.POLICY_FILTER, limits.RELEASE_SECONDS_MAX, storage_share=0.1),
+    Stream("CLEARED", CLEARED, Role.SIGNER, limits.RELEASE_SECONDS_MAX, storage_share=0.1),
     DELIVERIES,
     Stream("REVOKE", revoke("*"), Role.REVOCATION, None, _PER_SENDER),
     Stream("EVENTS", event("*"), Role.AUDITOR, None),

@@ -18,7 +18,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from bondgate_contracts.base.encoding import reject_duplicate_keys, validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import CONFIG_FILE_BYTES_MAX, ITEM_YAML_VALUES_MAX, NESTING_MAX, YAML_VALUES_MAX
-from bondgate_policies.system.validation_messages import explain_invalid_value, explain_unknown_key
+from bondgate_policies.system.validation_messages import explain_invalid_value, explain_syntax, explain_unknown_key
 from bondgate_policies.system.yaml_parser import TooManyValues, TooMuchText, compose_bounded, load_bounded
 
 T = TypeVar("T")
@@ -50,6 +50,11 @@ class InputFile:
     def fault(self, cause: str, line: int | None = None) -> Refused:
         return Refused(self.reason, f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
 
+    def syntax_fault(self, cause: str, line: int | None) -> Refused:
+        if not self.data.strip():
+            return self.fault("the file is empty")
+        return self.fault(cause + explain_syntax(self.data.splitlines()[:line][-2:] if line else ()), line)
+
     def text(self) -> str:
         try:
             return self.data.decode("utf-8-sig")
@@ -64,7 +69,7 @@ class InputFile:
             return json.loads(content, object_pairs_hook=reject_duplicate_keys)
         except json.JSONDecodeError as error:
             cause = f"not valid JSON at column {error.colno}: {error.msg}"
-            raise self.fault(cause, line or error.lineno) from None
+            raise self.syntax_fault(cause, line or error.lineno) from None
         except UnicodeDecodeError:
             raise self.fault("not Unicode text; save the file as UTF-8") from None
         except RecursionError:
@@ -85,7 +90,7 @@ class InputFile:
             cause = str(error.problem or error.context).partition(" with value")[0]
             cause = re.sub(r"(alias|tag|handle|key) ['\"].*", r"\1", cause) if self._holds_items else cause
             mark = error.problem_mark or error.context_mark
-            raise self.fault(f"not valid YAML: {cause}", mark and mark.line + 1) from None
+            raise self.syntax_fault(f"not valid YAML: {cause}", mark and mark.line + 1) from None
         except YAMLError:
             raise self.fault("holds bytes that are not text; save the file as UTF-8") from None
         except RecursionError:

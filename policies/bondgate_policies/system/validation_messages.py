@@ -1,4 +1,4 @@
-"""Reword msgspec's validation errors for people: suggest a misspelt key, and list the allowed values."""
+"""Reword parsers' and msgspec's errors for people: suggest a misspelt key, list the allowed values, name a fix."""
 
 import re
 from collections.abc import Iterable
@@ -12,9 +12,16 @@ _IN_PLAIN_WORDS: Final = {
     r"\.hosts(\[\d+\])?: Expected `str` matching": "must be a host with no scheme or path, such as *.example.org",
     r"\.when\[\.\.\.\]: Expected `object`": "an argument takes a constraint, such as {equals: VALUE}",
 }
+_HABITS: Final = {
+    rb"^\s*```": "remove the Markdown fence",
+    rb":\xc2\xa0": "a colon is followed by a no-break space, as from a web page; type a plain one",
+    rb"^ *\t+[^\s\"{}\]]": "indent with spaces, not tabs",
+    rb"^\s*(//|/\*)": "it cannot have such a comment",
+    rb",\s*[\]}]": "remove the comma after the last value",
+}
 _ADVICE: Final = {
     r"Expected `bool.*`, got `(str|int)`": "write true or false, without quotes",
-    r"Expected `(int|float)( \| null)?`, got `str`": "write a plain number, without quotes or a unit",
+    r"Expected `(int|float)[^`]*`, got `str`": "write a plain number, without quotes or a unit",
     r"Expected `array( \| null)?`, got `(str|int)`": "write a list, such as [one, two]",
     r"Expected `str( \| null)?`, got `(int|float|bool|date|datetime)`": "put it in quotes",
 }
@@ -42,6 +49,12 @@ def explain_invalid_value(cause: str, path: str, expected: type) -> str:
         return f"must be one of: {', '.join(sorted(_enum_values(of_field, schemas)))}"
     advice = next((f"; {advice}" for mismatch, advice in _ADVICE.items() if re.match(mismatch, cause)), "")
     return cause[0].lower() + cause[1:] + advice
+
+
+def explain_syntax(lines: Iterable[bytes]) -> str:
+    """Name a habit that parsers only call an unexpected character. The lines are those up to the parser's complaint."""
+    text = b"\n".join(lines)
+    return next((f"; {advice}" for habit, advice in _HABITS.items() if re.search(habit, text, re.MULTILINE)), "")
 
 
 def _are_opposites(*keys: str) -> bool:

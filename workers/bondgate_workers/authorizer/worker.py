@@ -1,7 +1,9 @@
 """Issue and redeem blocks: the `Kernel`'s rules, plus operators' approvals, session checks and single use."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -168,7 +170,7 @@ class Authorizer(Worker):
             if isinstance(allowed, ActionRequest):
                 return allowed
             block, binding = self._sign_block(transaction, query, gateway, allowed)
-            expires_at = self.now() + rules.lifetime(allowed.policy, query.ask.ttl_seconds, allowed.scope.tree)
+            expires_at = math.ceil(datetime.fromisoformat(block.expires_at).timestamp())
             await actions.add_block(transaction, binding.block_id, expires_at, allowed.basis)
             if query.session and (
                 others := {*(query.receivers or ()), *await actions.session_receivers(transaction, query.session)}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 from bondgate_contracts.bonds.phrases import Phrase, words_of
-from bondgate_workers.reviewer.tables import bonds, items, phrases, removals
+from bondgate_workers.reviewer.tables import bonds, items, matches, phrases, removals
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.transaction import Transaction
 
@@ -35,8 +35,8 @@ async def note_removals(
 
 
 async def with_removed_as_declined(
-    transaction: Transaction, holders: Iterable[items.Holder], phrase: Phrase, *, remember: bool
-) -> list[items.Holder]:
+    transaction: Transaction, holders: Iterable[matches.Holder], phrase: Phrase, *, remember: bool
+) -> list[matches.Holder]:
     phrase_hash = await phrases.hash_of(transaction, phrase)
     spared, result = await removals.spared(transaction, phrase_hash), []
     for holder in holders:

@@ -11,7 +11,8 @@ from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_workers.reviewer.archive_folder import ItemFolder
-from bondgate_workers.reviewer.tables import bonds, items, retention
+from bondgate_workers.reviewer.tables import bonds, items, matches, retention
+from bondgate_workers.reviewer.tables.matches import Holder
 from bondgate_workers.reviewer.tables.retention import ArchivedItem, EndedBond, Place
 from bondgate_workers.runtime.retention import BONDS_PER_STEP, DAY_SECONDS
 from bondgate_workers.runtime.worker import Worker
@@ -52,7 +53,7 @@ class ItemArchive:
     async def fingerprint_of(self, transaction: Transaction, digest_prefix: str) -> bytes:
         """Resolve an item's digest, also among the pruned bonds."""
         try:
-            return await items.fingerprint_of(transaction, digest_prefix)
+            return await matches.fingerprint_of(transaction, digest_prefix)
         except Refused as refusal:
             if refusal.reason is not Reason.UNKNOWN_ITEM:
                 raise
@@ -67,7 +68,7 @@ class ItemArchive:
                 if len(digest_prefix) == len(item.digest):
                     break
         if len(found) > 1:
-            raise items.ambiguous_digest()
+            raise matches.ambiguous_digest()
         if not found:
             raise failure
         return bytes.fromhex(found.pop())
@@ -85,10 +86,10 @@ class ItemArchive:
             )
         return found
 
-    async def holders(self, transaction: Transaction, fingerprints: Collection[bytes]) -> list[items.Holder]:
-        """Like `items.holders`, with the ids of pruned items too, where their archive is there."""
+    async def holders(self, transaction: Transaction, fingerprints: Collection[bytes]) -> list[Holder]:
+        """Like `matches.holders`, with the ids of pruned items too, where their archive is there."""
         found = []
-        for holder in await items.holders(transaction, fingerprints):
+        for holder in await matches.holders(transaction, fingerprints):
             place = None if holder.item_id else await retention.items_place(transaction, holder.bond_id)
             archived = await self._items(holder.bond_id, place) if isinstance(place, Place) else None
             found.append(holder._replace(item_id=archived[holder.place[1]].id) if archived else holder)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from bondgate_contracts.audit import events
 from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_workers.reviewer.archive import ItemArchive
-from bondgate_workers.reviewer.tables import items, phrases
+from bondgate_workers.reviewer.tables import items, matches, phrases
 from bondgate_workers.storage.store import Store
 from bondgate_workers.storage.transaction import Transaction
 
@@ -25,7 +25,7 @@ class PhraseSearch:
             known = set(await phrases.texts_with(transaction, phrase_hash))
             is_searched = await phrases.is_searched(transaction, phrase_hash)
             # An erased item is found only as a whole. Its punctuation then matters, unlike in `phrase_hash`.
-            if await items.holders(transaction, [whole := bytes.fromhex(phrase.fingerprint)]):
+            if await matches.holders(transaction, [whole := bytes.fromhex(phrase.fingerprint)]):
                 known.add(whole)
         return known if is_searched else known | await self._search(phrase)
 
@@ -67,14 +67,14 @@ async def bar_new_items(transaction: Transaction, bond: int, texts: Sequence[str
         await items.bar(transaction, fingerprint, first_bond=bond)
 
 
-def ids_by_bond(holders: Iterable[items.Holder]) -> dict[str, list[str]]:
+def ids_by_bond(holders: Iterable[matches.Holder]) -> dict[str, list[str]]:
     ids: dict[str, list[str]] = {}
     for holder in holders:
         ids.setdefault(holder.bond_id, []).extend(filter(None, [holder.item_id]))
     return ids
 
 
-def record_recalled(transaction: Transaction, holders: Iterable[items.Holder], operator: str) -> None:
+def record_recalled(transaction: Transaction, holders: Iterable[matches.Holder], operator: str) -> None:
     for bond_id, item_ids in ids_by_bond(holder for holder in holders if not holder.is_later).items():
         transaction.record(bond_id, events.Recalled(operator, item_ids or [items.ARCHIVED_ID]))
 

@@ -23,7 +23,7 @@ from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.reviewer.amended_text import with_removed_as_declined
 from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.phrases import PhraseSearch, ids_by_bond, record_recalled
-from bondgate_workers.reviewer.tables import bonds, editions, items, phrases, retention
+from bondgate_workers.reviewer.tables import bonds, editions, items, matches, phrases, retention
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
@@ -52,7 +52,7 @@ class RecallHandlers:
     async def find_text(self, query: FindText, _operator: Participant) -> list[TextMatch]:
         await self._worker.catch_up()
         async with self._worker.store.transaction() as transaction:
-            found = await items.find(transaction, query.text)
+            found = await matches.find(transaction, query.text)
             return [*await self._archive.matches(transaction, query.text, FOUND_MAX - len(found)), *found]
 
     async def find_holders(self, query: FindHolders, _operator: Participant) -> dict[str, list[str]]:
@@ -76,7 +76,7 @@ class RecallHandlers:
         else:
             texts = {await self._bar_item(str(recall.item), order.by)}
         async with self._worker.store.transaction() as transaction:
-            holders = await items.holders(transaction, texts)
+            holders = await matches.holders(transaction, texts)
             if recall.phrase:
                 holders = await with_removed_as_declined(transaction, holders, recall.phrase, remember=True)
             to_revoke = ids_by_bond(_to_revoke(holders, purge=order.purge))
@@ -89,7 +89,7 @@ class RecallHandlers:
         await self._worker.catch_up()
         fingerprint = await self._bar_item(query.item, operator.name)
         async with self._worker.store.transaction() as transaction:
-            holders = await items.holders(transaction, [fingerprint])
+            holders = await matches.holders(transaction, [fingerprint])
         await self._worker.flush_outbox()
         return list(ids_by_bond(holders if query.for_purge else _to_revoke(holders, purge=False)))
 
@@ -112,9 +112,9 @@ class RecallHandlers:
         bond_id, service = await self._lookup.resolve(asker, query.bond_id), visible_service(asker)
         async with self._worker.store.transaction() as transaction:
             if isinstance(place := await retention.items_place(transaction, bond_id), retention.Place):
-                return await items.siblings_of_pruned(transaction, bond_id, service, now=self._worker.now())
+                return await matches.siblings_of_pruned(transaction, bond_id, service, now=self._worker.now())
             text_number = place or (await bonds.get(transaction, bond_id)).text_number
-            return await items.siblings(transaction, text_number, service, now=self._worker.now())
+            return await matches.siblings(transaction, text_number, service, now=self._worker.now())
 
     async def get_salts(self, query: GetSalts, _operator: Participant) -> list[str]:
         async with self._worker.store.transaction() as transaction:
@@ -128,6 +128,6 @@ class RecallHandlers:
         return fingerprint
 
 
-def _to_revoke(holders: Iterable[items.Holder], *, purge: bool) -> list[items.Holder]:
+def _to_revoke(holders: Iterable[matches.Holder], *, purge: bool) -> list[matches.Holder]:
     """A declined item reached no model. Nor did one that arrived after its recall, but a purge revokes its bond too."""
     return [holder for holder in holders if (purge if holder.is_later else not holder.declined)]

@@ -7,7 +7,7 @@ from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.editions import document_key, require_plausible_number
 from bondgate_contracts.bonds.quorum import Grounds
 from bondgate_contracts.bonds.read_rules import bond_superseded
-from bondgate_workers.reviewer.tables import answers, bonds, editions, items
+from bondgate_workers.reviewer.tables import answers, bonds, editions, items, matches
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.votes import base_of, shares_items
 from bondgate_workers.storage.transaction import Transaction
@@ -27,7 +27,7 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
     key = document_key(manifest.service, manifest.policy_id, title.text)
     is_first = await editions.newest_serial(transaction, key, approved=True) < 0
     to_beat = await editions.newest_serial(transaction, key, approved=filing.collection is None)
-    renamed = await items.renamed_edition(transaction, bond.number) if is_first else None
+    renamed = await matches.renamed_edition(transaction, bond.number) if is_first else None
     await editions.add(transaction, bond, title.text, filing, renamed)
     edition = await editions.get(transaction, bond.number)
     if edition.serial <= to_beat:

@@ -14,7 +14,7 @@ from bondgate_contracts.base.limits import PAGE_SIZE
 from bondgate_contracts.bonds.lineage import Provenance
 from bondgate_contracts.bonds.revocation import Entry, LogStatus, RevocationLog, is_bond
 from bondgate_contracts.wire import subjects
-from bondgate_workers.revocation import tables
+from bondgate_workers.revocation.tables import edges
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage import revocation_log
 from bondgate_workers.storage.transaction import Transaction
@@ -49,11 +49,11 @@ class LogChange:
     async def add_edges(self, bond_id: str, provenance: Provenance) -> str | None:
         """Add a bond's sources. If one is already revoked, revoke the bond too, and return that source."""
         ancestors = [*provenance.sources, *provenance.dependencies]
-        ancestors += (editions := await tables.editions_of_folded(self.transaction, ancestors))
-        if not {bond_id, *await tables.descendants(self.transaction, [bond_id])}.isdisjoint(ancestors):
+        ancestors += (editions := await edges.editions_of_folded(self.transaction, ancestors))
+        if not {bond_id, *await edges.descendants(self.transaction, [bond_id])}.isdisjoint(ancestors):
             raise Refused(Reason.INVALID_INPUT, "a bond cannot derive from itself, or from one of its descendants")
-        await tables.add_edges(self.transaction, provenance.sources, bond_id, listed=True)
-        await tables.add_edges(self.transaction, [*provenance.dependencies, *editions], bond_id, listed=False)
+        await edges.add_edges(self.transaction, provenance.sources, bond_id, listed=True)
+        await edges.add_edges(self.transaction, [*provenance.dependencies, *editions], bond_id, listed=False)
         revoked = next(filter(self.is_revoked, ancestors), None)
         if revoked and not self.is_revoked(bond_id):
             self._append(bond_id, events.Cascaded(revoked))
@@ -65,12 +65,12 @@ class LogChange:
         reached, sources, dependencies = [(bond_id, True)], list[str](), list[str]()
         seen = set(reached)
         for node, is_listed in reached:  # The list grows while it is walked.
-            (target,) = await tables.editions_of_folded(self.transaction, [node]) or [node]
+            (target,) = await edges.editions_of_folded(self.transaction, [node]) or [node]
             if not self.is_revoked(target):
                 (sources if is_listed else dependencies).append(target)
                 continue
             above = [
-                (each, is_listed and bool(listed)) for each, listed in await tables.edges_into(self.transaction, target)
+                (each, is_listed and bool(listed)) for each, listed in await edges.edges_into(self.transaction, target)
             ]
             reached += [each for each in above if each not in seen]
             seen.update(above)
@@ -78,13 +78,13 @@ class LogChange:
 
     async def tie_to_edition(self, renewal: str, edition: str, *, now: int) -> None:
         """A renewal has its edition's text, so revoking it revokes the edition. No other edge goes up."""
-        await tables.add_edges(self.transaction, [renewal], edition, listed=False)
-        await tables.add_renewal(self.transaction, renewal, edition, now=now)
+        await edges.add_edges(self.transaction, [renewal], edition, listed=False)
+        await edges.add_renewal(self.transaction, renewal, edition, now=now)
         if self.is_revoked(renewal):
             await self._revoke_descendants(renewal, ancestor=renewal)
 
     async def _revoke_descendants(self, target: str, *, ancestor: str) -> None:
-        new = [each for each in await tables.descendants(self.transaction, [target]) if not self.is_revoked(each)]
+        new = [each for each in await edges.descendants(self.transaction, [target]) if not self.is_revoked(each)]
         for bond_id in new:
             self._append(bond_id, None)
         self.transaction.record_each(batches.cascaded(new, ancestor))

@@ -22,7 +22,7 @@ from bondgate_contracts.administration.queries import (
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.signatures import is_signed_by
 from bondgate_contracts.identity.trust import WORKERS, Participant
-from bondgate_workers.revocation import tables
+from bondgate_workers.revocation.tables import bundles
 from bondgate_workers.runtime.worker import Handlers, Worker
 
 
@@ -48,8 +48,8 @@ class Distributor:
     async def load(self) -> None:
         async with self._worker.store.transaction() as transaction:
             self._publication, self._followers = (
-                await tables.publication(transaction),
-                await tables.followers(transaction),
+                await bundles.publication(transaction),
+                await bundles.followers(transaction),
             )
         await self._catch_up()
 
@@ -71,13 +71,13 @@ class Distributor:
     async def stop_following(self, _query: StopFollowing, asker: Participant) -> None:
         if held := self._followers.get(asker.name):
             async with self._worker.store.transaction() as transaction:
-                await tables.drop_followers(transaction, held[0])
-                self._followers = await tables.followers(transaction)
+                await bundles.drop_followers(transaction, held[0])
+                self._followers = await bundles.followers(transaction)
 
     async def get_update(self, query: GetUpdate, asker: Participant) -> Update | None:
         if (known := self._followers.get(asker.name)) != (held := (query.home_id, query.version)):
             async with self._worker.store.transaction() as transaction:
-                await tables.set_follower(transaction, asker.name, *held)
+                await bundles.set_follower(transaction, asker.name, *held)
             self._followers[asker.name] = held
             if known is None:
                 await self._announce()
@@ -148,6 +148,6 @@ class Distributor:
     async def _save(self, publication: Publication) -> None:
         if publication != self._publication:
             async with self._worker.store.transaction() as transaction:
-                await tables.set_publication(transaction, publication)
+                await bundles.set_publication(transaction, publication)
             self._publication = publication
             await self._announce()

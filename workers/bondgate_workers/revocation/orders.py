@@ -23,8 +23,8 @@ from bondgate_contracts.bonds.orders import (
 from bondgate_contracts.identity.signatures import Signed, Verified, unverified
 from bondgate_contracts.identity.trust import Participant, Role, Trust
 from bondgate_contracts.wire.requests import Failure
-from bondgate_workers.revocation import tables
 from bondgate_workers.revocation.cascade import LogChange, LogWriter
+from bondgate_workers.revocation.tables import edges, orders
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.support.logs import log, log_bug
 
@@ -46,14 +46,14 @@ class Orders:
         recall = received.message
         order, digest = verify_order(recall, signers), recall.order.digest
         async with self._writer.change() as change:
-            if not await tables.add_order(
+            if not await orders.add_order(
                 change.transaction, digest, order.by, received.signed, now=self._worker.now()
             ):
                 return
             if order.bond_id and order.action == "retire":
                 change.retire(order.bond_id, events.Retired(order.by, order.reason, recall.order))
-                await tables.set_order_bonds(change.transaction, digest, [order.bond_id], [])
-                await tables.finish_order(change.transaction, digest)
+                await orders.set_order_bonds(change.transaction, digest, [order.bond_id], [])
+                await orders.finish_order(change.transaction, digest)
                 return
             if order.bond_id:
                 await _revoke(change, recall, order, Holders([order.bond_id], []))
@@ -62,7 +62,7 @@ class Orders:
     async def resume(self) -> None:
         """Try each open order again, in the background."""
         async with self._worker.store.transaction() as transaction:
-            for digest in await tables.open_orders(transaction):
+            for digest in await orders.open_orders(transaction):
                 self._start(digest)
 
     async def await_order(self, query: AwaitOrder, asker: Participant) -> OrderProgress:
@@ -119,7 +119,7 @@ class Orders:
         if order.purge and not order.bond_id:
             await self._purge_late_arrivals(signed, recall, order)
         async with worker.store.transaction() as transaction:
-            await tables.finish_order(transaction, digest)
+            await orders.finish_order(transaction, digest)
 
     async def _bar(self, signed: Signed, recall: Recall) -> Holders | None:
         """Give an order up only if it still names no item once the reviewer has every candidate."""
@@ -137,7 +137,7 @@ class Orders:
         """Reach the bonds that were still on their way to the reviewer. This comes last, so that it delays nothing."""
         holders = await self._worker.bus.ask(Role.REVIEWER, BarText(signed, drained=True), _SEARCH_SECONDS)
         async with self._writer.change() as change:
-            stored = await tables.find_order(change.transaction, recall.order.digest)
+            stored = await orders.find_order(change.transaction, recall.order.digest)
             known = {*(stored.bonds or ()), *stored.to_erase} if stored else set()
             if known.issuperset([*holders.to_revoke, *holders.to_erase]):
                 return
@@ -147,10 +147,10 @@ class Orders:
     async def _erase(self, signed: Signed, digest: str) -> None:
         """Ask both workers that hold text, so that an outage of one does not delay the other's erasure."""
         async with self._worker.store.transaction() as transaction:
-            stored = await tables.find_order(transaction, digest)
+            stored = await orders.find_order(transaction, digest)
             revoked, declined = (stored.bonds or [], stored.to_erase) if stored else ([], [])
-            revoked += await tables.descendants(transaction, revoked)  # More may have been registered since.
-            folded = await tables.folded_into(transaction, revoked)  # A waiting action may quote an old renewal.
+            revoked += await edges.descendants(transaction, revoked)  # More may have been registered since.
+            folded = await edges.folded_into(transaction, revoked)  # A waiting action may quote an old renewal.
         length = await self._writer.length()
 
         async def erase_at(name: str, bonds: list[str]) -> None:
@@ -165,16 +165,16 @@ class Orders:
 
     async def _give_up(self, recall: Recall, refusal: Refused) -> None:
         async with self._worker.store.transaction() as transaction:
-            await tables.finish_order(transaction, recall.order.digest, Failure.of(refusal))
+            await orders.finish_order(transaction, recall.order.digest, Failure.of(refusal))
             transaction.record(None, events.Dropped(recall.subject, refusal.reason, "the order does not name one item"))
 
-    async def _find(self, digest: str) -> tables.StoredOrder | None:
+    async def _find(self, digest: str) -> orders.StoredOrder | None:
         async with self._worker.store.transaction() as transaction:
-            return await tables.find_order(transaction, digest)
+            return await orders.find_order(transaction, digest)
 
 
 async def _revoke(change: LogChange, recall: Recall, order: Order, holders: Holders) -> None:
     bonds = holders.to_revoke
     await change.revoke({bond_id: events.Revoked(bond_id, order.by, order.reason, recall.order) for bond_id in bonds})
-    ended = [*bonds, *await tables.descendants(change.transaction, bonds)]
-    await tables.set_order_bonds(change.transaction, recall.order.digest, ended, holders.to_erase)
+    ended = [*bonds, *await edges.descendants(change.transaction, bonds)]
+    await orders.set_order_bonds(change.transaction, recall.order.digest, ended, holders.to_erase)

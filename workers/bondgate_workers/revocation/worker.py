@@ -1,7 +1,6 @@
 """Take revocations, recall orders and lineage edges, and broadcast the log's signed status."""
 
 from contextlib import suppress
-from typing import Final
 
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
@@ -29,23 +28,20 @@ from bondgate_contracts.bonds.revocation import (
 )
 from bondgate_contracts.identity.signatures import Signed, StreamMessage, Verified, receive_one_of, verify
 from bondgate_contracts.identity.trust import Participant, Trust
-from bondgate_workers.revocation import tables
 from bondgate_workers.revocation.cascade import LogChange, LogWriter
 from bondgate_workers.revocation.distribution import Distributor
 from bondgate_workers.revocation.orders import Orders
+from bondgate_workers.revocation.tables import SCHEMA, edges, orders
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.retention import BONDS_PER_STEP
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
 
-# The longest time from the end of a review to the end of its lease.
-_RELEASE_SECONDS: Final = limits.SIGNING_DELAY_SECONDS_MAX + limits.LEASE_SECONDS_MAX
-
 
 class RevocationWorker(StreamWorker[StreamMessage]):
     consumes = Revocation
     always_takes_unsealed = True
-    schema = tables.SCHEMA
+    schema = SCHEMA
 
     def __init__(self, config: WorkerConfig) -> None:
         super().__init__(config)
@@ -120,11 +116,12 @@ class RevocationWorker(StreamWorker[StreamMessage]):
     async def prune(self, ended_before: int) -> bool:
         """The log and the edges between different texts stay, since a bond can be named as a source at any time."""
         async with self.store.transaction() as transaction:
-            more_orders = await tables.forget_order_results(
-                transaction, ended_before - _RELEASE_SECONDS, BONDS_PER_STEP
+            more_orders = await orders.forget_order_results(
+                transaction, ended_before - limits.RELEASE_SECONDS_MAX, BONDS_PER_STEP
             )
             return (
-                await tables.fold_renewals(transaction, ended_before - _RELEASE_SECONDS, BONDS_PER_STEP) or more_orders
+                await edges.fold_renewals(transaction, ended_before - limits.RELEASE_SECONDS_MAX, BONDS_PER_STEP)
+                or more_orders
             )
 
     async def aclose(self) -> None:
@@ -162,7 +159,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         if amended_bond(manifest) != original:
             raise Refused(Reason.INVALID_CANDIDATE, "the amendment is of another bond")
         async with self._writer.change() as change:
-            inherited = await tables.sources(change.transaction, original)
+            inherited = await edges.sources(change.transaction, original)
             sources = [*inherited, edition_id_of(query.original) or original, original]
             provenance = Provenance.of(sources, [KEY_PREFIX + query.original.key_id])
             revoked = await _derive(change, bond_id_of(query.manifest), provenance, manifest.by)
@@ -175,7 +172,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                 await _derive(
                     change, query.bond_id, await change.nearest_unrevoked(query.follows_revoked), reviewer.name
                 )
-            if set(query.origins) <= set(await tables.sources(change.transaction, query.bond_id)):
+            if set(query.origins) <= set(await edges.sources(change.transaction, query.bond_id)):
                 return
             revoked = await change.add_edges(query.bond_id, Provenance(query.origins, []))
             if query.renews and not revoked:
@@ -185,12 +182,12 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         bond_id = bond_id_of(query.manifest)
         require_operator_or_owner(asker.name, bond_id, query.manifest, self.trust())
         async with self.store.transaction() as transaction:
-            return await tables.sources(transaction, bond_id)
+            return await edges.sources(transaction, bond_id)
 
     async def get_descendants(self, query: GetDescendants, asker: Participant) -> list[str]:
         require_operator_or_owner(asker.name, query.bond_id, query.manifest, self.trust())
         async with self.store.transaction() as transaction:
-            return (await tables.descendants(transaction, [query.bond_id]))[: limits.REPORTED_BONDS_MAX]
+            return (await edges.descendants(transaction, [query.bond_id]))[: limits.REPORTED_BONDS_MAX]
 
 
 async def _derive(
@@ -202,7 +199,7 @@ async def _derive(
     session: str | None = None,
 ) -> str | None:
     """Add a bond's edges, and record the new ones. Return a source that is already revoked, if any."""
-    known = set(await tables.sources(change.transaction, bond_id))
+    known = set(await edges.sources(change.transaction, bond_id))
     new = [source for source in provenance.sources if source not in known]
     Provenance.of([*known, *new], ())  # The limit is for all registrations of one bond together.
     for start in range(0, len(new), limits.SOURCES_PER_EVENT):

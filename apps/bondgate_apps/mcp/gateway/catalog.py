@@ -12,11 +12,11 @@ from msgspec import Raw
 from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.definitions import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Entry, Kind
 from bondgate_apps.mcp.gateway.governor import Governor
+from bondgate_apps.mcp.gateway.hidden_text import has_hidden_text, without_hidden_text
 from bondgate_apps.mcp.gateway.jsonrpc import INVALID_PARAMS, Members, RpcError, elements, encode, get, members
 from bondgate_apps.mcp.gateway.names import owner_of, public_name
 from bondgate_apps.mcp.gateway.output_schemas import OutputSchemas
 from bondgate_apps.mcp.gateway.own_tools import OwnTools
-from bondgate_apps.mcp.gateway.screening import has_hidden_text, without_hidden_text
 from bondgate_apps.mcp.gateway.upstream import Upstream
 from bondgate_apps.shared.terminal import echo_err
 from bondgate_contracts.base.errors import BondgateError

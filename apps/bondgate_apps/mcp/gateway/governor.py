@@ -10,9 +10,9 @@ from bondgate.calls.actions import is_approval_pending
 from bondgate.calls.permits import org_limits, permit_call, require_untainted, wait_for_answer
 from bondgate.gate import Gate
 from bondgate_apps.mcp.gateway.definitions import SAMPLING
+from bondgate_apps.mcp.gateway.hidden_text import has_hidden_text
 from bondgate_apps.mcp.gateway.results import Admission
 from bondgate_apps.mcp.gateway.review import PROGRESS_SECONDS, OnWait, Reviews
-from bondgate_apps.mcp.gateway.screening import has_hidden_text
 from bondgate_apps.shared.terminal import echo_err
 from bondgate_contracts.actions.arguments import parse_arguments
 from bondgate_contracts.actions.policy import ActionPolicy

@@ -5,8 +5,8 @@ from typing import Any, Final
 
 from msgspec import Raw
 
+from bondgate_apps.mcp.gateway.hidden_text import has_hidden_text, without_hidden_text
 from bondgate_apps.mcp.gateway.jsonrpc import Members, encode, get, members
-from bondgate_apps.mcp.gateway.screening import has_hidden_text, without_hidden_text
 from bondgate_apps.mcp.gateway.upstream import Upstream
 from bondgate_apps.shared.terminal import echo_err
 

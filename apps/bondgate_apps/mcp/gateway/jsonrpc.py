@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Final, TypeVar, cast
 
@@ -165,3 +166,14 @@ def outcome_of(message: Message) -> bytes:
     if not (result := bytes(message.result)).startswith(b"{"):
         raise RpcError.of(INTERNAL_ERROR, "The answer was not a JSON object. The request may have been carried out")
     return result
+
+
+def walk(value: object) -> Iterator[object]:
+    """Yield a value and every key and value inside it, at any depth."""
+    unvisited = [value]
+    while unvisited:
+        yield (each := unvisited.pop())
+        if isinstance(each, dict):
+            unvisited += [*each, *each.values()]
+        elif isinstance(each, list | tuple):
+            unvisited += each

@@ -1,4 +1,4 @@
-"""Screen what servers send: find hidden text in definitions, and redact detectors' findings from JSON."""
+"""Redact detectors' findings from the JSON that servers send."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Final
 
-from bondgate_apps.mcp.gateway.jsonrpc import Members, decoded, encode
+from bondgate_apps.mcp.gateway.jsonrpc import walk
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_policies.detectors import FAILED, find_all
 from bondgate_policies.detectors.spans import Span
@@ -25,16 +25,6 @@ _BASE64: Final = re.compile(r"[A-Za-z0-9+/\r\n]*+={0,2}\s*+")
 # These keys hold the protocol's own handles, which would look like credentials beside such a name.
 _HANDLES: Final = frozenset({"progressToken", "requestState", "taskId"})
 _KEY_CHARS_MAX: Final = 100
-
-
-def has_hidden_text(value: object) -> bool:
-    """Return whether any key or string of parsed JSON has characters that a model reads and a person does not see."""
-    return any(isinstance(each, str) and find_all("hidden_text", each) for each in _walk(value))
-
-
-def without_hidden_text(found: Members) -> Members:
-    """Leave out each member whose name or value has hidden text."""
-    return {name: value for name, value in found.items() if not has_hidden_text([name, decoded(encode(value), object)])}
 
 
 def redact(document: bytes, detectors: Sequence[str]) -> bytes:
@@ -132,20 +122,9 @@ def _binary_payloads(document: bytes) -> Collection[str]:
     """Return the base64 of images, audio and blobs. A chance finding in it would only corrupt the file."""
     if b'"data"' not in document and b'"blob"' not in document:
         return ()
-    objects = [each for each in _walk(parse_json(document)) if isinstance(each, dict)]
+    objects = [each for each in walk(parse_json(document)) if isinstance(each, dict)]
     payloads = [
         *(each.get("data") for each in objects if each.get("type") in ("image", "audio")),
         *(each.get("blob") for each in objects if "uri" in each),
     ]
     return {each for each in payloads if isinstance(each, str) and _BASE64.fullmatch(each)}
-
-
-def _walk(value: object) -> Iterator[object]:
-    """Yield a value and every key and value inside it, at any depth."""
-    unvisited = [value]
-    while unvisited:
-        yield (each := unvisited.pop())
-        if isinstance(each, dict):
-            unvisited += [*each, *each.values()]
-        elif isinstance(each, list | tuple):
-            unvisited += each

@@ -15,7 +15,8 @@ from bondgate_apps.mcp.gateway.host import Channel
 from bondgate_apps.mcp.gateway.http_responses import Reply
 from bondgate_apps.mcp.gateway.http_sessions import STATELESS, UNNAMED, Session, Sessions
 from bondgate_apps.mcp.gateway.jsonrpc import Members, RpcError, decoded, get, members
-from bondgate_apps.shared.tokens import Token
+from bondgate_apps.shared.tokens import Token, secret_in
+from bondgate_apps.shared.web import bounded_body
 from bondgate_contracts.base.errors import Unavailable
 
 _SESSION: Final = "mcp-session-id"
@@ -39,11 +40,11 @@ class Endpoint:
 
     async def _handle(self, request: Request, send: Send) -> Response | None:
         """Return None if the response has been sent."""
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or (token := self._look_up(secret)) is None:
+        secret = secret_in(request.headers.get("authorization", ""))
+        if (token := self._look_up(secret)) is None:
             refusal = {"error": "invalid_token", "error_description": "Authentication required"}
             return JSONResponse(refusal, 401, {"www-authenticate": 'Bearer error="invalid_token"'})
-        if (body := await _body(request)) is None:
+        if (body := await bounded_body(request, bounds.MESSAGE_BYTES_MAX)) is None:
             return Response(f"A request may have {bounds.MESSAGE_BYTES_MAX:,} bytes", 413)
         name = request.headers.get(_SESSION)
         session = self._sessions.find(token, name) if name else None
@@ -86,18 +87,6 @@ class Endpoint:
                 for task in tasks:  # No response can be resumed, so a call must not go on without its host.
                     task.cancel()
         return None
-
-
-async def _body(request: Request) -> bytes | None:
-    """Return None for a body that is too large."""
-    body = bytearray()
-    if int(request.headers.get("content-length", 0)) > bounds.MESSAGE_BYTES_MAX:
-        return None
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > bounds.MESSAGE_BYTES_MAX:
-            return None
-    return bytes(body)
 
 
 async def _stream(request: Request, send: Send, session: Session) -> None:
