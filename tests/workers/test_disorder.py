@@ -280,7 +280,8 @@ class Lineage:
                 self.seen["order held up"] += 1
 
     async def progress_of(self, order):
-        return await self.bus.workers["revocation"].handlers()[AwaitOrder](AwaitOrder(order.message.order.digest), None)
+        worker, query = self.bus.workers["revocation"], AwaitOrder(order.message.order.digest)
+        return await worker.handlers()[AwaitOrder](query, worker.home.participant("operator-1"))
 
     # The bus's steps
 
