@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 BENCH_INSTALLED := .venv/.installed-bench
 SCRIPT := PYTHONPATH=tests $(BIN)/python -m
 SEED ?= 1
-JOBS ?= 2
+JOBS ?= 4
 BONDS ?= 100000
 
 .PHONY: install demo test test-postgres test-quick bench bench-postgres bench-gateway bench-overload bench-sealing bench-orgs bench-documents bench-long bench-search bench-detectors chaos chaos-sqlite chaos-postgres mutation lint format schemas constraints

@@ -70,6 +70,16 @@ async def test_redaction_covers_notifications_and_completions(host_of):
         assert "redacted" in (await host.ask("completion/complete", **COMPLETE))["result"]["completion"]["values"][0]
 
 
+@pytest.mark.parametrize("rule", [{"redact": ["secrets"]}, {"result": "review"}], ids=str)
+async def test_the_error_of_a_subscription_is_redacted_or_withheld(host_of, rule):
+    script = {
+        "resources/subscribe": {"error": {"code": 1, "message": f"Cannot watch with {(token := made_up_token())}"}}
+    }
+    async with await host_of(script, with_rules({"action": "*"} | rule), "--propose-as", "service-1") as host:
+        message = (await host.ask("resources/subscribe", uri="web://a"))["error"]["message"]
+    assert token not in message and ("redacted" if "redact" in rule else "withheld") in message
+
+
 async def test_an_older_server_cannot_ask_for_sampling_inside_a_result(host_of, tmp_path):
     asks = {"resultType": "input_required", "inputRequests": {"k": {"method": "sampling/createMessage"}}}
     async with await host_of({"page": {"result": asks}}, with_rules({"action": "a__page"})) as host:

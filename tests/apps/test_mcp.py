@@ -51,10 +51,12 @@ async def test_the_printed_configuration_starts_the_server(people, live):
         assert (await model.call_tool("context_read", {})).structured_content["bond_id"] == bond
 
 
-async def test_a_proposal_with_a_title_can_be_read_by_it(people, live):
+async def test_g1_a_proposals_title_reaches_a_model_only_once_it_is_approved(people, live):
     proposal = {"items": [text := f"Restart {word()}."], "policy_id": "starter", "title": (title := word())}
     async with live.mcp("--as", "service-1") as model:
         bond = (await model.call_tool("context_propose", proposal)).structured_content["bond_id"]
+        assert (await people.service.status(bond)).title == title
+        assert (await model.call_tool("context_status", {"bond_id": bond})).structured_content["title"] is None
     await people.operator.approve(bond, "all")
     await people.reaches(bond, "live")
     assert [each.text for each in (await people.gateway.read(title=title)).items] == [text]

@@ -194,3 +194,14 @@ def test_put_warns_of_a_rule_that_no_longer_asks_and_of_an_argument_that_the_too
         "warnings"
     ]
     assert loosened.startswith("s__send is now allowed") and "`recipient`, which s__send lacks" in lacking
+
+
+@pytest.mark.parametrize(
+    "named", [{"args": ["mcp", "--agent=bot", "--session=chat"]}, {"env": {"BONDGATE_SESSION": "chat"}}], ids=str
+)
+def test_g9_the_gateway_joins_the_session_that_another_entry_names(wrap, tmp_path, named):
+    reader = {"command": "bondgate", "args": ["mcp", "--agent", "bot"]} | named
+    path = write_settings(tmp_path / "f.json", {"mcpServers": {"reader": reader, "s": server(tmp_path)}})
+    wrap(path).ok
+    (gateway,) = [each for name, each in servers_in(path).items() if name != "reader"]
+    assert "--agent bot --session chat --guard" in " ".join(gateway["args"])

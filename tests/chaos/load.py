@@ -22,6 +22,7 @@ ACTIONS = {
     "approval_actions": ["wipe"],
     "approval_seconds": 3600,
 }
+ORDER_SECONDS = 600
 ASK = {"policy_id": "ops", "approved_by": "chaos", "agent_id": "bot"}
 
 
@@ -69,6 +70,7 @@ class Acknowledged:
     block: str = None
     orders: dict = field(default_factory=dict)
     """Each stored order that names it, with the time by which a client knew that it had taken effect."""
+    slowest_order: float = 0
     confirmed: bool = False
     """The receiver confirmed its last order."""
 
@@ -179,15 +181,18 @@ def call_for(operator, order, told):
 
 async def give(people, order, told):
     """Give an order. If its client is killed, a reader watches for the effect."""
-    told.confirmed = False
+    told.confirmed, started = False, time.monotonic()
     if order.killed:
         await retry(lambda: killed_once_stored(people.home, order, told))
-        awaited, deadline = "retired" if order.kind == "retire" else "revoked", time.monotonic() + 120
-        while await try_to_read(people, told) != awaited and time.monotonic() < deadline:
+        awaited, deadline = "retired" if order.kind == "retire" else "revoked", time.monotonic() + ORDER_SECONDS
+        while await try_to_read(people, told) != awaited:
+            if time.monotonic() > deadline:  # No bound has begun, since nobody has been told that it took effect.
+                raise AssertionError(f"the order `{order}` for {told.bond} has had no effect in {ORDER_SECONDS} s")
             await asyncio.sleep(0.25)
     else:
         told.confirmed = not (await retry(lambda: call_for(people.operator, order, told))).unconfirmed
     told.orders[order] = time.time()
+    told.slowest_order = max(told.slowest_order, time.monotonic() - started)
 
 
 async def killed_once_stored(home, order, told):
@@ -287,4 +292,5 @@ def summary(history):
             done["derived by a session" if told.session else "derived by hand"] += 1
             orders = [order for each in told.line() - {told} for order in each.orders]
             done["descendants recalled"] += any(order.kind != "retire" for order in orders)
+    done["seconds for the slowest order"] = round(max(told.slowest_order for told in history))
     return +done

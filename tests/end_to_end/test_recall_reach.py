@@ -1,5 +1,7 @@
 """Roundabout ways by which a text reaches a model. A recall must still stop the session that had it."""
 
+import asyncio
+
 import msgspec
 import pytest
 
@@ -31,6 +33,31 @@ async def test_g10_an_edition_after_a_revoked_one_keeps_the_earlier_lineage(libr
     assert last in (await people.operator.revoke(bonds[recalled])).bonds
     with fails("session_tainted"):
         await act(session)
+
+
+@pytest.mark.parametrize("revoked", ["source", "edition"])
+async def test_g10_a_revocation_while_a_recalled_document_waits_to_come_back_is_not_lost(library, people, revoked):
+    kept, wrong, source = item("kept"), item("wrong"), await people.live()
+    first = await library.live(kept, wrong, derived_from=[source])
+    await people.operator.revoke_text(wrong.text)
+    await library.has_ended(library.title)
+    second = await library.submit(kept)
+    assert await library.unsettled(second) == []
+    await people.operator.revoke(source if revoked == "source" else first)
+    await people.operator.approve(second, "all")
+    assert (await people.service.wait(second)).state == "revoked"
+    await library.has_ended(library.title)
+    third = await library.submit(kept)
+    assert await library.unsettled(third) == ["kept"]
+    await people.operator.approve(third, "all")
+    assert (await people.service.wait(third)).state == "live"
+
+
+async def test_phrases_that_are_recalled_at_once_each_end_their_own_bonds(people):
+    phrases = [f"{word()} {'closes ' * n}today" for n in range(5)]
+    bonds = [await people.approved(item(text=f"They say that {each}.")) for each in phrases]
+    done = await asyncio.gather(*map(people.operator.revoke_text, phrases))
+    assert [each.bonds for each in done] == [[each] for each in bonds]
 
 
 async def test_an_edition_after_a_rejected_renewal_and_a_revocation_goes_live(library, people):

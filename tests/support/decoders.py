@@ -264,6 +264,7 @@ def _skip_archive(head):
 
 _FIELDS = {
     "purge": True,
+    "repeats_answers": True,
     **{"receivers": ["receiver-2"], "agent": "bot", "version": 2, "log_length": 1, "order_digest": "0" * 64},
     **{"manifest": MANIFEST, "provenance": Provenance([BOND], ["key-" + "0" * 16]), "prefixes": ["0" * 8]},
     **{"call": Call("0" * 32, Authorize(Ask("restart", "ops", "bot", "x"), "{}", "s"), "0" * 64, True)},

@@ -155,7 +155,8 @@ async def context_propose(caller: ToolContext[Gate], arguments: ProposeArguments
 async def context_status(caller: ToolContext[Gate], arguments: StatusArguments) -> BondStatus:
     """Say whether a bond that you proposed is pending, live or ended, and which of its items were kept. If operators
     amended it, `amended_by` is the bond to follow. If they rejected it, an item's `comment` may say what to change."""
-    return await caller.gate.status(arguments.bond_id)
+    # Any session can ask for any of the service's bonds. A title would reach it with no approval, and with no read.
+    return msgspec.structs.replace(await caller.gate.status(arguments.bond_id), title=None)
 
 
 async def _only_bond(caller: ToolContext[Reader]) -> str:

@@ -75,7 +75,8 @@ class HostFile:
 
 def option_of(entry: dict[str, Any], flag: str) -> str | None:
     arguments = [str(each) for each in entry.get("args") or ()]
-    return arguments[arguments.index(flag) + 1] if flag in arguments[:-1] else None
+    joined = (each.removeprefix(f"{flag}=") for each in arguments if each.startswith(f"{flag}="))
+    return arguments[arguments.index(flag) + 1] if flag in arguments[:-1] else next(joined, None)
 
 
 def label(keys: Keys, name: str) -> str:

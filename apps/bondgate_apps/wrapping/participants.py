@@ -1,8 +1,12 @@
-"""Choose the agent and the gateway that a wrapped host acts as."""
+"""Choose the agent, the session and the gateway that a wrapped host acts as."""
 
+from typing import Any
+
+from bondgate.calls.caller import SESSION_VARIABLE
 from bondgate.home import Home
 from bondgate_apps.hosts.kinds import host_of
 from bondgate_apps.hosts.servers_file import is_bondgate
+from bondgate_apps.hosts.settings_file import value_at
 from bondgate_apps.wrapping.host_file import HostFile, option_of
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
@@ -10,13 +14,28 @@ from bondgate_contracts.identity.trust import Role
 
 def default_agent(home: Home, host: HostFile) -> str:
     """Prefer the agent of Bondgate's other entries in the file, since one agent's entries share a model session."""
-    own = [entry for entries in host.lists().values() for entry in entries.values() if is_bondgate(entry)]
+    own = _own_entries(host)
     if named := next(filter(None, (option_of(entry, "--agent") for entry in own)), None):
         return named
     if not home.exists():
         return host_of(host.path)
-    first = home.participant(home.local(Role.GATEWAY)[0])
+    gateways = home.local(Role.GATEWAY)
+    in_use = (name for entry in own if (name := option_of(entry, "--as")) and name in gateways)
+    first = home.participant(next(in_use, gateways[0]))
     return first.agents[0] if first.agents else first.name if own else host_of(host.path)
+
+
+def named_session(host: HostFile) -> str | None:
+    """Return the session that Bondgate's other entries name. The gateway must be in it, or a recall would miss it."""
+    names = [option_of(each, "--session") or value_at(each, ["env", SESSION_VARIABLE]) for each in _own_entries(host)]
+    if len(named := {str(each) for each in names if each}) > 1:
+        advice = "give them the same one, since a recall stops only the session that read the text"
+        raise Refused(Reason.INVALID_INPUT, f"Bondgate's entries in {host.path} name different sessions; {advice}")
+    return next(iter(named), None)
+
+
+def _own_entries(host: HostFile) -> list[dict[str, Any]]:
+    return [entry for entries in host.lists().values() for entry in entries.values() if is_bondgate(entry)]
 
 
 def gateway_for(home: Home, agent: str) -> str:

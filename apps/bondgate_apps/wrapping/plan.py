@@ -9,7 +9,7 @@ from bondgate_apps.shared.launch import bondgate_command
 from bondgate_apps.wrapping.folder import WrapFolder
 from bondgate_apps.wrapping.host_file import HostFile
 from bondgate_apps.wrapping.moves import move_in, still_wrapped
-from bondgate_apps.wrapping.participants import default_agent, gateway_for, require_executor
+from bondgate_apps.wrapping.participants import default_agent, gateway_for, named_session, require_executor
 from bondgate_apps.wrapping.pinned import keep_definitions
 from bondgate_apps.wrapping.starter_policy import Draft, draft_policy
 from bondgate_apps.wrapping.survey import AskForValue, Survey, survey
@@ -22,6 +22,7 @@ class Plan:
     host: HostFile
     folder: WrapFolder
     agent: str
+    session: str | None
     already_wrapped: list[str]
     survey: Survey
     in_force: ActionPolicy | None
@@ -48,7 +49,7 @@ async def plan_wrap(
         if agent not in (None, record.agent):
             raise Refused(Reason.INVALID_INPUT, f"{host.path} is wrapped for the agent {record.agent}; --undo it first")
         agent = record.agent
-    agent = agent or default_agent(home, host)
+    agent, session = agent or default_agent(home, host), named_session(host)
     if home.exists():
         gateway_for(home, agent)
         require_executor(home, folder.policy_id)
@@ -57,7 +58,9 @@ async def plan_wrap(
         reasons = "; ".join(f"{name}: {reason}" for name, reason in surveyed.skipped.items())
         raise Refused(Reason.INVALID_INPUT, f"no server of {host.path} can be wrapped. {reasons}")
     names = [name for each in wrapped for name in each.names.values()]
-    return Plan(host, folder, agent, names, surveyed, in_force, draft_policy(folder, in_force, agent, surveyed.found))
+    return Plan(
+        host, folder, agent, session, names, surveyed, in_force, draft_policy(folder, in_force, agent, surveyed.found)
+    )
 
 
 async def carry_out(plan: Plan, gate: Gate) -> Path | None:
@@ -73,7 +76,8 @@ async def carry_out(plan: Plan, gate: Gate) -> Path | None:
     if not plan.survey.found:
         return None
     who = ("--home", home.path, "--as", gateway_for(home, plan.agent), "--agent", plan.agent)
-    command = bondgate_command("mcp", *who, "--guard", folder.policy_id)
+    session = ("--session", plan.session) if plan.session else ()
+    command = bondgate_command("mcp", *who, *session, "--guard", folder.policy_id)
     return move_in(plan.host, folder, plan.survey.found, plan.agent, command)
 
 

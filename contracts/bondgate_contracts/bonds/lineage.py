@@ -84,6 +84,11 @@ class RegisterOrigins(Query[None], frozen=True):
     """The edition that it renews. That has the same text, so revoking this bond revokes the whole edition."""
     follows_revoked: BondId | None = None
     """A revoked edition whose items it keeps. It gets that one's nearest ancestors that are not revoked."""
+    repeats_answers: bool = False
+    """Its operators may have repeated their answers for that edition unseen, as only a text in it was recalled.
+
+    If another revocation has reached that edition since, this bond is revoked too.
+    """
 
 
 class GetSources(Query[list[BondId]], frozen=True):

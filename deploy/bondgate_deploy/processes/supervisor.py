@@ -92,7 +92,7 @@ class Supervisor:
                     await self._apply(trust)
                 await self._apply_collections()
                 last_problem = None
-            except BondgateError as error:
+            except (BondgateError, OSError) as error:  # A full disk must not also end the supervision.
                 if str(error) != last_problem:
                     log.error("change not applied", reason=str(error))
                 last_problem = str(error)
@@ -191,5 +191,5 @@ class Supervisor:
         known = list(self._applied.keys) if self._applied else []
         try:
             replace_file(state_file(self._home), msgspec.json.encode(RunState(pids, known, self._without)))
-        except (OSError, BondgateError) as error:  # A full disk must not also end the supervision.
+        except (OSError, BondgateError) as error:
             log.error("state not saved", reason=str(error))

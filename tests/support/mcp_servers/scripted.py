@@ -1,7 +1,8 @@
 """A server that follows a script: `scripted.py LOG SCRIPT`.
 
-The script is JSON, keyed by a method or a tool's name. A step has a `result`, messages to send `before` and `after`
-it, seconds to `sleep` first, and steps to `set` from then on. With a step for `server/discover`, it is stateless.
+The script is JSON, keyed by a method or a tool's name. A step has a `result` or an `error`, messages to send `before`
+and `after` it, seconds to `sleep` first, and steps to `set` from then on.
+With a step for `server/discover`, it is stateless.
 """
 
 import json
@@ -36,7 +37,8 @@ def answer(request):
     step = script.get(request["params"]["name"] if method == "tools/call" else method, {})
     script.update(step.get("set", {}))
     time.sleep(step.get("sleep", 0))
-    reply = {"id": request["id"], "result": step.get("result", USUAL.get(method, {}))}
+    outcome = {"error": step["error"]} if "error" in step else {"result": step.get("result", USUAL.get(method, {}))}
+    reply = {"id": request["id"], **outcome}
     send(*step.get("before", []), reply, *step.get("after", []))
 
 

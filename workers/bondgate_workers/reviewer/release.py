@@ -7,6 +7,8 @@ read, and built upon, while a recall of those bonds cannot reach it (G10).
 import asyncio
 from typing import Final
 
+from msgspec.structs import replace
+
 from bondgate_contracts.audit import events
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.bonds.candidate import Candidate
@@ -48,7 +50,7 @@ class Releases:
         if bond.edition:
             parent = await succession.advance(transaction, bond, grounds, now=now)
             if parent and parent.ended == "revoked" and not renewal:
-                revoked_parent = parent.bond_id
+                revoked_parent = parent
             elif parent:
                 origins.add(parent.bond_id)
             version = self._worker.policy_versions().get(policy.digest, 0)
@@ -67,7 +69,9 @@ class Releases:
             await items.mark_declined(transaction, bond.number, counted.declined)
         transaction.record(bond.bond_id, events.Decided(counted.sign_by, sorted(origins)))
         if origins or revoked_parent:
-            edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None, revoked_parent)
+            edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None)
+            if revoked_parent:
+                edges = replace(edges, follows_revoked=revoked_parent.bond_id, repeats_answers=revoked_parent.recalled)
             await held.add(transaction, held.HeldBond(edges, grounds))
         else:
             await self._send(transaction, bond, grounds)

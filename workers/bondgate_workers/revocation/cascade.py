@@ -1,7 +1,7 @@
 """Append to the revocation log. A revoked bond and all of its descendants enter it in one commit (G10)."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from msgspec import UnsetType
@@ -39,6 +39,11 @@ class LogChange:
             self._append(target, facts[target])
         for target in new:
             await self._revoke_descendants(target, ancestor=target)
+
+    async def note_if_revoked(self, bonds: Iterable[str], ancestor: str) -> None:
+        """Remember a second reason to revoke these bonds, which a document's way back after a recall must not skip."""
+        if again := [each for each in bonds if each in self._log.targets]:
+            await edges.note_reached_again(self.transaction, again, ancestor)
 
     def retire(self, bond_id: str, fact: events.Retired | None) -> None:
         if not self.is_revoked(bond_id) and bond_id not in self._log.retired:
@@ -84,7 +89,9 @@ class LogChange:
             await self._revoke_descendants(renewal, ancestor=renewal)
 
     async def _revoke_descendants(self, target: str, *, ancestor: str) -> None:
-        new = [each for each in await edges.descendants(self.transaction, [target]) if not self.is_revoked(each)]
+        below = await edges.descendants(self.transaction, [target])
+        await self.note_if_revoked(below, ancestor)
+        new = [each for each in below if not self.is_revoked(each)]
         for bond_id in new:
             self._append(bond_id, None)
         self.transaction.record_each(batches.cascaded(new, ancestor))

@@ -101,6 +101,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         require_may_revoke(revocation, self._past_signers())
         fact = events.Revoked(revocation.target, revocation.by, revocation.reason, signed)
         async with self._writer.change() as change:
+            await change.note_if_revoked([revocation.target], revocation.target)
             await change.revoke({revocation.target: fact})
 
     async def tick(self) -> None:
@@ -172,6 +173,9 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                 await _derive(
                     change, query.bond_id, await change.nearest_unrevoked(query.follows_revoked), reviewer.name
                 )
+            if query.follows_revoked and query.repeats_answers:
+                again = await edges.reached_again_from(change.transaction, query.follows_revoked)
+                await change.add_edges(query.bond_id, Provenance([], again))
             if set(query.origins) <= set(await edges.sources(change.transaction, query.bond_id)):
                 return
             revoked = await change.add_edges(query.bond_id, Provenance(query.origins, []))

@@ -1,7 +1,7 @@
 """The host's requests that fetch no content and run no tool, but must find their server."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -57,11 +57,10 @@ class Ungoverned:
             return _NO_COMPLETIONS
         else:
             server = await self._resource_server(uri)
-        if (traffic := self._traffic[server]).withheld:  # They could repeat a result that needs review.
+        if self._traffic[server].withheld:  # They could repeat a result that needs review.
             return _NO_COMPLETIONS
         params = exchange.params | {"ref": reference}
-        result = await self._forwarder.send(server, Call(exchange), exchange.method, params)
-        return await asyncio.to_thread(traffic.filter, result) if traffic.redacts else result
+        return await self._screened(server, self._forwarder.send(server, Call(exchange), exchange.method, params))
 
     async def subscribe(self, exchange: Exchange) -> bytes:
         if self._own.has_resource(uri := get(exchange.params, "uri", str) or ""):
@@ -69,13 +68,13 @@ class Ungoverned:
         if len(self._subscribed) >= bounds.ENTRIES_MAX:
             raise Refused(Reason.TOO_LARGE, f"a session may have {bounds.ENTRIES_MAX:,} subscriptions")
         server = await self._server_to_subscribe(exchange, uri)
-        result = await server.subscribe(uri, exchange.params)
+        result = await self._screened(server, server.subscribe(uri, exchange.params))
         self._subscribed[uri] = server
-        return b"{}" if self._traffic[server].withheld else result
+        return result
 
     async def unsubscribe(self, exchange: Exchange) -> bytes:
         server = self._subscribed.pop(uri := get(exchange.params, "uri", str) or "", None)
-        return await server.unsubscribe(uri, exchange.params, every=True) if server else b"{}"
+        return await self._screened(server, server.unsubscribe(uri, exchange.params, every=True)) if server else b"{}"
 
     async def listen(self, exchange: Exchange) -> bytes:
         """Serve a stateless host's stream of changes, until the host cancels it."""
@@ -110,6 +109,21 @@ class Ungoverned:
                 if error.code != METHOD_NOT_FOUND or len(self._servers) == 1:
                     raise
         raise RpcError.of(METHOD_NOT_FOUND, "Method not found")
+
+    async def _screened(self, server: Upstream, answer: Awaitable[bytes]) -> bytes:
+        """Redact an answer or an error as the server's calls are. If their results need review, pass on no text."""
+        traffic = self._traffic[server]
+
+        async def redacted(data: bytes) -> bytes:
+            return await asyncio.to_thread(traffic.filter, data) if traffic.redacts else data
+
+        try:
+            result = await answer
+        except RpcError as error:
+            if traffic.withheld:
+                raise RpcError.of(jsonrpc.INTERNAL_ERROR, "The server's message is withheld") from None
+            raise RpcError(await redacted(error.error)) from None
+        return b"{}" if traffic.withheld else await redacted(result)
 
     async def _server_to_subscribe(self, exchange: Exchange, uri: str) -> Upstream:
         server = await self._resource_server(uri)

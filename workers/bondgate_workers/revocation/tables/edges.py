@@ -9,6 +9,7 @@ from bondgate_workers.storage.transaction import Transaction
 
 # An edge that is not `listed` comes from a dependency of a source: it takes part in a cascade, but is not shown.
 # `renewals` has the renewals that are still nodes of the graph. `folded` has the older ones, with their editions.
+# `reached_again` has the bonds that a revocation reached when they were revoked already, which the log does not show.
 V2: Final = """
 CREATE TABLE edges (source TEXT NOT NULL, derived TEXT NOT NULL, listed BOOLEAN NOT NULL, UNIQUE (source, derived));
 CREATE INDEX sources_of_bond ON edges (derived);
@@ -16,6 +17,7 @@ CREATE TABLE renewals (id TEXT PRIMARY KEY, edition TEXT NOT NULL, at INTEGER NO
 CREATE INDEX renewals_by_age ON renewals (at);
 CREATE TABLE folded (id BLOB PRIMARY KEY, edition BLOB NOT NULL) WITHOUT ROWID;
 CREATE INDEX folded_into ON folded (edition);
+CREATE TABLE reached_again (id TEXT PRIMARY KEY, ancestor TEXT NOT NULL) WITHOUT ROWID;
 """
 
 
@@ -48,6 +50,16 @@ async def descendants(transaction: Transaction, targets: Sequence[str]) -> list[
     )
     own = set(targets)
     return [bond_id for bond_id in found if bond_id not in own]
+
+
+async def note_reached_again(transaction: Transaction, bonds: Iterable[str], ancestor: str) -> None:
+    await transaction.run_each(
+        "INSERT OR IGNORE INTO reached_again VALUES (?, ?)", [(each, ancestor) for each in bonds]
+    )
+
+
+async def reached_again_from(transaction: Transaction, bond_id: str) -> list[str]:
+    return await transaction.column("SELECT ancestor FROM reached_again WHERE id = ?", bond_id)
 
 
 async def add_renewal(transaction: Transaction, renewal: str, edition: str, *, now: int) -> None:
