@@ -6,6 +6,7 @@ import json
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from bondgate.home import Home
 from bondgate.home.keys import load_key, load_public_key, private_pem, public_pem
 from bondgate.text.documents import Defaults, read_items
 from bondgate_contracts.base import limits
@@ -150,3 +151,8 @@ def test_a_policy_with_too_many_values_is_refused(monkeypatch):
 def test_a_typing_habit_that_breaks_the_syntax_is_named(parse, text, cause):
     with fails("invalid_input", cause):
         parse(InputFile("input", text.encode(), Reason.INVALID_INPUT))
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name_as_in_a_shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert Home("~no such user/home").path == tmp_path / "~no such user/home"

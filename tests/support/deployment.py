@@ -18,11 +18,12 @@ from bondgate import Gate
 from bondgate.bus.courier import deliver_changes
 from bondgate.home import Home, journal
 from bondgate.home.edits import change_settings, note_edits
-from bondgate_apps.shared.launch import bondgate_command, worker_command
+from bondgate_apps.shared.launch import bondgate_command
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.trust import WORKERS
 from bondgate_deploy.processes import control
 from support.commands import cli
+from support.forks import ForkedWorker
 from support.relay import Relay
 from support.samples import item, unwrapped
 from support.stores import stored_bytes, use_chosen_store
@@ -30,13 +31,13 @@ from support.stores import stored_bytes, use_chosen_store
 
 async def eventually(look, seconds=30):
     """Call `look` until it returns a true value, and return that value. It may be a coroutine function."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while True:
         seen = look()
         if seen := await seen if inspect.isawaitable(seen) else seen:
             return seen
-        assert time.monotonic() < deadline, f"still {seen!r} after {seconds} s"
-        await asyncio.sleep(0.03)
+        assert (waited := time.monotonic() - started) < seconds, f"still {seen!r} after {seconds} s"
+        await asyncio.sleep(min(0.03 + waited / 8, 0.3))  # A long wait leaves the CPU to the other tests.
 
 
 def processes_of(path):
@@ -74,11 +75,11 @@ class Deployment:
             self.stop(name, signal.SIGTERM)
 
     def start(self, name, home=None):
-        self._spawn(name, worker_command(name, home or self.home.path))
+        self.processes[name] = ForkedWorker(name, home or self.home.path, self.logs / name)
 
     def start_copy(self, name, home=None):
         """Start a second process of a worker. It goes by the name `second NAME`."""
-        self._spawn(f"second {name}", worker_command(name, home or self.home.path))
+        self.processes[f"second {name}"] = ForkedWorker(name, home or self.home.path, self.logs / f"second {name}")
 
     def stop(self, name, how=signal.SIGKILL):
         child = self.processes.pop(name)

@@ -104,10 +104,10 @@ def server_config(name: str, prefix: str, written: object, variables: Variables)
         return ServerConfig(
             name,
             prefix,
-            command=os.path.expanduser(variables.expand(entry.command)),  # noqa: PTH111 - Path would drop "./"
+            command=_expand_path(entry.command, variables),
             args=[_text(each, variables) for each in entry.args or ()],
             env=_env_file(entry.env_file, variables) | _texts(entry.env, variables),
-            cwd=str(_path(entry.cwd, variables)) if entry.cwd else None,
+            cwd=str(variables.workspace / _expand_path(entry.cwd, variables)) if entry.cwd else None,
         )
     url = variables.expand(entry.url or "").strip()
     if VARIABLE.search(url):
@@ -149,13 +149,16 @@ def _supported(written: Any) -> _Entry:
 def _env_file(written: str | None, variables: Variables) -> dict[str, str]:
     if not written:
         return {}
-    text = InputFile.read(_path(written, variables), Reason.INVALID_INPUT).text()
+    text = InputFile.read(variables.workspace / _expand_path(written, variables), Reason.INVALID_INPUT).text()
     values = dotenv_values(stream=io.StringIO(text), interpolate=False)
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _path(written: str, variables: Variables) -> Path:
-    return variables.workspace / os.path.expanduser(variables.expand(written))  # noqa: PTH111 - never raises
+def _expand_path(written: str, variables: Variables) -> str:
+    """The result is text, since `Path` would drop the "./" of a command."""
+    if "\0" in (path := variables.expand(written)):
+        raise _unusable("a path in its entry has a null character")
+    return os.path.expanduser(path)
 
 
 def _texts(values: Mapping[str, _Scalar | None] | None, variables: Variables) -> dict[str, str]:

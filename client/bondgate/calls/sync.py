@@ -33,7 +33,7 @@ class SyncCalls(Caller):
         With `keep`, `up` does so from now on. Retiring all of an empty folder's documents takes `allow_empty`.
         """
         self._require_role(Role.SERVICE)
-        wanted = self._collection_for(Path(folder).expanduser(), collection, policy_id, keep=keep)
+        wanted = self._collection_for(Path(os.path.expanduser(folder)), collection, policy_id, keep=keep)
         listing, folder_sync = await asyncio.to_thread(scan, Path(wanted.folder)), FolderSync(self, wanted)
         report = await folder_sync.sync(listing, dry_run=dry_run, allow_empty=allow_empty)
         if dry_run:

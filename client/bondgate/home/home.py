@@ -29,7 +29,7 @@ class Home:
         self, path: str | os.PathLike[str] | None = None, passphrase: Passphrase = passphrase_from_environment
     ) -> None:
         chosen = path or os.environ.get("BONDGATE_HOME") or user_data_path("bondgate")
-        self.path = Path(chosen).expanduser().absolute()
+        self.path = Path(os.path.expanduser(chosen)).absolute()
         self.settings_file = self.path / "bondgate.yaml"
         self.trust_file = self.path / "trust.yaml"
         self.policies_folder = self.path / "policies"
@@ -170,7 +170,7 @@ class Home:
 
     def hmac_key(self) -> bytes:
         """Read the HMAC key for block tokens, without trailing line breaks."""
-        path = self.path / Path(self.settings.hmac_key_file).expanduser()
+        path = self.path / os.path.expanduser(self.settings.hmac_key_file)
         try:
             key = path.read_bytes().rstrip(b"\r\n")
         except OSError as error:
