@@ -1,5 +1,6 @@
 """Routes beside a tool call by which text could pass a rule, a pin, redaction or review."""
 
+import asyncio
 import json
 import sys
 from pathlib import Path
@@ -58,6 +59,15 @@ async def test_a_server_cannot_repeat_a_result_that_waits_for_review(host_of, tm
         await host.ask("resources/list")
         await until(lambda: any(each.get("id") == "q" and "error" in each for each in received(tmp_path, "a")))
         assert not any(page.encode() in line for line in host.lines[seen:])
+
+
+async def test_a_completion_that_is_withheld_on_its_way_is_empty_and_valid(host_of, tmp_path):
+    script = {"completion/complete": {"until": "tools/call", "result": {"completion": {"values": [word()]}}}}
+    async with await host_of(script, with_rules({"action": "*", "result": "review"}), "--propose-as=service-1") as host:
+        completing = asyncio.create_task(host.ask("completion/complete", **COMPLETE))
+        await until(lambda: received(tmp_path, "a", "completion/complete"))
+        assert code_of(await host.call("a__page")) == "review_pending"
+        assert (await completing)["result"]["completion"]["values"] == []
 
 
 async def test_redaction_covers_notifications_and_completions(host_of):

@@ -205,3 +205,44 @@ def test_g9_the_gateway_joins_the_session_that_another_entry_names(wrap, tmp_pat
     wrap(path).ok
     (gateway,) = [each for name, each in servers_in(path).items() if name != "reader"]
     assert "--agent bot --session chat --guard" in " ".join(gateway["args"])
+
+
+def own_entry(*arguments):
+    return {"command": "bondgate", "args": ["mcp", "--agent", "bot", *arguments]}
+
+
+def session_of(entries):
+    (gateway,) = [each["args"] for each in entries.values() if "--servers" in each["args"]]
+    return gateway[gateway.index("--session") + 1] if "--session" in gateway else None
+
+
+def test_g9_a_guarded_servers_own_flag_names_no_session(wrap, tmp_path):
+    servers = {"other": own_entry("--guard", "p", "--", "server", "--session", "work"), "s": server(tmp_path)}
+    wrap(path := write_settings(tmp_path / "f.json", {"mcpServers": servers})).ok
+    assert session_of(servers_in(path)) is None
+
+
+def test_g9_each_project_keeps_its_own_session(wrap, tmp_path):
+    readers = {"a": ["--session", "first"], "b": ["--session", "second"], "c": []}
+    projects = {}
+    for name, options in readers.items():
+        (tmp_path / name).mkdir()
+        projects[str(tmp_path / name)] = {"mcpServers": {"reader": own_entry(*options), "s": server(tmp_path)}}
+    wrap(path := write_settings(tmp_path / "f.json", {"projects": projects})).ok
+    wrapped = servers_in(path, "projects").values()
+    assert [session_of(each["mcpServers"]) for each in wrapped] == ["first", "second", None]
+
+
+@pytest.mark.parametrize("other", [[], ["--session", "second"]], ids=str)
+def test_g9_entries_that_run_together_must_name_the_same_session(wrap, tmp_path, other):
+    project = {"mcpServers": {"reader": own_entry(*other)}}
+    servers = {"named": own_entry("--session", "first"), "s": server(tmp_path)}
+    refused = wrap(write_settings(tmp_path / "f.json", {"mcpServers": servers, "projects": {str(tmp_path): project}}))
+    assert refused.json["error"] == "invalid_input"
+    assert "do not all name the same session" in refused.json["message"]
+
+
+def test_g9_wrapping_again_notices_a_gateway_outside_the_session(wrap, tmp_path):
+    wrap(path := write_settings(tmp_path / "f.json", {"mcpServers": {"s": server(tmp_path)}})).ok
+    write_settings(path, {"mcpServers": servers_in(path) | {"reader": own_entry("--session", "chat")}})
+    assert "do not all name the same session" in wrap(path).json["message"]

@@ -35,15 +35,16 @@ async def test_g10_an_edition_after_a_revoked_one_keeps_the_earlier_lineage(libr
         await act(session)
 
 
-@pytest.mark.parametrize("revoked", ["source", "edition"])
+@pytest.mark.parametrize("revoked", ["source", "edition", "recalled source", "recalled source, by a purge"])
 async def test_g10_a_revocation_while_a_recalled_document_waits_to_come_back_is_not_lost(library, people, revoked):
-    kept, wrong, source = item("kept"), item("wrong"), await people.live()
+    kept, wrong = item("kept"), item("wrong")
+    source = await people.live(wrong if "recalled" in revoked else item())
     first = await library.live(kept, wrong, derived_from=[source])
     await people.operator.revoke_text(wrong.text)
     await library.has_ended(library.title)
     second = await library.submit(kept)
     assert await library.unsettled(second) == []
-    await people.operator.revoke(source if revoked == "source" else first)
+    await people.operator.revoke(first if revoked == "edition" else source, purge="purge" in revoked)
     await people.operator.approve(second, "all")
     assert (await people.service.wait(second)).state == "revoked"
     await library.has_ended(library.title)

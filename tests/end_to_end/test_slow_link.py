@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import aclosing
 
+import nats.errors
 import pytest
 
 from bondgate import Gate
@@ -57,3 +58,19 @@ async def test_a_large_message_does_not_keep_a_lost_connection_waiting(slow):
     link.mend()
     await service.revoke(await sending, force=True)
     assert await service._bus.connection() is not client
+
+
+async def test_a_link_that_is_reset_with_data_unsent_is_reported_closed(live):
+    closed = asyncio.Event()
+
+    async def on_close():
+        closed.set()
+
+    async with live.relayed() as (relay, twin):
+        client = await login.log_in(twin.settings, twin.path, twin.identity("service-1"), print, on_close)
+        relay.reset()
+        with pytest.raises(nats.errors.ConnectionClosedError):
+            while True:
+                await client.publish("unheard", b"x")
+                await asyncio.sleep(0)
+        await eventually(closed.is_set, 10)

@@ -36,7 +36,8 @@ async def eventually(look, seconds=30):
         seen = look()
         if seen := await seen if inspect.isawaitable(seen) else seen:
             return seen
-        assert (waited := time.monotonic() - started) < seconds, f"still {seen!r} after {seconds} s"
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still {seen!r} after {seconds} s"
         await asyncio.sleep(min(0.03 + waited / 8, 0.3))  # A long wait leaves the CPU to the other tests.
 
 

@@ -1,6 +1,8 @@
 """A TCP relay on loopback, through which a test watches or cuts one participant's link to the bus."""
 
 import asyncio
+import socket
+import struct
 from contextlib import suppress
 
 
@@ -36,6 +38,13 @@ class Relay:
     def hang_up_at(self, *beginnings):
         """For each prefix in turn, close the connection at the next frame that starts with it."""
         self._hang_ups = list(beginnings)
+
+    def reset(self):
+        """End the open connections with a TCP reset, so that the next write to one fails."""
+        while self._writers:
+            transport = self._writers.pop().transport
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            transport.abort()
 
     def mend(self):
         """Forward again. The open connections are closed, so data in transit is lost."""

@@ -5,6 +5,7 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,8 @@ class HostFile:
 
 
 def option_of(entry: dict[str, Any], flag: str) -> str | None:
-    arguments = [str(each) for each in entry.get("args") or ()]
+    """What follows `--` belongs to a guarded server."""
+    arguments = list(takewhile(lambda each: each != "--", map(str, entry.get("args") or ())))
     joined = (each.removeprefix(f"{flag}=") for each in arguments if each.startswith(f"{flag}="))
     return arguments[arguments.index(flag) + 1] if flag in arguments[:-1] else next(joined, None)
 

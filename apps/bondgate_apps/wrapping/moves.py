@@ -1,7 +1,7 @@
 """Move servers from a settings file to the home and back, each with its text as the user wrote it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,9 @@ def still_wrapped(host: HostFile, folder: WrapFolder) -> list[WrappedList]:
     return [each for each in lists if host.entry_for(each.keys, folder.servers_file(each.keys))]
 
 
-def move_in(surveyed: HostFile, folder: WrapFolder, found: Sequence[Found], agent: str, command: list[str]) -> Path:
+def move_in(
+    surveyed: HostFile, folder: WrapFolder, found: Sequence[Found], agent: str, commands: Mapping[Keys, list[str]]
+) -> Path:
     """Wrap the servers, and return the backup. The settings file changes last, so a failure leaves it working."""
     host = HostFile.read(surveyed.path)  # Claude Code writes its file all the time.
     if host.lists() != surveyed.lists():
@@ -47,7 +49,7 @@ def move_in(surveyed: HostFile, folder: WrapFolder, found: Sequence[Found], agen
         names = {each.prefix: each.name for each in found if each.keys == keys}
         listed = ObjectText.at(text, keys)
         moved = _store(host, folder, keys, {prefix: listed.values()[name] for prefix, name in names.items()})
-        _put_entry(host, listed, keys, folder.servers_file(keys), command, moved, list(names.values()))
+        _put_entry(host, listed, keys, folder.servers_file(keys), commands[keys], moved, list(names.values()))
         lists[keys], text = WrappedList(keys, (lists[keys].names if keys in lists else {}) | names), str(listed)
     data = host.encoded(text)
     written = folder.digest(data, lists.values()) if restorable else None

@@ -1,12 +1,13 @@
 """Choose the agent, the session and the gateway that a wrapped host acts as."""
 
+from collections.abc import Collection
 from typing import Any
 
 from bondgate.calls.caller import SESSION_VARIABLE
 from bondgate.home import Home
 from bondgate_apps.hosts.kinds import host_of
 from bondgate_apps.hosts.servers_file import is_bondgate
-from bondgate_apps.hosts.settings_file import value_at
+from bondgate_apps.hosts.settings_file import Keys, server_lists, value_at
 from bondgate_apps.wrapping.host_file import HostFile, option_of
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
@@ -14,7 +15,7 @@ from bondgate_contracts.identity.trust import Role
 
 def default_agent(home: Home, host: HostFile) -> str:
     """Prefer the agent of Bondgate's other entries in the file, since one agent's entries share a model session."""
-    own = _own_entries(host)
+    own = _own_entries(host, host.lists())
     if named := next(filter(None, (option_of(entry, "--agent") for entry in own)), None):
         return named
     if not home.exists():
@@ -25,17 +26,30 @@ def default_agent(home: Home, host: HostFile) -> str:
     return first.agents[0] if first.agents else first.name if own else host_of(host.path)
 
 
-def named_session(host: HostFile) -> str | None:
-    """Return the session that Bondgate's other entries name. The gateway must be in it, or a recall would miss it."""
-    names = [option_of(each, "--session") or value_at(each, ["env", SESSION_VARIABLE]) for each in _own_entries(host)]
-    if len(named := {str(each) for each in names if each}) > 1:
-        advice = "give them the same one, since a recall stops only the session that read the text"
-        raise Refused(Reason.INVALID_INPUT, f"Bondgate's entries in {host.path} name different sessions; {advice}")
-    return next(iter(named), None)
+def named_sessions(host: HostFile, wrapped: Collection[Keys]) -> dict[Keys, str | None]:
+    """Return the session for each list's gateway: that of the entries beside it, or a recall would miss the gateway.
+
+    A project's entries run beside the file's own, and so a gateway among those runs beside every project's.
+    """
+    own_lists = server_lists(host.document)
+    if any(keys in own_lists for keys in wrapped):
+        return dict.fromkeys(wrapped, _common_session(host, host.lists()))
+    return {keys: _common_session(host, [*own_lists, keys]) for keys in wrapped}
 
 
-def _own_entries(host: HostFile) -> list[dict[str, Any]]:
-    return [entry for entries in host.lists().values() for entry in entries.values() if is_bondgate(entry)]
+def _common_session(host: HostFile, lists: Collection[Keys]) -> str | None:
+    entries = _own_entries(host, lists)
+    named = {option_of(each, "--session") or str(value_at(each, ["env", SESSION_VARIABLE]) or "") for each in entries}
+    if len(named) > 1:
+        problem = f"Bondgate's entries in {host.path} do not all name the same session"
+        advice = "give each the same --session, or none, since a recall stops only the session that read the text"
+        raise Refused(Reason.INVALID_INPUT, f"{problem}; {advice}")
+    return next(iter(named), None) or None
+
+
+def _own_entries(host: HostFile, lists: Collection[Keys]) -> list[dict[str, Any]]:
+    chosen = (entries for keys, entries in host.lists().items() if keys in lists)
+    return [entry for entries in chosen for entry in entries.values() if is_bondgate(entry)]
 
 
 def gateway_for(home: Home, agent: str) -> str:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from bondgate.gate import Gate
 from bondgate.home import Home
+from bondgate_apps.hosts.settings_file import Keys
 from bondgate_apps.shared.launch import bondgate_command
 from bondgate_apps.wrapping.folder import WrapFolder
 from bondgate_apps.wrapping.host_file import HostFile
 from bondgate_apps.wrapping.moves import move_in, still_wrapped
-from bondgate_apps.wrapping.participants import default_agent, gateway_for, named_session, require_executor
+from bondgate_apps.wrapping.participants import default_agent, gateway_for, named_sessions, require_executor
 from bondgate_apps.wrapping.pinned import keep_definitions
 from bondgate_apps.wrapping.starter_policy import Draft, draft_policy
 from bondgate_apps.wrapping.survey import AskForValue, Survey, survey
@@ -22,7 +23,7 @@ class Plan:
     host: HostFile
     folder: WrapFolder
     agent: str
-    session: str | None
+    sessions: dict[Keys, str | None]
     already_wrapped: list[str]
     survey: Survey
     in_force: ActionPolicy | None
@@ -49,7 +50,7 @@ async def plan_wrap(
         if agent not in (None, record.agent):
             raise Refused(Reason.INVALID_INPUT, f"{host.path} is wrapped for the agent {record.agent}; --undo it first")
         agent = record.agent
-    agent, session = agent or default_agent(home, host), named_session(host)
+    agent = agent or default_agent(home, host)
     if home.exists():
         gateway_for(home, agent)
         require_executor(home, folder.policy_id)
@@ -58,9 +59,9 @@ async def plan_wrap(
         reasons = "; ".join(f"{name}: {reason}" for name, reason in surveyed.skipped.items())
         raise Refused(Reason.INVALID_INPUT, f"no server of {host.path} can be wrapped. {reasons}")
     names = [name for each in wrapped for name in each.names.values()]
-    return Plan(
-        host, folder, agent, session, names, surveyed, in_force, draft_policy(folder, in_force, agent, surveyed.found)
-    )
+    sessions = named_sessions(host, [each.keys for each in wrapped] + [each.keys for each in surveyed.found])
+    draft = draft_policy(folder, in_force, agent, surveyed.found)
+    return Plan(host, folder, agent, sessions, names, surveyed, in_force, draft)
 
 
 async def carry_out(plan: Plan, gate: Gate) -> Path | None:
@@ -76,9 +77,11 @@ async def carry_out(plan: Plan, gate: Gate) -> Path | None:
     if not plan.survey.found:
         return None
     who = ("--home", home.path, "--as", gateway_for(home, plan.agent), "--agent", plan.agent)
-    session = ("--session", plan.session) if plan.session else ()
-    command = bondgate_command("mcp", *who, *session, "--guard", folder.policy_id)
-    return move_in(plan.host, folder, plan.survey.found, plan.agent, command)
+    commands = {
+        keys: bondgate_command("mcp", *who, *(("--session", session) if session else ()), "--guard", folder.policy_id)
+        for keys, session in plan.sessions.items()
+    }
+    return move_in(plan.host, folder, plan.survey.found, plan.agent, commands)
 
 
 async def policy_in_force(gate: Gate, policy_id: str) -> ActionPolicy | None:

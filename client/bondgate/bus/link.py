@@ -125,7 +125,7 @@ class Link(Client):
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         if self._confirming:
             _abandon(self._confirming)
-        if status == Client.DISCONNECTED:  # nats-py would fail to send this, and then never end its subscriptions.
+        if self._status == Client.DISCONNECTED:  # nats-py would fail to send this, and never finish closing.
             self._pending, self._pending_data_size = [], 0
         await super()._close(status, do_cbs)
 

@@ -1,7 +1,7 @@
 """A server that follows a script: `scripted.py LOG SCRIPT`.
 
 The script is JSON, keyed by a method or a tool's name. A step has a `result` or an `error`, messages to send `before`
-and `after` it, seconds to `sleep` first, and steps to `set` from then on.
+and `after` it, seconds to `sleep` first, a method to wait for (`until`), and steps to `set` from then on.
 With a step for `server/discover`, it is stateless.
 """
 
@@ -9,9 +9,10 @@ import json
 import sys
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 
-script, lock = json.loads(sys.argv[2]), threading.Lock()
+script, lock, asked = json.loads(sys.argv[2]), threading.Lock(), defaultdict(threading.Event)
 USUAL = {
     "initialize": {
         "protocolVersion": "2025-11-25",
@@ -36,6 +37,8 @@ def answer(request):
         return
     step = script.get(request["params"]["name"] if method == "tools/call" else method, {})
     script.update(step.get("set", {}))
+    asked[method].set()
+    asked[step.get("until", method)].wait()
     time.sleep(step.get("sleep", 0))
     outcome = {"error": step["error"]} if "error" in step else {"result": step.get("result", USUAL.get(method, {}))}
     reply = {"id": request["id"], **outcome}

@@ -40,10 +40,10 @@ class LogChange:
         for target in new:
             await self._revoke_descendants(target, ancestor=target)
 
-    async def note_if_revoked(self, bonds: Iterable[str], ancestor: str) -> None:
-        """Remember a second reason to revoke these bonds, which a document's way back after a recall must not skip."""
-        if again := [each for each in bonds if each in self._log.targets]:
-            await edges.note_reached_again(self.transaction, again, ancestor)
+    async def note_if_revoked(self, target: str) -> None:
+        """If an operator names a target that is revoked already, that is a second reason for its descendants too."""
+        if target in self._log.targets:
+            await self._note_second_reason([target, *await edges.descendants(self.transaction, [target])], target)
 
     def retire(self, bond_id: str, fact: events.Retired | None) -> None:
         if not self.is_revoked(bond_id) and bond_id not in self._log.retired:
@@ -90,11 +90,16 @@ class LogChange:
 
     async def _revoke_descendants(self, target: str, *, ancestor: str) -> None:
         below = await edges.descendants(self.transaction, [target])
-        await self.note_if_revoked(below, ancestor)
+        await self._note_second_reason(below, ancestor)
         new = [each for each in below if not self.is_revoked(each)]
         for bond_id in new:
             self._append(bond_id, None)
         self.transaction.record_each(batches.cascaded(new, ancestor))
+
+    async def _note_second_reason(self, bonds: Iterable[str], ancestor: str) -> None:
+        """Remember a second reason to revoke these bonds, which a document's way back after a recall must not skip."""
+        if again := [each for each in bonds if each in self._log.targets]:
+            await edges.note_reached_again(self.transaction, again, ancestor)
 
     def _append(self, target: str, fact: AnyFact | None) -> None:
         self.entries.append(Entry(self._next_number(), target))

@@ -56,7 +56,7 @@ class Orders:
                 await orders.finish_order(change.transaction, digest)
                 return
             if order.bond_id:
-                await change.note_if_revoked([order.bond_id], order.bond_id)
+                await change.note_if_revoked(order.bond_id)
                 await _revoke(change, recall, order, Holders([order.bond_id], []))
         self._start(digest)
 

@@ -101,7 +101,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         require_may_revoke(revocation, self._past_signers())
         fact = events.Revoked(revocation.target, revocation.by, revocation.reason, signed)
         async with self._writer.change() as change:
-            await change.note_if_revoked([revocation.target], revocation.target)
+            await change.note_if_revoked(revocation.target)
             await change.revoke({revocation.target: fact})
 
     async def tick(self) -> None:

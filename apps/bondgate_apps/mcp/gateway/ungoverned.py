@@ -60,7 +60,8 @@ class Ungoverned:
         if self._traffic[server].withheld:  # They could repeat a result that needs review.
             return _NO_COMPLETIONS
         params = exchange.params | {"ref": reference}
-        return await self._screened(server, self._forwarder.send(server, Call(exchange), exchange.method, params))
+        answer = self._forwarder.send(server, Call(exchange), exchange.method, params)
+        return await self._screened(server, answer, empty=_NO_COMPLETIONS)
 
     async def subscribe(self, exchange: Exchange) -> bytes:
         if self._own.has_resource(uri := get(exchange.params, "uri", str) or ""):
@@ -110,7 +111,7 @@ class Ungoverned:
                     raise
         raise RpcError.of(METHOD_NOT_FOUND, "Method not found")
 
-    async def _screened(self, server: Upstream, answer: Awaitable[bytes]) -> bytes:
+    async def _screened(self, server: Upstream, answer: Awaitable[bytes], empty: bytes = b"{}") -> bytes:
         """Redact an answer or an error as the server's calls are. If their results need review, pass on no text."""
         traffic = self._traffic[server]
 
@@ -123,7 +124,7 @@ class Ungoverned:
             if traffic.withheld:
                 raise RpcError.of(jsonrpc.INTERNAL_ERROR, "The server's message is withheld") from None
             raise RpcError(await redacted(error.error)) from None
-        return b"{}" if traffic.withheld else await redacted(result)
+        return empty if traffic.withheld else await redacted(result)
 
     async def _server_to_subscribe(self, exchange: Exchange, uri: str) -> Upstream:
         server = await self._resource_server(uri)
