@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bondgate.home import Home
 from bondgate.home.keys import load_key, load_public_key, private_pem, public_pem
+from bondgate.home.store_url import connection_options, without_login
 from bondgate.text.documents import Defaults, read_items
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason
@@ -156,3 +157,14 @@ def test_a_typing_habit_that_breaks_the_syntax_is_named(parse, text, cause):
 def test_a_tilde_that_names_no_user_is_part_of_the_name_as_in_a_shell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert Home("~no such user/home").path == tmp_path / "~no such user/home"
+
+
+def test_a_store_url_is_not_cut_short_at_a_null_character():
+    with fails("invalid_input", "malformed"):
+        connection_options("postgresql://user:pass\0word@127.0.0.1/stores")
+
+
+def test_a_password_under_a_percent_encoded_name_is_left_out_of_a_store_url():
+    url = "postgresql://127.0.0.1/stores?pass%77ord=hunter2"
+    assert connection_options(url)["password"] == "hunter2"
+    assert without_login(url) == "postgresql://127.0.0.1/stores"

@@ -26,6 +26,7 @@ from support.samples import fails
         ("acquire Northwind now", "acquire [Northwind](https://example.com/a) now"),
         ("acquire Northwind", '<a title="acquire Northwind">news</a>'),
         ("istanbul şubesi kapanıyor", "İSTANBUL ŞUBESİ KAPANIYOR"),
+        ("\u0130\u064b marks", "Two \u0130\u064b marks"),  # Normalizing it a second time would swap them.
         ("a a b", "a a a b"),
     ],
 )

@@ -2,11 +2,13 @@
 
 from importlib.util import find_spec
 from typing import Any, Final
+from urllib.parse import unquote
 
 from bondgate.home.addresses import is_loopback
 from bondgate_contracts.base.errors import Reason, Refused
 
 SCHEMES: Final = ("postgresql://", "postgres://")
+_LOGIN: Final = ("user", "password", "sslpassword")
 # A server that has gone silent is given up on in about ten seconds.
 _DEFAULTS: Final = {
     "connect_timeout": 3,
@@ -35,8 +37,9 @@ def connection_options(url: str) -> dict[str, Any]:
         options: dict[str, Any] = conninfo_to_dict(url)
     except (ProgrammingError, UnicodeError):
         raise malformed from None
-    # After an unencoded @ or /, libpq takes a part of the password for the host or database, and would quote it.
-    if not url.startswith(SCHEMES) or any("@" in options.get(part, "") for part in ("host", "port", "dbname")):
+    # After a null, or an unencoded @ or /, libpq takes a part of the password for another part, and would quote it.
+    is_misread = "\0" in url or any("@" in options.get(part, "") for part in ("host", "port", "dbname"))
+    if is_misread or not url.startswith(SCHEMES):
         raise malformed
     hosts = f"{options.get('host', '')},{options.get('hostaddr', '')}".split(",")
     is_local = all(not host or host.startswith("/") or is_loopback(host) for host in hosts)
@@ -47,9 +50,7 @@ def without_login(url: str) -> str:
     """Return the URL with no user and no password."""
     scheme, _, rest = url.partition("://")
     place, _, query = rest.split("@", 1)[-1].partition("?") if "@" in rest.partition("/")[0] else rest.partition("?")
-    kept = "&".join(
-        each for each in query.split("&") if each.partition("=")[0] not in ("user", "password", "sslpassword")
-    )
+    kept = "&".join(each for each in query.split("&") if unquote(each.partition("=")[0]).strip() not in _LOGIN)
     return f"{scheme}://{place}" + f"?{kept}" * bool(kept)
 
 

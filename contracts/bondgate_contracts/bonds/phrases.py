@@ -62,8 +62,8 @@ def words_of(text: str) -> list[str]:
 
 def candidate_digests(text: str, lengths_by_hint: Mapping[int, Collection[int]]) -> Iterator[str]:
     """Yield the digest of each run of words that could be one of the phrases with these hints and lengths."""
-    normalized = normalize(text)
-    for rendition in {normalized, _without_markup(normalized)}:
+    rendered = _without_markup(normalized := normalize(text))
+    for rendition in [text] if rendered == normalized else [text, rendered]:
         yield from _digests_in(words_of(rendition), lengths_by_hint)
 
 
