@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp import MCPError
 
 from bondgate_apps.mcp.gateway.output_schemas import _fits
 from bondgate_policies.pins import tool_digest
@@ -18,11 +19,15 @@ SEND = {"name": "send", "inputSchema": {"type": "object"}}
 COMPLETE = {"ref": {"type": "ref/resource", "uri": "web://a"}, "argument": {"name": "x", "value": ""}}
 
 
+def scripted(folder, script):
+    arguments = [str(Path(hosts.__file__).with_name("scripted.py")), str(folder / "a.log"), json.dumps(script)]
+    return servers_file(folder, a={"command": sys.executable, "args": arguments})
+
+
 @pytest.fixture
 def host_of(live, action_policy, tmp_path):
     async def start(script, policy, *options, **how):
-        arguments = [str(Path(hosts.__file__).with_name("scripted.py")), str(tmp_path / "a.log"), json.dumps(script)]
-        servers = servers_file(tmp_path, a={"command": sys.executable, "args": arguments})
+        servers = scripted(tmp_path, script)
         return raw_host(
             live, "--guard", await action_policy(**policy), "--servers", servers, "--wait", "0", *options, **how
         )
@@ -176,3 +181,19 @@ async def test_without_rules_another_call_does_not_lapse_an_approval(host_of, pe
 def test_a_long_list_is_checked_for_repeats(last, fits):
     content = json.dumps([{"id": each} for each in (*range(20_000), last)]).encode()
     assert _fits({"structuredContent": content}, b'{"uniqueItems": true}') is fits
+
+
+async def test_g9_a_host_does_not_cache_a_guarded_resource_past_a_recall(live, people, action_policy, tmp_path):
+    cached = {"resultType": "complete", "ttlMs": 600_000, "cacheScope": "public"}
+    script = {
+        "server/discover": {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"resources": {}}}},
+        "resources/read": {"result": {"contents": [{"uri": "web://a", "text": "page"}], **cached}},
+    }
+    guard = ("--guard", await action_policy(**ALLOW_ALL), "--servers", scripted(tmp_path, script))
+    bond = await people.live()
+    async with live.mcp(*guard, mode="2026-07-28") as host:
+        assert not (await host.call_tool("context_read", {"bond_id": bond})).is_error
+        assert (await host.read_resource("web://a")).contents[0].text == "page"
+        await people.operator.revoke(bond)
+        with pytest.raises(MCPError, match="session_tainted"):
+            await host.read_resource("web://a")

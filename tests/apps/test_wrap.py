@@ -197,7 +197,13 @@ def test_put_warns_of_a_rule_that_no_longer_asks_and_of_an_argument_that_the_too
 
 
 @pytest.mark.parametrize(
-    "named", [{"args": ["mcp", "--agent=bot", "--session=chat"]}, {"env": {"BONDGATE_SESSION": "chat"}}], ids=str
+    "named",
+    [
+        {"args": ["mcp", "--agent=bot", "--session=chat"]},
+        {"env": {"BONDGATE_SESSION": "chat"}},
+        {"command": "op", "args": ["run", "--session=own", "--", "bondgate", "mcp", "--agent=bot", "--session=chat"]},
+    ],
+    ids=str,
 )
 def test_g9_the_gateway_joins_the_session_that_another_entry_names(wrap, tmp_path, named):
     reader = {"command": "bondgate", "args": ["mcp", "--agent", "bot"]} | named

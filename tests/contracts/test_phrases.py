@@ -27,6 +27,7 @@ from support.samples import fails
         ("acquire Northwind", '<a title="acquire Northwind">news</a>'),
         ("istanbul şubesi kapanıyor", "İSTANBUL ŞUBESİ KAPANIYOR"),
         ("\u0130\u064b marks", "Two \u0130\u064b marks"),  # Normalizing it a second time would swap them.
+        ("Gruß\u0301 aus Bonn", "Gruß\u0301 <B>au</B>s Bonn"),
         ("a a b", "a a a b"),
     ],
 )

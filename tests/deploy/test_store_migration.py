@@ -184,6 +184,7 @@ def test_a_bad_url_is_refused_without_its_password(home, postgres, form, cause):
         ("postgresql://u@db.example/b", "verify-full"),
         ("postgresql://u@127.0.0.1:1,db.example:2/b", "verify-full"),
         ("postgresql:///b?hostaddr=192.0.2.1", "verify-full"),
+        ("postgresql:///b?service=stores", "verify-full"),
         ("postgresql://u@db.example/b?sslmode=disable", "disable"),
         ("postgres://u@localhost/b", None),
         ("postgresql:///b?host=/run/postgresql", None),
@@ -191,6 +192,12 @@ def test_a_bad_url_is_refused_without_its_password(home, postgres, form, cause):
 )
 def test_off_loopback_the_servers_certificate_is_verified(url, sslmode):
     assert connection_options(url).get("sslmode") == sslmode
+
+
+@pytest.mark.parametrize("variable", ["PGHOST", "PGHOSTADDR", "PGSERVICE"])
+def test_a_server_that_the_environment_names_is_verified_too(variable, monkeypatch):
+    monkeypatch.setenv(variable, "192.0.2.1")
+    assert connection_options("postgresql:///b")["sslmode"] == "verify-full"
 
 
 @pytest.mark.parametrize("login", ["u:p@h/b?sslmode=require", "h/b?user=u&sslmode=require&password=p&sslpassword=q"])

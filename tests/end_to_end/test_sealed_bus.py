@@ -20,7 +20,8 @@ from bondgate_contracts.identity.signatures import receive
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.requests import Reply, Request
 from bondgate_contracts.wire.sealing import RewrapKey, SealedMessage
-from bondgate_deploy.homes.participants import add_participant
+from bondgate_deploy.bus.topology import admin_bus
+from bondgate_deploy.homes.participants import add_participant, remove_participant
 from bondgate_deploy.homes.rotation import rotate_key
 from bondgate_deploy.homes.setup import init_home
 from bondgate_deploy.processes.control import wait_until_applied
@@ -199,6 +200,23 @@ async def test_a_receiver_that_is_added_later_gets_the_live_bonds_once_the_signe
     await people.live_at(bond, "receiver-1", "late")
     assert (await people["late-gateway"].read(bond)).items[0].text == sent.text
     await people.live_at(await people.live(), "receiver-1", "late")
+
+
+async def test_g12_a_content_key_that_a_removed_receiver_could_get_is_not_used_again(required):
+    deployment, people = required
+
+    async def keys_of_a_new_delivery():
+        await people.live()
+        async with aclosing(admin_bus(deployment.home)) as bus:
+            stored = await (await bus.connection()).jetstream().get_last_msg("DELIVERIES", "bondgate.delivery.agents")
+        return SealedMessage.parse(stored.data).keys
+
+    before = await keys_of_a_new_delivery()
+    add_participant(deployment.home, Role.RECEIVER, "brief", audience="agents")
+    remove_participant(deployment.home, "brief")
+    after = await keys_of_a_new_delivery()
+    assert [each.key_id for each in after] == [each.key_id for each in before]
+    assert after != before
 
 
 async def test_g12_the_signer_gives_a_receiver_only_the_keys_of_its_own_deliveries(live, people, wire):

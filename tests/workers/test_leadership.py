@@ -144,6 +144,27 @@ async def test_g7_a_cancelled_transaction_does_not_undo_those_that_share_its_com
     assert (run_sql(moved, "authorizer", "SELECT * FROM barred"), events_in(moved)) == ([], 2)
 
 
+async def test_g7_a_cancelled_transaction_does_not_hide_a_failure_before_it(moved, copy_of):
+    worker = await leader(copy_of, moved)
+
+    async def bar(key, then=None):
+        async with worker.store.transaction() as transaction:
+            await transaction.run("INSERT INTO barred VALUES (?)", key)
+            transaction.record(None, Dropped("test", Reason.INVALID_MESSAGE, key))
+            if then:
+                asyncio.get_running_loop().call_soon(then, asyncio.current_task())
+                await transaction.rows("SELECT 1 FROM worker")
+
+    def cancel(task):
+        task.cancel()
+
+    # The first round prepares every statement, since the server skips that too after a failure.
+    await asyncio.gather(bar("a"), bar("b"), bar("c", cancel), return_exceptions=True)
+    _, failed, _ = await asyncio.gather(bar("d"), bar("a"), bar("e", cancel), return_exceptions=True)
+    assert failed.reason == "store_invalid"
+    assert (sorted(run_sql(moved, "authorizer", "SELECT * FROM barred")), events_in(moved)) == ([("a",), ("b",)], 2)
+
+
 async def test_g7_a_probe_that_times_out_has_no_slow_commit_reported_as_done(moved, copy_of):
     worker = await leader(copy_of, moved)
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, Final
 
@@ -118,13 +118,17 @@ def server_config(name: str, prefix: str, written: object, variables: Variables)
 
 
 def is_bondgate(written: Any) -> bool:
-    """Whether an entry runs `bondgate mcp`, directly or through a launcher."""
+    return bondgate_options(written) is not None
+
+
+def bondgate_options(written: Any) -> list[str] | None:
+    """If an entry runs `bondgate mcp`, directly or through a launcher, return its options: up to a guarded command."""
     arguments = value_at(written, ["args"])
     words = [str(each) for each in (value_at(written, ["command"]), *(arguments if type(arguments) is list else ()))]
-    return any(
-        Path(program).stem in ("bondgate", "bondgate_apps") and following == "mcp"
-        for program, following in pairwise(words)
-    )
+    for position, (program, following) in enumerate(pairwise(words)):
+        if Path(program).stem in ("bondgate", "bondgate_apps") and following == "mcp":
+            return list(takewhile(lambda each: each != "--", words[position + 2 :]))
+    return None
 
 
 def _supported(written: Any) -> _Entry:

@@ -5,12 +5,11 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from bondgate.home.private_files import write_private
-from bondgate_apps.hosts.servers_file import is_bondgate
+from bondgate_apps.hosts.servers_file import bondgate_options
 from bondgate_apps.hosts.settings_file import (
     Keys,
     parse_settings,
@@ -45,7 +44,7 @@ class HostFile:
     def entry_for(self, keys: Keys, servers_file: Path) -> str | None:
         """Find the gateway's entry by the file that it serves, since the user may rename it."""
         for name, entry in self.lists().get(keys, {}).items():
-            served = option_of(entry, "--servers") if is_bondgate(entry) else None
+            served = option_of(entry, "--servers")
             if served and os.path.realpath(served) == os.path.realpath(servers_file):
                 return name
         return None
@@ -75,8 +74,7 @@ class HostFile:
 
 
 def option_of(entry: dict[str, Any], flag: str) -> str | None:
-    """What follows `--` belongs to a guarded server."""
-    arguments = list(takewhile(lambda each: each != "--", map(str, entry.get("args") or ())))
+    arguments = bondgate_options(entry) or []
     joined = (each.removeprefix(f"{flag}=") for each in arguments if each.startswith(f"{flag}="))
     return arguments[arguments.index(flag) + 1] if flag in arguments[:-1] else next(joined, None)
 

@@ -165,7 +165,10 @@ class Bus:
 
     async def store(self, subject: str, data: bytes) -> None:
         """Return once a stream has the message. Raise `Unconfirmed` if it was sent, and may be there."""
-        keys = sealing_keys(recipients_of(subject, self._trust()), self._trust()) if self.sealer.is_on else ()
+        keys: tuple[bytes, ...] = ()
+        if self.sealer.is_on:
+            self.sealer.note_trust(trust := self._trust())
+            keys = sealing_keys(recipients_of(subject, trust), trust)
         # A copy for other keys is no duplicate: the first may have been sealed to a key that is lost.
         message_id = sha256(b"".join([data, *keys]))
         publication = Publication(subject, self.sealer.seal(subject, data, keys) if keys else data, message_id)

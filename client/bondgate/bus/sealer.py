@@ -1,6 +1,7 @@
 """Seal one participant's messages and open those that it receives, with the keys in its home.
 
-A content key serves all messages on one subject for the same recipients, so most messages need no public-key operation.
+A content key serves all messages on one subject for the same recipients, until the trust changes.
+So most messages need no public-key operation.
 """
 
 import secrets
@@ -14,6 +15,7 @@ from bondgate.home import Home
 from bondgate.home.key_ring import held_key
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity
+from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire.sealing import ContentKey, SealedMessage, WrappedKey, is_sealed
 
 _CACHED_KEYS: Final = 1_024
@@ -28,7 +30,14 @@ class Sealer:
         self.is_on, self.is_required = home.settings.sealed_bus != "off", home.settings.sealed_bus == "required"
         self._home, self._identity = home, identity
         self._key_for = lru_cache(_CACHED_KEYS)(_new_key)
+        self._trust: Trust | None = None
         self.content_key = lru_cache(_CACHED_KEYS)(self._unwrap)
+
+    def note_trust(self, trust: Trust) -> None:
+        """Start new content keys if it has changed: a receiver that has come and gone may have got the earlier ones."""
+        if trust is not self._trust:
+            self._trust = trust
+            self._key_for.cache_clear()
 
     def seal(self, subject: str, data: bytes, public_keys: tuple[bytes, ...]) -> bytes:
         key, wrapped = self._key_for(subject, public_keys)

@@ -1,5 +1,6 @@
 """Read a PostgreSQL URL. It can hold a password, so no message here quotes it."""
 
+import os
 from importlib.util import find_spec
 from typing import Any, Final
 from urllib.parse import unquote
@@ -41,9 +42,17 @@ def connection_options(url: str) -> dict[str, Any]:
     is_misread = "\0" in url or any("@" in options.get(part, "") for part in ("host", "port", "dbname"))
     if is_misread or not url.startswith(SCHEMES):
         raise malformed
-    hosts = f"{options.get('host', '')},{options.get('hostaddr', '')}".split(",")
-    is_local = all(not host or host.startswith("/") or is_loopback(host) for host in hosts)
-    return _DEFAULTS | ({} if is_local else {"sslmode": "verify-full"}) | options | {"client_encoding": "UTF8"}
+    verified = {} if _is_local(options) else {"sslmode": "verify-full"}
+    return _DEFAULTS | verified | options | {"client_encoding": "UTF8"}
+
+
+def _is_local(options: dict[str, Any]) -> bool:
+    """libpq takes what the URL leaves out from the environment, or from a service file, which could name any host."""
+    host, address, service = (
+        options.get(name) or os.environ.get(f"PG{name.upper()}", "") for name in ("host", "hostaddr", "service")
+    )
+    hosts = f"{host},{address}".split(",")
+    return not service and all(not each or each.startswith("/") or is_loopback(each) for each in hosts)
 
 
 def without_login(url: str) -> str:

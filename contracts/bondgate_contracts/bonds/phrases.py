@@ -17,11 +17,12 @@ from bondgate_contracts.bonds.text_match import fingerprint, normalize
 _ASCII_WORD: Final = re.compile("[a-z0-9]+")
 # Scripts that are written without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han. Each character is a word.
 _UNSPACED: Final = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u31ff\u3400-\u9fff\U00020000-\U0003ffff]")
-# Markup that a reader does not see, in normalized text. The first kind can stand inside a word; the second ends one.
+# Markup that a reader does not see. The first kind can stand inside a word; the second ends one.
 _INLINE_MARKUP: Final = re.compile(
-    r"[*~`\[]|\]\([^()\s]*\)|</?(?:a|b|i|u|s|em|strong|span|code|mark|sub|sup|del|ins|font|wbr)\b[^<>]*>"
+    r"[*~`\[]|\]\([^()\s]*\)|</?(?:a|b|i|u|s|em|strong|span|code|mark|sub|sup|del|ins|font|wbr)\b[^<>]*>",
+    re.IGNORECASE,
 )
-_BREAKING_MARKUP: Final = re.compile(r"</?[a-z][^<>]*>|\\[nrt]")
+_BREAKING_MARKUP: Final = re.compile(r"</?[a-z][^<>]*>|\\[nrt]", re.IGNORECASE)
 
 
 class Phrase(Record, frozen=True):
@@ -62,8 +63,10 @@ def words_of(text: str) -> list[str]:
 
 def candidate_digests(text: str, lengths_by_hint: Mapping[int, Collection[int]]) -> Iterator[str]:
     """Yield the digest of each run of words that could be one of the phrases with these hints and lengths."""
-    rendered = _without_markup(normalized := normalize(text))
-    for rendition in [text] if rendered == normalized else [text, rendered]:
+    normalized = normalize(text)
+    # `words_of` normalizes once more, which changes a few texts with combining marks.
+    sources = [normalized] if unicodedata.is_normalized("NFKC", normalized) else [normalized, text]
+    for rendition in {*sources, *map(_without_markup, sources)}:
         yield from _digests_in(words_of(rendition), lengths_by_hint)
 
 

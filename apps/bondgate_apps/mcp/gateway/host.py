@@ -15,7 +15,8 @@ from bondgate_apps.mcp.gateway.versions import Hello
 
 Send = Callable[[bytes], None]
 
-_CACHEABLE: Final = ("/list", "resources/read", "server/discover")
+_NOT_CACHED: Final[Members] = {"ttlMs": 0, "cacheScope": "private"}
+_CACHEABLE: Final = ("/list", "server/discover")
 
 
 def is_dropped(data: bytes, unsent: int) -> bool:
@@ -55,9 +56,12 @@ class Exchange:
             self._channel.finish(None if outcome is None else jsonrpc.response(self.id, outcome))
 
     def _in_stateless_form(self, result: bytes) -> bytes:
-        if "resultType" in (found := members(result)):
+        found = members(result)
+        if self.method == "resources/read":  # A read from the host's cache would be neither authorized nor recorded.
+            return encode({"resultType": "complete"} | found | _NOT_CACHED)
+        if "resultType" in found:
             return result
-        cache = {"ttlMs": 0, "cacheScope": "private"} if self.method.endswith(_CACHEABLE) else {}
+        cache = _NOT_CACHED if self.method.endswith(_CACHEABLE) else {}
         return encode({"resultType": "complete"} | cache | found)
 
 

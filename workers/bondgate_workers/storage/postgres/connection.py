@@ -15,7 +15,7 @@ class PostgresConnection(Connection):
 
     def __init__(self, session: Session, commit: Callable[[], Awaitable[None]]) -> None:
         self._session, self._commit = session, commit
-        self._in_transaction = self._has_savepoint = self._has_queued = False
+        self._in_transaction = self._has_savepoint = self._has_queued = self._has_rolled_back = False
 
     @property
     def in_transaction(self) -> bool:
@@ -33,7 +33,7 @@ class PostgresConnection(Connection):
 
     def roll_back(self, *, to_savepoint: bool) -> None:
         self._session.send("ROLLBACK TO own" if to_savepoint else "ROLLBACK")
-        self._in_transaction = self._has_savepoint = to_savepoint
+        self._in_transaction = self._has_savepoint = self._has_rolled_back = to_savepoint
 
     def write(self, sql: str, rows: Iterable[Parameters]) -> None:
         for row in rows:
@@ -58,6 +58,8 @@ class PostgresConnection(Connection):
         return await self._session.rows(dialect.statement(sql), parameters, LONG_SECONDS)
 
     async def commit(self, *, is_erasing: bool) -> None:
+        if self._has_rolled_back:  # After an earlier failure, it may have undone that write, and let the rest commit.
+            await self._session.flush()
         if self._in_transaction:
-            self._in_transaction = self._has_savepoint = self._has_queued = False
+            self._in_transaction = self._has_savepoint = self._has_queued = self._has_rolled_back = False
             await self._commit()
