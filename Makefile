@@ -52,6 +52,7 @@ $(BENCH_INSTALLED): $(INSTALLED)
 
 bench: $(BENCH_INSTALLED)
 	$(SCRIPT) benchmarks.speed
+	$(SCRIPT) benchmarks.profile
 	$(SCRIPT) benchmarks.gateway
 	$(SCRIPT) benchmarks.overload
 	$(SCRIPT) benchmarks.orgs

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from unittest.mock import patch
 
 import pytest
@@ -87,7 +88,7 @@ async def test_g10_a_phrase_is_tried_traced_recalled_and_proved(people, live, tm
     assert (exposure["bonds"], exposure["edges"]) == ([first, second, plan], edges)
     assert live.json("revoke", "--text", phrase, "--dry-run").ok.json == exposure
     drawn = live.cli("revoke", first, "--dry-run").ok.out
-    assert f"Bond {first}\n└─ Bond {plan}\n" in drawn
+    assert re.search(rf"^Bond {first} \(live, .*\)\n└─ Bond {plan} \(live, ", drawn, re.MULTILINE)
     assert "doer read it at receiver-1" in drawn.partition(plan)[2]
     assert (await people.gateway.read(first, session=word())).bond_id == first
 

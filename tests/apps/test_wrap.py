@@ -190,9 +190,9 @@ def test_put_warns_of_a_rule_that_no_longer_asks_and_of_an_argument_that_the_too
     policy = live.json("action-policy", "get", done["policy_id"]).ok.json["policy"]
     policy["rules"].insert(0, {"action": "s__send", "when": {"recipient": {"equals": "ann"}}})
     (tmp_path / "ops.json").write_text(json.dumps(policy))
-    loosened, lacking = live.json("action-policy", "put", tmp_path / "ops.json", "--as", "operator-1").ok.json[
-        "warnings"
-    ]
+    put = live.json("action-policy", "put", tmp_path / "ops.json", "--as", "operator-1").ok.json
+    overlap, loosened, lacking = put["warnings"]
+    assert overlap == "a call that fails the `when` of rule 1 is still allowed by rule 3"
     assert loosened.startswith("s__send is now allowed") and "`recipient`, which s__send lacks" in lacking
 
 

@@ -7,11 +7,10 @@ import subprocess
 import time
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
 import psutil
 
-from benchmarks.rig import Times, running_rig, timed
+from benchmarks.rig import Times, cpu_seconds, running_rig, timed
 from benchmarks.table import Table
 from bondgate import Unavailable
 from bondgate_apps.shared.launch import worker_command
@@ -64,11 +63,6 @@ async def compare(table, on_postgres, on_sqlite):
     for measure in ("Approval to live", "Read"):
         ours, beside = (Times.of([each[measure]]) for each in seen.values())
         table.add(measure, ours, beside, ours.p50 / beside.p50)
-
-
-def cpu_seconds(processes):
-    stats = [stat for each in processes for stat in Path(f"/proc/{each.pid}/task").glob("*/schedstat")]
-    return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e9
 
 
 async def costs(rig, server):

@@ -82,6 +82,12 @@ def clocked(call, count):
     return Times.of([[once() for _ in range(count)] for _ in range(3)])
 
 
+def cpu_seconds(processes):
+    """From the scheduler, since the usual figures come in ticks of 10 ms."""
+    stats = [stat for each in processes for stat in Path(f"/proc/{each.pid}/task").glob("*/schedstat")]
+    return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e9
+
+
 class Rig:
     """A bond counts as live when a gateway that waits on the receiver hears of it, one hop after the commit."""
 
@@ -158,11 +164,6 @@ class Rig:
         """Resident, and with each shared page counted once."""
         held = [each.memory_full_info() for each in self.processes()]
         return sum(each.rss for each in held) / 1e6, sum(each.pss for each in held) / 1e6
-
-    def cpu_seconds(self):
-        """From the scheduler, since the usual figures come in ticks of 10 ms."""
-        stats = [stat for each in self.processes() for stat in Path(f"/proc/{each.pid}/task").glob("*/schedstat")]
-        return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e9
 
 
 @asynccontextmanager

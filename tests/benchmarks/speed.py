@@ -10,7 +10,7 @@ import sys
 from mcp import Client, StdioServerParameters
 
 from benchmarks import yardsticks
-from benchmarks.rig import Times, clocked, prose, running_rig, sampled, timed
+from benchmarks.rig import Times, clocked, cpu_seconds, prose, running_rig, sampled, timed
 from benchmarks.table import Table
 from bondgate_apps.shared.launch import bondgate_command
 from support.commands import cli
@@ -120,9 +120,9 @@ async def idle_percent(rig):
     await rig.release()
     rig.stop()
     await asyncio.sleep(6)
-    before = rig.cpu_seconds()
+    before = cpu_seconds(rig.processes())
     await asyncio.sleep(18)
-    used = rig.cpu_seconds() - before
+    used = cpu_seconds(rig.processes()) - before
     rig.start()
     return used / 18 * 100
 

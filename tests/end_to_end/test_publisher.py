@@ -67,7 +67,7 @@ async def test_from_a_new_home_a_model_always_finds_one_edition_through_renewals
             run("sync", "--stop", "runbooks")
             assert publisher() is None
             await eventually(
-                lambda: not any("publisher:" in " ".join(each.cmdline()) for each in processes_of(home.path))
+                lambda: not any("publisher:" in " ".join(each.info["cmdline"]) for each in processes_of(home.path))
             )
     finally:
         process("down", "--home", home.path)

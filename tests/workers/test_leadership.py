@@ -19,6 +19,7 @@ from bondgate_contracts.wire.requests import ReplayGuard, Request
 from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.revocation import RevocationWorker
 from bondgate_workers.runtime.config import WorkerConfig
+from bondgate_workers.runtime.stream_messages import MessageHandler
 from bondgate_workers.storage.database import DatabaseError
 from bondgate_workers.storage.postgres.history import Position, State, loss_in
 from bondgate_workers.storage.postgres.login import COPIES_LOCK
@@ -115,6 +116,16 @@ async def test_g5_a_former_leader_signs_no_status(moved, copy_of):
     with fails("store_invalid"):
         await worker._announce()
     assert worker.bus.publish.call_count == 1
+
+
+async def test_a_former_leader_asks_the_bus_for_no_more_messages(moved, copy_of):
+    handler = MessageHandler(await leader(copy_of, moved, RevocationWorker, "revocation"), consumer := AsyncMock())
+    await handler.pull()
+    run_sql(moved, "revocation", END_SESSIONS)
+    time.sleep(1.1)  # As in a pause: the event loop learns nothing meanwhile.
+    with fails("store_invalid"):
+        await handler.pull()
+    consumer.pull.assert_awaited_once()
 
 
 async def test_a_failed_statement_loses_its_own_commit_but_not_the_lead(moved, copy_of):

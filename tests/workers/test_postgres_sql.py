@@ -19,7 +19,7 @@ WORKER_OF = {"receiver": "receiver-1", "storage": "reviewer"}
 LOCALS = {
     "document_list": [{"key_matches": "key = ?4"}, {"key_matches": "CAST(?4 AS TEXT) IS NULL"}],
     "editions": [{"column": "approved"}],
-    "items": [{"unmarked": "replace(folded, ?, '')"}],
+    "matches": [{"unmarked": "replace(folded, ?, '')"}],
     "retention": [{"table": "items", "column": "bond", "condition": "instr(marks, ?) > 0"}],
     "standing": [{"due": "NOT warned AND warn_at <= ?1"}],
     "bonds": [{"order": "COALESCE(place, number)"}],

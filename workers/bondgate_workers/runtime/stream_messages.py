@@ -19,6 +19,7 @@ from bondgate_workers.support.logs import log, log_bug
 
 RETRY_SECONDS: Final = 0.5
 PUBLISH_SECONDS: Final = 3
+_LEAD_AGE_SECONDS_MAX: Final = 1
 
 
 class MessageHandler:
@@ -32,6 +33,8 @@ class MessageHandler:
     async def pull(self) -> None:
         self._worker.require_own_key()
         await self._require_durable()
+        # A former leader is about to disconnect, and the bus would send messages its way all the same.
+        await self._worker.store.require_lead(time.monotonic() - _LEAD_AGE_SECONDS_MAX)
         await self._consumer.pull()
 
     async def _consume(self, message: Msg) -> None:

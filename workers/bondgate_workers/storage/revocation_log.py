@@ -20,8 +20,10 @@ async def load(transaction: Transaction, worker: str) -> RevocationLog:
 
 
 async def entries_after(transaction: Transaction, number: int) -> list[Entry]:
-    sql = "SELECT CAST(entry AS BLOB) FROM revocations WHERE number > ? ORDER BY number"
-    return [transaction.decode(row, Entry) for row in await transaction.column(sql, number)]
+    rows = await transaction.column(
+        "SELECT CAST(entry AS BLOB) FROM revocations WHERE number > ? ORDER BY number", number
+    )
+    return [transaction.decode(row, Entry) for row in rows]
 
 
 async def restored_at(transaction: Transaction) -> int:
