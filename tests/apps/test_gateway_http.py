@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import aclosing, asynccontextmanager, contextmanager
+from unittest.mock import Mock
 
 import httpx
 import httpx2
@@ -14,11 +15,14 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
+from bondgate_apps.hosts.servers_file import ServerConfig
 from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.guard import Guard
+from bondgate_apps.mcp.gateway.http_link import HttpLink
 from bondgate_apps.mcp.gateway.http_sessions import Sessions
 from bondgate_apps.shared.tokens import Token
 from bondgate_contracts.base.limits import CANDIDATE_BYTES_MAX
+from support.deployment import eventually
 from support.mcp_servers.hosts import ALLOW_ALL, STATELESS, code_of, raw_host, servers_file, text_of, until
 from support.programs import free_port, serving
 
@@ -75,6 +79,40 @@ async def test_each_token_has_its_own_servers_until_it_is_revoked(live, address,
         live.cli("token", "revoke", first["id"]).ok
         await until(lambda: not psutil.pid_exists(ones))
         assert await pid(other) == others
+
+
+async def test_a_request_whose_body_comes_after_its_token_is_revoked_is_refused(live, address):
+    issued = live.json("token", "issue", "bot").ok.json
+
+    async def body():
+        yield b'{"jsonrpc": "2.0", "id": 1,'
+        await asyncio.sleep(0.5)  # The gateway has checked the headers.
+        live.cli("token", "revoke", issued["id"]).ok
+        yield b'"method": "ping"}'
+
+    headers = {"Authorization": f"Bearer {issued['token']}", "Content-Type": "application/json"}
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as http:
+        refused = await http.post(address, content=body(), headers=headers)
+    assert (refused.status_code, refused.json()["error"]) == (401, "invalid_token")
+
+
+async def test_a_servers_event_stream_is_opened_again_after_a_refusal():
+    statuses, peer = ["200 OK", "503 Service Unavailable"], Mock()
+
+    async def serve(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        status, data = (statuses.pop(0), "{}") if statuses else ("200 OK", '{"again": true}')
+        head = f"HTTP/1.1 {status}\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n"
+        writer.write(f"{head}data: {data}\n\n".encode())
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", port := free_port()):
+        link = HttpLink(ServerConfig("web", "web", url=f"http://127.0.0.1:{port}/"), peer)
+        async with aclosing(link):
+            await link.open()
+            await link.established()
+            await eventually(lambda: "again" in str(peer.received.mock_calls), 15)
+    peer.lost.assert_not_called()
 
 
 async def test_the_endpoint_is_protected_and_its_sessions_are_bounded(live, address):

@@ -80,9 +80,9 @@ async def test_redaction_covers_notifications_and_completions(host_of):
     updated = {"method": "notifications/resources/updated", "params": {"uri": f"web://a/{token}"}}
     script = {"page": {"before": [updated]}, "completion/complete": {"result": {"completion": {"values": [token]}}}}
     async with await host_of(script, with_rules({"action": "*", "redact": ["secrets"]})) as host:
+        assert "redacted" in (await host.ask("completion/complete", **COMPLETE))["result"]["completion"]["values"][0]
         await host.call("a__page")
         assert "redacted" in (await host.sent("notifications/resources/updated"))["params"]["uri"]
-        assert "redacted" in (await host.ask("completion/complete", **COMPLETE))["result"]["completion"]["values"][0]
 
 
 @pytest.mark.parametrize("rule", [{"redact": ["secrets"]}, {"result": "review"}], ids=str)

@@ -28,6 +28,8 @@ from support.samples import fails
         ("istanbul şubesi kapanıyor", "İSTANBUL ŞUBESİ KAPANIYOR"),
         ("\u0130\u064b marks", "Two \u0130\u064b marks"),  # Normalizing it a second time would swap them.
         ("Gruß\u0301 aus Bonn", "Gruß\u0301 <B>au</B>s Bonn"),
+        ("πρωτεΐνη άλφα".upper(), "η πρωτεΐνη άλφα"),
+        ("πρωτεΐνη άλφα", "η πρωτεΐνη άλφα".upper()),
         ("a a b", "a a a b"),
     ],
 )

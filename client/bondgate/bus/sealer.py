@@ -1,7 +1,6 @@
 """Seal one participant's messages and open those that it receives, with the keys in its home.
 
-A content key serves all messages on one subject for the same recipients, until the trust changes.
-So most messages need no public-key operation.
+A content key serves all messages on one subject for the same recipients, so most messages need no public-key operation.
 """
 
 import secrets

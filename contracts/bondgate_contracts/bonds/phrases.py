@@ -64,8 +64,8 @@ def words_of(text: str) -> list[str]:
 def candidate_digests(text: str, lengths_by_hint: Mapping[int, Collection[int]]) -> Iterator[str]:
     """Yield the digest of each run of words that could be one of the phrases with these hints and lengths."""
     normalized = normalize(text)
-    # `words_of` normalizes once more, which changes a few texts with combining marks.
-    sources = [normalized] if unicodedata.is_normalized("NFKC", normalized) else [normalized, text]
+    # A few letters with combining marks change when they are normalized again, or fold differently as capitals.
+    sources = [normalized] if unicodedata.is_normalized("NFKC", normalized) else [normalized, text, text.upper()]
     for rendition in {*sources, *map(_without_markup, sources)}:
         yield from _digests_in(words_of(rendition), lengths_by_hint)
 

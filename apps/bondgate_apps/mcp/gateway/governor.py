@@ -58,6 +58,10 @@ class Governor:
         """After `offered`: whether a result may be replaced by reviewed text, which fits no `outputSchema`."""
         return bool(self._latest and any(rule.result == "review" for _, rule in rules_for(self._latest, action)))
 
+    def may_redact(self, action: str) -> set[str]:
+        """After `may_use`: the detectors of every rule for this action."""
+        return {each for _, rule in rules_for(self._latest, action) for each in rule.redact} if self._latest else set()
+
     async def may_use(self, action: str) -> bool:
         """Return whether any call of this action could be allowed."""
         return self._may_be_allowed(await self._policy(), action)

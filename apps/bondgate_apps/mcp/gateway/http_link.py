@@ -102,10 +102,13 @@ class HttpLink:
             self._peer.unanswered(message.request_id, reason)
 
     async def _listen(self, opened: asyncio.Event) -> None:
-        """Hold the stream for messages that belong to no request. A server need not offer one."""
+        """Hold the stream for messages that belong to no request. A server need not offer one.
+
+        Once it has, a refusal is temporary, such as a proxy's 502, or a 409 while the server holds the old stream.
+        """
         position = _Position()
         try:
-            while await self._resume(position, opened):
+            while await self._resume(position, opened) or opened.is_set():
                 await asyncio.sleep(position.retry_seconds)
         except _FAILURES:
             self._peer.lost("cannot be reached")

@@ -41,11 +41,12 @@ class Endpoint:
     async def _handle(self, request: Request, send: Send) -> Response | None:
         """Return None if the response has been sent."""
         secret = secret_in(request.headers.get("authorization", ""))
-        if (token := self._look_up(secret)) is None:
-            refusal = {"error": "invalid_token", "error_description": "Authentication required"}
-            return JSONResponse(refusal, 401, {"www-authenticate": 'Bearer error="invalid_token"'})
+        if self._look_up(secret) is None:
+            return _invalid_token()
         if (body := await bounded_body(request, bounds.MESSAGE_BYTES_MAX)) is None:
             return Response(f"A request may have {bounds.MESSAGE_BYTES_MAX:,} bytes", 413)
+        if (token := self._look_up(secret)) is None:  # A client can hold its body back until after a revocation.
+            return _invalid_token()
         name = request.headers.get(_SESSION)
         session = self._sessions.find(token, name) if name else None
         if name and session is None:
@@ -119,6 +120,11 @@ def _check_headers(request: Request, body: bytes) -> RpcError | None:
     if isinstance(verdict, InboundLadderRejection):
         return RpcError.of(verdict.code, verdict.message, verdict.data)
     return None
+
+
+def _invalid_token() -> Response:
+    refusal = {"error": "invalid_token", "error_description": "Authentication required"}
+    return JSONResponse(refusal, 401, {"www-authenticate": 'Bearer error="invalid_token"'})
 
 
 def _error(status: int, message: Members, error: RpcError) -> Response:

@@ -10,6 +10,7 @@ from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.host import Exchange
 from bondgate_apps.mcp.gateway.jsonrpc import key_of
 from bondgate_apps.mcp.gateway.results import Admission
+from bondgate_apps.mcp.gateway.screening import redact
 
 
 class Traffic:
@@ -21,7 +22,8 @@ class Traffic:
         self.withheld = False
         """Whether the server has had a call whose result needs review. Its logs could repeat that result."""
         self.withholding_tasks: set[str] = set()
-        self._filters: dict[tuple[str, ...], Admission] = {}
+        self.detectors: set[str] = set()
+        """Those of every call so far, which also redact the server's other messages."""
 
     @property
     def exchange(self) -> Exchange | None:
@@ -30,7 +32,7 @@ class Traffic:
 
     @property
     def redacts(self) -> bool:
-        return any(self._filters)
+        return bool(self.detectors)
 
     @property
     def withholds_questions(self) -> bool:
@@ -42,13 +44,10 @@ class Traffic:
 
     def admitted(self, admission: Admission) -> None:
         self.withheld |= admission.withholds
-        self._filters.setdefault(tuple(admission.detectors), admission)
+        self.detectors.update(admission.detectors)
 
     def filter(self, value: bytes) -> bytes:
-        """Redact with the detectors of every call so far."""
-        for admission in self._filters.values():
-            value = admission.filter(value)
-        return value
+        return redact(value, sorted(self.detectors))
 
     @contextmanager
     def carrying(self, call: Call) -> Iterator[str | None]:

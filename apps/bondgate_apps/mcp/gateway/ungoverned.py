@@ -139,3 +139,4 @@ class Ungoverned:
     async def _require_use(self, server: Upstream, method: str) -> None:
         if not await self._governor.may_use(action := public_name(server.prefix, method)):
             raise Refused(Reason.NOT_IN_ALLOWLIST, f"the policy does not allow {action}")
+        self._traffic[server].detectors.update(self._governor.may_redact(action))  # A completion precedes its call.
