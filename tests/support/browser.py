@@ -12,6 +12,7 @@ import pytest
 from platformdirs import user_cache_path
 from playwright.async_api import async_playwright, expect
 
+from bondgate.home.locks import exclusive
 from bondgate_apps.shared.launch import bondgate_command
 
 expect.set_options(timeout=20_000)
@@ -30,17 +31,21 @@ _FONTS = '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/shar
 def chromium():
     """The program's path. If it is missing it is fetched, since tests never skip."""
     cached = user_cache_path("bondgate") / "chromium" / "run"
-    if found := next(filter(None, map(shutil.which, (*_NAMES, cached))), None):
-        return str(found)
-    cached.parent.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cached.parent.parent) as folder:
+    with exclusive(cached.parent.with_suffix(".lock"), "an install of Chromium", seconds=600):
+        if found := next(filter(None, map(shutil.which, (*_NAMES, cached))), None):
+            return str(found)
+        _fetch(cached.parent)
+    return str(cached)
+
+
+def _fetch(target):
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         try:
-            _unpack_debians(Path(folder)).rename(cached.parent)
+            _unpack_debians(Path(folder)).rename(target)
         except (OSError, subprocess.CalledProcessError) as error:
             said = (getattr(error, "stderr", None) or str(error)).strip()[-300:]
             advice = "The console's tests need Chromium or Chrome on PATH."
             raise pytest.fail.Exception(f"{advice} Fetching Debian's failed: {said}", pytrace=False) from None
-    return str(cached)
 
 
 def _unpack_debians(folder):
