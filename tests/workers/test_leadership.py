@@ -128,6 +128,14 @@ async def test_a_former_leader_asks_the_bus_for_no_more_messages(moved, copy_of)
     consumer.pull.assert_awaited_once()
 
 
+async def test_a_session_that_dies_while_the_loop_is_busy_does_not_disturb_the_next(moved, copy_of):
+    await leader(copy_of, moved)
+    run_sql(moved, "authorizer", END_SESSIONS)
+    time.sleep(3)  # The heartbeat's thread finds the connection dead, and libpq closes its socket.
+    await commit(await leader(copy_of, moved))
+    assert events_in(moved) == 1
+
+
 async def test_a_failed_statement_loses_its_own_commit_but_not_the_lead(moved, copy_of):
     worker = await leader(copy_of, moved)
     with without_table(moved, "authorizer", "outbox"), fails("store_invalid", "outbox"):

@@ -6,6 +6,7 @@ transactions that share its commit.
 """
 
 import asyncio
+import os
 import struct
 import threading
 import time
@@ -61,7 +62,8 @@ class Session:
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         """Its result says why the connection ended."""
         self._connection, self._pq, self._loop = connection, connection.pgconn, asyncio.get_running_loop()
-        self._socket, self._lists = self._pq.socket, Transformer(connection)
+        # A copy, since libpq closes its own at a failure, and the loop would then watch whatever reuses that number.
+        self._socket, self._lists = os.dup(self._pq.socket), Transformer(connection)
         self._prepared: dict[str, bytes] = {}
         self._round_trips: deque[_RoundTrip] = deque()
         self._heard_at = self._loop_ran_at = time.monotonic()
@@ -142,6 +144,7 @@ class Session:
             self._timer.cancel()
             self._loop.remove_reader(self._socket)
             self._loop.remove_writer(self._socket)
+            os.close(self._socket)
             with self._lock:
                 self._pq.finish()
             while self._round_trips:
