@@ -1,11 +1,15 @@
 """A server that misbehaves costs only its own tools, and a host's odd message never gets past the policy."""
 
+import asyncio
 import json
 import os
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
+from bondgate_apps.hosts.servers_file import ServerConfig
+from bondgate_apps.mcp.gateway.stdio_link import StdioLink
 from support.mcp_servers.hosts import ALLOW_ALL, code_of, raw_host, received, servers_file, text_of, until
 
 
@@ -147,3 +151,19 @@ async def test_tools_appear_when_the_home_returns(live, gateway):
             await stopped.__aexit__(None, None, None)
         await host.sent("notifications/tools/list_changed")
         assert "a__say" in await host.tools()
+
+
+@pytest.mark.home
+async def test_closing_a_server_can_be_cancelled_at_the_moment_that_it_exits():
+    """A swallowed cancellation would have the gateway start the server again for ever, and so never end."""
+    link = StdioLink(ServerConfig("a", "a", "cat"), Mock())
+    await link.open()
+    closing, note_exit = asyncio.create_task(link.aclose()), link.process_exited
+
+    def exited():
+        note_exit()
+        asyncio.get_running_loop().call_soon(closing.cancel)
+
+    link.process_exited = exited
+    await asyncio.wait([closing])
+    assert closing.cancelled()

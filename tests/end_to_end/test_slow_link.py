@@ -74,3 +74,16 @@ async def test_a_link_that_is_reset_with_data_unsent_is_reported_closed(live):
                 await client.publish("unheard", b"x")
                 await asyncio.sleep(0)
         await eventually(closed.is_set, 10)
+
+
+async def test_a_message_is_sent_again_if_its_connection_closes_as_it_goes_out(people):
+    connected = await people.service._bus.connection()
+    request = connected.request
+
+    async def close_first(*arguments, **options):
+        await connected.close()
+        return await request(*arguments, **options)
+
+    connected.request, connected._closed_cb = close_first, None  # nats-py can raise before it calls back.
+    bond = await people.submit()
+    assert (await people.operator.show(bond)).pending

@@ -20,7 +20,8 @@ class OptionalResult(Generic[T]):
 
 async def optional_result(call: Awaitable[T], seconds: float | None = None) -> OptionalResult[T]:
     try:
-        return OptionalResult(await asyncio.wait_for(call, seconds))
+        async with asyncio.timeout(seconds):
+            return OptionalResult(await call)
     except BondgateError as error:
         return OptionalResult(None, str(error))
     except TimeoutError:

@@ -264,6 +264,8 @@ class Bus:
             if call.expired():
                 raise _ConnectionLost from None
             raise
+        except nats.errors.ConnectionClosedError:
+            raise _ConnectionLost from None
         finally:
             self._calls.discard(call)
 

@@ -71,7 +71,8 @@ class ImpactCalls(Caller):
 
         async def ask(worker: str, lookup: Callable[[], Awaitable[list[str]]]) -> list[str]:
             try:
-                return await asyncio.wait_for(lookup(), timeout)
+                async with asyncio.timeout(timeout):
+                    return await lookup()
             except (BondgateError, TimeoutError):
                 unconfirmed.append(str(worker))
                 return []

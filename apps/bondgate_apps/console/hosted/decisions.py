@@ -51,7 +51,8 @@ class Decision:
             self._answer, self.summaries = asyncio.Future(), summaries
             self._has_paused.set()
             try:
-                answer = await asyncio.wait_for(self._answer, limits.TOUCH_SECONDS)
+                async with asyncio.timeout(limits.TOUCH_SECONDS):
+                    answer = await self._answer
             except TimeoutError:
                 raise Refused(
                     Reason.NOT_CONFIRMED, "your passkey was not used in time, so this is not signed"

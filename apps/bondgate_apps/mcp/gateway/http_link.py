@@ -68,7 +68,8 @@ class HttpLink:
         opened = asyncio.Event()
         self._background.start(self._listen(opened))
         with suppress(TimeoutError):  # Some servers send no headers before their first event.
-            await asyncio.wait_for(opened.wait(), 1)
+            async with asyncio.timeout(1):
+                await opened.wait()
 
     def is_watched(self) -> bool:
         return self._listening or time.monotonic() - self._heard_at < _FRESH_SECONDS

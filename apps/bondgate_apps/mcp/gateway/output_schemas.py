@@ -57,7 +57,8 @@ class OutputSchemas:
         if first and public in self._told:
             self._host.announce("tools", {})
             with suppress(TimeoutError):
-                await asyncio.wait_for(relisted.wait(), _RELIST_SECONDS)
+                async with asyncio.timeout(_RELIST_SECONDS):
+                    await relisted.wait()
                 await asyncio.sleep(0.1)
         if public not in self._told:
             return result

@@ -169,7 +169,8 @@ class Relay:
             if not server.tried.is_set():
                 left = (self._greeted_at or 0) + seconds - time.monotonic()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(server.tried.wait(), left if server.prefix else None)
+                    async with asyncio.timeout(left if server.prefix else None):
+                        await server.tried.wait()
 
     async def _list(self, kind: Kind, _exchange: Exchange) -> bytes:
         self.host.listed(kind.capability)

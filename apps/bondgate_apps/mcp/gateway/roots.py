@@ -47,7 +47,8 @@ class Roots:
         if self._open:
             host.ask_beside(call.exchange)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), bounds.ANSWER_WAIT_SECONDS)
+                async with asyncio.timeout(bounds.ANSWER_WAIT_SECONDS):
+                    await self._settled.wait()
 
     def _applied(self) -> None:
         self._open -= 1

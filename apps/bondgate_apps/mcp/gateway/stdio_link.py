@@ -82,7 +82,7 @@ class StdioLink(asyncio.SubprocessProtocol):
             if self._watchdog and self._watchdog.stdin:
                 self._watchdog.stdin.close()
                 await self._watchdog.wait()
-                await self._exits()
+            await self._exits()
             self._process.close()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -100,7 +100,8 @@ class StdioLink(asyncio.SubprocessProtocol):
 
     async def _exits(self) -> bool:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), _GRACE_SECONDS)
+            async with asyncio.timeout(_GRACE_SECONDS):
+                await self._exited.wait()
         return self._exited.is_set()
 
 

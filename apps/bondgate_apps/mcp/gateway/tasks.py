@@ -85,7 +85,8 @@ class Tasks:
             result = await self._forwarder.send(server, call, "tasks/result", {"taskId": task_id})
         except asyncio.CancelledError:
             with suppress(RpcError, Unavailable, TimeoutError):
-                await asyncio.wait_for(server.request("tasks/cancel", {"taskId": task_id}), 1)
+                async with asyncio.timeout(1):
+                    await server.request("tasks/cancel", {"taskId": task_id})
             raise
         return encode(with_meta(members(result), {versions.RELATED_TASK: None}))
 

@@ -164,7 +164,8 @@ class Upstream:
 
     async def _tell(self, method: str, params: Members) -> None:
         with suppress(RpcError, Unavailable, TimeoutError):
-            await asyncio.wait_for(self.connection.request(method, params), bounds.ANSWER_WAIT_SECONDS)
+            async with asyncio.timeout(bounds.ANSWER_WAIT_SECONDS):
+                await self.connection.request(method, params)
 
     def _listen(self) -> None:
         """A stateless server sends changes only on a stream that names them."""
