@@ -95,6 +95,9 @@ class MessageHandler:
             if bond_id:
                 log.info("handled", bond_id=bond_id)
         except Refused as refusal:
+            if refusal.reason is Reason.INVALID_HOME:  # The fault is in this worker's files, not in the message.
+                outcome = Reason.UNAVAILABLE
+                raise Unavailable("trust", str(refusal)) from None
             if behind:  # The key that it refuses may be the news.
                 outcome = behind.reason
                 raise behind from None
