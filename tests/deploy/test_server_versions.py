@@ -1,6 +1,6 @@
 """What differs between versions of nats-server: full streams in a cluster, and the form of ack subjects."""
 
-from contextlib import aclosing, suppress
+from contextlib import aclosing, contextmanager, suppress
 
 import pytest
 
@@ -42,10 +42,29 @@ async def stored_in(streams, name, home, reader):
         return [bus.sealer.open(each.subject, each.data) for each in messages]
 
 
+@contextmanager
+def cluster_2_10(home):
+    """About one new cluster in twenty leaves a node out. Then restart the nodes, as `provision` advises."""
+    files = render(home, *addresses(3)).ok.json["files"]
+    for _ in range(3):
+        with running_bus(files, nats_2_10()):
+            if (ran := provision(home, wait=30)).code == 0:
+                assert "2.12 or later" in ran.err
+                yield
+                return
+            assert "restart them all" in ran.json["message"]
+    pytest.fail("the cluster has not formed after two restarts")
+
+
+@pytest.mark.home
+async def test_provision_says_what_to_do_when_a_node_is_missing(home):
+    with running_bus(render(home, *addresses(3)).ok.json["files"][:2], nats_2_10()):
+        await eventually(lambda: "restart them all" in provision(home, wait=0).json["message"], 90)
+
+
 @pytest.mark.home
 async def test_a_2_10_cluster_loses_nothing_that_a_full_stream_refused(home):
-    with running_bus(render(home, *addresses(3)).ok.json["files"], nats_2_10()):
-        assert "2.12 or later" in provision(home).ok.err
+    with cluster_2_10(home):
         async with aclosing(admin_bus(Home(home.path))) as admin, login(home, "reviewer") as reviewer:
             streams = (await admin.connection()).jetstream(timeout=30)
 

@@ -8,16 +8,18 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, BadRequestError
 
 from bondgate.bus.connection import Bus, bus_errors
+from bondgate.bus.login import BUS
 from bondgate.home import Home, publishing
 from bondgate.home.settings import Settings
 from bondgate_contracts.base import limits
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.trust import Trust
 from bondgate_contracts.wire import subjects
 from bondgate_deploy.programs.programs import CLUSTER_NATS, DEPENDABLE_NATS, dotted, nats_warning
 
 ACK_WAIT_SECONDS: Final = 5
 _NAME_IN_USE: Final = 10058
+_TOO_FEW_NODES: Final = "no suitable peers for placement"
 _UNBOUNDED: Final = -1
 
 
@@ -38,7 +40,7 @@ async def provision(admin: Bus, settings: Settings, trust: Trust, replicas: int 
     if is_cluster and version < DEPENDABLE_NATS:
         need = f"a cluster needs nats-server {dotted(max(CLUSTER_NATS, DEPENDABLE_NATS))} or later"
         raise Refused(Reason.NOT_PERMITTED, f"{need}; {dotted(version)} can lose or double writes")
-    with bus_errors("making the streams"), _naming_lack_of_storage(settings.bus_storage_bytes):
+    with bus_errors("making the streams"), _naming_what_the_bus_lacks(settings.bus_storage_bytes):
         _require_room(await client.jetstream().streams_info(), settings.bus_storage_bytes, replicas)
         for stream in subjects.STREAMS:
             await _provision_stream(client.jetstream(), stream, trust, replicas, settings.bus_storage_bytes)
@@ -46,10 +48,13 @@ async def provision(admin: Bus, settings: Settings, trust: Trust, replicas: int 
 
 
 @contextmanager
-def _naming_lack_of_storage(storage: int | None) -> Iterator[None]:
+def _naming_what_the_bus_lacks(storage: int | None) -> Iterator[None]:
     try:
         yield
     except APIError as error:
+        if error.description == _TOO_FEW_NODES:
+            advice = "start every node. If all run, restart them all: a new cluster of 2.10 can leave one out"
+            raise Unavailable(BUS, f"the bus has fewer nodes than the streams have replicas; {advice}") from None
         if not (storage and "insufficient storage" in (error.description or "")):
             raise
         cause = f"the bus cannot reserve bus_storage_bytes, which is {storage:,}"
