@@ -17,6 +17,7 @@ from bondgate.home.keys import private_pem
 from bondgate_contracts.wire import subjects
 from bondgate_deploy.bus.disk_space import require_disk_space
 from bondgate_deploy.bus.topology import admin_bus
+from bondgate_deploy.config import certificates
 from support.buses import addresses, provision, render, running_bus
 from support.commands import cli
 from support.samples import fails
@@ -29,7 +30,7 @@ def own_certificate(folder, usages=(SERVER, CLIENT), host="*.bus.example", days=
     key, name, now = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=bus"), datetime.now(UTC)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1)
     builder = builder.not_valid_before(now - timedelta(days=9)).not_valid_after(now + timedelta(days=days))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False) if host else builder
     builder = builder.add_extension(x509.ExtendedKeyUsage(usages), critical=False) if usages else builder
     (folder / "cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
     (folder / "key.pem").write_bytes(private_pem(key))
@@ -42,6 +43,7 @@ def own_certificate(folder, usages=(SERVER, CLIENT), host="*.bus.example", days=
         ({"usages": [SERVER]}, "is for servers only"),
         ({"usages": [CLIENT]}, "lacks the serverAuth key usage"),
         ({"host": "n1.bus.example"}, "does not name n2.bus.example, n3.bus.example"),
+        ({"host": None}, "does not name n1.bus.example, n2"),
         ({"days": -1}, "expired on"),
     ],
 )
@@ -57,6 +59,74 @@ def test_a_certificate_for_servers_only_serves_one_node_but_no_later_cluster(hom
     assert "is for servers only" in render(home, *CLUSTER).json["message"]
     for usages in ([], [SERVER, CLIENT]):
         assert len(render(home, *CLUSTER, *own_certificate(tmp_path, usages)).ok.json["files"]) == 3
+
+
+def open_bus(home, *options, host="n1.bus.example"):
+    return cli("deploy", "tls", f"tls://{host}:4222", "--home", home.path, "--json", *options)
+
+
+def test_a_common_name_serves_one_node_but_no_cluster(home, tmp_path):
+    own = own_certificate(tmp_path, host=None)
+    assert "does not name n1.bus.example" in open_bus(home, *own).json["message"]
+    open_bus(home, *own, host="bus").ok
+    assert "does not name bus" in render(home, *(f"--url=tls://bus:{4222 + n}" for n in range(3))).json["message"]
+
+
+def test_a_certificate_from_another_authority_is_refused(home, tmp_path):
+    certificates.make_authority(tmp_path)
+    ran = open_bus(home, *own_certificate(tmp_path), "--tls-ca", tmp_path / certificates.CA_CERT)
+    assert (ran.failure, "would not be trusted" in ran.json["message"]) == ((2, "invalid_input"), True)
+    assert not list(home.tls_folder.glob("*"))
+
+
+@pytest.mark.parametrize("is_chain", [False, True])
+def test_without_an_authority_any_issuer_will_do(home, tmp_path, is_chain):
+    certificates.make_authority(tmp_path)
+    certificates.make_server(tmp_path, ["n1.bus.example"])
+    cert = tmp_path / certificates.SERVER_CERT
+    cert.write_text(cert.read_text() + (tmp_path / certificates.CA_CERT).read_text() * is_chain)
+    open_bus(home, "--tls-cert", cert, "--tls-key", tmp_path / certificates.SERVER_KEY).ok
+    assert Home(home.path).settings.tls_ca is None
+
+
+def test_a_key_in_the_authoritys_file_reaches_no_other_home(home, tmp_path):
+    own, both, tenant = own_certificate(tmp_path), tmp_path / "both.pem", tmp_path / "tenant"
+    both.write_bytes((tmp_path / "key.pem").read_bytes() + (tmp_path / "cert.pem").read_bytes())
+    cli("init", "--home", tenant).ok
+    render(home, CLUSTER[0], *own, "--tls-ca", both, "--tenant", tenant).ok
+    cli("invite", "operator", "far", "--out", tmp_path / "invitation", "--home", home.path).ok
+    for file in (tmp_path / "invitation", tenant / certificates.BUS_CA_FILE):
+        assert ("BEGIN CERTIFICATE" in file.read_text(), "PRIVATE KEY" in file.read_text()) == (True, False)
+
+
+@pytest.mark.parametrize("lost", [certificates.CA_KEY, certificates.CA_CERT])
+def test_a_renewal_without_the_whole_authority_changes_nothing(home, lost):
+    open_bus(home).ok
+    (home.tls_folder / lost).unlink()
+    before = {path: path.read_bytes() for path in home.tls_folder.iterdir()}
+    for _ in range(2):
+        assert ((ran := open_bus(home)).failure, f"{lost} is missing" in ran.json["message"]) == (
+            (2, "invalid_home"),
+            True,
+        )
+    assert {path: path.read_bytes() for path in home.tls_folder.iterdir()} == before
+
+
+def test_a_renewal_refuses_the_key_of_another_authority(home, tmp_path):
+    open_bus(home).ok
+    certificates.make_authority(tmp_path)
+    shutil.copy(tmp_path / certificates.CA_KEY, home.tls_folder)
+    before = (home.tls_folder / certificates.SERVER_CERT).read_bytes()
+    assert "is not the key of" in open_bus(home).json["message"]
+    assert (home.tls_folder / certificates.SERVER_CERT).read_bytes() == before
+
+
+def test_a_renewal_keeps_the_address_to_bind(home):
+    open_bus(home, "--listen", "127.0.0.1").ok
+    open_bus(home).ok
+    assert Home(home.path).settings.listen == "127.0.0.1"
+    open_bus(home, host="localhost").ok
+    assert Home(home.path).settings.listen is None
 
 
 @pytest.mark.home

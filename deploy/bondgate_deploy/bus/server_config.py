@@ -1,7 +1,6 @@
 """Configure a home for a bus that other machines reach: the supervised one under TLS, or an external one."""
 
 import secrets
-import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,14 +35,14 @@ def supervised_node(home: Home) -> Node:
     """Return the node that `bondgate up` runs."""
     settings = home.settings
     listen = _listen_address(settings.listen, urlsplit(settings.urls[0]).netloc)
-    return Node("bondgate", listen, home.state_folder / "nats", _tls_files(home))
+    return Node("bondgate", listen, home.state_folder / "nats", _tls_files(home) if settings.uses_tls else None)
 
 
 def expose_supervised_bus(home: Home, url: str, listen: str | None, certs: UserCertificates) -> None:
     if not url.startswith("tls://"):
         raise Refused(Reason.INVALID_INPUT, "give the address by which all reach the bus as tls://HOST:PORT")
     with locked_for_change(home):
-        _require_valid(home, [url], listen)
+        listen = _checked_listen(home, [url], listen)
         change_settings(home, bus=url, listen=listen, run_bus=True, **_install_certificates(home, [url], certs))
 
 
@@ -63,8 +62,7 @@ def render(
     if len(urls) not in (1, CLUSTER_SIZE) or len(routes) not in (0, len(urls)):
         raise Refused(Reason.INVALID_INPUT, f"give one --url, or {CLUSTER_SIZE}; and a --route for each, or for none")
     with locked_for_change(home):
-        listen = listen or (home.settings.listen if urls == home.settings.urls else None)
-        _require_valid(home, urls, listen)
+        listen = _checked_listen(home, urls, listen)
         tenants = [Tenant.of(each) for each in (home, *others)]
         addresses = [*urls, *(f"tls://{each}" for each in routes)]
         tls = _install_certificates(home, addresses, certs, len(urls) > 1) if urls[0].startswith("tls:") else {}
@@ -74,21 +72,24 @@ def render(
             path = out / f"{node.name}.conf"
             replace_file(path, node.config(tenants, replaces=path.read_bytes() if path.exists() else None))
         for other in others:
-            if authority := home.settings.tls_ca:
-                copy_file(home.path / authority, other.path / certificates.BUS_CA_FILE)
+            if authority := certificates.ca_certificate_of(home):
+                replace_file(other.path / certificates.BUS_CA_FILE, authority.encode())
             change_settings(other, bus=urls, listen=None, run_bus=False, tls_ca=authority and certificates.BUS_CA_FILE)
     return [out / f"{node.name}.conf" for node in nodes]
 
 
-def _require_valid(home: Home, urls: Sequence[str], listen: str | None) -> None:
+def _checked_listen(home: Home, urls: list[str], listen: str | None) -> str | None:
+    """Refuse addresses that are not valid, and return the one to bind. The earlier one stays while the URLs do."""
+    listen = listen or (home.settings.listen if urls == home.settings.urls else None)
     validated({"bus": urls, "listen": listen, "tenant": home.settings.tenant}, Settings)
+    return listen
 
 
 def _nodes(
     home: Home, out: Path, urls: Sequence[str], listen: str | None, routes: Sequence[str], store: Path | None
 ) -> list[Node]:
     """Build one node per URL. If `listen` has no port, each node uses the port of its URL."""
-    addresses, tls = [urlsplit(url) for url in urls], _tls_files(home)
+    addresses, tls = [urlsplit(url) for url in urls], _tls_files(home) if home.settings.uses_tls else None
     if tls:
         for source in filter(None, (tls.cert, tls.key, tls.authority)):
             copy_file(source, out / source.name)
@@ -121,10 +122,8 @@ def _route_password(home: Home) -> str:
     return path.read_text()
 
 
-def _tls_files(home: Home) -> Tls | None:
+def _tls_files(home: Home) -> Tls:
     settings = home.settings
-    if not settings.uses_tls:
-        return None
     if not (settings.tls_cert and settings.tls_key):
         raise Refused(Reason.INVALID_HOME, "a tls:// bus needs `tls_cert` and `tls_key`; see `bondgate deploy tls`")
     return Tls(
@@ -141,29 +140,19 @@ def _install_certificates(
     folder, own = home.tls_folder, {"tls_cert": certs.cert, "tls_key": certs.key, "tls_ca": certs.authority}
     hosts = sorted({str(urlsplit(url).hostname) for url in urls})
     if any(own.values()):
-        require_fit(_usable_certificate(certs), hosts, is_cluster=is_cluster)
+        if not (certs.cert and certs.key):
+            raise Refused(Reason.INVALID_INPUT, "--tls-cert and --tls-key go together")
+        require_fit(certs.cert, certs.key, certs.authority, hosts, is_cluster=is_cluster)
         for name, source in own.items():
             if source:
                 copy_file(source, folder / f"own-{name}.pem")
         return {name: f"tls/own-{name}.pem" if source else None for name, source in own.items()}
-    if (earlier := home.settings.tls_cert) and earlier != f"tls/{certificates.SERVER_CERT}":
-        require_fit(home.path / earlier, hosts, is_cluster=is_cluster)
+    if home.settings.tls_cert not in (None, f"tls/{certificates.SERVER_CERT}"):
+        earlier = _tls_files(home)
+        require_fit(earlier.cert, earlier.key, earlier.authority, hosts, is_cluster=is_cluster)
         return {}
     folder.mkdir(mode=0o700, exist_ok=True)
-    if not (folder / certificates.CA_KEY).exists():
-        certificates.make_authority(folder)
+    certificates.ensure_authority(folder)
     certificates.make_server(folder, hosts)
     made = {"tls_cert": certificates.SERVER_CERT, "tls_key": certificates.SERVER_KEY, "tls_ca": certificates.CA_CERT}
     return {name: f"tls/{file}" for name, file in made.items()}
-
-
-def _usable_certificate(certs: UserCertificates) -> Path:
-    if not (certs.cert and certs.key):
-        raise Refused(Reason.INVALID_INPUT, "--tls-cert and --tls-key go together")
-    try:
-        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certs.authority).load_cert_chain(
-            certs.cert, certs.key, lambda: ""
-        )
-    except OSError as error:
-        raise Refused(Reason.INVALID_INPUT, f"the certificate, key or authority cannot be used: {error}") from None
-    return certs.cert

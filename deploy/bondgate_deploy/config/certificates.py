@@ -11,8 +11,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from bondgate.home import Home
 from bondgate.home.keys import private_pem
 from bondgate.home.private_files import replace_file, write_private
+from bondgate_contracts.base.errors import Reason, Refused
 
 CA_CERT: Final = "ca.pem"
 CA_KEY: Final = "ca-key.pem"
@@ -22,6 +24,18 @@ SERVER_KEY: Final = "server-key.pem"
 BUS_CA_FILE: Final = "tls/bus-ca.pem"
 CA_DAYS: Final = 3650
 SERVER_DAYS: Final = 825
+
+
+def ensure_authority(folder: Path) -> None:
+    """Make the authority unless it is there. Half of one is not replaced, since other homes trust its certificate."""
+    missing = [name for name in (CA_CERT, CA_KEY) if not (folder / name).exists()]
+    if len(missing) == 1:
+        advice = (
+            f"put it back, or remove both {CA_CERT} and {CA_KEY} for a new authority, which no other home will trust"
+        )
+        raise Refused(Reason.INVALID_HOME, f"{folder / missing[0]} is missing; {advice}")
+    if missing:
+        make_authority(folder)
 
 
 def make_authority(folder: Path) -> None:
@@ -38,6 +52,8 @@ def make_server(folder: Path, hosts: Sequence[str]) -> None:
     """Issue the server certificate. Cluster nodes also present it to each other as a client certificate."""
     authority = x509.load_pem_x509_certificate((folder / CA_CERT).read_bytes())
     signer = cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key((folder / CA_KEY).read_bytes(), None))
+    if signer.public_key() != authority.public_key():
+        raise Refused(Reason.INVALID_HOME, f"{folder / CA_KEY} is not the key of {CA_CERT}; put back the one that is")
     key = ec.generate_private_key(ec.SECP256R1())
     purposes = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
     builder = _certificate_builder(_name("Bondgate bus"), key, authority.subject, signer, SERVER_DAYS)
@@ -45,6 +61,17 @@ def make_server(folder: Path, hosts: Sequence[str]) -> None:
     certificate = builder.add_extension(purposes, critical=False).sign(signer, hashes.SHA256())
     replace_file(folder / SERVER_KEY, private_pem(key))
     replace_file(folder / SERVER_CERT, certificate.public_bytes(serialization.Encoding.PEM))
+
+
+def ca_certificate_of(home: Home) -> str | None:
+    """Return what other homes need to trust the bus. The user's file may also hold a private key, which stays here."""
+    if not home.settings.tls_ca:
+        return None
+    try:
+        found = x509.load_pem_x509_certificates((path := home.path / home.settings.tls_ca).read_bytes())
+    except ValueError:
+        raise Refused(Reason.INVALID_HOME, f"{path}, the file of `tls_ca`, holds no certificate in PEM form") from None
+    return "".join(each.public_bytes(serialization.Encoding.PEM).decode() for each in found)
 
 
 def _certificate_builder(

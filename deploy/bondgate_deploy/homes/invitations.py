@@ -24,10 +24,10 @@ from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Label, Name, Participant, Right, Rights, Role, TrustFile, key_id
 from bondgate_contracts.wire.sealing import SealedBus
 from bondgate_deploy.config.cards import PublicKeyCard
+from bondgate_deploy.config.certificates import ca_certificate_of
 from bondgate_deploy.config.passphrases import NewPassphrase, choose_passphrase
 from bondgate_deploy.homes import participants
 from bondgate_deploy.homes.shared_config import (
-    ca_certificate_of,
     is_member_home,
     locked_or_new,
     merged_sealing,

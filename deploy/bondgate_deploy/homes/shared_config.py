@@ -96,7 +96,3 @@ def merged_sealing(home: Home, offered: SealedBus) -> SealedBus | None:
 def is_member_home(home: Home, tenant: str) -> bool:
     """Return whether `join` or `split` made this home for the tenant. Only a home made by `init` has an admin login."""
     return home.settings.tenant == tenant and not home.settings.admin_login
-
-
-def ca_certificate_of(home: Home) -> str | None:
-    return (home.path / home.settings.tls_ca).read_text() if home.settings.tls_ca else None

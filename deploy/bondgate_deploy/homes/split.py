@@ -17,8 +17,8 @@ from bondgate.home.shared_files import raise_policy_changes
 from bondgate.home.store_url import without_login
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
+from bondgate_deploy.config.certificates import ca_certificate_of
 from bondgate_deploy.homes.shared_config import (
-    ca_certificate_of,
     is_member_home,
     locked_or_new,
     merged_sealing,

@@ -23,7 +23,9 @@ from bondgate_deploy.homes.split import split as split_home
 from bondgate_deploy.homes.store_migration import SQLITE, Migration, migrate_stores
 
 FolderOption = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
-ListenOption = Annotated[str | None, typer.Option(metavar="HOST[:PORT]", help="What to bind. Default: the URL's.")]
+ListenOption = Annotated[
+    str | None, typer.Option(metavar="HOST[:PORT]", help="What to bind. Default: as before, or a new URL's.")
+]
 CertOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own chain. Default: from a private CA.")]
 KeyOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")]
 AuthorityOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Its CA. Default: the system's.")]
