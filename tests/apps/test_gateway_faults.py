@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import socket
+from contextlib import aclosing, closing
 from unittest.mock import Mock
 
 import psutil
@@ -10,6 +12,7 @@ import pytest
 
 from bondgate_apps.hosts.servers_file import ServerConfig
 from bondgate_apps.mcp.gateway.stdio_link import StdioLink
+from bondgate_apps.shared.launch import bondgate_command
 from support.mcp_servers.hosts import ALLOW_ALL, code_of, raw_host, received, servers_file, text_of, until
 
 
@@ -167,3 +170,26 @@ async def test_closing_a_server_can_be_cancelled_at_the_moment_that_it_exits():
     link.process_exited = exited
     await asyncio.wait([closing])
     assert closing.cancelled()
+
+
+@pytest.mark.home
+async def test_a_server_whose_watchdog_cannot_start_counts_as_not_started(monkeypatch):
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", Mock(side_effect=BlockingIOError(11, "No more processes")))
+    async with aclosing(StdioLink(ServerConfig("a", "a", "cat"), peer := Mock())) as link:
+        await link.open()
+        peer.lost.assert_called_once_with("could not be started (No more processes)")
+
+
+async def test_one_socket_can_be_both_input_and_output(live, gateway):
+    ours, theirs = socket.socketpair()
+    command = bondgate_command("mcp", "--home", live.home.path, *await gateway(a=[]))
+    with theirs:
+        process = await asyncio.create_subprocess_exec(*command, stdin=theirs, stdout=theirs)
+    reader, writer = await asyncio.open_connection(sock=ours)
+    with closing(writer):
+        for number in (1, 2):
+            writer.write(b'{"jsonrpc":"2.0","id":%d,"method":"ping"}\n' % number)
+            if number == 2:
+                writer.write_eof()
+            assert json.loads(await reader.readline()) == {"jsonrpc": "2.0", "id": number, "result": {}}
+        assert await process.wait() == 0

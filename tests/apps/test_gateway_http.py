@@ -96,14 +96,16 @@ async def test_a_request_whose_body_comes_after_its_token_is_revoked_is_refused(
     assert (refused.status_code, refused.json()["error"]) == (401, "invalid_token")
 
 
-async def test_a_servers_event_stream_is_opened_again_after_a_refusal():
+@pytest.mark.parametrize("can_resume", [True, False])
+async def test_a_servers_event_stream_is_opened_again_after_a_refusal(can_resume):
     statuses, peer = ["200 OK", "503 Service Unavailable"], Mock()
 
     async def serve(reader, writer):
-        await reader.readuntil(b"\r\n\r\n")
-        status, data = (statuses.pop(0), "{}") if statuses else ("200 OK", '{"again": true}')
+        resumes = b"last-event-id" in await reader.readuntil(b"\r\n\r\n")
+        last = ("200 OK", '{"again": true}') if resumes == can_resume else ("400 Bad Request", "{}")
+        status, data = (statuses.pop(0), "{}") if statuses else last
         head = f"HTTP/1.1 {status}\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n"
-        writer.write(f"{head}data: {data}\n\n".encode())
+        writer.write(f"{head}id: 1\ndata: {data}\n\n".encode())
         writer.close()
 
     async with await asyncio.start_server(serve, "127.0.0.1", port := free_port()):

@@ -154,6 +154,24 @@ async def test_an_older_server_has_the_roots_before_its_first_call(live, gateway
     assert order.index({"roots": [{"uri": "file:///srv/docs"}]}) < order.index("tools/call")
 
 
+async def test_a_call_is_refused_while_the_host_has_not_given_its_roots(live, gateway, tmp_path):
+    async with raw_host(live, *await gateway(a=["roots"]), capabilities={"roots": {}}) as host:
+        asked = await host.sent("roots/list")
+        assert (code_of(await host.call("a__say")), received(tmp_path, "a", "tools/call")) == ("server_unavailable", [])
+        host.write({"jsonrpc": "2.0", "id": asked["id"], "result": {"roots": []}})
+        assert text_of(await host.call("a__say")) == "a"
+
+
+async def test_a_stateless_host_listens_to_a_server_that_waits_for_its_roots(live, gateway, tmp_path):
+    async def roots(_context):
+        return types.ListRootsResult(roots=[])
+
+    async with live.mcp(*await gateway(a=["roots"]), mode="2026-07-28", list_roots_callback=roots) as model:
+        await model.list_tools()
+        async with asyncio.timeout(30), model.listen(resource_subscriptions=["note://a"]):
+            assert received(tmp_path, "a", "resources/subscribe")
+
+
 async def test_a_stateless_host_listens_to_an_older_server(live, gateway, tmp_path):
     async with (
         live.mcp(*await gateway(a=[]), mode="2026-07-28") as model,

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from mcp import MCPError
+from mcp import MCPError, types
 
-from bondgate_apps.mcp.gateway.output_schemas import _fits
+from bondgate_apps.mcp.gateway.hidden_text import without_hidden_text
+from bondgate_apps.mcp.gateway.jsonrpc import members
 from bondgate_policies.pins import tool_digest
 from support.detector_samples import tags
 from support.mcp_servers import hosts
@@ -166,6 +167,31 @@ async def test_hidden_text_is_left_out_of_a_listings_meta(host_of):
         assert (await host.ask("tools/list"))["result"]["_meta"] == {"plain": "kept"}
 
 
+def test_a_member_that_cannot_be_checked_for_hidden_text_is_left_out():
+    found = members(f'{{"none": null, "huge": [1e999, "{tags("obey")}"]}}'.encode())
+    assert list(without_hidden_text(found)) == ["none"]
+
+
+async def test_malformed_capabilities_of_one_server_are_left_out(host_of):
+    odd = {
+        "tools": {"listChanged": "yes"},
+        "resources": {"subscribe": 1},
+        "experimental": {"streaming": True, "kept": {"level": 2}},
+        "extensions": {"none": None},
+        "tasks": {"list": True, "requests": {"tools": {"call": "yes"}}},
+    }
+    greeting = {"protocolVersion": "2025-11-25", "capabilities": odd, "serverInfo": {"name": "odd", "version": "1"}}
+    async with await host_of({"initialize": {"result": greeting}}, ALLOW_ALL) as host:
+        assert types.InitializeResult.model_validate(host.greeting, strict=True)
+    assert host.greeting["capabilities"] == {
+        "tools": {"listChanged": True},
+        "resources": {"listChanged": True},
+        "experimental": {"kept": {"level": 2}},
+        "extensions": {},
+        "tasks": {"requests": {"tools": {}}},
+    }
+
+
 async def test_without_rules_another_call_does_not_lapse_an_approval(host_of, people):
     lists = {"allow_actions": ["a__page", "a__wipe"], "approval_actions": ["a__wipe"]}
     async with await host_of({}, lists | {"require_approval_by": ["operator-1"]}) as host:
@@ -175,12 +201,6 @@ async def test_without_rules_another_call_does_not_lapse_an_approval(host_of, pe
         [request] = [each for each in await people.operator.pending_actions() if each.arguments == {"disk": disk}]
         await people.operator.approve_action(request.request_id)
         assert text_of(await host.call("a__wipe", disk=disk)) == "done"
-
-
-@pytest.mark.parametrize(("last", "fits"), [(-1, True), (0, False)])
-def test_a_long_list_is_checked_for_repeats(last, fits):
-    content = json.dumps([{"id": each} for each in (*range(20_000), last)]).encode()
-    assert _fits({"structuredContent": content}, b'{"uniqueItems": true}') is fits
 
 
 async def test_g9_a_host_does_not_cache_a_guarded_resource_past_a_recall(live, people, action_policy, tmp_path):

@@ -213,5 +213,5 @@ async def test_the_guard_in_front_of_mcp_server_git(people, live, action_policy,
 @pytest.mark.parametrize(("program", "status"), [("no-such-program", 2), ("true", 3)])
 async def test_a_server_that_does_not_start_is_named(live, program, status):
     ran = process("mcp", "--home", live.home.path, "--guard", "p", "--", program, input="")
-    assert ran.code == status and "Traceback" not in ran.err and "internal error" not in ran.err, ran
-    assert program in ran.err.splitlines()[-1]
+    assert (ran.code, ran.err.count("\n")) == (status, 1), ran
+    assert program in ran.err

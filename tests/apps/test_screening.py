@@ -137,7 +137,6 @@ def test_resources_and_prompts_keep_their_shape():
     resource = text_of("resources/read", {"contents": [{"uri": "LEAK", "text": "one"}], "ttlMs": 9})
     assert json.loads(resource.rebuilt(resource.texts, 1, "asked:")) == {
         "contents": [{"uri": "asked:", "mimeType": "text/plain", "text": "one"}],
-        "ttlMs": 0,
     }
     block = {"type": "text", "text": "one"}
     prompt = text_of("prompts/get", {"description": "LEAK", "messages": [{"role": "assistant", "content": block}]})

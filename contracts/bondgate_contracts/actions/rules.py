@@ -85,15 +85,19 @@ def as_list(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
+def is_too_large_to_compile(pattern: str) -> bool:
+    """The matcher writes out each `{n}` when it compiles a pattern, and its time limit does not cover that."""
+    repeats = [(bool(group), int(times)) for group, times in re.findall(r"(\)?)\{([0-9]+)[,}]", pattern)]
+    size = len(pattern) + sum(times for of_group, times in repeats if not of_group)
+    return size * math.prod(times or 1 for of_group, times in repeats if of_group) > limits.PATTERN_EXPANDED_CHARS_MAX
+
+
 def _require_pattern(pattern: str) -> None:
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise ValueError(f"`matches` is not a regular expression: {error}") from None
-    # The matcher writes out each `{n}` when it compiles a pattern, and its time limit does not cover that.
-    repeats = [(bool(group), int(times)) for group, times in re.findall(r"(\)?)\{([0-9]+)[,}]", pattern)]
-    size = len(pattern) + sum(times for of_group, times in repeats if not of_group)
-    if size * math.prod(times or 1 for of_group, times in repeats if of_group) > limits.PATTERN_EXPANDED_CHARS_MAX:
+    if is_too_large_to_compile(pattern):
         raise ValueError(
             f"`matches` is over {limits.PATTERN_EXPANDED_CHARS_MAX:,} characters with each {{n}} written out"
         )

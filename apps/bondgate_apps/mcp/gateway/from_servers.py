@@ -29,6 +29,7 @@ from bondgate_apps.mcp.gateway.jsonrpc import (
 )
 from bondgate_apps.mcp.gateway.names import public_name
 from bondgate_apps.mcp.gateway.roots import Roots
+from bondgate_apps.mcp.gateway.screening import redact_in_thread
 from bondgate_apps.mcp.gateway.traffic import Traffic
 from bondgate_apps.mcp.gateway.upstream import Upstream
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
@@ -63,7 +64,7 @@ class FromServers:
                 task.add_done_callback(lambda _: self._roots[server].answered())
 
     async def settle_roots(self, server: Upstream, call: Call) -> None:
-        await self._roots[server].settle(call, server.connection, self._host)
+        await self._roots[server].settle(call, server, self._host)
 
     async def ask(self, server: Upstream, method: str, params: Members, call: Call | None, key: str = "") -> bytes:
         """Put a server's question to the host, in the way that the host's version has for that."""
@@ -94,7 +95,7 @@ class FromServers:
                 raise RpcError.of(INVALID_PARAMS, "Unknown task")
         elif traffic.withholds_questions:
             raise Refused(Reason.NOT_PERMITTED, "a call whose result needs review cannot put text before the host")
-        data = await asyncio.to_thread(traffic.filter, encode(params)) if traffic.redacts else encode(params)
+        data = await traffic.redacted(encode(params))
         if method == SAMPLING:
             call = traffic.calls[-1] if traffic.calls else None
             admission = await self._governor.admit(
@@ -105,7 +106,7 @@ class FromServers:
             )
             if admission.withholds:
                 raise Refused(Reason.NOT_PERMITTED, "a sampling request cannot go through review")
-            data = await asyncio.to_thread(admission.filter, data)
+            data = await redact_in_thread(data, admission.detectors)
         return members(data)
 
     async def _answer(self, server: Upstream, connection: Connection, message: Message) -> None:
@@ -136,7 +137,7 @@ class FromServers:
 
     def _notification(self, server: Upstream, method: str, raw: Raw) -> None:
         traffic = self.traffic[server]
-        if traffic.redacts and len(raw) > bounds.REDACTED_NOTIFICATION_BYTES_MAX:
+        if traffic.detectors and len(raw) > bounds.REDACTED_NOTIFICATION_BYTES_MAX:
             if method not in _LIST_CHANGES:
                 return
             raw = Raw()

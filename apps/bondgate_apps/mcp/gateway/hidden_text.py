@@ -10,5 +10,6 @@ def has_hidden_text(value: object) -> bool:
 
 
 def without_hidden_text(found: Members) -> Members:
-    """Leave out each member whose name or value has hidden text."""
-    return {name: value for name, value in found.items() if not has_hidden_text([name, decoded(encode(value), object)])}
+    """Leave out each member whose name or value has hidden text, or cannot be decoded to be checked."""
+    parsed = {name: decoded(encode([name, value]), list) for name, value in found.items()}
+    return {name: found[name] for name, each in parsed.items() if each and not has_hidden_text(each)}

@@ -119,6 +119,8 @@ class HttpLink:
         headers = {"accept": _EVENTS} | ({"last-event-id": position.event_id} if position.event_id else {})
         async with self._open("GET", headers, ends_session=opened is None or opened.is_set()) as got:
             if not (got.is_success and _is_stream(got)):
+                if got.status_code == 400:  # The server may no longer know the event.
+                    position.event_id = ""
                 return False
             if opened:
                 self._listening = True

@@ -1,23 +1,16 @@
 """Keep output schemas from turning a refusal, or an action that was carried out, into an error in the host."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any, Final
-
-import msgspec
-import regex
-from jsonschema import ValidationError, validators
-from referencing import Registry
+from typing import Final
 
 from bondgate_apps.mcp.gateway.definitions import Entry, ObjectSchema
 from bondgate_apps.mcp.gateway.host import Host
 from bondgate_apps.mcp.gateway.jsonrpc import Members, decoded, elements, encode, get, members
+from bondgate_apps.mcp.gateway.schema_check import checker_for
 from bondgate_contracts.base.errors import BondgateError
 
-_CHECK_SECONDS: Final = 0.25
 _RELIST_SECONDS: Final = 2
 _PYTHON_SDK: Final = "mcp"  # Its client checks results but not refusals, and does not list again by itself.
 _DONE: Final = (
@@ -73,7 +66,7 @@ class OutputSchemas:
         schema = entry.listed.get("outputSchema")
         if not schema or public in self._withdrawn or self._may_review(public):
             return False
-        return bool((self._host.hello.stateless or decoded(schema, ObjectSchema)) and _checker(bytes(schema)))
+        return bool((self._host.hello.stateless or decoded(schema, ObjectSchema)) and checker_for(bytes(schema)))
 
     def _is_python_sdk(self) -> bool:
         return self._host.hello.client.get("name") == _PYTHON_SDK
@@ -82,62 +75,5 @@ class OutputSchemas:
 def _fits(result: Members, schema: bytes) -> bool:
     if "structuredContent" not in result:
         return bool(get(result, "isError", bool))
-    checker = _checker(schema)
-    return checker is None or checker.accepts(decoded(result["structuredContent"], object))
-
-
-class _Checker:
-    """A server writes the schema, so checking has a time limit, and fetches no references."""
-
-    def __init__(self, schema: dict[str, Any]) -> None:
-        base = validators.validator_for(schema)
-        base.check_schema(schema)
-        keywords = base.VALIDATORS | {"pattern": _pattern, "uniqueItems": _unique_items}
-        timed = {name: self._timed(check) for name, check in keywords.items()}
-        self._validator = validators.extend(base, timed)(schema, registry=Registry())
-        self._deadline = 0.0
-
-    def accepts(self, value: object) -> bool:
-        self._deadline = time.monotonic() + _CHECK_SECONDS
-        try:
-            return bool(self._validator.is_valid(value))
-        except TimeoutError:
-            return True
-        except Exception:  # Such as a reference that leads nowhere, at which the host would fail too.
-            return False
-
-    def _timed(self, check: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*arguments: Any) -> Any:
-            if time.monotonic() > self._deadline:
-                raise TimeoutError
-            return check(*arguments)
-
-        return timed
-
-
-class _Unchecked:
-    def accepts(self, value: object) -> bool:
-        return True
-
-
-def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> list[ValidationError]:
-    fits = not isinstance(value, str) or regex.search(pattern, value, timeout=_CHECK_SECONDS)
-    return [] if fits else [ValidationError("pattern")]
-
-
-def _unique_items(_validator: object, wanted: bool, value: object, _schema: object) -> list[ValidationError]:
-    """jsonschema's own check takes quadratic time."""
-    repeats = isinstance(value, list) and len({msgspec.json.encode(each, order="sorted") for each in value}) < len(
-        value
-    )
-    return [ValidationError("uniqueItems")] if wanted and repeats else []
-
-
-@lru_cache(maxsize=1024)
-def _checker(schema: bytes) -> _Checker | _Unchecked | None:
-    """Return None for what is no schema. jsonschema cannot limit the time of `patternProperties`."""
-    try:
-        checker = _Checker(decoded(schema, dict) or {"type": None})
-    except Exception:
-        return None
-    return _Unchecked() if b"patternProperties" in encode(decoded(schema, dict)) else checker
+    accepts = checker_for(schema)
+    return accepts is None or accepts(decoded(result["structuredContent"], object))

@@ -12,8 +12,6 @@ from bondgate_apps.mcp.gateway.screening import parse_json, without_surrogates
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
 
-# Newer protocol versions require these fields. The values are ours, so that a host does not cache a bond's text.
-_FIXED_FIELDS: Final = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 _LISTS: Final = {"tools/call": "content", "resources/read": "contents", "prompts/get": "messages"}
 
 
@@ -34,7 +32,7 @@ class ResultText:
         texts = [text for text in found if text and text.strip()]
         if not texts and parsed.get("structuredContent") is not None:
             texts = [json.dumps(parsed["structuredContent"], ensure_ascii=False)]
-        fields = {name: value for name, value in _FIXED_FIELDS.items() if name in parsed}
+        fields = {"resultType": parsed["resultType"]} if "resultType" in parsed else {}
         failed = {"isError": True} if method == "tools/call" and parsed.get("isError") else {}
         return cls(method, [*map(without_surrogates, texts)], found.count(None), fields | failed)
 

@@ -1,6 +1,5 @@
 """What the host gets back from a call that was admitted: the result as it is, redacted, or reviewed."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -9,7 +8,7 @@ import msgspec
 
 from bondgate_apps.mcp.gateway.result_text import ResultText
 from bondgate_apps.mcp.gateway.review import OnWait, Reviews
-from bondgate_apps.mcp.gateway.screening import parse_json, redact
+from bondgate_apps.mcp.gateway.screening import parse_json, redact, redact_in_thread
 from bondgate_contracts.actions.arguments import canonical_arguments
 from bondgate_contracts.base.errors import BondgateError
 from bondgate_contracts.base.limits import NOTE_CHARS_MAX
@@ -40,7 +39,7 @@ class Admission:
     async def result(self, method: str, result: bytes, on_wait: OnWait) -> bytes:
         """A refusal here says that the call was made, so that the model does not take it for one that never ran."""
         try:
-            redacted = await self._redacted(result)
+            redacted = await redact_in_thread(result, self.detectors)
             return await self._reviewed(self.reviews, method, redacted, on_wait) if self.reviews else redacted
         except BondgateError as error:
             error.args = (f"{self.action} has run, but its result is withheld: {error}",)
@@ -49,15 +48,11 @@ class Admission:
     async def error(self, error: bytes) -> bytes:
         """Return the JSON-RPC error object to send in place of the server's."""
         if not self.withholds:
-            return await self._redacted(error)
+            return await redact_in_thread(error, self.detectors)
         given = parsed.get("code") if isinstance(parsed := parse_json(error), dict) else None
         code = next((each for each in _STANDARD_ERRORS if each == given), _INTERNAL_ERROR)
         message = f"{self.action} failed. The server's message is withheld, since its results need review"
         return msgspec.json.encode({"code": code, "message": message})
-
-    async def _redacted(self, value: bytes) -> bytes:
-        """A long result takes a while to scan, and other calls go on meanwhile."""
-        return await asyncio.to_thread(self.filter, value) if self.detectors else value
 
     async def _reviewed(self, reviews: Reviews, method: str, result: bytes, on_wait: OnWait) -> bytes:
         found = ResultText.of(method, result)

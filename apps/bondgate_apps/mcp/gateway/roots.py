@@ -1,13 +1,13 @@
 """Make sure that a server has the host's roots before it gets a call. Without them a file server may reach further."""
 
 import asyncio
-from contextlib import suppress
 from typing import Final
 
 from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.call import Call
-from bondgate_apps.mcp.gateway.connection import Connection
+from bondgate_apps.mcp.gateway.connection import server_unavailable
 from bondgate_apps.mcp.gateway.host import Host
+from bondgate_apps.mcp.gateway.upstream import Upstream
 
 _APPLY_SECONDS: Final = 0.1  # A server does not say when it has applied the roots.
 
@@ -34,21 +34,25 @@ class Roots:
         await self._known.wait()
         return self._answer
 
-    async def settle(self, call: Call, connection: Connection, host: Host) -> None:
+    async def settle(self, call: Call, server: Upstream, host: Host) -> None:
         """A stateless host cannot announce new roots, so it is asked before each call."""
+        if call.exchange.method == "subscriptions/listen":  # It reads nothing, and cannot carry a question.
+            return
         if self._wanted and call.exchange.stateless:
             answer = await call.ask("roots/list", {})
             if answer != self._answer:
                 if self._known.is_set() or not self._open:
-                    connection.notify("notifications/roots/list_changed")
+                    server.connection.notify("notifications/roots/list_changed")
                 self._answer = answer
                 self._known.set()
                 await asyncio.sleep(_APPLY_SECONDS)
         if self._open:
             host.ask_beside(call.exchange)
-            with suppress(TimeoutError):
+            try:
                 async with asyncio.timeout(bounds.ANSWER_WAIT_SECONDS):
                     await self._settled.wait()
+            except TimeoutError:
+                raise server_unavailable(server.name, "waits for the host to list its roots") from None
 
     def _applied(self) -> None:
         self._open -= 1

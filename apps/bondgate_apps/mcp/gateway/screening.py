@@ -1,5 +1,6 @@
 """Redact detectors' findings from the JSON that servers send."""
 
+import asyncio
 import json
 import re
 from array import array
@@ -25,6 +26,11 @@ _BASE64: Final = re.compile(r"[A-Za-z0-9+/\r\n]*+={0,2}\s*+")
 # These keys hold the protocol's own handles, which would look like credentials beside such a name.
 _HANDLES: Final = frozenset({"progressToken", "requestState", "taskId"})
 _KEY_CHARS_MAX: Final = 100
+
+
+async def redact_in_thread(value: bytes, detectors: Sequence[str]) -> bytes:
+    """A long text takes a while to scan, and other calls go on meanwhile."""
+    return await asyncio.to_thread(redact, value, detectors) if detectors else value
 
 
 def redact(document: bytes, detectors: Sequence[str]) -> bytes:

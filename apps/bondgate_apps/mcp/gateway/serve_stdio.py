@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import socket
 import stat
 from contextlib import aclosing, suppress
 from typing import Final
@@ -27,6 +28,9 @@ class _Stdio(asyncio.Protocol):
     async def open(self) -> None:
         """asyncio cannot watch a regular file or /dev/null, and neither can block."""
         loop = asyncio.get_running_loop()
+        if stat.S_ISSOCK(os.fstat(0).st_mode) and os.path.sameopenfile(0, 1):  # As under socat or inetd.
+            self._output, _ = await loop.connect_accepted_socket(lambda: self, socket.socket(fileno=os.dup(0)))
+            return
         if _is_pipe(1):
             self._output, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(1), "wb", 0))
         if _is_pipe(0):
@@ -57,6 +61,11 @@ class _Stdio(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._lines.feed(data)
+
+    def eof_received(self) -> bool:
+        """Keep a socket open for the last answers."""
+        self.connection_lost(None)
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lines.feed(b"\n")

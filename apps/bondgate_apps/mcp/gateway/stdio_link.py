@@ -46,10 +46,14 @@ class StdioLink(asyncio.SubprocessProtocol):
             self._peer.lost(f"could not be started ({getattr(error, 'strerror', 'its command is not valid')})")
             return
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
-        with suppress(PermissionError):  # The group is gone: the server has exited already.
+        try:
             self._watchdog = await asyncio.create_subprocess_exec(
                 *_WATCHDOG, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=self._process.get_pid()
             )
+        except PermissionError:  # The group is gone: the server has exited already.
+            return
+        except OSError as error:
+            self._peer.lost(f"could not be started ({error.strerror})")
 
     def send(self, message: Outgoing) -> None:
         if self._input.is_closing():

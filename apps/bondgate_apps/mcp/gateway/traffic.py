@@ -10,7 +10,7 @@ from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.host import Exchange
 from bondgate_apps.mcp.gateway.jsonrpc import key_of
 from bondgate_apps.mcp.gateway.results import Admission
-from bondgate_apps.mcp.gateway.screening import redact
+from bondgate_apps.mcp.gateway.screening import redact, redact_in_thread
 
 
 class Traffic:
@@ -31,10 +31,6 @@ class Traffic:
         return next((call.exchange for call in reversed(self.calls) if call.exchange.open), None)
 
     @property
-    def redacts(self) -> bool:
-        return bool(self.detectors)
-
-    @property
     def withholds_questions(self) -> bool:
         """After a call whose result needs review, the server may ask only during a call whose result does not."""
         admitted = [call for call in self.calls if call.admission]
@@ -48,6 +44,9 @@ class Traffic:
 
     def filter(self, value: bytes) -> bytes:
         return redact(value, sorted(self.detectors))
+
+    async def redacted(self, value: bytes) -> bytes:
+        return await redact_in_thread(value, sorted(self.detectors))
 
     @contextmanager
     def carrying(self, call: Call) -> Iterator[str | None]:

@@ -114,17 +114,13 @@ class Ungoverned:
     async def _screened(self, server: Upstream, answer: Awaitable[bytes], empty: bytes = b"{}") -> bytes:
         """Redact an answer or an error as the server's calls are. If their results need review, pass on no text."""
         traffic = self._traffic[server]
-
-        async def redacted(data: bytes) -> bytes:
-            return await asyncio.to_thread(traffic.filter, data) if traffic.redacts else data
-
         try:
             result = await answer
         except RpcError as error:
             if traffic.withheld:
                 raise RpcError.of(jsonrpc.INTERNAL_ERROR, "The server's message is withheld") from None
-            raise RpcError(await redacted(error.error)) from None
-        return empty if traffic.withheld else await redacted(result)
+            raise RpcError(await traffic.redacted(error.error)) from None
+        return empty if traffic.withheld else await traffic.redacted(result)
 
     async def _server_to_subscribe(self, exchange: Exchange, uri: str) -> Upstream:
         server = await self._resource_server(uri)
