@@ -400,6 +400,17 @@ async def test_the_confirmation_counts_declines_and_explains_a_standing_approval
     says(page, 200, "this answer stands: you are not asked about the same items again")
 
 
+async def test_the_confirmation_of_a_grant_says_that_it_covers_other_arguments(people, member, action_policy):
+    policy_id = await action_policy(
+        allow_actions=[], rules=[{"action": "wipe", "effect": "ask", "max_grant_seconds": 600}]
+    )
+    with fails("approval_pending"):
+        await people.gateway.authorize("wipe", policy_id=policy_id, approved_by="x", session=word())
+    request = (await people.operator.pending_actions())[-1].request_id
+    says(await member.start("/approve-action", request=request, grant_for="600"), 200, "with any arguments")
+    await people.operator.reject_action(request, "The test is over")
+
+
 async def test_the_confirmation_names_an_edition_and_sets_its_settled_items_apart(live, people, member, collection):
     text = f"# North\n\nPier {word()}.\n\n# South\n\nPier {word()}.\n"
     (first,) = (await collection.sync(**{"piers.md": text})).values()

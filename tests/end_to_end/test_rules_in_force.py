@@ -296,6 +296,15 @@ async def test_g11_a_grant_to_an_unmarked_session_ends_with_another_actions_resu
     assert not await model.waits()
 
 
+async def test_g11_a_grant_tells_one_long_action_name_from_another(model):
+    granted, other = (f"send_{'x' * 70}_{n}" for n in (1, 2))
+    await model.under({"action": other}, ASKS | {"after_unreviewed": "ask"})
+    await model.people.operator.approve_action(await model.waits(granted), grant_for=600)
+    assert [await model.waits(granted), await model.waits(granted)] == [None, None]
+    await model.call(other)
+    assert await model.waits(granted)
+
+
 async def test_g9_a_recall_stops_a_session_that_has_a_grant(people, model):
     await model.under(ASKS)
     await people.gateway.read(bond := await people.live(), agent="bot", session=model.session)

@@ -11,7 +11,7 @@ from bondgate_contracts.bonds.quorum import standing_id
 from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
-from bondgate_workers.authorizer.sessions import Attempt
+from bondgate_workers.authorizer.sessions import Attempt, mark_of
 from bondgate_workers.authorizer.tables import actions
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
@@ -62,7 +62,7 @@ class Grants:
             return None
         action = attempt.action
         scope = _scope(attempt.receiver, attempt.session, action.agent_id, action.action_type, policy.policy_id, rule)
-        others_marked = bool((await actions.marks(transaction, attempt.session)).keys() - {action.action_type})
+        others_marked = bool((await actions.marks(transaction, attempt.session)).keys() - {mark_of(action.action_type)})
         for stored in await actions.grants(transaction, scope, now=self._worker.now()):
             has_lapsed = rule.after_unreviewed == "ask" and others_marked and not stored.was_marked
             if not has_lapsed and self._is_in_force(stored) and policy.accepts_approver(stored.grant.operator):

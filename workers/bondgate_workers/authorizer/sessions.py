@@ -21,6 +21,7 @@ from bondgate_contracts.actions.queries import (
 )
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
+from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.bonds.read_rules import FRESH_SESSION, require_untainted
 from bondgate_contracts.identity.trust import Participant, Role
@@ -142,5 +143,11 @@ class Sessions:
 
 async def mark_session(transaction: Transaction, gateway: str, agent: str, session: str, action: str) -> None:
     """G11: record for good that the session gets an unreviewed result."""
-    if await actions.add_mark(transaction, session, name := events.name_or_placeholder(action)):
-        transaction.record(None, events.Marked(gateway, agent, session, name))
+    if await actions.add_mark(transaction, session, mark_of(action)):
+        transaction.record(None, events.Marked(gateway, agent, session, events.name_or_placeholder(action)))
+
+
+def mark_of(action: str) -> str:
+    """A name that may not be stored is told from others by its digest."""
+    name = events.name_or_placeholder(action)
+    return name if name == action else f"{name} {digest(action)[-16:]}"

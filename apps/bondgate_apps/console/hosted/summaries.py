@@ -25,6 +25,8 @@ from bondgate_contracts.identity.signatures import Message, payload_digest
 from bondgate_contracts.orgs.changes import OrgChange
 
 _SUMMARIES_SHOWN: Final = 20
+_STANDS: Final = "this answer stands: you are not asked about the same items again"
+_GRANTS: Final = "this session can repeat the action without an operator, with any arguments that the rule matches"
 _QUOTED_CHARS_MAX: Final = 500
 
 
@@ -41,13 +43,13 @@ async def _summary(context: PageContext, message: Message) -> str:
             if isinstance(message, Rejection):
                 return f"Reject {_named(bond_id, found)}"
             if isinstance(message, Approval):
-                return _approval(message, _named(bond_id, found), found) + _standing(message.not_after, "items")
+                return _approval(message, _named(bond_id, found), found) + _until(message.not_after, _STANDS)
         case Manifest():
             return f"Submit your amended text as bond {short(bond_id_from(payload_digest(message)))}"
         case ActionAnswer():
             request = REQUEST_PREFIX + message.request_digest[:8]
             verb = "Approve" if message.approves else "Reject"
-            return f"{verb} action {request}{_standing(message.not_after or None, 'call')}"
+            return f"{verb} action {request}{_until(message.not_after or None, _GRANTS)}"
         case OrgChange():
             phrase = describe_change(message.org, message.change)
             return phrase[0].upper() + phrase[1:]
@@ -108,7 +110,5 @@ def _quoted(text: str) -> str:
     return f"“{text[:_QUOTED_CHARS_MAX]}{'…' * (len(text) > _QUOTED_CHARS_MAX)}”"
 
 
-def _standing(not_after: int | None, what: str) -> str:
-    if not not_after:
-        return ""
-    return f". Until {local_time(not_after)}, this answer stands: you are not asked about the same {what} again"
+def _until(not_after: int | None, effect: str) -> str:
+    return f". Until {local_time(not_after)}, {effect}" if not_after else ""
