@@ -6,10 +6,7 @@ import sys
 from multiprocessing import forkserver
 from unittest.mock import patch
 
-from setproctitle import setproctitle
-
-from bondgate.home import Home
-from bondgate_apps.worker.process import run_to_end
+from bondgate_apps.worker.forking import run_forked
 from support.samples import ROOT
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -47,5 +44,4 @@ def _run(name, home, log, environment):
     with log.open("ab") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
-    setproctitle(f"bondgate worker {name} --home {home}")
-    sys.exit(run_to_end(Home(home), name))
+    sys.exit(run_forked(home, name))

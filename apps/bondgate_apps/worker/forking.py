@@ -23,10 +23,10 @@ def fork_server_for(home: Home, without: Collection[str]) -> ForkServer | None:
         from bondgate_policies import detectors
 
         detectors.warm()
-    return ForkServer(lambda name: _run_forked(home.path, name)) if can_fork() else None
+    return ForkServer(lambda name: run_forked(home.path, name)) if can_fork() else None
 
 
-def _run_forked(path: Path, name: str) -> int:
+def run_forked(path: Path, name: str) -> int:
     from setproctitle import setproctitle
 
     setproctitle(f"bondgate worker {name} --home {path}")  # Otherwise `ps` would show each as `bondgate up`.

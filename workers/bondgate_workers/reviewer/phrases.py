@@ -31,18 +31,15 @@ class PhraseSearch:
     async def bar(self, phrase: Phrase, operator: str) -> set[bytes]:
         """Bar the phrase before searching for it, so that no bond can arrive unnoticed during the search."""
         async with self._store.transaction() as transaction:
-            await phrases.add(transaction, await phrases.hash_of(transaction, phrase), phrase)
-        if not await self._is_searched(phrase):
+            await phrases.add(transaction, phrase_hash := await phrases.hash_of(transaction, phrase), phrase)
+            is_searched = await phrases.is_searched(transaction, phrase_hash)
+        if not is_searched:
             self._unsearched.setdefault(phrase, operator)
             async with self._lock:  # The phrases that come during one search share the next, as does a retry.
                 if phrase in self._unsearched:
                     await self._search_and_bar(dict(self._unsearched))
         async with self._store.transaction() as transaction:
             return await self._bar_texts(transaction, phrase, set(), operator)
-
-    async def _is_searched(self, phrase: Phrase) -> bool:
-        async with self._store.transaction() as transaction:
-            return await phrases.is_searched(transaction, await phrases.hash_of(transaction, phrase))
 
     async def _search_and_bar(self, operators: Mapping[Phrase, str]) -> None:
         found = await self._search(operators)

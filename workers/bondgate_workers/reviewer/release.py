@@ -71,8 +71,7 @@ class Releases:
         if origins or revoked_parent:
             edges = RegisterOrigins(bond.bond_id, sorted(origins), renewal.of if renewal else None)
             if revoked_parent:
-                was_recalled = bool(revoked_parent.recalled)  # SQLite gives 0 or 1, which would not decode.
-                edges = replace(edges, follows_revoked=revoked_parent.bond_id, repeats_answers=was_recalled)
+                edges = replace(edges, follows_revoked=revoked_parent.bond_id, repeats_answers=revoked_parent.recalled)
             await held.add(transaction, held.HeldBond(edges, grounds))
         else:
             await self._send(transaction, bond, grounds)

@@ -50,7 +50,7 @@ async def edition_context(worker: Worker, transaction: Transaction, bond: Stored
                 earlier = (
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
                 )
-    is_unchanged = bool(edition.is_current) or (
+    is_unchanged = edition.is_current or (
         base is not None and base.ended != "retired" and await _is_unchanged(transaction, edition, base)
     )
     return EditionContext(base.bond_id if base else None, is_unchanged, earlier, sorted(declined))
@@ -85,7 +85,7 @@ async def _document_precedents(
 
 def _is_trusted(edition: editions.StoredEdition) -> bool:
     """Approvals are not repeated from an edition that was rejected, or revoked for its own sake."""
-    return edition.ended != "rejected" and (edition.ended != "revoked" or bool(edition.recalled))
+    return edition.ended != "rejected" and (edition.ended != "revoked" or edition.recalled)
 
 
 async def _declined_by(transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition) -> set[int]:

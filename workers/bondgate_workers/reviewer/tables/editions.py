@@ -1,7 +1,7 @@
 """Documents and their editions."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import msgspec
@@ -79,7 +79,7 @@ async def add(transaction: Transaction, bond: StoredBond, title: str, filing: Fi
 
 
 async def get(transaction: Transaction, edition: int) -> StoredEdition:
-    return StoredEdition(
+    found = StoredEdition(
         *await transaction.row(
             "SELECT bond, id, document, serial, ended, recalled, waiting,"
             " CASE WHEN latest IS NULL THEN COALESCE(approved, base) ELSE base END, COALESCE(approved = bond, FALSE)"
@@ -87,6 +87,7 @@ async def get(transaction: Transaction, edition: int) -> StoredEdition:
             edition,
         )
     )
+    return replace(found, recalled=bool(found.recalled), is_current=bool(found.is_current))  # SQLite gives 0 or 1.
 
 
 async def newest_serial(transaction: Transaction, key: str, *, approved: bool) -> int:
