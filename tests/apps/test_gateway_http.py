@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import aclosing, asynccontextmanager, contextmanager
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import httpx
 import httpx2
@@ -20,6 +20,7 @@ from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.guard import Guard
 from bondgate_apps.mcp.gateway.http_link import HttpLink
 from bondgate_apps.mcp.gateway.http_sessions import Sessions
+from bondgate_apps.mcp.http import TokenVerifier
 from bondgate_apps.shared.tokens import Token
 from bondgate_contracts.base.limits import CANDIDATE_BYTES_MAX
 from support.deployment import eventually
@@ -132,6 +133,13 @@ async def test_the_endpoint_is_protected_and_its_sessions_are_bounded(live, addr
     ):
         assert post(address, secret, **headers).status_code == status
     assert httpx.get(address.replace("/mcp", "/health"), trust_env=False, timeout=30).json()["status"] == "ok"
+
+
+async def test_a_flood_of_health_requests_asks_the_authorizer_once(monkeypatch):
+    monkeypatch.setattr("bondgate_apps.mcp.http._HEALTH_SECONDS", 600)
+    verifier = TokenVerifier(gate := Mock(list_policies=AsyncMock(return_value=[])))
+    answers = await asyncio.gather(*(verifier.health(Mock()) for _ in range(50)))
+    assert ({each.status_code for each in answers}, gate.list_policies.await_count) == ({200}, 1)
 
 
 async def test_an_idle_session_is_closed(people, live, monkeypatch):

@@ -20,6 +20,7 @@ from bondgate_deploy.bus.topology import admin_bus
 from bondgate_deploy.config import certificates
 from support.buses import addresses, provision, render, running_bus
 from support.commands import cli
+from support.programs import free_port
 from support.samples import fails
 
 SERVER, CLIENT = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH
@@ -119,6 +120,14 @@ def test_a_renewal_refuses_the_key_of_another_authority(home, tmp_path):
     before = (home.tls_folder / certificates.SERVER_CERT).read_bytes()
     assert "is not the key of" in open_bus(home).json["message"]
     assert (home.tls_folder / certificates.SERVER_CERT).read_bytes() == before
+
+
+@pytest.mark.parametrize(("days", "warns"), [(29, True), (31, False)])
+def test_health_warns_before_the_certificate_expires(home, tmp_path, days, warns):
+    own = own_certificate(tmp_path, host="localhost", days=days)
+    cli("deploy", "tls", f"tls://localhost:{free_port()}", "--home", home.path, *own).ok
+    warnings = cli("health", "--home", home.path, "--json").json["warnings"]
+    assert any("certificate is valid until" in each for each in warnings) is warns
 
 
 def test_a_renewal_keeps_the_address_to_bind(home):

@@ -13,6 +13,9 @@ import pytest
 
 from bondgate.home import Home
 from bondgate_apps.shared.launch import bondgate_command
+from bondgate_contracts.identity.trust import Role
+from bondgate_deploy.homes.participants import add_participant
+from bondgate_deploy.processes.control import log_file
 from support.commands import cli, process
 from support.deployment import People, eventually, processes_of
 from support.samples import write_policy
@@ -99,6 +102,21 @@ async def test_nothing_outlives_the_supervisor(home, number):
     up.send_signal(number)
     assert up.wait(30) == (0 if number == signal.SIGINT else -9)
     await eventually(lambda: all(not each.is_running() or each.status() == "zombie" for each in children))
+
+
+@pytest.mark.home
+async def test_a_change_that_cannot_be_written_does_not_end_the_supervisor(home):
+    left_out = [f"--without={name}" for name in ("reviewer", "signer", "receiver-1", "policy-filter")]
+    process("up", "--detach", "--home", home.path, *left_out).ok
+    try:
+        (config := home.run_folder / "nats.conf").unlink()
+        config.mkdir()
+        add_participant(home, Role.SERVICE, "later")
+        await eventually(lambda: "change not applied" in log_file(home).read_text())
+        config.rmdir()
+        await eventually(lambda: cli("list", "--as", "later", "--home", home.path).code == 0)
+    finally:
+        assert cli("down", "--home", home.path, "--json").ok.json == {"stopped": True}
 
 
 @pytest.mark.home

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any, Final
 
 from a2a import types
-from a2a.compat.v0_3.conversions import to_compat_task
+from a2a.compat.v0_3.conversions import to_compat_task, to_core_message
+from a2a.compat.v0_3.types import MessageSendParams
 from a2a.server.routes.common import DefaultServerCallContextBuilder
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils.errors import A2AError, InvalidParamsError, InvalidRequestError
@@ -45,6 +46,10 @@ async def serve_tasks(handler: TaskHandler, listener: Listener, announce: Callab
                 case {"method": "ListTasks", "params": {"status": str(status)}} as body if status not in _STATE_NAMES:
                     # The SDK would take it for no filter at all.
                     return rpc_error(body.get("id"), InvalidParamsError(message="status is not a task's state"))
+                case {"method": "message/send" | "message/stream", "params": params} as body if _is_malformed(params):
+                    # The SDK would quote the text in its error, or report bad base64 as an internal error.
+                    cause = "the message does not fit protocol 0.3, or a file's bytes are not base64"
+                    return rpc_error(body.get("id"), InvalidParamsError(message=cause))
         response = await dispatcher.handle_requests(request)
         if isinstance(response, EventSourceResponse):
             response.body_iterator = _with_last_marked(response.body_iterator)
@@ -52,6 +57,14 @@ async def serve_tasks(handler: TaskHandler, listener: Listener, announce: Callab
         return response
 
     await serve_endpoint(handle, _agent_card(), listener, lambda url: announce(f"Taking proposals over A2A at {url}"))
+
+
+def _is_malformed(params: object) -> bool:
+    try:
+        to_core_message(MessageSendParams.model_validate(params).message)
+    except ValueError:
+        return True
+    return False
 
 
 async def _with_last_marked(events: AsyncIterable[Any]) -> AsyncIterator[Any]:

@@ -1,9 +1,9 @@
-"""Check a user's certificate for the bus. Once the bus runs, its clients and nodes would only fail to connect."""
+"""Check the bus's certificates in good time. With an unfit one, its clients and nodes would only fail to connect."""
 
 import ssl
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Final
 
@@ -13,6 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from bondgate_contracts.base.errors import Reason, Refused
 
 _ADVICE: Final = "give another with --tls-cert and --tls-key"
+_WARNING_PERIOD: Final = timedelta(days=30)
 _WRONG_NAME: Final = (62, 64)  # OpenSSL's codes for a mismatch of host name and of IP address.
 
 
@@ -30,6 +31,13 @@ def require_fit(path: Path, key: Path, authority: Path | None, hosts: Sequence[s
     client.hostname_checks_common_name = not is_cluster  # nats-server reads only the alternative names.
     if problem := _problem_in(certificate, is_cluster, datetime.now(UTC)) or _handshake_problem(client, server, hosts):
         raise Refused(Reason.INVALID_INPUT, f"the certificate {path} {problem}; {_ADVICE}")
+
+
+def expiry_warning(path: Path, now: datetime) -> str | None:
+    with suppress(OSError, ValueError):  # The bus reports a file that it cannot use.
+        if (end := x509.load_pem_x509_certificate(path.read_bytes()).not_valid_after_utc) - now < _WARNING_PERIOD:
+            return f"the bus's certificate is valid until {end:%Y-%m-%d}; renew it with `deploy tls` or `deploy render`"
+    return None
 
 
 def _problem_in(certificate: x509.Certificate, is_cluster: bool, now: datetime) -> str | None:

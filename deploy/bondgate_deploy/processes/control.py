@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Final
@@ -83,7 +84,13 @@ async def health(home: Home, name: str | None = None) -> Parts:
 async def health_report(home: Home, parts: Parts, name: str | None = None) -> HealthReport:
     """Add disk use and warnings to the parts' health."""
     async with aclosing(_any_gate(home, name)) as gate:
-        return await report_on(gate, parts)
+        report = await report_on(gate, parts)
+    if home.settings.uses_tls and home.settings.tls_cert:
+        from bondgate_deploy.config.certificate_checks import expiry_warning
+
+        if warning := expiry_warning(home.path / home.settings.tls_cert, datetime.now(UTC)):
+            report.warnings.append(warning)
+    return report
 
 
 def _any_gate(home: Home, name: str | None) -> Gate:
