@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from mcp import types
+from mcp import MCPError, types
 
 from bondgate_apps.mcp.gateway import versions
 from support.mcp_servers.hosts import (
@@ -160,6 +160,30 @@ async def test_a_call_is_refused_while_the_host_has_not_given_its_roots(live, ga
         assert (code_of(await host.call("a__say")), received(tmp_path, "a", "tools/call")) == ("server_unavailable", [])
         host.write({"jsonrpc": "2.0", "id": asked["id"], "result": {"roots": []}})
         assert text_of(await host.call("a__say")) == "a"
+
+
+async def test_a_server_that_has_given_up_on_its_roots_is_told_to_ask_again(live, gateway, tmp_path):
+    async with raw_host(live, *await gateway(a=["roots", "gives-up"]), capabilities={"roots": {}}) as host:
+        await host.tools()
+        await until(lambda: received(tmp_path, "a", "tools/list"))
+        call = host.start("tools/call", name="a__say")
+        await until(lambda: received(tmp_path, "a", "notifications/roots/list_changed"))
+        assert (code_of(await host.answer(call)), received(tmp_path, "a", "tools/call")) == ("server_unavailable", [])
+        asked = [each for each in host.messages if each.get("method") == "roots/list"][-1]
+        host.write({"jsonrpc": "2.0", "id": asked["id"], "result": {"roots": []}})
+        assert text_of(await host.call("a__say")) == "a"
+
+
+async def test_a_stateless_hosts_next_call_brings_the_roots_that_an_abandoned_one_did_not(live, gateway):
+    answers = [types.ErrorData(code=-32603, message="cancelled"), types.ListRootsResult(roots=[])]
+
+    async def roots(_context):
+        return answers.pop(0)
+
+    async with live.mcp(*await gateway(a=[]), mode="2026-07-28", list_roots_callback=roots) as model:
+        with pytest.raises(MCPError, match="cancelled"):
+            await model.call_tool("a__ask", {"method": "roots/list"})
+        assert ((await model.call_tool("a__say", {})).content[0].text, answers) == ("a", [])
 
 
 async def test_a_stateless_host_listens_to_a_server_that_waits_for_its_roots(live, gateway, tmp_path):

@@ -33,6 +33,7 @@ def test_checking_the_schema_itself_is_limited():
 def test_a_pattern_that_is_too_large_to_compile_is_not_applied():
     assert not accepts({"pattern": "(a{10}){20}"}, "b")
     assert accepts({"pattern": "(a{1000}){2000}"}, "b")
+    assert accepts({"pattern": "(?x)(a{1000}) {2000}"}, "b")
 
 
 @pytest.mark.parametrize(

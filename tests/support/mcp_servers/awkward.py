@@ -136,6 +136,8 @@ def main():
                 send(id=message["id"], result=result)
         elif "roots" in FAULTS and message["method"].endswith(("initialized", "roots/list_changed")):
             send(id="roots", method="roots/list")
+            if "gives-up" in FAULTS and message["method"].endswith("initialized"):
+                send(method="notifications/cancelled", params={"requestId": "roots"})
     if "lingers" in FAULTS:
         time.sleep(120)
 

@@ -61,7 +61,7 @@ class FromServers:
             task.add_done_callback(lambda _: (ended.cancel(), questions.pop(key)))
             if method == "roots/list":
                 self._roots[server].asked()
-                task.add_done_callback(lambda _: self._roots[server].answered())
+                task.add_done_callback(lambda _: self._roots[server].ended())
 
     async def settle_roots(self, server: Upstream, call: Call) -> None:
         await self._roots[server].settle(call, server, self._host)
@@ -77,10 +77,10 @@ class FromServers:
             return self._keep_tasks_apart(server, method, result)
         if not key and _CAPABILITY_OF.get(method) not in self._host.hello.capabilities:
             raise RpcError.of(METHOD_NOT_FOUND, "Method not found")
+        if method == "roots/list" and not key:
+            return await self._roots[server].of_stateless_host(call)
         if call:
             return await call.ask(method, params, key)
-        if method == "roots/list":
-            return await self._roots[server].remembered()
         raise RpcError.of(INVALID_REQUEST, "This host can be asked only during one of its requests")
 
     async def vetted(self, server: Upstream, method: str, params: Members) -> Members:
@@ -118,11 +118,14 @@ class FromServers:
                 if message.method not in _ANSWERED_BY_THE_HOST_ALONE:
                     await self._governor.require_may_answer()
         except TimeoutError:
-            outcome = RpcError.of(INVALID_REQUEST, "The host did not answer")
+            connection.respond(message.id, RpcError.of(INVALID_REQUEST, "The host did not answer"))
+            return
         except BondgateError as error:
             outcome = RpcError.refusing(error)
         except RpcError as error:
             outcome = error
+        if message.method == "roots/list":
+            self._roots[server].replied()
         connection.respond(message.id, outcome)
 
     def _keep_tasks_apart(self, server: Upstream, method: str, result: bytes) -> bytes:

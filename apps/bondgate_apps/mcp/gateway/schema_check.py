@@ -15,6 +15,7 @@ from bondgate_apps.mcp.gateway.jsonrpc import decoded, encode
 from bondgate_contracts.actions.rules import is_too_large_to_compile
 
 _CPU_SECONDS: Final = 0.25
+_VERBOSE_FLAG: Final = regex.compile(r"\(\?[\w-]*x")  # Spaces and comments would hide a pattern's size.
 
 
 @lru_cache(maxsize=1024)
@@ -62,7 +63,7 @@ class _Checker:
 def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> list[ValidationError]:
     if not isinstance(value, str):
         return []
-    if is_too_large_to_compile(pattern):
+    if is_too_large_to_compile(pattern) or _VERBOSE_FLAG.search(pattern):
         raise TimeoutError
     return [] if regex.search(pattern, value, timeout=_CPU_SECONDS) else [ValidationError("pattern")]
 
