@@ -94,9 +94,9 @@ def test_a_key_in_the_authoritys_file_reaches_no_other_home(home, tmp_path):
     own, both, tenant = own_certificate(tmp_path), tmp_path / "both.pem", tmp_path / "tenant"
     both.write_bytes((tmp_path / "key.pem").read_bytes() + (tmp_path / "cert.pem").read_bytes())
     cli("init", "--home", tenant).ok
-    render(home, CLUSTER[0], *own, "--tls-ca", both, "--tenant", tenant).ok
+    render(home, CLUSTER[0], *own, "--tls-ca", both, "--tenant", tenant, "--out", tmp_path / "nats").ok
     cli("invite", "operator", "far", "--out", tmp_path / "invitation", "--home", home.path).ok
-    for file in (tmp_path / "invitation", tenant / certificates.BUS_CA_FILE):
+    for file in (tmp_path / "invitation", tenant / certificates.BUS_CA_FILE, tmp_path / "nats" / "own-tls_ca.pem"):
         assert ("BEGIN CERTIFICATE" in file.read_text(), "PRIVATE KEY" in file.read_text()) == (True, False)
 
 

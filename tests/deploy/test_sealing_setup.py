@@ -10,7 +10,8 @@ from bondgate.home import Home
 from bondgate.home.edits import change_settings
 from bondgate.home.key_ring import earlier_key_files, keep_outgoing_key
 from bondgate_contracts.identity.trust import Role
-from bondgate_deploy.homes.invitations import changes, invite, join
+from bondgate_deploy.homes.invitations import invite
+from bondgate_deploy.homes.join import changes_by, join_home
 from bondgate_deploy.homes.participants import add_participant, remove_participant
 from bondgate_deploy.homes.rotation import rotate_key
 from bondgate_deploy.homes.split import split
@@ -39,12 +40,12 @@ def test_a_new_home_seals_and_one_without_the_setting_does_not(home):
 )
 def test_g12_an_invitation_can_turn_sealing_on_but_not_off(home, tmp_path, own, offered, after):
     change_settings(home, sealed_bus=own)
-    join(other := Home(tmp_path / "other"), invite(home, Role.SERVICE, "far", None, None, []))
+    join_home(other := Home(tmp_path / "other"), invite(home, Role.SERVICE, "far", None, None, []))
     assert other.settings.sealed_bus == own
     change_settings(home, sealed_bus=offered)
     invitation = invite(home, Role.SERVICE, "far", None, None, [])
-    assert (f"+sealed_bus {after}" in changes(other, invitation)) == (own != after)
-    join(other, invitation)
+    assert (f"+sealed_bus {after}" in changes_by(other, invitation)) == (own != after)
+    join_home(other, invitation)
     assert Home(other.path).settings.sealed_bus == after
 
 

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 from urllib.parse import urlsplit
@@ -15,27 +14,18 @@ from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_deploy.bus.accounts import Tenant
 from bondgate_deploy.bus.nodes import Cluster, Node, Tls
+from bondgate_deploy.bus.tls_files import UserCertificates, install_certificates, tls_files
 from bondgate_deploy.config import certificates
-from bondgate_deploy.config.certificate_checks import require_fit
 
 CLUSTER_SIZE: Final = 3
 _ROUTE_PORT_OFFSET: Final = 2000
-
-
-@dataclass(frozen=True)
-class UserCertificates:
-    """Certificate files that the user supplies. Without `authority`, the system's CAs are trusted."""
-
-    cert: Path | None = None
-    key: Path | None = None
-    authority: Path | None = None
 
 
 def supervised_node(home: Home) -> Node:
     """Return the node that `bondgate up` runs."""
     settings = home.settings
     listen = _listen_address(settings.listen, urlsplit(settings.urls[0]).netloc)
-    return Node("bondgate", listen, home.state_folder / "nats", _tls_files(home) if settings.uses_tls else None)
+    return Node("bondgate", listen, home.state_folder / "nats", tls_files(home) if settings.uses_tls else None)
 
 
 def expose_supervised_bus(home: Home, url: str, listen: str | None, certs: UserCertificates) -> None:
@@ -43,7 +33,7 @@ def expose_supervised_bus(home: Home, url: str, listen: str | None, certs: UserC
         raise Refused(Reason.INVALID_INPUT, "give the address by which all reach the bus as tls://HOST:PORT")
     with locked_for_change(home):
         listen = _checked_listen(home, [url], listen)
-        change_settings(home, bus=url, listen=listen, run_bus=True, **_install_certificates(home, [url], certs))
+        change_settings(home, bus=url, listen=listen, run_bus=True, **install_certificates(home, [url], certs))
 
 
 def render(
@@ -65,7 +55,7 @@ def render(
         listen = _checked_listen(home, urls, listen)
         tenants = [Tenant.of(each) for each in (home, *others)]
         addresses = [*urls, *(f"tls://{each}" for each in routes)]
-        tls = _install_certificates(home, addresses, certs, len(urls) > 1) if urls[0].startswith("tls:") else {}
+        tls = install_certificates(home, addresses, certs, len(urls) > 1) if urls[0].startswith("tls:") else {}
         change_settings(home, bus=urls, listen=listen, run_bus=False, **tls)
         nodes = _nodes(home, out, urls, listen, routes, store)
         for node in nodes:
@@ -89,10 +79,12 @@ def _nodes(
     home: Home, out: Path, urls: Sequence[str], listen: str | None, routes: Sequence[str], store: Path | None
 ) -> list[Node]:
     """Build one node per URL. If `listen` has no port, each node uses the port of its URL."""
-    addresses, tls = [urlsplit(url) for url in urls], _tls_files(home) if home.settings.uses_tls else None
+    addresses, tls = [urlsplit(url) for url in urls], tls_files(home) if home.settings.uses_tls else None
     if tls:
-        for source in filter(None, (tls.cert, tls.key, tls.authority)):
+        for source in (tls.cert, tls.key):
             copy_file(source, out / source.name)
+        if tls.authority and (authority := certificates.ca_certificate_of(home)):
+            replace_file(out / tls.authority.name, authority.encode())
         tls = Tls(out / tls.cert.name, out / tls.key.name, tls.authority and out / tls.authority.name)
     routes = routes or [
         f"{each.netloc.rpartition(':')[0]}:{(each.port or 0) + _ROUTE_PORT_OFFSET}" for each in addresses
@@ -120,39 +112,3 @@ def _route_password(home: Home) -> str:
     if not (path := home.keys_folder / "routes.secret").exists():
         write_private(path, secrets.token_hex(24).encode())
     return path.read_text()
-
-
-def _tls_files(home: Home) -> Tls:
-    settings = home.settings
-    if not (settings.tls_cert and settings.tls_key):
-        raise Refused(Reason.INVALID_HOME, "a tls:// bus needs `tls_cert` and `tls_key`; see `bondgate deploy tls`")
-    return Tls(
-        home.path / settings.tls_cert,
-        home.path / settings.tls_key,
-        home.path / settings.tls_ca if settings.tls_ca else None,
-    )
-
-
-def _install_certificates(
-    home: Home, urls: Sequence[str], certs: UserCertificates, is_cluster: bool = False
-) -> dict[str, str | None]:
-    """Copy or issue the TLS files, and return the settings that name them. A private CA is made once and reused."""
-    folder, own = home.tls_folder, {"tls_cert": certs.cert, "tls_key": certs.key, "tls_ca": certs.authority}
-    hosts = sorted({str(urlsplit(url).hostname) for url in urls})
-    if any(own.values()):
-        if not (certs.cert and certs.key):
-            raise Refused(Reason.INVALID_INPUT, "--tls-cert and --tls-key go together")
-        require_fit(certs.cert, certs.key, certs.authority, hosts, is_cluster=is_cluster)
-        for name, source in own.items():
-            if source:
-                copy_file(source, folder / f"own-{name}.pem")
-        return {name: f"tls/own-{name}.pem" if source else None for name, source in own.items()}
-    if home.settings.tls_cert not in (None, f"tls/{certificates.SERVER_CERT}"):
-        earlier = _tls_files(home)
-        require_fit(earlier.cert, earlier.key, earlier.authority, hosts, is_cluster=is_cluster)
-        return {}
-    folder.mkdir(mode=0o700, exist_ok=True)
-    certificates.ensure_authority(folder)
-    certificates.make_server(folder, hosts)
-    made = {"tls_cert": certificates.SERVER_CERT, "tls_key": certificates.SERVER_KEY, "tls_ca": certificates.CA_CERT}
-    return {name: f"tls/{file}" for name, file in made.items()}

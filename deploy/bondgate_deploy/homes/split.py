@@ -1,5 +1,6 @@
 """Split a home: move some of its participants into a separate one."""
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Final
@@ -37,7 +38,6 @@ _COPIED_SETTINGS: Final = (
     "session_idle_days",
     "pending_bonds_max",
     "requests_per_second",
-    "hmac_key_file",
 )
 _AUDITOR_SETTINGS: Final = ("webhook_url", "console_url")
 
@@ -61,6 +61,9 @@ def split(home: Home, names: list[str], target: Home, *, follow: bool | None = N
     store_setting = _store_setting(home, names, target)
     with locked_for_change(home), locked_or_new(target), ExitStack() as locks:
         version, threshold, publisher_key = _version_for(home, follow)
+        if (held := target.membership()) and version < held.newest:
+            problem = f"this home has version {version} of the trust, and {target.path} has version {held.newest}"
+            raise Refused(Reason.REPLAYED, f"{problem}; split from the main home")
         for name in names:
             locks.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
         for folder in (target.path, target.state_folder):
@@ -68,11 +71,6 @@ def split(home: Home, names: list[str], target: Home, *, follow: bool | None = N
         # Without a gateway, a home never updates its marks, so it is safer with none: it then asks every receiver.
         if any(home.participant(name).role is Role.GATEWAY for name in names):
             copy_marks(home, target)
-        for name in names:
-            for path in _private_files(home, name):
-                copy_file(path, target.path / path.relative_to(home.path))
-                path.unlink()
-            home.moved_mark(name).touch(0o600)
         shared = {name: value for name, value in msgspec.to_builtins(settings).items() if name in _COPIED_SETTINGS}
         notices = {name: getattr(settings, name) for name in _AUDITOR_SETTINGS if Role.AUDITOR in names}
         write_shared_config(
@@ -83,12 +81,31 @@ def split(home: Home, names: list[str], target: Home, *, follow: bool | None = N
             merged_trust(target, home.listed()),
             home.policies(),
             sealed_bus=merged_sealing(target, settings.sealed_bus),
+            hmac_key_file=str(_hmac_key_file(home)),
             **shared,
             **notices,
             **store_setting,
         )
         raise_policy_changes(target, home.policy_changes())  # A moved store dates its bonds by these counts.
         save_membership(target, home.listed(), threshold, version, None, follow, publisher_key)
+        for name in names:
+            _move_files(home, name, target)
+
+
+def _move_files(home: Home, name: str, target: Home) -> None:
+    """Nothing is removed until all is copied, and the key goes last, so that a second run can finish the move."""
+    files = _private_files(home, name)
+    for path in files:
+        copy_file(path, target.path / path.relative_to(home.path))
+    for path in files:
+        path.unlink()
+    home.moved_mark(name).touch(0o600)
+
+
+def _hmac_key_file(home: Home) -> Path:
+    """Return the path relative to the home if the file is inside it, and so moves. Otherwise it is absolute."""
+    folder, path = (Path(os.path.normpath(each)) for each in (home.path, home.path / home.settings.hmac_key_file))
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
 
 
 def _version_for(home: Home, follow: bool | None) -> tuple[int, int, bytes | None]:
@@ -128,7 +145,7 @@ def _private_files(home: Home, name: str) -> list[Path]:
         *(home.rules_folder / name).glob("*.rego"),
         *earlier_key_files(home, name),
         staged_key_file(home, name),
+        *[home.path / _hmac_key_file(home)] * (name == Role.AUTHORIZER),
         home.key_file(name),
     ]
-    files += [home.path / home.settings.hmac_key_file] * (name == Role.AUTHORIZER)
     return [each for each in files if each.is_relative_to(home.path) and each.exists()]

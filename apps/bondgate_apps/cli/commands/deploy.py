@@ -18,7 +18,7 @@ from bondgate_apps.cli.progress import WaitProgress
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_contracts.base.plurals import count
 from bondgate_deploy.bus import server_config, topology
-from bondgate_deploy.bus.server_config import UserCertificates
+from bondgate_deploy.bus.tls_files import UserCertificates
 from bondgate_deploy.homes.split import split as split_home
 from bondgate_deploy.homes.store_migration import SQLITE, Migration, migrate_stores
 

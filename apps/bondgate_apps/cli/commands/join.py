@@ -35,13 +35,14 @@ async def join(
 
     Example: bondgate join invitation.json --out vendor-1.json
     """
-    from bondgate_deploy.homes import invitations
+    from bondgate_deploy.homes.invitations import Invitation
+    from bondgate_deploy.homes.join import changes_by, join_home
 
     home = Home(home_path, prompts.existing_passphrase)
-    invitation = load_json(file, invitations.Invitation, Reason.INVALID_INPUT)
+    invitation = load_json(file, Invitation, Reason.INVALID_INPUT)
     name, role = invitation.name, invitation.role
     echo_err(f"The invitation's fingerprint is {invitation.fingerprint}.")
-    if changes := invitations.changes(home, invitation):
+    if changes := changes_by(home, invitation):
         for line in changes:
             echo_err(line)
         if any(line.startswith("-") for line in changes):
@@ -49,7 +50,7 @@ async def join(
         confirm(
             f"This makes {count(len(changes), 'change')} to trust and policies: {'; '.join(changes[:5])}.", yes, as_json
         )
-    card = invitations.join(home, invitation, prompts.new_passphrase if passphrase else None, follow=follow)
+    card = join_home(home, invitation, prompts.new_passphrase if passphrase else None, follow=follow)
     if follow is False:
         await announce_leaving(home)
     elif follow:
