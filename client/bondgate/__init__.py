@@ -2,7 +2,7 @@
 
 from bondgate import testing
 from bondgate.blocking import SyncGate, connect_sync
-from bondgate.calls.actions import PendingAction
+from bondgate.calls.actions import ActionCheck, PendingAction
 from bondgate.calls.amendments import Amendment
 from bondgate.calls.collections import AnsweredDocument, Answers, SkippedDocument
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
@@ -41,6 +41,7 @@ from bondgate_contracts.orgs.records import Attachment, Org, OrgSummary
 
 __all__ = [
     "Action",
+    "ActionCheck",
     "ActionPolicy",
     "Amendment",
     "AnsweredDocument",

@@ -119,6 +119,7 @@ class SyncGate:
     find = _blocking(Gate.find)
     follow_audit_log = _iterating(Gate.follow_audit_log)
     get_policy = _blocking(Gate.get_policy)
+    check_action = _direct(Gate.check_action)
     grants = _blocking(Gate.grants)
     health = _blocking(Gate.health)
     health_report = _blocking(Gate.health_report)

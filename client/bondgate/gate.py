@@ -19,6 +19,7 @@ from bondgate.calls.recall import RecallCalls
 from bondgate.calls.service import ServiceCalls
 from bondgate.calls.status import StatusCalls
 from bondgate.calls.sync import SyncCalls
+from bondgate.calls.trail_integrity import TrailCalls
 from bondgate.calls.trust import TrustCalls
 from bondgate.home import Home
 from bondgate_contracts.bonds.queries import PendingBond
@@ -35,6 +36,7 @@ class Gate(
     StatusCalls,
     RecallCalls,
     AuditCalls,
+    TrailCalls,
     ActionCalls,
     OrgCalls,
     HealthCalls,

@@ -16,7 +16,7 @@ from bondgate import Finding
 from bondgate_apps.console.access import LINK_SECONDS, SESSION_SECONDS, Access
 from bondgate_apps.console.app import PAGES
 from bondgate_apps.console.differences import differences
-from bondgate_apps.console.marking import BOXES_MAX, marked
+from bondgate_apps.console.highlights import BOXES_MAX, marked
 from bondgate_apps.shared.visible import visible
 from bondgate_contracts.base.limits import FORM_BYTES_MAX
 from support import browser

@@ -21,7 +21,7 @@ from bondgate_apps.console.hosted.app import hosted_app
 from bondgate_apps.console.hosted.decisions import Decision
 from bondgate_apps.console.hosted.enrolments import Enrolments
 from bondgate_apps.console.hosted.sessions import Sessions
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.bonds.approvals import Rejection

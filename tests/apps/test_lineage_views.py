@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 import pytest
 
 from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 from bondgate_apps.shared.narration import narrate_trail
 from bondgate_apps.shared.optional import OptionalResult
 from bondgate_apps.shared.tree_lines import tree_lines

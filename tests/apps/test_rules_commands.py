@@ -1,10 +1,12 @@
 """The commands and console pages for rules: checking a policy, its warnings, and grants."""
 
 import json
+from functools import partial
 
 import pytest
 from playwright.async_api import expect
 
+from bondgate import Gate
 from support import browser
 from support.commands import cli
 from support.samples import fails, word
@@ -39,6 +41,16 @@ def policy_file(tmp_path):
 def test_check_decides_without_a_home(policy_file, call, effect, rule):
     decided = cli("action-policy", "check", policy_file, *call, "--json").ok.json
     assert (decided["effect"], decided["rule"], bool(decided["reason"])) == (effect, rule, True)
+
+
+def test_a_gate_checks_a_call_without_a_running_home(home):
+    gate, rule = (
+        Gate(home, "service-1"),
+        {"action": "send", "when": {"to": {"equals": "ann"}}, "after_unreviewed": "ask"},
+    )
+    check = partial(gate.check_action, {"policy_id": "ops", "rules": [rule]}, "send")
+    found = [check({"to": "ann"}), check({"to": "ann"}, unreviewed=True), check({"to": "eve"})]
+    assert [(each.effect, each.rule) for each in found] == [("allow", 1), ("ask", 1), ("deny", None)]
 
 
 @pytest.mark.parametrize("arguments", ["{", '{"a": 1, "a": 2}', '{"a": 9007199254740993}'])
@@ -84,6 +96,7 @@ def grants_in(live, request):
 
 async def test_an_operator_sees_why_a_call_waits_and_grants_and_withdraws_repeats(live, waiting):
     request, send = waiting
+    assert live.json("show", request.request_id).ok.json["title"] is None
     for shown in (live.cli("show", request.request_id), live.cli("pending")):
         for phrase in (
             "Rule 1: allow mail__send",

@@ -6,9 +6,9 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import change_settings, editing_trust, entry_of, note_edits
-from bondgate.home.following import take_update
+from bondgate.home.trust_updates import take_update
 from bondgate_contracts.administration.bundles import Bundle, Update
 from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.identity.trust import Role, TrustFile
@@ -26,7 +26,7 @@ def far(home, tmp_path):
 
 
 def newest(home, audience="vendor"):
-    return publishing.published(home).publication.update_for(audience, 0)
+    return trust_versions.published(home).publication.update_for(audience, 0)
 
 
 def signed_by(bundle, *identities):
@@ -178,7 +178,7 @@ def test_a_command_does_not_sign_an_edit_that_its_administrator_has_not_seen(hom
 
 def test_a_waiting_change_asks_for_as_many_signatures_as_it_needs_and_spares_a_removed_operator(home, far):
     def awaited():
-        return publishing.published(home).publication.awaited()
+        return trust_versions.published(home).publication.awaited()
 
     run = at(home.path)
     for name in ("operator-3", "operator-4"):
@@ -258,7 +258,7 @@ def test_a_namesake_in_the_main_home_does_not_change_a_followers_own_participant
 
 
 def test_g13_an_unsigned_version_far_ahead_holds_back_no_signed_one(home, far):
-    real = publishing.published(home).publication
+    real = trust_versions.published(home).publication
     stuck = replace(real, waiting=Bundle.unsigned(home.settings.tenant, 2**53 - 1, 1, home.listed(), {}, []))
     remove_participant(home, "operator-2")
-    assert stuck.updated_by(later := publishing.published(home).publication) == later
+    assert stuck.updated_by(later := trust_versions.published(home).publication) == later

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from bondgate import BondgateError
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import change_settings, editing_trust, entry_of, locked_for_notes
 from bondgate.home.records import save_record
 from bondgate_contracts.administration.bundles import Bundle
@@ -41,7 +41,7 @@ class Pair:
 
     async def in_step(self):
         await self.site.ready()
-        await eventually(lambda: self.far.membership().newest == publishing.published(self.main).version)
+        await eventually(lambda: self.far.membership().newest == trust_versions.published(self.main).version)
 
     @asynccontextmanager
     async def receiver_down(self):
@@ -222,16 +222,16 @@ async def test_a_broken_policy_file_is_named_as_why_followers_lack_a_change(pair
 
 async def test_g13_a_running_follower_refuses_an_unsigned_bundle_and_stops(pair, ours, gateway):
     bond, before = await ours.live(policy_id="ferries"), configuration(pair.far)
-    real = publishing.published(pair.main).publication
+    real = trust_versions.published(pair.main).publication
     unsigned = Bundle.unsigned(pair.main.settings.tenant, real.version + 1, 1, real.current.trust, {}, [])
     forged = replace(real, current=unsigned)
     with fails("bad_signature", "only the main home"):
         await ours.operator._ask("revocation", Publish(forged, ours.operator._identity.signature(forged.signing_input)))
-    signature = publishing.publisher(pair.main).signature(forged.signing_input)
+    signature = trust_versions.publisher(pair.main).signature(forged.signing_input)
     answer = await ours.operator._ask("revocation", Publish(forged, signature))
     assert answer.publication == real  # In the main home, the worker goes by the home's own file.
     with locked_for_notes(pair.main):
-        save_record(pair.main.published_file, replace(publishing.published(pair.main), publication=forged))
+        save_record(pair.main.published_file, replace(trust_versions.published(pair.main), publication=forged))
 
     async def says_why():
         return "is signed by 0 of the administrators" in str(await refusal_of(gateway, bond))
@@ -250,7 +250,7 @@ async def test_g13_a_change_waits_for_the_threshold_and_is_signed_from_another_h
     assert pair.ours("trust", "sign").failure == (1, "not_confirmed")
     pair.ours("trust", "sign", "--yes").ok
     assert "trust_threshold from 1 to 2" in second("trust", "sign", "--yes").ok.err
-    assert publishing.published(pair.main).publication.administrators.threshold == 2, "before any further change"
+    assert trust_versions.published(pair.main).publication.administrators.threshold == 2, "before any further change"
     await pair.in_step()
 
     added = pair.ours("add", "service", "awaited").ok

@@ -31,7 +31,10 @@ async def test_a_folder_is_followed_through_edits_renames_and_removals(library, 
     report = live.json(*arguments).ok.json
     assert (report["collection"], {each["change"] for each in report["documents"]}) == (library.collection, {"new"})
     approve = ("approve", "--collection", library.collection, "--all", *OPERATOR)
-    assert live.json(*approve).failure == (1, "not_confirmed")
+    assert ((unconfirmed := live.json(*approve)).failure, titles["a"] in unconfirmed.err) == (
+        (1, "not_confirmed"),
+        True,
+    )
     assert titles["a"] in live.cli(*approve, "--yes").ok.out
     for each in report["documents"]:
         await people.reaches(each["bond_id"], "live")

@@ -6,7 +6,7 @@ import sys
 from multiprocessing import forkserver
 from unittest.mock import patch
 
-from bondgate_apps.worker.forking import run_forked
+from bondgate_apps.worker.forks import run_forked
 from support.samples import ROOT
 
 _FORKS = multiprocessing.get_context("forkserver")

@@ -25,7 +25,7 @@ from bondgate_apps.console.hosted import ceremonies
 from bondgate_apps.hosts import settings_file
 from bondgate_apps.hosts.object_text import ObjectText
 from bondgate_apps.hosts.servers_file import load_servers
-from bondgate_apps.mcp.gateway import definitions, hidden_text, jsonrpc, screening
+from bondgate_apps.mcp.gateway import definitions, hidden_text, jsonrpc, redaction
 from bondgate_apps.mcp.gateway.incoming import refusal_of
 from bondgate_apps.mcp.gateway.result_text import ResultText, split_into_items
 from bondgate_contracts.actions.policy import ActionPolicy
@@ -92,7 +92,7 @@ def _listed_entry(data):
 
 def _redacted_result(data):
     if raw := _as_relayed(data):
-        assert _as_relayed(screening.redact(raw, ["secrets", "personal_data", "hidden_text"]))
+        assert _as_relayed(redaction.redact(raw, ["secrets", "personal_data", "hidden_text"]))
 
 
 def _reviewed_result(data):

@@ -8,7 +8,7 @@ from pathlib import Path
 from bondgate.bus.courier import deliver_changes
 from bondgate.calls.impact import Impact, new_warnings, trust_after
 from bondgate.gate import Gate
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate_apps.cli import prompts
 from bondgate_apps.shared.id_lists import some_of
 from bondgate_apps.shared.terminal import echo_err
@@ -33,7 +33,7 @@ async def impact_of(
 ) -> Impact:
     """Like `Gate.impact`, as any operator here. Without one, give what the home's files alone show."""
     try:
-        name = home.actor or min(home.local(Role.OPERATOR), key=lambda each: publishing.has_passphrase(home, each))
+        name = home.actor or min(home.local(Role.OPERATOR), key=lambda each: trust_versions.has_passphrase(home, each))
         gate = Gate(home, name)
     except BondgateError:
         warnings = new_warnings(home, trust_after(home, remove, keys)) if overlap is None else []
@@ -61,7 +61,7 @@ def say_what_ends(home: Home, impact: Impact, *, of_one_key: bool = False) -> No
 def delay_at_followers(home: Home) -> str:
     """Return the sentence to add to one that says which bonds a change ends, if the change will wait."""
     with suppress(Refused):  # A damaged file of versions must not hold up the change.
-        if publishing.next_change_waits(home):
+        if trust_versions.next_change_waits(home):
             return " Followers go on serving those bonds until the change is signed; `bondgate revoke` stops one now."
     return ""
 
@@ -82,17 +82,17 @@ def confirm_impact(home: Home, impact: Impact, yes: bool, as_json: bool, *, of_o
 async def finish_change(home: Home, excluding: str = "", *, has_login: bool = True) -> None:
     """Pass a change of trust or policies on to the trail and to followers, and say who else must be told."""
     await deliver_changes(home)
-    if not publishing.is_main(home):
+    if not trust_versions.is_main(home):
         return
     if has_login and not home.settings.run_bus:
         echo_err("The bus does not know of this until you `deploy render`, reload it twice, and `deploy provision`.")
-    followers, publication = publishing.followers_of(home), publishing.published(home).publication
+    followers, publication = trust_versions.followers_of(home), trust_versions.published(home).publication
     if elsewhere := [name for name in home.remote() if name != excluding and name not in followers]:
         echo_err(
             f"Not known to follow: {', '.join(elsewhere)}. A home that joined with --follow takes this when it next"
             " runs. Any other does not know of it until you `invite` or `deploy split` it again."
         )
-    if broken := publishing.unpublished_warning(home):
+    if broken := trust_versions.unpublished_warning(home):
         echo_err(f"For now, {broken}")
     elif followers and publication and publication.waiting:
         echo_err(f"Followers do not take this until it is signed: `bondgate trust sign`, by {publication.awaited()}.")

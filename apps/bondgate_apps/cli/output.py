@@ -1,7 +1,9 @@
 """Print a command's result as text or as JSON, and save JSON files."""
 
 import json
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,3 +32,8 @@ def save_json(path: Path, value: object) -> None:
 
 def json_bytes(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
+def beside_json(as_json: bool) -> AbstractContextManager[object]:
+    """With `--json`, send what a person must see first to standard error."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()

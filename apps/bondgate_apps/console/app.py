@@ -28,7 +28,7 @@ from bondgate_apps.console.pages import (
     recall,
     review,
 )
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 from bondgate_apps.console.security import (
     Form,
     RequestRejected,

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 
 
 class ArrivalMiddleware:

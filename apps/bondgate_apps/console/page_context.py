@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from bondgate.gate import Gate
 from bondgate_apps.console.access import Session
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 from bondgate_apps.console.security import Form
 from bondgate_apps.shared.key_owners import with_key_owners
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable

@@ -11,7 +11,7 @@ from mcp import Client
 
 from bondgate import Gate, Item, Refused, State
 from bondgate_apps.demo.environment import DemoEnvironment, temporary_environment
-from bondgate_apps.demo.tampering import resend_tampered_delivery
+from bondgate_apps.demo.forgery import resend_tampered_delivery
 from bondgate_apps.shared.terminal import echo, echo_next_step
 from bondgate_apps.shared.tree_lines import tree_lines
 from bondgate_contracts.audit import events

@@ -77,6 +77,14 @@ def moved_out(host: HostFile, folder: WrapFolder, record: WrapRecord) -> Unwrapp
     return result
 
 
+def move_out(host: HostFile, folder: WrapFolder, unwrapped: Unwrapped) -> Path:
+    """Write the file without the gateway, and return the backup of the wrapped one."""
+    backup = folder.back_up(host.path.name, host.data)
+    host.replace(unwrapped.data)
+    folder.record_file.unlink()
+    return backup
+
+
 def _store(host: HostFile, folder: WrapFolder, keys: Keys, values: dict[str, str]) -> Any:
     """Add entries to the list's file in the home, and return all that it then has."""
     path = folder.servers_file(keys)

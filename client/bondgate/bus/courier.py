@@ -13,10 +13,10 @@ from typing import Final
 from bondgate.bus.connection import Bus
 from bondgate.bus.login import LoginDropped
 from bondgate.bus.retry import Deadline
-from bondgate.home import Home, journal, publishing
+from bondgate.home import Home, journal, trust_versions
 from bondgate.home.edits import locked_for_notes, note_edits
-from bondgate.home.following import audience_here, following, take_update
 from bondgate.home.records import load_record
+from bondgate.home.trust_updates import audience_here, following, take_update
 from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.changes import ChangeSet
 from bondgate_contracts.administration.publication import Publication
@@ -40,7 +40,7 @@ class Courier:
         self._files = WatchedFile(lambda: journal.watched_paths(home), object)
         self._last_files: object = None
         self._noted_files: object = None
-        self._published = publishing.watched_publication(home)
+        self._published = trust_versions.watched_publication(home)
         self._sent: Publication | None = None
         self._fetched_again = 0
         self._next_publish, self._next_report = Deadline(0), Deadline(0)
@@ -87,9 +87,9 @@ class Courier:
         """In the main home, hand the bundles to the revocation worker, and keep the signatures that it has gathered."""
         if (publication := self._published.get()) is None:
             return None
-        query = Publish(publication, publishing.publisher(self._home).signature(publication.signing_input))
+        query = Publish(publication, trust_versions.publisher(self._home).signature(publication.signing_input))
         answer = await self._bus.ask(Role.REVOCATION, query, _ASK_SECONDS)
-        is_news = publication.waiting or answer.followers != publishing.published(self._home).followers
+        is_news = publication.waiting or answer.followers != trust_versions.published(self._home).followers
         if is_news:
             await asyncio.to_thread(self._keep, answer)
         return answer
@@ -126,8 +126,8 @@ class Courier:
         home, theirs = self._for_thread, answer.publication and answer.publication.newest
         with locked_for_notes(home):
             if theirs:
-                publishing.add_signatures(home, theirs.release.digest, theirs.release.signatures)
-            publishing.set_followers(home, answer.followers)
+                trust_versions.add_signatures(home, theirs.release.digest, theirs.release.signatures)
+            trust_versions.set_followers(home, answer.followers)
 
 
 async def deliver_changes(home: Home) -> None:
@@ -159,7 +159,7 @@ async def _try_each_sender(home: Home, step: Callable[[Courier], Awaitable[objec
 def _senders(home: Home) -> list[str]:
     """Return the participants whose keys can be used here with no prompt, operators first."""
     owners = {owner.name: owner.role for owner, _ in home.trust().keys.values() if home.key_file(owner.name).exists()}
-    usable = [name for name in owners if name == home.actor or not publishing.has_passphrase(home, name)]
+    usable = [name for name in owners if name == home.actor or not trust_versions.has_passphrase(home, name)]
     return sorted(usable, key=lambda name: (name != home.actor, owners[name] is not Role.OPERATOR))
 
 

@@ -1,4 +1,4 @@
-"""Retry, poll and combine calls. Every wait in the client, the supervisor and the commands uses these."""
+"""Retry, poll and combine calls."""
 
 import asyncio
 import time

@@ -32,13 +32,29 @@ from bondgate_contracts.actions.queries import (
     SessionSince,
     VerifyBlock,
 )
-from bondgate_contracts.actions.rules import Rule
+from bondgate_contracts.actions.rules import Effect, Rule
 from bondgate_contracts.base.encoding import Record, digest, validated
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.base.limits import LONG_POLL_SECONDS_MAX
 from bondgate_contracts.identity.trust import Label, Role
 from bondgate_contracts.wire.requests import ANSWER_SECONDS
-from bondgate_policies.action_rules import action_policy_of
+from bondgate_policies.action_rules import action_policy_of, decide
+
+
+class ActionCheck(Record, frozen=True):
+    """`rule` is the number of the rule that decided, if one did."""
+
+    effect: Effect
+    rule: int | None
+    reason: str
+
+
+def check_action(
+    policy: ActionPolicy, action: str, arguments: object, agent: str | None, *, unreviewed: bool
+) -> ActionCheck:
+    canonical_arguments(arguments)  # Refuses what the authorizer would.
+    decision = decide(policy, agent, action, arguments, unreviewed=unreviewed)
+    return ActionCheck(decision.effect, decision.rule, decision.reason)
 
 
 class PendingAction(Record, frozen=True):
@@ -61,10 +77,12 @@ class PendingAction(Record, frozen=True):
     marked_by: list[str] = []
     """The actions whose unreviewed results the session has had."""
     goal: str | None = None
+    title: None = None
+    """Only a document has one. The field is here so that every row of `pending` has it."""
 
     @classmethod
     def of(cls, request: ActionRequest) -> "PendingAction":
-        shared = {name: getattr(request, name) for name in cls.__struct_fields__[2:]}
+        shared = {name: getattr(request, name) for name in cls.__struct_fields__[2:-1]}
         shared = {name: value for name, value in shared.items() if value is not UNSET}
         return cls("action", request.id, **shared | {"arguments": parse_arguments(request.arguments)})
 
@@ -85,6 +103,18 @@ class ActionCalls(Caller):
 
     async def get_policy(self, policy_id: str) -> ActionPolicy:
         return await self._ask(Role.AUTHORIZER, GetActionPolicy(_named(policy_id)))
+
+    def check_action(
+        self,
+        policy: ActionPolicy | Mapping[str, object],
+        action_type: str,
+        arguments: Mapping[str, object] | None = None,
+        *,
+        agent_id: str | None = None,
+        unreviewed: bool = False,
+    ) -> ActionCheck:
+        """Say what a policy decides about one call, without the limits of its organization. No worker is asked."""
+        return check_action(action_policy_of(policy), action_type, arguments or {}, agent_id, unreviewed=unreviewed)
 
     async def list_policies(self) -> list[ActionPolicy]:
         return [row async for row in self._rows(Role.AUTHORIZER, ListActionPolicies)]

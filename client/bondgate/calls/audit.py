@@ -7,10 +7,10 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from bondgate.bus.retry import with_fallback
-from bondgate.calls.caller import bond_prefix, digest_prefix
+from bondgate.calls.caller import Caller, bond_prefix, digest_prefix
 from bondgate.calls.exposure import Exposure, exposure_of
 from bondgate.calls.status import get_status
-from bondgate.calls.trail_integrity import TrailCalls
+from bondgate.calls.trail_integrity import get_checkpoint
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.audit.evidence import EvidenceFile, ProvenRecord, Salt, approvers_by_place, stated_edges
@@ -48,7 +48,7 @@ class _Records(NamedTuple):
     """The workers whose events may be missing."""
 
 
-class AuditCalls(TrailCalls):
+class AuditCalls(Caller):
     async def exposure(
         self, bond: str | None = None, *, item: str | None = None, text: str | None = None, purge: bool = False
     ) -> Exposure:
@@ -72,7 +72,7 @@ class AuditCalls(TrailCalls):
         if origins := sorted({origin for each in decisions for origin in each.rests_on}.difference(found.bonds)):
             found = await self._records_of(holders, also=origins)  # The standing approvals are in their records.
         records = found.records
-        checkpoint = await self.checkpoint()
+        checkpoint = await get_checkpoint(self)
         size = unverified(checkpoint, Checkpoint).size
         if records and records[-1].index > size:
             raise Refused(Reason.TRAIL_BROKEN, "the auditor signs no newer checkpoint; run `bondgate audit verify`")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bondgate.calls.caller import Caller
 from bondgate.home import Home
+from bondgate.text.documents import part_title
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.candidate import Manifest, bond_id_of, edition_id_of
 from bondgate_contracts.bonds.documents import Document, ListDocuments, ListReplaced, Renew
@@ -55,6 +56,13 @@ async def renew_edition(service: Caller, latest: str) -> ReviewProgress:
 async def retire_document(service: Caller, document: Document, reason: str) -> None:
     for edition in [*await service._ask(Role.REVIEWER, ListReplaced(document.key)), *document.active_editions]:
         await retire_edition(service, edition, reason)
+
+
+async def retire_further_parts(service: Caller, policy_id: str, title: str, parts: int) -> None:
+    """A document that has shrunk to this many parts leaves others behind."""
+    while document := await find_document(service, policy_id, part_title(title, parts := parts + 1)):
+        if document.is_active:
+            await retire_document(service, document, "its document now has fewer parts")
 
 
 async def retire_edition(service: Caller, edition: str, reason: str) -> None:

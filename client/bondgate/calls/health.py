@@ -11,7 +11,7 @@ from bondgate.bus.login import BUS
 from bondgate.calls.caller import Caller
 from bondgate.calls.trust import following_warnings
 from bondgate.home.disk import file_system, used_bytes
-from bondgate.home.following import edit_warnings
+from bondgate.home.trust_updates import edit_warnings
 from bondgate_contracts.administration.warnings import trust_warnings
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable

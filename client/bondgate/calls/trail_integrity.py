@@ -52,12 +52,16 @@ class ArchiveReport(Record, frozen=True):
     """How many records are in archives that were moved away before any call saved them."""
 
 
+async def get_checkpoint(caller: Caller) -> Signed:
+    signed = await caller._ask(Role.AUDITOR, GetCheckpoint())
+    verify(signed, Checkpoint, caller.home.listed().history)
+    return signed
+
+
 class TrailCalls(Caller):
     async def checkpoint(self) -> Signed:
         """The trail's signed head. Kept elsewhere, it shows a later truncation or rewrite."""
-        signed = await self._ask(Role.AUDITOR, GetCheckpoint())
-        verify(signed, Checkpoint, self.home.listed().history)
-        return signed
+        return await get_checkpoint(self)
 
     async def archive_trail(self, out: str | os.PathLike[str], *, before_seconds: float) -> ArchiveReport:
         """Have the auditor archive the records that are at least that old, and save the archives in `out`.

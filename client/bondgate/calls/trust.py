@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bondgate.bus.courier import Courier
 from bondgate.calls.caller import Caller
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import locked_for_notes, note_edits
 from bondgate.home.journal import current_settings, queue_changes
 from bondgate_contracts.administration.bundles import Administrators, Bundle
@@ -72,10 +72,10 @@ class TrustCalls(Caller):
         if digest not in (None, waiting.release.digest):
             raise Refused(Reason.REVIEW_CHANGED, "another change has taken its place; look at that, and sign again")
         _require_ours(self.home, waiting)
-        signatures = publishing.signatures_by(self.home, self.name, waiting.release)
+        signatures = trust_versions.signatures_by(self.home, self.name, waiting.release)
         if not any(self.name in each.keys for each in publication.needed_signers()):
             raise Refused(Reason.NOT_PERMITTED, f"version {waiting.version} needs no signature of {self.name}")
-        if not publishing.is_main(self.home):
+        if not trust_versions.is_main(self.home):
             await self._ask(Role.REVOCATION, SignRelease(waiting.release.digest, signatures))
         await asyncio.to_thread(_keep_signatures, self.home, self.name, waiting, signatures)
         with suppress(BondgateError):
@@ -87,7 +87,7 @@ class TrustCalls(Caller):
 async def trust_status(caller: Caller) -> TrustStatus:
     home, (distribution, failure) = caller.home, await _distribution(caller)
     publication, membership = distribution.publication, home.membership()
-    version = membership.newest if membership else publishing.published(home).version
+    version = membership.newest if membership else trust_versions.published(home).version
     known, signed_by = publication or membership, list[str]()
     threshold = known.administrators.threshold if known else current_settings(home).trust_threshold
     if publication and publication.current:
@@ -101,7 +101,7 @@ async def trust_status(caller: Caller) -> TrustStatus:
 async def following_warnings(caller: Caller) -> list[str]:
     """In the main home, say why followers lack its trust and policies."""
     home = caller.home
-    if not (publishing.is_main(home) and home.remote()):
+    if not (trust_versions.is_main(home) and home.remote()):
         return []
     status = await trust_status(caller)
     # A follower without workers catches up when it is next used.
@@ -112,7 +112,7 @@ async def following_warnings(caller: Caller) -> list[str]:
             f"followers lack version {waiting.version} of the trust, which waits for `bondgate trust sign`"
             f" by {waiting.awaited}"
         )
-    if broken := publishing.unpublished_warning(home):
+    if broken := trust_versions.unpublished_warning(home):
         warnings.append(broken)
     elif status.followers and status.unconfirmed:
         warnings.append(f"changes of trust do not reach followers: {status.unconfirmed}")
@@ -123,18 +123,18 @@ async def _distribution(caller: Caller) -> tuple[Distribution, BondgateError | N
     """The main home goes by its own files, after an exchange with the revocation worker."""
     home, failure = caller.home, None
     try:
-        if not publishing.is_main(home):
+        if not trust_versions.is_main(home):
             return await caller._ask(Role.REVOCATION, GetDistribution(), _ASK_SECONDS), None
         await asyncio.to_thread(note_edits, home)
         theirs = await Courier(home, caller.name, caller._bus).publish()
         if theirs is None and home.remote():
             theirs = await caller._ask(Role.REVOCATION, GetDistribution(), _ASK_SECONDS)
-        if theirs and theirs.publication and theirs.publication.is_ahead_of(publishing.published(home).publication):
+        if theirs and theirs.publication and theirs.publication.is_ahead_of(trust_versions.published(home).publication):
             problem = f"{home.versions_folder} is lost or out of date; check the trust, and run `bondgate trust reset`"
             return replace(theirs, publication=None), Refused(Reason.INVALID_HOME, problem)
     except BondgateError as error:
         failure = error
-    return Distribution(publishing.published(home).publication, publishing.followers_of(home)), failure
+    return Distribution(trust_versions.published(home).publication, trust_versions.followers_of(home)), failure
 
 
 def _require_ours(home: Home, bundle: Bundle) -> None:
@@ -148,7 +148,7 @@ def _require_ours(home: Home, bundle: Bundle) -> None:
 
 def _keep_signatures(home: Home, name: str, waiting: Bundle, signatures: list[Signature]) -> None:
     with locked_for_notes(home):
-        publishing.add_signatures(home, waiting.release.digest, signatures)
+        trust_versions.add_signatures(home, waiting.release.digest, signatures)
         signed = Change.deed(Topic.SIGNATURE, waiting.version, f"digest {waiting.release.digest}")
         queue_changes(home, Cause.COMMAND, name, [signed])
 

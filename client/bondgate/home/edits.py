@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
 
-from bondgate.home import publishing
+from bondgate.home import trust_versions
 from bondgate.home.home import Home
 from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.locks import exclusive
@@ -102,15 +102,15 @@ def note_edits(home: Home) -> None:
 def _note(home: Home, cause: Cause, actor: str | None) -> None:
     """Queue the changes for the trail, and sign them for followers."""
     note_changes(home, cause, actor)
-    if publishing.is_main(home):
-        publishing.publish_changes(home, actor)
+    if trust_versions.is_main(home):
+        trust_versions.publish_changes(home, actor)
 
 
 def only_administrator(home: Home) -> str | None:
     """Nobody is named for a key with a passphrase, since the command has not shown that it can use that key."""
     with suppress(Refused):
-        names = publishing.local_administrators(home)
-        return names[0] if len(names) == 1 and not publishing.has_passphrase(home, names[0]) else None
+        names = trust_versions.local_administrators(home)
+        return names[0] if len(names) == 1 and not trust_versions.has_passphrase(home, names[0]) else None
     return None
 
 

@@ -9,7 +9,7 @@ from nats.js.errors import APIError, BadRequestError
 
 from bondgate.bus.connection import Bus, bus_errors
 from bondgate.bus.login import BUS
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.settings import Settings
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -24,7 +24,7 @@ _UNBOUNDED: Final = -1
 
 
 def admin_bus(home: Home) -> Bus:
-    identity = publishing.publisher(home)
+    identity = trust_versions.publisher(home)
     return Bus(home, lambda: identity, home.trust)
 
 

@@ -6,7 +6,7 @@ from typing import Final, Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import locked_for_change
 from bondgate.home.journal import current_settings
 from bondgate.home.settings import BusUrl
@@ -92,8 +92,8 @@ def invite(
 
 def _versioned(home: Home, invitation: Invitation) -> Invitation:
     """Only the main home numbers versions. Another passes on the one that it has."""
-    if publishing.is_main(home):
-        version, threshold = publishing.version_to_hand_out(home), current_settings(home).trust_threshold
+    if trust_versions.is_main(home):
+        version, threshold = trust_versions.version_to_hand_out(home), current_settings(home).trust_threshold
     elif held := home.membership():
         version, threshold = held.version_for(invitation.served_audience), held.administrators.threshold
     else:

@@ -11,7 +11,7 @@ from bondgate.home import Home
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import earlier_key_files
 from bondgate.home.keys import load_public_key, login_of, save_key
-from bondgate.home.publishing import BUS_ADMIN
+from bondgate.home.trust_versions import BUS_ADMIN
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused

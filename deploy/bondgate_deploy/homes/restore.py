@@ -9,15 +9,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import file_errors, only_administrator
-from bondgate.home.following import following
 from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file
 from bondgate.home.records import save_record
 from bondgate.home.session_marks import copy_marks
+from bondgate.home.trust_updates import following
 from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
@@ -78,8 +78,8 @@ def _note_restore(old: Home, deed: Change, kept: list[str], epoch: int) -> None:
     actor = old.actor or only_administrator(home)
     queue_changes(home, Cause.COMMAND, actor, [deed])
     note_changes(home, Cause.COMMAND, actor)
-    if publishing.is_main(home) and home.versions_folder.name not in kept:
-        publishing.skip_versions(home, epoch)
+    if trust_versions.is_main(home) and home.versions_folder.name not in kept:
+        trust_versions.skip_versions(home, epoch)
     elif (held := following(home)) and not {home.trust_file.name, home.policies_folder.name} <= set(kept):
         save_record(home.membership_file, held.one_version_back())
 
@@ -90,7 +90,7 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
         home.settings_file: _loads(lambda: home.settings),
         home.trust_file: _loads(lambda: load_yaml(home.trust_file, TrustFile, Reason.INVALID_HOME)),
         home.policies_folder: _loads(home.policies),
-        home.versions_folder: _loads(lambda: publishing.published(home).version or home.membership()),
+        home.versions_folder: _loads(lambda: trust_versions.published(home).version or home.membership()),
     }
     kept = []
     for path in filter(Path.exists, configuration_of(home)):

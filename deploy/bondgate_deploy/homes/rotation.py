@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import keep_outgoing_key, staged_key_file
 from bondgate.home.keys import load_key, load_public_key, login_of, save_key
@@ -48,7 +48,7 @@ async def rotate_key(
     only_stages = will_only_stage(home, name) and not immediately
     remote_key_id = _add_remote_key(home, name, public_key, overlap) if public_key else None
     if not remote_key_id and not staged_key_file(home, name).exists():
-        is_locked = home.key_file(name).exists() and publishing.has_passphrase(home, name)
+        is_locked = home.key_file(name).exists() and trust_versions.has_passphrase(home, name)
         passphrase = choose_passphrase(name, role, new_passphrase if is_locked else None)
         card = _stage(home, name, passphrase)
         home.passphrase = lambda _: str(passphrase)  # Activation reads the staged key, and must not prompt again.
@@ -56,8 +56,8 @@ async def rotate_key(
         if only_stages:
             return Rotation(key_id(card.key), None)
     # Followers must have the key first. And an administrator's old key must sign for the new one before it is gone.
-    if not remote_key_id and (not immediately or publishing.needs_signature_of(home, name)):
-        publishing.require_nothing_waits(home)
+    if not remote_key_id and (not immediately or trust_versions.needs_signature_of(home, name)):
+        trust_versions.require_nothing_waits(home)
     await wait_until_applied(home, name, is_new=False)
     new_key = remote_key_id or _activate(home, name, overlap)
     ends = [home.listed().ended_keys.get(each, 0) for each in home.participant(name).key_ids if each != new_key]

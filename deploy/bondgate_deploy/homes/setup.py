@@ -15,8 +15,8 @@ from bondgate.home.disk import file_system
 from bondgate.home.edits import file_errors, note_edits
 from bondgate.home.keys import login_of, save_key
 from bondgate.home.private_files import write_private
-from bondgate.home.publishing import BUS_ADMIN
 from bondgate.home.settings import HISTORY_DAYS
+from bondgate.home.trust_versions import BUS_ADMIN
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.signatures import Identity

@@ -7,7 +7,7 @@ from typing import Final
 
 import msgspec
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import locked_for_change
 from bondgate.home.journal import current_settings
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
@@ -110,9 +110,9 @@ def _hmac_key_file(home: Home) -> Path:
 
 def _version_for(home: Home, follow: bool | None) -> tuple[int, int, bytes | None]:
     """Return the version of the home's files, the threshold, and the key that publishes new versions."""
-    if publishing.is_main(home):
-        version = publishing.version_to_hand_out(home)
-        return version, current_settings(home).trust_threshold, publishing.publisher(home).public_key
+    if trust_versions.is_main(home):
+        version = trust_versions.version_to_hand_out(home)
+        return version, current_settings(home).trust_threshold, trust_versions.publisher(home).public_key
     held = home.membership()
     if follow:
         raise Refused(Reason.INVALID_INPUT, "only the home that `init` made can split off a follower")

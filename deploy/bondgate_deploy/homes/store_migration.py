@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import change_settings, locked_for_change
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import write_private
@@ -111,7 +111,7 @@ def _source_url(home: Home, names: list[str]) -> str | None:
 def _url_to_keep(home: Home, url: str, names: list[str]) -> str:
     """Only the main home keeps a login that can create roles, as it does the key of the bus's administrator."""
     has_own_roles = all(home.store_password_file(name).exists() for name in names)
-    return without_login(url) if has_own_roles and not publishing.is_main(home) else url
+    return without_login(url) if has_own_roles and not trust_versions.is_main(home) else url
 
 
 def _locked(stack: ExitStack, home: Home, schemas: dict[str, Schema], url: str | None) -> dict[str, "RemoteStore"]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from bondgate.home import publishing
+from bondgate.home import trust_versions
 from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.events import Event
@@ -27,7 +27,7 @@ class Replayed(NamedTuple):
 class Statuses:
     def __init__(self, auditor: Worker, trail: WholeTrail) -> None:
         self._auditor, self._trail, home = auditor, trail, auditor.home
-        self._published = WatchedFile(lambda: [home.published_file], lambda: publishing.published(home))
+        self._published = WatchedFile(lambda: [home.published_file], lambda: trust_versions.published(home))
 
     async def of(self, bond_id: str, trust: Trust | None = None) -> BondStatus:
         """With `trust`, return the status once every receiver has that trust."""

@@ -49,7 +49,7 @@ from bondgate_contracts.wire.requests import Page
 from bondgate_contracts.wire.usage import Usage
 from bondgate_workers.auditor.administration import ChangeRecorder
 from bondgate_workers.auditor.archive_folder import ArchiveFolder
-from bondgate_workers.auditor.archiving import Archiver
+from bondgate_workers.auditor.archiver import Archiver
 from bondgate_workers.auditor.notices import Webhook
 from bondgate_workers.auditor.state_index import StateIndex
 from bondgate_workers.auditor.statuses import Statuses, introduced_by

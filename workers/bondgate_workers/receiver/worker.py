@@ -12,7 +12,7 @@ from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant
 from bondgate_workers.receiver import retention
 from bondgate_workers.receiver.admission import Admission
-from bondgate_workers.receiver.opening import DeliveryOpener
+from bondgate_workers.receiver.delivery_opener import DeliveryOpener
 from bondgate_workers.receiver.reads import Reads
 from bondgate_workers.receiver.tables import SCHEMA, bonds
 from bondgate_workers.runtime.config import WorkerConfig

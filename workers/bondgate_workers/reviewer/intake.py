@@ -9,7 +9,7 @@ from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_workers.reviewer import succession
 from bondgate_workers.reviewer.phrases import bar_new_items
 from bondgate_workers.reviewer.release import Releases, record_queued
-from bondgate_workers.reviewer.tables import bonds, editions, items
+from bondgate_workers.reviewer.tables import bonds, editions, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage import pruned
@@ -49,6 +49,11 @@ class Intake:
         if bond.edition:
             self._on_document_change()
         await self._releases.send_held(bond.bond_id)
+
+    async def turn_down(self, transaction: Transaction, bond: StoredBond, how: str) -> None:
+        """End a bond that an operator has rejected or amended, and the standing approvals that were given for it."""
+        await self.end(transaction, [bond.bond_id], how)
+        await standing.end(transaction, [bond.bond_id])
 
     async def end(self, transaction: Transaction, bond_ids: list[str], how: str) -> None:
         """An edition ends with any of its bonds, and then no renewal of it is left waiting."""

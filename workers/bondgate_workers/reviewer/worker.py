@@ -30,13 +30,14 @@ from bondgate_contracts.identity.signatures import Verified
 from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.health import CatchUp
 from bondgate_contracts.wire.requests import without_fields
+from bondgate_workers.reviewer.amendments import AmendmentHandlers
 from bondgate_workers.reviewer.archive import ItemArchive
 from bondgate_workers.reviewer.documents import DocumentHandlers
 from bondgate_workers.reviewer.erasure import ErasureHandlers
 from bondgate_workers.reviewer.intake import Intake
 from bondgate_workers.reviewer.overview import OverviewHandlers
 from bondgate_workers.reviewer.recall import RecallHandlers
-from bondgate_workers.reviewer.refusals import RefusalHandlers
+from bondgate_workers.reviewer.rejections import RejectionHandlers
 from bondgate_workers.reviewer.release import Releases, recalled_items
 from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, editions, items, standing
 from bondgate_workers.reviewer.votes import add_standing, base_of, count_votes, edition_context
@@ -68,7 +69,8 @@ class Reviewer(StreamWorker[Candidate]):
             **self._recalls.handlers(),
             **ErasureHandlers(self).handlers(),
             **self._documents.handlers(),
-            **RefusalHandlers(self, self._lookup, self._intake).handlers(),
+            **RejectionHandlers(self, self._lookup, self._intake).handlers(),
+            **AmendmentHandlers(self, self._intake).handlers(),
             **OverviewHandlers(self, self._lookup).handlers(),
             CatchUp: lambda _query, _asker: self.catch_up(),
             ListPending: self.list_pending,

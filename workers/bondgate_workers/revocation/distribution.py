@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from msgspec import UNSET, UnsetType
 
-from bondgate.home import Home, publishing
+from bondgate.home import Home, trust_versions
 from bondgate.home.edits import file_errors, locked_for_notes
-from bondgate.home.following import following, take_update
+from bondgate.home.trust_updates import following, take_update
 from bondgate_contracts.administration.bundles import Update, audience_of
 from bondgate_contracts.administration.publication import Publication
 from bondgate_contracts.administration.queries import (
@@ -34,7 +34,7 @@ class Distributor:
         self._publication: Publication | None = None
         self._followers: dict[str, tuple[str, int]] = {}
         self._lock = asyncio.Lock()
-        self._in_home = publishing.watched_publication(worker.home)
+        self._in_home = trust_versions.watched_publication(worker.home)
 
     def handlers(self) -> Handlers:
         return {
@@ -88,12 +88,12 @@ class Distributor:
         offered = query.publication
         if not is_signed_by(self._publisher_key(), query.signature, offered.signing_input):
             raise Refused(Reason.BAD_SIGNATURE, "only the main home publishes trust and policies")
-        await (self.take_from_home() if publishing.is_main(self._worker.home) else self._take(offered))
+        await (self.take_from_home() if trust_versions.is_main(self._worker.home) else self._take(offered))
         return await self.get(GetDistribution(), asker)
 
     async def take_from_home(self) -> None:
         """In the main home, go by its own file, which the bus can neither withhold nor replace."""
-        if publishing.is_main(self._worker.home) and (publication := self._in_home.get()):
+        if trust_versions.is_main(self._worker.home) and (publication := self._in_home.get()):
             await self._take(publication)
 
     async def _take(self, offered: Publication) -> None:
@@ -101,7 +101,7 @@ class Distributor:
             await self._save(self._publication.updated_by(offered) if self._publication else offered)
 
     async def sign(self, query: SignRelease, asker: Participant) -> Distribution:
-        is_main = publishing.is_main(self._worker.home)
+        is_main = trust_versions.is_main(self._worker.home)
         if not await (self._sign_in_home(query) if is_main else self._sign_in_store(query)):
             raise Refused(Reason.REVIEW_CHANGED, "that change no longer waits; see `bondgate trust show`")
         return await self.get(GetDistribution(), asker)
@@ -111,7 +111,7 @@ class Distributor:
 
         def add() -> bool:
             with locked_for_notes(home := Home(self._worker.home.path)):
-                return publishing.add_signatures(home, query.release_digest, query.signatures)
+                return trust_versions.add_signatures(home, query.release_digest, query.signatures)
 
         was_waiting = await asyncio.to_thread(add)
         await self.take_from_home()
@@ -139,8 +139,8 @@ class Distributor:
 
     def _publisher_key(self) -> bytes:
         home = self._worker.home
-        if publishing.is_main(home):
-            return publishing.publisher(home).public_key
+        if trust_versions.is_main(home):
+            return trust_versions.publisher(home).public_key
         if (membership := home.membership()) and membership.publisher_key:
             return membership.publisher_key
         raise Refused(Reason.INVALID_HOME, "revocation lacks the main home's key; run `deploy split` for it again")

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Final
 
 from bondgate.bus.connection import Bus
-from bondgate.home.following import audience_here, following
+from bondgate.home.trust_updates import audience_here, following
 from bondgate_contracts.administration.bundles import trust_problem
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.queries import GetRevocations

@@ -4,7 +4,7 @@ from typing import Final
 
 from bondgate.bus.courier import ROUND_SECONDS, Courier
 from bondgate.bus.retry import Deadline
-from bondgate.home.following import following
+from bondgate.home.trust_updates import following
 from bondgate_contracts.base.errors import BondgateError
 from bondgate_contracts.identity.trust import Role
 from bondgate_workers.runtime.pace import Pace

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from bondgate.bus.connection import Bus
 from bondgate.home.disk import file_system
-from bondgate.home.following import edit_warnings
 from bondgate.home.store_url import connection_options
+from bondgate.home.trust_updates import edit_warnings
 from bondgate_contracts.audit.events import Dropped
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable

@@ -1,25 +1,24 @@
 """`bondgate action-policy`: put, get, list, delete, check and pin action policies."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bondgate.calls.actions import check_action
 from bondgate_apps.cli import prompts
 from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import ArgumentsOption, AsOption, HomeOption, JsonOption, YesOption
-from bondgate_apps.cli.output import present, print_json
+from bondgate_apps.cli.output import beside_json, present, print_json
 from bondgate_apps.cli.views.action_policies import show_changes, show_policies
 from bondgate_apps.shared.terminal import echo, echo_err
-from bondgate_contracts.actions.arguments import canonical_arguments, parse_arguments
+from bondgate_contracts.actions.arguments import parse_arguments
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role
-from bondgate_policies.action_rules import decide
 from bondgate_policies.action_warnings import loosening_warnings, policy_warnings, tool_warnings
 from bondgate_policies.system.files import load_yaml
 
@@ -107,14 +106,12 @@ def check(
     Example: bondgate action-policy check ops.yaml files__read --args '{"path": "/srv/a"}'
     """
     policy = load_yaml(file, ActionPolicy, Reason.INVALID_POLICY)
-    canonical_arguments(parsed := parse_arguments(arguments))  # Refuses what the authorizer would.
+    found = check_action(policy, action, parse_arguments(arguments), agent, unreviewed=unreviewed)
     _warn_about(policy)
     if policy.org:
         echo_err(f"Warning: this leaves out the limits of the organization {policy.org}, which may deny more.")
-    decision = decide(policy, agent, action, parsed, unreviewed=unreviewed)
-    result = {"effect": decision.effect, "rule": decision.rule, "reason": decision.reason}
-    by_rule = f", by rule {decision.rule}" if decision.rule else ""
-    present(result, as_json, lambda _: echo(f"{decision.effect}{by_rule}: {decision.reason}"))
+    by_rule = f", by rule {found.rule}" if found.rule else ""
+    present(found, as_json, lambda _: echo(f"{found.effect}{by_rule}: {found.reason}"))
 
 
 @async_command
@@ -130,12 +127,12 @@ async def pin(
 
     Example: bondgate action-policy pin ops --servers ~/.cursor/mcp.json
     """
-    from bondgate_apps.wrapping.repinning import compare_pins, pin_anew
+    from bondgate_apps.wrapping.pin_changes import compare_pins, pin_anew
 
     async with open_gate(home_path, name, Role.OPERATOR, signs_decision=True) as gate:
         policy = await gate.get_policy(policy_id)
         compared = await compare_pins(gate.home, policy, servers, prompts.host_values(as_json))
-        with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        with beside_json(as_json):
             show_changes(compared.changes)
         for warning in compared.warnings:
             echo_err(f"Warning: {warning}")

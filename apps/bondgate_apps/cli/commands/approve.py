@@ -20,7 +20,7 @@ from bondgate_apps.cli.options import (
     YesOption,
     duration_option,
 )
-from bondgate_apps.cli.output import present
+from bondgate_apps.cli.output import beside_json, present
 from bondgate_apps.cli.views.documents import show_answers
 from bondgate_apps.cli.views.reviews import present_answer
 from bondgate_apps.shared.editions import describe_changes, reviews_of
@@ -95,16 +95,14 @@ async def _approve_collection(
 ) -> None:
     """Sign for the bonds and items that were listed, and for none that has come since."""
     reviews = await reviews_of(gate, await gate.waiting_in(collection))
-    if reviews and not as_json:
-        records = await map_concurrently(lambda each: optional_result(gate.review_record(each.bond_id)), reviews)
-        echo_table(
-            ("bond", "title", "changes", "needs a look"),
-            (
-                (r.bond_id, r.title, describe_changes(r), _cautions(r, record.value))
-                for r, record in zip(reviews, records, strict=True)
-            ),
-        )
     if reviews:
+        records = await map_concurrently(lambda each: optional_result(gate.review_record(each.bond_id)), reviews)
+        rows = [
+            (r.bond_id, r.title, describe_changes(r), _cautions(r, record.value))
+            for r, record in zip(reviews, records, strict=True)
+        ]
+        with beside_json(as_json):
+            echo_table(("bond", "title", "changes", "needs a look"), rows)
         prompts.confirm(f"This approves all that waits in {count(len(reviews), 'document')}.", yes, as_json)
     chosen = {each.bond_id: [item.id for item in each.items if item.standing is None] for each in reviews}
     answers = await gate.approve_each(chosen, stand_for=stand_for, as_shown={r.bond_id: r.version for r in reviews})

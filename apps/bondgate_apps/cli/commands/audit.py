@@ -2,18 +2,16 @@
 
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Annotated, Any, Final
+from typing import Annotated, Final
 
-import msgspec
 import typer
 
 from bondgate.calls.trail import trail_records
 from bondgate.home import Home
-from bondgate.text.documents import Defaults, items_in, open_document, read_items, read_titled_items
 from bondgate_apps.cli.async_commands import async_command
-from bondgate_apps.cli.failures import REFUSED
 from bondgate_apps.cli.files import text_or_stdin
 from bondgate_apps.cli.gates import OBSERVER_ROLES, open_gate
+from bondgate_apps.cli.item_proofs import proofs_for
 from bondgate_apps.cli.options import (
     AsOption,
     HomeOption,
@@ -25,19 +23,15 @@ from bondgate_apps.cli.options import (
     duration_option,
 )
 from bondgate_apps.cli.output import present, print_json, save_json
+from bondgate_apps.cli.views.evidence import present_evidence
 from bondgate_apps.cli.views.trail import show_record, show_trail
-from bondgate_apps.shared.id_lists import IDS_SHOWN, some_of
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
-from bondgate_apps.shared.times import local_time
-from bondgate_contracts.audit.evidence import ItemProof, VerifiedEvidence, verify_evidence
+from bondgate_contracts.audit.evidence import verify_evidence
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.audit.trail import Checkpoint
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
-from bondgate_contracts.bonds.items import Item
-from bondgate_contracts.bonds.lineage import Edge
 from bondgate_contracts.identity.signatures import Signed, unverified
 from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_policies.system.files import InputFile, load_yaml
@@ -181,7 +175,7 @@ async def verify(
         evidence = verify_evidence(
             InputFile.read(file, Reason.BAD_EVIDENCE, limits.EVIDENCE_FILE_BYTES_MAX).json(), trust_file
         )
-        _present_evidence(evidence, _proofs_for(item_file, evidence) if item_file else [], as_json)
+        present_evidence(evidence, proofs_for(item_file, evidence) if item_file else [], as_json)
         return
     source = checkpoint and InputFile.read(checkpoint, Reason.INVALID_INPUT)
     async with open_gate(home_path, name, Role.OPERATOR) as gate:
@@ -199,62 +193,3 @@ async def verify(
         echo_err(
             f"Of those, {report.unchecked:,} are archived, and only their signed heads were checked. Add --archive."
         )
-
-
-def _proofs_for(item_file: Path, evidence: VerifiedEvidence) -> list[ItemProof]:
-    defaults = Defaults("fact", "general", ["technical"])
-    items = _read_item_file(item_file, defaults, is_titled=any(each.edition for each in evidence.manifests.values()))
-    return [evidence.proof_of(each, any_derived_id=each.id in defaults.derived_ids) for each in items]
-
-
-def _read_item_file(path: Path, defaults: Defaults, *, is_titled: bool) -> list[Item]:
-    """Read items in any format that `submit` takes (with the starter policy's defaults), or from `show --json`."""
-    source = open_document(path, Reason.INVALID_INPUT)
-    if path.suffix.lower() != ".json":
-        return read_titled_items(source, defaults) if is_titled else read_items(source, None, defaults)
-    value: Any = source.json()
-    entries = value.get("items", [value]) if isinstance(value, dict) else value
-    if isinstance(entries, list) and all(isinstance(each, dict) for each in entries):
-        entries = [{name: each[name] for name in Item.__struct_fields__ if name in each} for each in entries]
-    return items_in(entries, source, defaults)
-
-
-def _show_edges(edges: list[Edge]) -> None:
-    sources: dict[str, list[str]] = {}
-    for edge in edges:
-        sources.setdefault(edge.derived, []).append(edge.source)
-    for bond_id, own in sources.items():
-        echo(f"The bond {short(bond_id)} is derived from {some_of(own, IDS_SHOWN)}.")
-
-
-def _present_evidence(evidence: VerifiedEvidence, proofs: list[ItemProof], as_json: bool) -> None:
-    file, all_approved = evidence.file, all(each.approved_by for each in proofs)
-    if as_json:
-        result = {"verified": True, "bonds": file.bonds, "edges": evidence.edges, "unconfirmed": file.unconfirmed}
-        items = [msgspec.to_builtins(each) | {"approved": bool(each.approved_by)} for each in proofs]
-        failure = {} if all_approved else {"error": "not_reviewed", "message": "an item is not among the approved"}
-        print_json(
-            result | {"revoked_keys": evidence.revoked_keys, "records": evidence.records, "items": items} | failure
-        )
-    else:
-        echo(
-            f"The evidence holds. {file.exported_by} exported it at {local_time(file.exported_at)}.", "green", bold=True
-        )
-        show_trail(evidence.records)
-        _show_edges(evidence.edges)
-        if file.unconfirmed:
-            echo(f"It may be incomplete: not all had been heard from {', '.join(file.unconfirmed)}.", "yellow")
-        if evidence.revoked_keys:
-            echo(f"Some of it was signed with keys that are now revoked: {', '.join(evidence.revoked_keys)}.", "yellow")
-        for each in proofs:
-            if each.approved_by:
-                echo(
-                    f"The item {each.id} was approved by {', '.join(each.approved_by)}, in {', '.join(each.bonds)}.",
-                    "green",
-                )
-            else:
-                echo(
-                    f"The item {each.id} is not one that was approved, with this id, kind, topic, labels and text.",
-                    "red",
-                )
-    raise typer.Exit(0 if all_approved else REFUSED)

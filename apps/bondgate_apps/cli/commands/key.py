@@ -8,7 +8,7 @@ import typer
 
 from bondgate.bus.courier import deliver_changes
 from bondgate.home import Home
-from bondgate.home.following import following
+from bondgate.home.trust_updates import following
 from bondgate_apps.cli import prompts
 from bondgate_apps.cli.administration import confirm_impact, finish_change, home_to_change, impact_of
 from bondgate_apps.cli.async_commands import async_command

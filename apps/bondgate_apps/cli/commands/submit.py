@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from bondgate.calls.caller import checked_title
-from bondgate.calls.editions import find_document, retire_document
+from bondgate.calls.editions import retire_further_parts
 from bondgate.calls.item_ids import with_private_ids
 from bondgate.calls.lineage import Derivation
 from bondgate.calls.status import preview_title
@@ -127,7 +127,10 @@ async def submit(
             if idempotency_key:
                 await _warn_if_ended(gate, proposals[-1].bond_id)
         if title is not None:
-            await _retire_further_parts(gate, checked_title(title), len(parts), policy)
+            try:
+                await retire_further_parts(gate, policy.policy_id, checked_title(title), len(parts))
+            except Unavailable as error:
+                echo_err(f"Warning: if the document had more parts before, they are not retired: {error}.")
         bond_ids = [each.bond_id for each in proposals]
         renewals = await asyncio.gather(*(_keep_live(gate, each, keep_live) for each in bond_ids)) if keep_live else []
     if as_json:
@@ -156,16 +159,6 @@ async def _warn_of_title(gate: Gate, title: str, policy: Policy) -> None:
     with suppress(Unavailable):
         if reasons := (await preview_title(gate, title, policy)).reasons:
             echo_err(f"Warning: the policy refuses the title, and so the whole bond, for: {', '.join(reasons)}.")
-
-
-async def _retire_further_parts(gate: Gate, title: str, parts: int, policy: Policy) -> None:
-    """A document that has shrunk leaves parts behind."""
-    try:
-        while document := await find_document(gate, policy.policy_id, part_title(title, parts := parts + 1)):
-            if document.is_active:
-                await retire_document(gate, document, "its document now has fewer parts")
-    except Unavailable as error:
-        echo_err(f"Warning: if the document had more parts before, they are not retired: {error}.")
 
 
 def _show_proposal(proposal: Proposal, items: list[Item], policy: Policy, derivation: Derivation) -> None:

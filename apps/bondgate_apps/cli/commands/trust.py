@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bondgate import TrustStatus, WaitingChange
-from bondgate.home import publishing
+from bondgate.home import trust_versions
 from bondgate.home.edits import locked_for_change
 from bondgate_apps.cli.administration import finish_change, home_to_change
 from bondgate_apps.cli.async_commands import async_command
@@ -65,12 +65,12 @@ async def reset(
     Example: bondgate trust reset
     """
     home = home_to_change(home_path, admin)
-    if not publishing.is_main(home):
+    if not trust_versions.is_main(home):
         raise Refused(Reason.INVALID_HOME, f"{home.path} publishes nothing; use the home that `init` made")
     confirm("A follower that does not trust the present administrators stops until it joins again.", yes, as_json)
     with locked_for_change(home) as deeds:
-        publishing.start_over(home, at_least=int(time.time()))  # The record of earlier versions may be lost.
-        version = publishing.published(home).version
+        trust_versions.start_over(home, at_least=int(time.time()))  # The record of earlier versions may be lost.
+        version = trust_versions.published(home).version
         deeds.append(Change.deed(Topic.TRUST_VERSION, version, "a reset, with no handover"))
     present({"version": version}, as_json, lambda _: echo(f"Signed versions start anew at {version}."))
     await finish_change(home, has_login=False)

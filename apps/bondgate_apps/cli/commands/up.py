@@ -63,7 +63,7 @@ def _foreground_command(home: Home, left_out: list[str]) -> list[str]:
 
 
 def _supervise(home: Home, left_out: list[str]) -> None:
-    from bondgate_apps.worker.forking import fork_server_for
+    from bondgate_apps.worker.forks import fork_server_for
     from bondgate_deploy.processes.supervisor import Supervisor
     from bondgate_deploy.programs.programs import OPA
     from bondgate_workers.support import logs

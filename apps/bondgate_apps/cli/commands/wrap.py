@@ -16,7 +16,7 @@ from bondgate_apps.cli.views import wrapping as view
 from bondgate_apps.shared.terminal import echo_err
 from bondgate_apps.wrapping.folder import WrapFolder
 from bondgate_apps.wrapping.host_file import HostFile
-from bondgate_apps.wrapping.moves import moved_out
+from bondgate_apps.wrapping.moves import move_out, moved_out
 from bondgate_apps.wrapping.plan import Plan, carry_out, plan_wrap, policy_in_force
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -79,11 +79,8 @@ def _undo(host: HostFile, folder: WrapFolder, dry_run: bool, as_json: bool) -> N
     """Needs no running home, so that a host can always get its servers back."""
     if (record := folder.record()) is None:
         raise Refused(Reason.NOT_FOUND, f"{host.path} is not wrapped by the home at {folder.path.parent.parent}")
-    unwrapped, backup = moved_out(host, folder, record), None
-    if not dry_run:
-        backup = folder.back_up(host.path.name, host.data)
-        host.replace(unwrapped.data)
-        folder.record_file.unlink()
+    unwrapped = moved_out(host, folder, record)
+    backup = None if dry_run else move_out(host, folder, unwrapped)
     for note in unwrapped.notes:
         echo_err(note)
     result = {"file": str(host.path), "backup": backup and str(backup), "policy_id": folder.policy_id}

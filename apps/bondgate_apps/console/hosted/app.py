@@ -24,7 +24,7 @@ from bondgate_apps.console.hosted.entrance import Entrance, no_touch
 from bondgate_apps.console.hosted.sessions import SignedIn
 from bondgate_apps.console.hosted.summaries import summaries_of
 from bondgate_apps.console.page_context import PageContext
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 from bondgate_apps.console.security import Form, RequestRejected, SecurityHeadersMiddleware, require_same_origin_form
 from bondgate_apps.shared.terminal import echo_err
 from bondgate_apps.shared.web import SameOriginMiddleware

@@ -12,7 +12,7 @@ from bondgate.relay import RelayGate
 from bondgate_apps.console.hosted import ceremonies
 from bondgate_apps.console.hosted.enrolments import Enrolments
 from bondgate_apps.console.hosted.sessions import Sessions, SignedIn, SignInNonces
-from bondgate_apps.console.rendering import render
+from bondgate_apps.console.renderer import render
 from bondgate_apps.console.security import RequestRejected, read_form
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.passkeys import sign_in_challenge

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from bondgate import Gate
 from bondgate_apps.console.bond_filters import ORDERS, BondFilter
 from bondgate_apps.console.page_context import PageContext
-from bondgate_apps.console.paging import Paged
+from bondgate_apps.console.paged import Paged
 from bondgate_apps.shared.bond_states import BOND_STATES
 from bondgate_apps.shared.narration import narrate_trail
 from bondgate_apps.shared.optional import optional_result

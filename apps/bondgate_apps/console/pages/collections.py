@@ -12,7 +12,7 @@ from bondgate_apps.console.comparisons import compare
 from bondgate_apps.console.double_clicks import once
 from bondgate_apps.console.durations import chosen_seconds, durations_up_to
 from bondgate_apps.console.page_context import PageContext, http_status
-from bondgate_apps.console.paging import Paged
+from bondgate_apps.console.paged import Paged
 from bondgate_apps.shared.review_view import ReviewView
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.base.ids import BOND_ID_LENGTH, short

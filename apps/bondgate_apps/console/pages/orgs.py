@@ -12,7 +12,7 @@ from bondgate import OrgOutcome, OrgPolicy
 from bondgate.calls.orgs import change_org
 from bondgate_apps.console.double_clicks import once
 from bondgate_apps.console.page_context import PageContext, http_status
-from bondgate_apps.console.paging import Paged
+from bondgate_apps.console.paged import Paged
 from bondgate_apps.shared.org_text import describe_change, in_tree_order
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused

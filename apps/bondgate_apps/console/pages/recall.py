@@ -13,8 +13,8 @@ from starlette.responses import Response
 from bondgate import Exposure, FoundItem, Gate
 from bondgate_apps.console.double_clicks import once
 from bondgate_apps.console.page_context import OPTIONAL_CALL_SECONDS, PageContext, http_status
+from bondgate_apps.console.paged import Paged
 from bondgate_apps.console.pages.confirmations import Ending, redirect_to_confirmation
-from bondgate_apps.console.paging import Paged
 from bondgate_apps.console.recall_targets import BONDS_QUOTED_MAX, Target, texts_in
 from bondgate_apps.shared.exposure_statuses import statuses_in
 from bondgate_apps.shared.optional import optional_result

@@ -8,7 +8,7 @@ from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.catalog import Catalog
 from bondgate_apps.mcp.gateway.connection import server_unavailable
 from bondgate_apps.mcp.gateway.definitions import ACTION_METHODS, TOOLS, Entry
-from bondgate_apps.mcp.gateway.forwarding import Forwarder
+from bondgate_apps.mcp.gateway.forwarder import Forwarder
 from bondgate_apps.mcp.gateway.from_servers import FromServers
 from bondgate_apps.mcp.gateway.governor import Governor
 from bondgate_apps.mcp.gateway.jsonrpc import INVALID_PARAMS, Members, RpcError, encode, get, members

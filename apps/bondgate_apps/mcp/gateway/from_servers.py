@@ -28,8 +28,8 @@ from bondgate_apps.mcp.gateway.jsonrpc import (
     members,
 )
 from bondgate_apps.mcp.gateway.names import public_name
+from bondgate_apps.mcp.gateway.redaction import redact_in_thread
 from bondgate_apps.mcp.gateway.roots import Roots
-from bondgate_apps.mcp.gateway.screening import redact_in_thread
 from bondgate_apps.mcp.gateway.traffic import Traffic
 from bondgate_apps.mcp.gateway.upstream import Upstream
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused

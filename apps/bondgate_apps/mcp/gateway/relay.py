@@ -13,7 +13,7 @@ from bondgate_apps.mcp.gateway.background import Background, report_bug
 from bondgate_apps.mcp.gateway.call import Call, PausedCalls
 from bondgate_apps.mcp.gateway.catalog import Catalog
 from bondgate_apps.mcp.gateway.definitions import KINDS, Kind
-from bondgate_apps.mcp.gateway.forwarding import Forwarder
+from bondgate_apps.mcp.gateway.forwarder import Forwarder
 from bondgate_apps.mcp.gateway.from_servers import FromServers
 from bondgate_apps.mcp.gateway.governor import Governor
 from bondgate_apps.mcp.gateway.greeting import greeting_of

@@ -8,7 +8,7 @@ from typing import Any, Final
 import msgspec
 
 from bondgate.text.blocks import text_blocks
-from bondgate_apps.mcp.gateway.screening import parse_json, without_surrogates
+from bondgate_apps.mcp.gateway.redaction import parse_json, without_surrogates
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.plurals import count
 

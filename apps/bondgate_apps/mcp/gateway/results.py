@@ -6,9 +6,9 @@ from typing import Final
 
 import msgspec
 
+from bondgate_apps.mcp.gateway.redaction import parse_json, redact, redact_in_thread
 from bondgate_apps.mcp.gateway.result_text import ResultText
 from bondgate_apps.mcp.gateway.review import OnWait, Reviews
-from bondgate_apps.mcp.gateway.screening import parse_json, redact, redact_in_thread
 from bondgate_contracts.actions.arguments import canonical_arguments
 from bondgate_contracts.base.errors import BondgateError
 from bondgate_contracts.base.limits import NOTE_CHARS_MAX

@@ -13,7 +13,7 @@ from msgspec import Raw
 from bondgate_apps.mcp.gateway import bounds, listings, versions
 from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.connection import Connection
-from bondgate_apps.mcp.gateway.forwarding import Forwarder
+from bondgate_apps.mcp.gateway.forwarder import Forwarder
 from bondgate_apps.mcp.gateway.from_servers import FromServers
 from bondgate_apps.mcp.gateway.host import Exchange, Host
 from bondgate_apps.mcp.gateway.jsonrpc import (

@@ -9,8 +9,8 @@ from bondgate_apps.mcp.gateway import bounds
 from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.host import Exchange
 from bondgate_apps.mcp.gateway.jsonrpc import key_of
+from bondgate_apps.mcp.gateway.redaction import redact, redact_in_thread
 from bondgate_apps.mcp.gateway.results import Admission
-from bondgate_apps.mcp.gateway.screening import redact, redact_in_thread
 
 
 class Traffic:

@@ -11,7 +11,7 @@ from bondgate_apps.mcp.gateway.background import Background
 from bondgate_apps.mcp.gateway.call import Call
 from bondgate_apps.mcp.gateway.catalog import Catalog
 from bondgate_apps.mcp.gateway.definitions import disguises_action
-from bondgate_apps.mcp.gateway.forwarding import Forwarder
+from bondgate_apps.mcp.gateway.forwarder import Forwarder
 from bondgate_apps.mcp.gateway.from_servers import FromServers
 from bondgate_apps.mcp.gateway.governor import Governor
 from bondgate_apps.mcp.gateway.host import Exchange, Host

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bondgate_apps.mcp.gateway.hidden_text import has_hidden_text
+from bondgate_apps.mcp.gateway.redaction import redact
 from bondgate_apps.mcp.gateway.result_text import ResultText, split_into_items
-from bondgate_apps.mcp.gateway.screening import redact
 from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
 from bondgate_policies.detectors import hidden_text, secrets
 from support.detector_samples import tags

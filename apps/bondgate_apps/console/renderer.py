@@ -7,7 +7,7 @@ from typing import Final
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bondgate_apps.console.marking import highlighted, marked
+from bondgate_apps.console.highlights import highlighted, marked
 from bondgate_apps.shared.drop_reasons import DROP_REASONS
 from bondgate_apps.shared.editions import describe_changes
 from bondgate_apps.shared.id_lists import IDS_SHOWN
