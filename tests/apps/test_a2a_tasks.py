@@ -323,7 +323,14 @@ async def test_bad_input_is_refused_without_quoting_it_and_makes_no_task(agent, 
     assert await agent.listed() == []
 
 
-@pytest.mark.parametrize("part", [{"kind": "file", "file": {"bytes": "secret?"}}, {"kind": "other", "text": "secret"}])
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"kind": "file", "file": {"bytes": "secret?"}},
+        {"kind": "other", "text": "secret"},
+        {"kind": "data", "data": {"secret": 10**400}},
+    ],
+)
 async def test_a_malformed_part_in_protocol_0_3_is_refused_without_quoting_it(agent, part):
     reply = await agent.call("message/send", message={"messageId": word(), "role": "user", "parts": [part]})
     assert (reply["code"], "secret" in json.dumps(reply)) == (-32602, False)

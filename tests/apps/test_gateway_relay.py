@@ -162,6 +162,15 @@ async def test_a_call_is_refused_while_the_host_has_not_given_its_roots(live, ga
         assert text_of(await host.call("a__say")) == "a"
 
 
+async def test_an_answer_about_the_old_roots_does_not_stand_for_the_new_ones(live, gateway, tmp_path):
+    async with raw_host(live, *await gateway(a=["roots"]), capabilities={"roots": {}}) as host:
+        first = await host.sent("roots/list")
+        host.write({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"})
+        await host.first(lambda each: each.get("method") == "roots/list" and each != first)
+        host.write({"jsonrpc": "2.0", "id": first["id"], "result": {"roots": []}})
+        assert code_of(await host.call("a__say")) == "server_unavailable"
+
+
 async def test_a_server_that_has_given_up_on_its_roots_is_told_to_ask_again(live, gateway, tmp_path):
     async with raw_host(live, *await gateway(a=["roots", "gives-up"]), capabilities={"roots": {}}) as host:
         await host.tools()

@@ -62,7 +62,7 @@ async def serve_tasks(handler: TaskHandler, listener: Listener, announce: Callab
 def _is_malformed(params: object) -> bool:
     try:
         to_core_message(MessageSendParams.model_validate(params).message)
-    except ValueError:
+    except (ValueError, OverflowError, ParseError):
         return True
     return False
 

@@ -1,5 +1,6 @@
 """An MCP server without an SDK: `awkward.py LOG [FAULT...]`. It appends every line that it gets to LOG."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -27,7 +28,7 @@ ODD_TOOLS = [
 TASK = {"taskId": "t1", "status": "working", "statusMessage": "private", "ttl": None}
 TASK |= {"createdAt": "2026-01-01T00:00:00Z", "lastUpdatedAt": "2026-01-01T00:00:00Z"}
 CAPABILITIES = {"tools": {}, "prompts": {}, "resources": {"subscribe": True}, "logging": {}, "completions": {}}
-asking = {}
+asking, numbers = {}, itertools.count()
 
 
 def write(data):
@@ -135,9 +136,9 @@ def main():
             if (result := answer(message["id"], message["method"], message.get("params", {}))) is not None:
                 send(id=message["id"], result=result)
         elif "roots" in FAULTS and message["method"].endswith(("initialized", "roots/list_changed")):
-            send(id="roots", method="roots/list")
+            send(id=(question := f"roots{next(numbers)}"), method="roots/list")
             if "gives-up" in FAULTS and message["method"].endswith("initialized"):
-                send(method="notifications/cancelled", params={"requestId": "roots"})
+                send(method="notifications/cancelled", params={"requestId": question})
     if "lingers" in FAULTS:
         time.sleep(120)
 

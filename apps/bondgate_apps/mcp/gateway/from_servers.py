@@ -60,7 +60,7 @@ class FromServers:
             ended.add_done_callback(lambda _: task.cancel())
             task.add_done_callback(lambda _: (ended.cancel(), questions.pop(key)))
             if method == "roots/list":
-                self._roots[server].asked()
+                self._roots[server].asked(message)
                 task.add_done_callback(lambda _: self._roots[server].ended())
 
     async def settle_roots(self, server: Upstream, call: Call) -> None:
@@ -125,7 +125,7 @@ class FromServers:
         except RpcError as error:
             outcome = error
         if message.method == "roots/list":
-            self._roots[server].replied()
+            self._roots[server].replied(message)
         connection.respond(message.id, outcome)
 
     def _keep_tasks_apart(self, server: Upstream, method: str, result: bytes) -> bytes:

@@ -20,19 +20,22 @@ class Roots:
         self._open = 0
         self._asking, self._settled = asyncio.Event(), asyncio.Event()
         self._settled.set()
+        self._latest: object = None
         self._is_behind = False
         """Whether the server has got no reply to its last question, or the roots have changed since."""
         self._answer, self._wanted = b"", False
         self._waiting: set[asyncio.Future[bytes]] = set()
 
-    def asked(self) -> None:
+    def asked(self, question: object) -> None:
+        self._latest = question
         self._open += 1
         self._is_behind = True
         self._asking.set()
         self._settled.clear()
 
-    def replied(self) -> None:
-        self._is_behind = False
+    def replied(self, question: object) -> None:
+        if question is self._latest:
+            self._is_behind = False
 
     def ended(self) -> None:
         asyncio.get_running_loop().call_later(_APPLY_SECONDS, self._applied)
