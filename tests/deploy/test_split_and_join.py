@@ -1,7 +1,5 @@
 """`split` and `join` lose nothing and leak nothing, even if they stop halfway and are run again."""
 
-import errno
-import os
 from unittest.mock import patch
 
 import pytest
@@ -13,19 +11,8 @@ from bondgate_deploy.homes.invitations import invite
 from bondgate_deploy.homes.join import join_home
 from bondgate_deploy.homes.split import split
 from support.commands import cli
+from support.full_disk import NO_SPACE, disk_full_at
 from support.samples import fails, word
-
-
-def disk_full_at(function, number):
-    """Let the call of this number to a function of `os` fail."""
-    real, calls = getattr(os, function), iter(range(1, 10_000))
-
-    def call(*arguments, **options):
-        if next(calls) == number:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return real(*arguments, **options)
-
-    return patch.object(os, function, call)
 
 
 @pytest.mark.parametrize("function", ["replace", "unlink"])
@@ -66,9 +53,16 @@ def test_g13_a_split_does_not_take_a_home_back_to_an_older_trust(home, tmp_path)
 @pytest.mark.parametrize("step", ["save_key", "write_shared_config", "save_membership"])
 def test_a_second_join_finishes_the_first(home, tmp_path, step):
     invitation, target = invite(home, Role.RECEIVER, "theirs", home.policy(None).audience, None, []), tmp_path / "far"
-    full = OSError(errno.ENOSPC, "No space left on device")
-    with patch(f"{join_home.__module__}.{step}", side_effect=full), fails("unavailable", "No space"):
+    with patch(f"{join_home.__module__}.{step}", side_effect=NO_SPACE), fails("unavailable", "No space"):
         join_home(Home(target), invitation)
     card = join_home(Home(target), invitation)
     assert Home(target).participant("theirs").keys == [card.key]
     assert Home(target).store_file("theirs").exists()
+
+
+def test_a_join_that_cannot_make_its_store_leaves_none(home, tmp_path):
+    invitation, target = invite(home, Role.RECEIVER, "theirs", home.policy(None).audience, None, []), tmp_path / "far"
+    with patch("bondgate_workers.storage.sqlite.in_sqlite", return_value="no SQL"), fails("store_invalid"):
+        join_home(Home(target), invitation)
+    join_home(Home(target), invitation)
+    assert cli("backup", "--out", tmp_path / "backup", "--home", target, "--json").ok.json["stores"] == ["theirs"]

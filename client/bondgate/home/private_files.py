@@ -1,6 +1,8 @@
 """Write files that only their owner can read."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bondgate_contracts.base.errors import Reason, Refused
@@ -35,6 +37,17 @@ def replace_file(path: Path, data: bytes) -> None:
 
 def copy_file(source: Path, target: Path) -> None:
     replace_file(target, source.read_bytes())
+
+
+@contextmanager
+def removed_on_failure(*paths: Path) -> Iterator[None]:
+    """Remove files that were just made if the next step fails, since they would block a second try."""
+    try:
+        yield
+    except Exception:
+        for path in paths:
+            path.unlink(missing_ok=True)
+        raise
 
 
 def sync_folder(folder: Path) -> None:

@@ -11,6 +11,7 @@ from bondgate.home import Home
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import earlier_key_files
 from bondgate.home.keys import load_public_key, login_of, save_key
+from bondgate.home.private_files import removed_on_failure
 from bondgate.home.trust_versions import BUS_ADMIN
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import validated
@@ -121,10 +122,11 @@ def enrol(home: Home, role: Role, name: str, passphrase: str | None = None, **fi
     participant = _new_participant(
         home, role, name, {"keys": [identity.public_key], "logins": [login_of(identity)]} | fields
     )
-    make_store(home, name, role)
-    save_key(home.key_file(name), identity, passphrase)
-    with editing_trust(home) as document:
-        document["participants"].append(msgspec.to_builtins(participant))
+    with removed_on_failure(*(each for each in (home.store_file(name), home.key_file(name)) if not each.exists())):
+        make_store(home, name, role)
+        save_key(home.key_file(name), identity, passphrase)
+        with editing_trust(home) as document:
+            document["participants"].append(msgspec.to_builtins(participant))
     return participant
 
 

@@ -22,13 +22,13 @@ from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused
-from bondgate_contracts.identity.trust import TrustFile
+from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_deploy.homes.backups import configuration_of, unpack
 from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
 from bondgate_deploy.processes.control import lock_file
 from bondgate_policies.system.files import load_yaml
 from bondgate_workers.storage import snapshots
-from bondgate_workers.storage.schema import Schema
+from bondgate_workers.storage.schema import Schema, StoreLost
 
 if TYPE_CHECKING:
     from bondgate_workers.storage.postgres.copies import RemoteStore
@@ -64,24 +64,28 @@ def restore(home: Home, file: Path) -> Restoration:
         for name, in_postgres in remote.items():
             in_postgres.replace_with(draft.store_file(name))
             in_postgres.note_position()
+        _keep_versions_rising(Home(draft.path), kept, epoch)
         if home.exists():
             note_changes(home, Cause.BY_HAND)
         aside = _move_in(draft, home, kept)
-        _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"), kept, epoch)
+        _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"))
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
     return Restoration(epoch, backup_at, kept, str(aside) if aside else None)
 
 
-def _note_restore(old: Home, deed: Change, kept: list[str], epoch: int) -> None:
-    """Record what the restore changed, and see that the versions of the trust still only move forward (G13)."""
+def _note_restore(old: Home, deed: Change) -> None:
     home = Home(old.path)
     actor = old.actor or only_administrator(home)
     queue_changes(home, Cause.COMMAND, actor, [deed])
     note_changes(home, Cause.COMMAND, actor)
-    if trust_versions.is_main(home) and home.versions_folder.name not in kept:
-        trust_versions.skip_versions(home, epoch)
-    elif (held := following(home)) and not {home.trust_file.name, home.policies_folder.name} <= set(kept):
-        save_record(home.membership_file, held.one_version_back())
+
+
+def _keep_versions_rising(draft: Home, kept: list[str], epoch: int) -> None:
+    """G13: the main home goes on above what it has handed out, and a follower with older files fetches them again."""
+    if trust_versions.is_main(draft) and draft.versions_folder.name not in kept:
+        trust_versions.skip_versions(draft, epoch)
+    elif (held := following(draft)) and not {draft.trust_file.name, draft.policies_folder.name} <= set(kept):
+        save_record(draft.membership_file, held.one_version_back())
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
@@ -97,18 +101,28 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
         if sound.get(path, True):
             if path == home.policies_folder:
                 shutil.rmtree(draft.policies_folder)
-            for source in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
-                if not (path == home.keys_folder and source.stat().st_size == 0):
+            for source in _files_in(path):
+                if not (path == home.keys_folder and source.stat().st_size == 0 and source.suffix != ".moved"):
                     copy_file(source, draft.path / source.relative_to(home.path))
             kept.append(path.name)
     for name in draft.trust().participants:
-        # Two copies of a worker would each redeem a block, or miss a taint.
-        if home.moved_mark(name).exists() and not home.key_file(name).exists():
-            for path in (draft.key_file(name), staged_key_file(draft, name), *earlier_key_files(draft, name)):
-                path.unlink(missing_ok=True)
-            for path in (draft.store_file(name), draft.store_password_file(name)):
-                path.unlink(missing_ok=True)
+        for path in _outdated_files(home, draft, name):
+            path.unlink(missing_ok=True)
     return kept
+
+
+def _outdated_files(home: Home, draft: Home, name: str) -> list[Path]:
+    """Return the backup's files of a participant that the home lacks for a reason: a rotation, or a split."""
+    if home.key_file(name).exists():
+        is_sound = home.key_file(name).stat().st_size > 0
+        return [staged_key_file(draft, name)] if is_sound and not staged_key_file(home, name).exists() else []
+    if not home.moved_mark(name).exists():
+        return []
+    # Two copies of a worker would each redeem a block, or miss a taint.
+    keys = [draft.key_file(name), staged_key_file(draft, name), *earlier_key_files(draft, name)]
+    if name == Role.AUTHORIZER:
+        keys.append(draft.keys_folder / Path(draft.settings.hmac_key_file).name)
+    return [*keys, draft.store_file(name), draft.store_password_file(name)]
 
 
 def _locked_remote_stores(stack: ExitStack, home: Home, draft: Home) -> dict[str, "RemoteStore"]:
@@ -134,7 +148,7 @@ def _keep_store(home: Home, draft: Home, name: str, schema: Schema, remote: dict
             is_whole = not remote[name].export(own).loss
         else:
             own = snapshot_of_file(home, name, draft.path)
-    except BondgateError:  # It is missing or damaged. If the server is away, replacing it fails too.
+    except StoreLost:
         own.unlink(missing_ok=True)
         return False
     if saved.exists() and not snapshots.is_at_least_as_new(name, own, saved, schema):
@@ -146,6 +160,10 @@ def _keep_store(home: Home, draft: Home, name: str, schema: Schema, remote: dict
 def _exported(draft: Home, name: str) -> Path:
     """Where a store from PostgreSQL is put, to be compared with the backup's."""
     return draft.path / f"{name}.from-postgres.sqlite"
+
+
+def _files_in(path: Path) -> list[Path]:
+    return [path] if path.is_file() else list(filter(Path.is_file, path.rglob("*")))
 
 
 def _loads(load: Callable[[], object]) -> bool:
@@ -166,18 +184,22 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
             position.replace(home.store_position_file(name))
             if (replaced := _exported(draft, name)).exists():
                 replaced.rename(aside / replaced.name)
+        elif name in kept:
+            snapshots.replace_store(name, home.store_file(name), draft.store_file(name))
         else:
             set_aside(home, name, aside)
             draft.store_file(name).rename(home.store_file(name))
             home.store_position_file(name).unlink(missing_ok=True)
         _move_in_archives(draft, home, name, aside)
-    for new in filter(Path.exists, configuration_of(draft)):
+    # The versions go first, so that older trust is never there under a newer number.
+    for new in filter(Path.exists, dict.fromkeys([draft.versions_folder, *configuration_of(draft)])):
+        if new.name in kept:  # It stays in place, so that a restore that stops here loses nothing.
+            for source in _files_in(new):
+                copy_file(source, home.path / source.relative_to(draft.path))
+            continue
         if (old := home.path / new.name).exists():
             old.rename(aside / old.name)
         new.rename(old)
-    for name in kept:
-        for old in [*aside.glob(name), *aside.glob(f"{name}.sqlite*")]:
-            shutil.rmtree(old) if old.is_dir() else old.unlink()
     if any(aside.iterdir()):
         return aside
     aside.rmdir()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -12,6 +12,7 @@ from bondgate.home import Home, trust_versions
 from bondgate.home.edits import editing_trust, entry_of, locked_for_change
 from bondgate.home.key_ring import keep_outgoing_key, staged_key_file
 from bondgate.home.keys import load_key, load_public_key, login_of, save_key
+from bondgate.home.private_files import removed_on_failure
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Identity
@@ -87,7 +88,8 @@ def _stage(home: Home, name: str, passphrase: str | None) -> PublicKeyCard:
             raise Refused(Reason.INVALID_INPUT, f"{name} makes its keys elsewhere; add the new one with --public-key")
         identity = Identity(name, Ed25519PrivateKey.generate(), _id_key(home, name) if role is Role.SERVICE else None)
         save_key(staged_key_file(home, name), identity, passphrase)
-        _add_key_to_trust(home, name, identity.public_key, login_of(identity))
+        with removed_on_failure(staged_key_file(home, name)), editing_trust(home) as document:
+            _add_key(document, name, identity.public_key, login_of(identity))
     return PublicKeyCard.of(identity, role)
 
 
@@ -103,15 +105,19 @@ def _id_key(home: Home, service: str) -> Identity | None:
 def _activate(home: Home, name: str, overlap: float) -> str:
     """Start using the staged key, and return its id."""
     with locked_for_change(home):
-        new = load_key(staged_key_file(home, name), name, home.passphrase)
+        new = load_key(staged := staged_key_file(home, name), name, home.passphrase)
         if new.public_key not in home.participant(name).keys:  # A later `join` replaced trust.yaml without it.
+            advice = f"have it added, and join again, or remove {staged} to start over"
+            raise Refused(Reason.INVALID_HOME, f"trust.yaml does not list the staged key of {name}; {advice}")
+        if new.key_id in home.listed().ended_keys:
             raise Refused(
-                Reason.INVALID_HOME, f"trust.yaml does not list the staged key of {name}; have it added, and join again"
+                Reason.INVALID_HOME, f"the staged key of {name} has been ended; remove {staged} to start over"
             )
         if home.participant(name).role in WORKERS | {Role.CONSOLE}:  # Others are sent nothing but replies.
             keep_outgoing_key(home, name, now=time.time())
-        staged_key_file(home, name).replace(home.key_file(name))
-        _retire_other_keys(home, name, new.key_id, overlap)
+        staged.replace(home.key_file(name))
+        with editing_trust(home) as document:
+            _end_other_keys(document, home, name, new.key_id, overlap)
     return new.key_id
 
 
@@ -122,20 +128,19 @@ def _add_remote_key(home: Home, name: str, path: Path, overlap: float) -> str:
         key = card.key if card else load_public_key(path)
         if key_id(key) in home.listed().history.keys:
             raise Refused(Reason.ALREADY_EXISTS, f"the key in {path} is listed already")
-        _add_key_to_trust(home, name, key, card.login if card else None)
-        _retire_other_keys(home, name, key_id(key), overlap)
+        with editing_trust(home) as document:
+            _add_key(document, name, key, card.login if card else None)
+            _end_other_keys(document, home, name, key_id(key), overlap)
     return key_id(key)
 
 
-def _add_key_to_trust(home: Home, name: str, key: bytes, login: str | None) -> None:
-    with editing_trust(home) as document:
-        entry = entry_of(document, name)
-        entry["keys"].append(msgspec.to_builtins(key))
-        if login:
-            entry.setdefault("logins", []).append(login)
+def _add_key(document: Any, name: str, key: bytes, login: str | None) -> None:
+    entry = entry_of(document, name)
+    entry["keys"].append(msgspec.to_builtins(key))
+    if login:
+        entry.setdefault("logins", []).append(login)
 
 
-def _retire_other_keys(home: Home, name: str, kept: str, overlap: float) -> None:
+def _end_other_keys(document: Any, home: Home, name: str, kept: str, overlap: float) -> None:
     old = set(home.participant(name).key_ids) - {kept, *home.listed().ended_keys}
-    with editing_trust(home) as document:
-        document.setdefault("ended_keys", {}).update(dict.fromkeys(sorted(old), int(time.time() + overlap)))
+    document.setdefault("ended_keys", {}).update(dict.fromkeys(sorted(old), int(time.time() + overlap)))

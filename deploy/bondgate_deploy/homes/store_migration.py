@@ -17,6 +17,7 @@ from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_f
 from bondgate_deploy.processes.control import lock_file
 from bondgate_workers.storage import snapshots
 from bondgate_workers.storage.schema import Schema, store_fault
+from bondgate_workers.storage.sqlite import require_not_moved
 
 if TYPE_CHECKING:
     from bondgate_workers.storage.postgres.copies import RemoteStore
@@ -50,6 +51,8 @@ def migrate_stores(home: Home, target: str) -> Migration:
         if (source := _source_url(home, list(schemas))) and without_login(source) == to:
             raise Refused(Reason.ALREADY_EXISTS, f"the stores are in {to} already; {_EDIT_THE_URL}")
         if not (source or url):
+            for name in schemas:
+                require_not_moved(name, home.store_position_file(name))
             raise Refused(Reason.ALREADY_EXISTS, "the stores are in SQLite already")
         sources = _locked(stack, home, schemas, source)
         try:

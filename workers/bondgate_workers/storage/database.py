@@ -14,6 +14,10 @@ class DatabaseError(Exception):
     """A statement or a commit has failed, and the open transaction with it. The message holds no stored value."""
 
 
+class DamagedDatabase(DatabaseError):
+    """The file is no database, is corrupt, or lacks a table. Unlike after a full disk, trying again will not help."""
+
+
 class ValueList(list[object]):
     """Many values as one parameter, which a statement reads with `json_each`."""
 

@@ -55,9 +55,14 @@ class Schema:
                 name, f"it has the schema version {version}, and this Bondgate knows {self.version}; upgrade"
             )
         if version < 1:
-            raise store_fault(name, "the file is empty or damaged")
+            raise store_fault(name, "the file is empty or damaged", is_lost=True)
         return ";".join(self.migrations[version - 1 :])
 
 
-def store_fault(name: str, cause: object) -> Unavailable:
-    return Unavailable("store", f"the store of {name} cannot be used: {cause}", Reason.STORE_INVALID)
+class StoreLost(Unavailable):
+    """The store is missing or damaged, and not just out of reach. Only then may a restore replace it unseen."""
+
+
+def store_fault(name: str, cause: object, *, is_lost: bool = False) -> Unavailable:
+    kind = StoreLost if is_lost else Unavailable
+    return kind("store", f"the store of {name} cannot be used: {cause}", Reason.STORE_INVALID)

@@ -9,7 +9,7 @@ from pathlib import Path
 from bondgate_contracts.audit.events import Event, Restored
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Role
-from bondgate_workers.storage.database import DatabaseError
+from bondgate_workers.storage.database import DamagedDatabase, DatabaseError
 from bondgate_workers.storage.schema import Schema, store_fault
 from bondgate_workers.storage.sqlite import upgrade_script
 from bondgate_workers.storage.sqlite_connection import sqlite_errors
@@ -18,12 +18,21 @@ from bondgate_workers.storage.sqlite_connection import sqlite_errors
 def copy_store(name: str, source: Path, copy: Path) -> None:
     """Make a consistent copy, even while the worker runs, and check that it is not damaged."""
     if not source.exists():
-        raise store_fault(name, f"{source} is missing")
+        raise store_fault(name, f"{source} is missing", is_lost=True)
     with opened(name, source) as db, closing(sqlite3.connect(copy)) as target:
         db.backup(target)
         is_intact = target.execute("PRAGMA quick_check").fetchall() == [("ok",)]
         if not (is_intact and target.execute("SELECT 1 FROM worker").fetchone()):
-            raise store_fault(name, "it is damaged")
+            raise store_fault(name, "it is damaged", is_lost=True)
+
+
+def replace_store(name: str, path: Path, new: Path) -> None:
+    """Put another file in a sound store's place. At every moment, one of the two is there whole."""
+    with opened(name, path) as db:
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    for beside in path.parent.glob(f"{path.name}?*"):
+        beside.unlink()
+    new.replace(path)
 
 
 def is_at_least_as_new(name: str, path: Path, other: Path, schema: Schema) -> bool:
@@ -84,4 +93,4 @@ def opened(name: str, path: Path) -> Iterator[sqlite3.Connection]:
         with sqlite_errors, closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as db, db:
             yield db
     except DatabaseError as error:
-        raise store_fault(name, error) from None
+        raise store_fault(name, error, is_lost=isinstance(error, DamagedDatabase)) from None

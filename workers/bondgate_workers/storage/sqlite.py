@@ -1,13 +1,15 @@
 """Create, open and migrate a worker's SQLite file. A missing file is an error, and is never created again."""
 
 import sqlite3
+import tempfile
 import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Final
 
 from bondgate.home.private_files import write_private
-from bondgate_workers.storage.database import Connection, Database
+from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_workers.storage.database import Connection, Database, DatabaseError
 from bondgate_workers.storage.schema import SHARED_TABLES, SHARED_V2, Schema, store_fault
 from bondgate_workers.storage.sqlite_connection import SqliteConnection, in_sqlite, sqlite_errors
 
@@ -15,9 +17,20 @@ _FIRST_ROW: Final = "INSERT INTO worker (name, series) VALUES (?, ?)"
 
 
 def create_database(path: Path, name: str, schema: Schema, version: int | None = None) -> None:
-    write_private(path, b"")
-    version = version or schema.version
-    with closing(sqlite3.connect(path)) as db, db:
+    """The file appears only once it is whole."""
+    if path.exists():
+        raise Refused(Reason.ALREADY_EXISTS, f"{path} exists, and is never overwritten")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        write_private(draft := Path(folder) / path.name, b"")
+        try:
+            _create_tables(draft, name, schema, version or schema.version)
+        except DatabaseError as error:
+            raise store_fault(name, error) from None
+        draft.rename(path)
+
+
+def _create_tables(path: Path, name: str, schema: Schema, version: int) -> None:
+    with sqlite_errors, closing(sqlite3.connect(path)) as db, db:
         # A typical delivery is just over half of a default page, and would leave the rest of it empty.
         db.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;")
         db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA user_version = {version};")
@@ -98,4 +111,4 @@ class SqliteDatabase(Database):
 def require_not_moved(name: str, moved_mark: Path | None) -> None:
     if moved_mark and moved_mark.exists():
         advice = "put `store_url` back, and to leave PostgreSQL run `bondgate deploy migrate-store sqlite`"
-        raise store_fault(name, f"it is in PostgreSQL, and bondgate.yaml has no `store_url`; {advice}")
+        raise store_fault(name, f"it is in PostgreSQL, and bondgate.yaml has no `store_url`; {advice}", is_lost=True)

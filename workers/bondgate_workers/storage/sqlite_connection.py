@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import aiosqlite
 
-from bondgate_workers.storage.database import Connection, DatabaseError, Parameters
+from bondgate_workers.storage.database import Connection, DamagedDatabase, DatabaseError, Parameters
 
 _LOCKED_SECONDS: Final = 1
 _WAL_PAGES: Final = 1_000
@@ -19,6 +19,7 @@ _PAGES_KEPT: Final = 32
 _INCREMENTAL: Final = 2
 # A rewrite holds the store, and a copy of it in memory.
 _REWRITTEN_BYTES_MAX: Final = 64 * 2**20
+_DAMAGE: Final = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 @lru_cache(maxsize=1024)
@@ -35,6 +36,8 @@ class _SqliteErrors:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, sqlite3.Error):
             cause = str(error).partition(" with text")[0]  # SQLite's text for an undecodable value quotes the value.
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+                raise DamagedDatabase(cause) from None
             raise DatabaseError(f"{cause}; is the disk full?" if "I/O" in cause else cause) from None
 
 

@@ -30,6 +30,7 @@ Server = psycopg.Connection[Any]
 Columns = dict[str, str]
 Row = Sequence[object]
 _OWN_TABLES: Final = ("store", "terms")
+_DAMAGE: Final = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.DataCorrupted)
 _COLUMNS: Final = (
     "SELECT table_name::text, column_name::text, data_type::text, is_identity = 'YES' FROM information_schema.columns"
     " WHERE table_schema = current_user ORDER BY table_name, ordinal_position"
@@ -96,13 +97,13 @@ class RemoteStore:
         with self._server.transaction():
             self._server.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             if (state := self._state(seen)) is None:
-                raise store_fault(self._name, "PostgreSQL does not have it")
+                raise store_fault(self._name, "PostgreSQL does not have it", is_lost=True)
             self._schema.migrations_from(state.version, self._name)  # It refuses the store of a newer release.
             create_database(path, self._name, self._schema, state.version)
             with snapshots.opened(self._name, path) as file:
                 tables = self._tables()
                 if missing := sorted(snapshots.tables_in(file) - tables.keys()):
-                    raise store_fault(self._name, f"it is damaged: it lacks the table {missing[0]}")
+                    raise store_fault(self._name, f"it is damaged: it lacks the table {missing[0]}", is_lost=True)
                 for table, columns in tables.items():
                     insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
                     file.execute(f"DELETE FROM {table}")
@@ -199,7 +200,7 @@ def server_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (psycopg.Error, DatabaseError) as error:
-        raise store_fault(name, cause_of(error)) from None
+        raise store_fault(name, cause_of(error), is_lost=isinstance(error, _DAMAGE)) from None
 
 
 def _file_rows(file: sqlite3.Connection, table: str, columns: Columns) -> Iterator[Row]:

@@ -1,0 +1,137 @@
+"""A restore, a rotation or an `add` that fails halfway loses nothing, and a second run finishes it."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from bondgate.home import Home, edits
+from bondgate.home.key_ring import staged_key_file
+from bondgate_deploy.homes import restore
+from bondgate_workers.storage.postgres.copies import RemoteStore
+from support.full_disk import NO_SPACE
+from support.homes import at
+from support.stores import move_to_postgres, run_sql
+
+MARK = "INSERT INTO marks VALUES ('later', 'fetch', 1)"
+
+
+@pytest.fixture
+def backup(home, tmp_path):
+    at(home.path)("backup", "--out", path := tmp_path / "backup").ok
+    return path
+
+
+def marks_in(home):
+    with closing(sqlite3.connect(home.store_file("authorizer"))) as db:
+        return db.execute("SELECT session FROM marks").fetchall()
+
+
+def test_g9_no_restore_brings_back_a_worker_that_was_split_off(home, backup, tmp_path):
+    at(home.path)("deploy", "split", "authorizer", "--out", tmp_path / "apart").ok
+    for _ in range(2):
+        at(home.path)("restore", backup).ok
+        assert list(home.path.glob("*/authorizer.*[!k]")) == [home.moved_mark("authorizer")]
+
+
+def test_g11_a_store_that_cannot_be_copied_is_not_taken_for_a_damaged_one(home, backup):
+    with closing(sqlite3.connect(home.store_file("authorizer"))) as db, db:
+        db.execute(MARK)
+    connect = sqlite3.connect
+
+    def with_no_room_for_the_copy(path, **options):
+        return connect(home.path if str(path).endswith("authorizer.copy") else path, **options)
+
+    with patch("sqlite3.connect", with_no_room_for_the_copy):
+        ran = at(home.path)("restore", backup)
+    assert (ran.failure, marks_in(home)) == ((3, "store_invalid"), [("later",)])
+
+
+def test_g11_nor_is_one_in_postgresql(home, postgres, tmp_path):
+    move_to_postgres(home, postgres.url)
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    run_sql(home, "authorizer", MARK)
+
+    def timed_out(store, _table, _columns):
+        store._server.execute("SET statement_timeout = 1")
+        return store._server.execute("SELECT pg_sleep(60)")
+
+    export = RemoteStore.export
+
+    def failing_export(store, path):
+        with patch.object(RemoteStore, "_rows", timed_out):
+            return export(store, path)
+
+    with patch.object(RemoteStore, "export", failing_export):
+        assert at(home.path)("restore", tmp_path / "backup").failure == (3, "store_invalid")
+    assert run_sql(home, "authorizer", "SELECT session FROM marks") == [("later",)]
+
+
+@pytest.mark.parametrize("stops_at", ["trust.yaml", "keys", "state/authorizer.sqlite"])
+def test_a_restore_that_stops_halfway_keeps_what_was_newer(home, backup, stops_at):
+    at(home.path)("add", "service", "later").ok
+    with closing(sqlite3.connect(home.store_file("authorizer"))) as db, db:
+        db.execute(MARK)
+    move = os.replace
+
+    def stopping(source, target):
+        if Path(target).is_relative_to(home.path / stops_at):
+            raise NO_SPACE
+        move(source, target)
+
+    with patch.multiple(os, rename=stopping, replace=stopping):
+        assert at(home.path)("restore", backup).failure == (3, "unavailable")
+    at(home.path)("restore", backup).ok
+    assert (Home(home.path).identity("later").name, marks_in(home)) == ("later", [("later",)])
+
+
+def test_g13_a_follower_with_its_backups_trust_never_claims_the_newer_version(home, tmp_path):
+    split = ("deploy", "split", "receiver-1", "--out", far := tmp_path / "far", "--follow")
+    at(home.path)(*split).ok
+    at(far)("backup", "--out", tmp_path / "backup").ok
+    at(home.path)("add", "service", "later").ok
+    at(home.path)(*split).ok
+    newest = Home(far).membership().newest
+    Home(far).trust_file.write_text("[")
+    with patch.object(restore, "queue_changes", side_effect=NO_SPACE):
+        assert at(far)("restore", tmp_path / "backup").failure == (3, "unavailable")
+    at(far)("restore", tmp_path / "backup").ok
+    assert Home(far).membership().newest < newest
+
+
+def test_a_key_that_was_staged_in_the_backup_is_not_staged_again(home, tmp_path):
+    run, staged = at(home.path), staged_key_file(home, "signer")
+    run("deploy", "split", "executor-1", "--out", tmp_path / "apart").ok
+    key_id = run("key", "rotate", "signer").ok.json["key_id"]
+    run("backup", "--out", tmp_path / "backup").ok
+    run("key", "rotate", "signer").ok
+    run("restore", tmp_path / "backup").ok
+    assert not staged.exists()
+    shutil.copy(home.key_file("signer"), staged)
+    edits.end_key(Home(home.path), key_id)
+    assert "signer.next" in run("key", "rotate", "signer", "--now").json["message"]
+
+
+@pytest.mark.parametrize("command", [("key", "rotate", "signer"), ("add", "receiver", "second")])
+def test_a_command_that_cannot_write_the_trust_can_be_repeated(home, command):
+    with patch.object(edits, "replace_file", side_effect=NO_SPACE):
+        assert at(home.path)(*command).failure == (3, "unavailable")
+    at(home.path)(*command).ok
+
+
+def test_another_homes_new_key_is_listed_and_its_old_one_ended_in_one_write(home, tmp_path):
+    at(home.path)("deploy", "split", "signer", "--out", far := tmp_path / "far").ok
+    at(far)("key", "rotate", "signer", "--out", card := tmp_path / "card").ok
+    [old] = home.participant("signer").key_ids
+    with patch.object(edits, "replace_file", wraps=edits.replace_file) as writes:
+        at(home.path)("key", "rotate", "signer", "--public-key", card).ok
+    assert (writes.call_count, list(Home(home.path).listed().ended_keys)) == (1, [old])
+
+
+def test_a_move_back_that_lost_its_url_says_what_to_do(home):
+    home.store_position_file("reviewer").write_text("{}")
+    assert "put `store_url` back" in at(home.path)("deploy", "migrate-store", "sqlite").json["message"]
