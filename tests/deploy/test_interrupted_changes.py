@@ -1,4 +1,4 @@
-"""A restore, a rotation or an `add` that fails halfway loses nothing, and a second run finishes it."""
+"""A change of a home that fails halfway loses nothing, and a second run finishes it."""
 
 import os
 import shutil
@@ -9,12 +9,16 @@ from unittest.mock import patch
 
 import pytest
 
-from bondgate.home import Home, edits
+from bondgate.bus.courier import Courier
+from bondgate.home import Home, edits, journal
 from bondgate.home.key_ring import staged_key_file
+from bondgate.home.session_marks import SessionMarks
+from bondgate_deploy.config.home_policies import add_policy, replace_policy
 from bondgate_deploy.homes import restore
 from bondgate_workers.storage.postgres.copies import RemoteStore
-from support.full_disk import NO_SPACE
+from support.file_faults import NO_SPACE, disk_full_at, failing_at, unreadable
 from support.homes import at
+from support.samples import fails, write_policy
 from support.stores import move_to_postgres, run_sql
 
 MARK = "INSERT INTO marks VALUES ('later', 'fetch', 1)"
@@ -69,6 +73,27 @@ def test_g11_nor_is_one_in_postgresql(home, postgres, tmp_path):
     with patch.object(RemoteStore, "export", failing_export):
         assert at(home.path)("restore", tmp_path / "backup").failure == (3, "store_invalid")
     assert run_sql(home, "authorizer", "SELECT session FROM marks") == [("later",)]
+
+
+def test_g11_a_restore_gives_up_no_sound_store_in_postgresql(home, postgres, tmp_path):
+    move_to_postgres(home, postgres.url)
+    run, url = at(home.path), Home(home.path).settings.store_url
+    run("backup", "--out", tmp_path / "backup").ok
+    run_sql(home, "authorizer", MARK)
+    edits.change_settings(home, store_url=None)
+    assert "put `store_url` back" in run("restore", tmp_path / "backup").json["message"]
+    edits.change_settings(home, store_url=url)
+    run_sql(home, "authorizer", "CREATE TABLE marks_copy AS SELECT * FROM marks")
+    assert "marks_copy" in run("restore", tmp_path / "backup").json["message"]
+    assert run_sql(home, "authorizer", "SELECT session FROM marks") == [("later",)]
+
+
+def test_a_store_with_a_garbled_schema_is_replaced_and_a_users_copy_of_another_stays(home, backup):
+    store, copy = home.store_file("authorizer"), home.store_file("reviewer").with_suffix(".sqlite.bak")
+    store.write_bytes(store.read_bytes().replace(b"CREATE TABLE marks", b"CREATE T\xc1BLE marks"))
+    shutil.copy(home.store_file("reviewer"), copy)
+    kept = at(home.path)("restore", backup).ok.json["kept"]
+    assert ("authorizer" in kept, "reviewer" in kept, copy.exists()) == (False, True, True)
 
 
 @pytest.mark.parametrize("stops_at", ["trust.yaml", "keys", "state/authorizer.sqlite"])
@@ -135,3 +160,46 @@ def test_another_homes_new_key_is_listed_and_its_old_one_ended_in_one_write(home
 def test_a_move_back_that_lost_its_url_says_what_to_do(home):
     home.store_position_file("reviewer").write_text("{}")
     assert "put `store_url` back" in at(home.path)("deploy", "migrate-store", "sqlite").json["message"]
+
+
+@pytest.mark.parametrize("stops_at", ["ferries.yaml", "policy-changes.json"])
+def test_a_replaced_policy_is_counted_even_if_the_first_run_stopped(home, tmp_path, stops_at):
+    old = add_policy(home, write_policy(tmp_path, audience="vendor"))
+    new = write_policy(tmp_path, audience="vendor", purpose="other")
+    with failing_at("replace", stops_at), fails("unavailable", "No space"):
+        replace_policy(home, new)
+    replace_policy(home, new)
+    assert home.policy_changes()[old.digest] >= 1
+
+
+def test_a_token_that_cannot_be_read_is_not_said_to_be_gone(home):
+    token_id = at(home.path)("token", "issue", "bot").ok.json["id"]
+    with unreadable(f"{home.tokens_folder.name}/*"):
+        assert "Too many open files" in at(home.path)("token", "revoke", token_id).json["message"]
+
+
+async def test_the_journal_keeps_what_it_cannot_read_just_now(home):
+    queued = journal.queued_files(home)
+    with unreadable(f"{home.journal_folder.name}/*.json"):
+        with fails("invalid_home", "Too many open files"):
+            await Courier(home, "service-1", None).report()
+        with fails("invalid_home", "Too many open files"):
+            edits.note_edits(home)
+    assert journal.queued_files(home) == queued != []
+
+
+def test_an_authority_that_could_not_be_written_can_be_made_again(home):
+    command = ("deploy", "tls", "tls://localhost:4222")
+    with disk_full_at("fsync", 2):
+        assert at(home.path)(*command).failure == (3, "unavailable")
+    at(home.path)(*command).ok
+
+
+def test_g10_a_session_that_can_no_longer_be_marked_counts_every_local_receiver(home):
+    at(home.path)("add", "receiver", "receiver-2").ok
+    at(home.path)("add", "gateway", "gateway-2", "--receiver", "receiver-2").ok
+    (marks := SessionMarks(Home(home.path), "plan")).add_receiver("receiver-1")
+    assert marks.receivers() == ["receiver-1"]
+    with patch("os.access", return_value=False):
+        marks.add_receiver("receiver-2")
+        assert marks.receivers() == ["receiver-1", "receiver-2"]

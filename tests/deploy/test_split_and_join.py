@@ -11,7 +11,7 @@ from bondgate_deploy.homes.invitations import invite
 from bondgate_deploy.homes.join import join_home
 from bondgate_deploy.homes.split import split
 from support.commands import cli
-from support.full_disk import NO_SPACE, disk_full_at
+from support.file_faults import NO_SPACE, disk_full_at
 from support.samples import fails, word
 
 

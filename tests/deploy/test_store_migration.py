@@ -133,13 +133,13 @@ def test_a_move_back_that_was_cut_short_can_be_repeated(home, postgres):
     at(home.path)("deploy", "migrate-store", "sqlite").ok
 
 
-@pytest.mark.parametrize("table", ["marks", "terms"])
-def test_g11_a_store_that_lacks_a_table_is_not_backed_up_and_is_replaced_by_a_restore(home, postgres, tmp_path, table):
+@pytest.mark.parametrize("damage", ["DROP TABLE marks", "DROP TABLE terms", "ALTER TABLE marks DROP COLUMN action"])
+def test_g11_a_damaged_store_is_not_backed_up_and_is_replaced_by_a_restore(home, postgres, tmp_path, damage):
     move_to_postgres(home, postgres.url)
     run = at(home.path)
     run_sql(home, "authorizer", "INSERT INTO marks VALUES ('session', 'fetch', 1)")
     run("backup", "--out", tmp_path / "good").ok
-    run_sql(home, "authorizer", f"DROP TABLE {table}")
+    run_sql(home, "authorizer", damage)
     assert "the store of authorizer cannot be used" in refusal(run("backup", "--out", tmp_path / "bad"))[1]
     kept = run("restore", tmp_path / "good").ok.json["kept"]
     assert ("reviewer" in kept, "authorizer" in kept) == (True, False)

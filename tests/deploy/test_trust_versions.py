@@ -14,6 +14,7 @@ from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_deploy.config.home_policies import add_policy, replace_policy
 from bondgate_deploy.homes.participants import add_participant, remove_participant
+from support.file_faults import failing_at
 from support.homes import at, configuration, enrol, invitation
 from support.samples import fails, write_policy
 
@@ -262,3 +263,46 @@ def test_g13_an_unsigned_version_far_ahead_holds_back_no_signed_one(home, far):
     stuck = replace(real, waiting=Bundle.unsigned(home.settings.tenant, 2**53 - 1, 1, home.listed(), {}, []))
     remove_participant(home, "operator-2")
     assert stuck.updated_by(later := trust_versions.published(home).publication) == later
+
+
+def cut_short(far, update, at_file):
+    with failing_at("replace", at_file), fails("unavailable", "No space"):
+        take_update(far, update, "vendor")
+
+
+def test_g13_what_a_half_taken_update_brought_does_not_pass_for_the_homes_own(home, far):
+    add_participant(home, Role.OPERATOR, "operator-3")
+    cut_short(far, newest(home), far.membership_file.name)
+    with editing_trust(home) as document:
+        document["participants"].remove(entry_of(document, "operator-3"))
+    note_edits(home)
+    take_update(far, newest(home), "vendor")
+    assert "operator-3" not in far.trust().participants
+
+
+def test_g13_a_half_taken_update_is_not_rolled_back(home, far):
+    add_participant(home, Role.SERVICE, "service-2")
+    older = newest(home)
+    remove_participant(home, "operator-2")
+    cut_short(far, newest(home), far.membership_file.name)
+    with fails("replayed", "older than"):
+        take_update(far, older, "vendor")
+    assert "operator-2" not in far.trust().participants
+
+
+def test_an_update_that_stops_between_two_policies_can_be_finished(home, far, tmp_path):
+    add_policy(home, write_policy(tmp_path, "zed", audience="vendor", purpose="second"))
+    take_update(far, newest(home), "vendor")
+    replace_policy(home, write_policy(tmp_path, "zed", audience="vendor", purpose="third"))
+    replace_policy(home, write_policy(tmp_path, audience="vendor", purpose="second"))
+    cut_short(far, newest(home), "zed.yaml")
+    assert list(far.policies()) == ["ferries"]
+    take_update(far, newest(home), "vendor")
+    assert [each.purpose for each in far.policies().values()] == ["second", "third"]
+
+
+def test_an_update_replaces_a_policy_that_an_edit_has_broken(home, far):
+    (far.policies_folder / "ferries.yaml").write_text("[")
+    add_participant(home, Role.SERVICE, "service-2")
+    take_update(far, newest(home), "vendor")
+    assert far.policy("ferries") == home.policy("ferries")

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from bondgate.home import Home
 from bondgate.home.edits import locked_for_change
 from bondgate.home.private_files import write_private
+from bondgate.home.records import DamagedRecord, load_record
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import Record, sha256
 from bondgate_contracts.base.errors import Reason, Refused
@@ -65,7 +67,12 @@ def _file_of(home: Home, secret: str) -> Path:
 
 def _by_file(home: Home) -> dict[Path, Token]:
     home.require_exists()
-    return {path: token for path in home.tokens_folder.glob("*.json") if (token := load(path))}
+    found = {}
+    for path in home.tokens_folder.glob("*.json"):
+        with suppress(DamagedRecord):  # That is no valid token. One that cannot be read just now may be.
+            if token := load_record(path, Token):
+                found[path] = token
+    return found
 
 
 def load(path: Path) -> Token | None:

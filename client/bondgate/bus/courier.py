@@ -15,7 +15,7 @@ from bondgate.bus.login import LoginDropped
 from bondgate.bus.retry import Deadline
 from bondgate.home import Home, journal, trust_versions
 from bondgate.home.edits import locked_for_notes, note_edits
-from bondgate.home.records import load_record
+from bondgate.home.records import DamagedRecord, load_record
 from bondgate.home.trust_updates import audience_here, following, take_update
 from bondgate.home.watched_file import WatchedFile
 from bondgate_contracts.administration.changes import ChangeSet
@@ -110,7 +110,7 @@ class Courier:
         for path in () if self._next_report.left else journal.queued_files(self._home):
             try:
                 change_set = load_record(path, ChangeSet)
-            except Refused:
+            except DamagedRecord:
                 path.rename(path.with_suffix(".damaged"))
                 raise
             try:

@@ -1,7 +1,7 @@
 """Edit a home's settings and trust file under a lock, and check the result before saving it."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +17,6 @@ from bondgate.home.settings import Settings
 from bondgate_contracts.administration.changes import Cause, Change
 from bondgate_contracts.base.encoding import canonical, validated
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
-from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.identity.trust import TrustFile
 from bondgate_policies.system.files import InputFile
 
@@ -63,9 +62,9 @@ def end_key(home: Home, key_id: str, actor: str | None = None) -> None:
         document.setdefault("ended_keys", {})[key_id] = 0
 
 
-def record_policy_changes(home: Home, before: Mapping[str, Policy]) -> None:
-    """Count each policy that was just replaced, so that even a worker that missed the change ends its bonds."""
-    if ended := {each.digest for each in before.values()} - {each.digest for each in home.policies().values()}:
+def count_policy_changes(home: Home, ended: set[str]) -> None:
+    """Count the replacement of these digests, so that even a worker that misses the change ends their bonds."""
+    if ended:
         counts = home.policy_changes()
         replace_file(home.policy_changes_file, canonical(counts | {each: counts.get(each, 0) + 1 for each in ended}))
 

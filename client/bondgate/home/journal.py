@@ -16,7 +16,7 @@ import msgspec
 
 from bondgate.home.home import Home
 from bondgate.home.keys import is_protected
-from bondgate.home.records import load_record, save_record
+from bondgate.home.records import DamagedRecord, load_record, save_record
 from bondgate.home.settings import Settings
 from bondgate_contracts.administration.changes import (
     Cause,
@@ -32,7 +32,7 @@ from bondgate_contracts.administration.changes import (
     shortened,
 )
 from bondgate_contracts.base.encoding import sha256
-from bondgate_contracts.base.errors import BondgateError, Reason, Refused
+from bondgate_contracts.base.errors import BondgateError, Reason
 from bondgate_contracts.base.limits import CHANGES_PER_EVENT
 from bondgate_policies.system.files import load_yaml
 
@@ -83,7 +83,7 @@ def _seen_file(home: Home) -> Path:
 def _last_seen(home: Home) -> Seen | None:
     try:
         return load_record(_seen_file(home), dict[Topic, Description])
-    except Refused:  # The whole configuration is then recorded anew.
+    except DamagedRecord:  # The whole configuration is then recorded anew.
         return None
 
 

@@ -11,6 +11,10 @@ from bondgate_contracts.base.errors import Reason, Refused
 T = TypeVar("T")
 
 
+class DamagedRecord(Refused):
+    """The file was read, and is no such record. Unlike after a failed read, trying again will not help."""
+
+
 def load_record(path: Path, expected: type[T]) -> T | None:
     try:
         return msgspec.json.decode(path.read_bytes(), type=expected)
@@ -19,7 +23,7 @@ def load_record(path: Path, expected: type[T]) -> T | None:
     except OSError as error:
         raise Refused(Reason.INVALID_HOME, f"{path} cannot be read: {error.strerror}") from None
     except ValueError:
-        raise Refused(Reason.INVALID_HOME, f"{path} is damaged; put back a copy of it, or delete it") from None
+        raise DamagedRecord(Reason.INVALID_HOME, f"{path} is damaged; put back a copy of it, or delete it") from None
 
 
 def save_record(path: Path, value: object) -> None:

@@ -46,9 +46,8 @@ class SessionMarks:
         everyone = [each.name for each in home.listed().history.having(Role.RECEIVER)]
         marked = [name for name in everyone if self._path(name).exists()]
         # Look at these second, since a merge writes them before it removes the session's own.
-        if merged := [name for name in everyone if (self._folder / f"{_MERGED}.{name}").exists()]:
-            return sorted({*marked, *merged, *local})
-        return marked or ([] if self._can_mark() else local)
+        merged = [name for name in everyone if (self._folder / f"{_MERGED}.{name}").exists()]
+        return sorted({*marked, *merged, *local}) if merged or not self._can_mark() else marked
 
     def add_receiver(self, receiver: str) -> None:
         if (path := self._path(receiver)).exists() or not self._can_mark():

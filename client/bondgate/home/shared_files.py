@@ -2,23 +2,29 @@
 
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 from ruamel.yaml import YAML
 
-from bondgate.home.edits import record_policy_changes
+from bondgate.home.edits import count_policy_changes
 from bondgate.home.home import Home
 from bondgate.home.private_files import replace_file
 from bondgate_contracts.base.encoding import canonical, validated
+from bondgate_contracts.base.errors import Refused
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_policies.policy_files import RuleFileName, policy_paths
 
 
 def write_policies(home: Home, policies: Mapping[str, Policy]) -> None:
-    """Make these the home's only policies. Those that go are deleted first, since a new one may take their purpose."""
-    before = home.policies() if home.exists() else {}
+    """Make these the home's only policies. What gives up its purpose is deleted first, as another may take that."""
+    before: dict[str, Policy] = {}
+    with suppress(Refused):  # A broken file is replaced too.
+        before = home.policies() if home.exists() else {}
     written = {home.policies_folder / f"{policy_id}.yaml": policy for policy_id, policy in policies.items()}
-    for stale in set(policy_paths(home.policies_folder)) - written.keys():
+    purposes = {name: (each.audience, each.purpose) for name, each in before.items()}
+    staying = {path for path, each in written.items() if purposes.get(each.policy_id) == (each.audience, each.purpose)}
+    for stale in set(policy_paths(home.policies_folder)) - staying:
         stale.unlink()
     for path, policy in written.items():
         if before.get(policy.policy_id) == policy and path.exists():
@@ -27,7 +33,7 @@ def write_policies(home: Home, policies: Mapping[str, Policy]) -> None:
             replace_file(home.policies_folder / validated(rules.name, RuleFileName), rules.text.encode())
         names = {"rego": [rules.name for rules in policy.rego]} if isinstance(policy.rego, list) else {}
         replace_file(path, yaml_bytes(msgspec.to_builtins(policy) | names))
-    record_policy_changes(home, before)
+    count_policy_changes(home, {each.digest for each in before.values()} - {each.digest for each in policies.values()})
 
 
 def raise_policy_changes(home: Home, counts: Mapping[str, int]) -> None:

@@ -13,7 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from bondgate.home import Home
 from bondgate.home.keys import private_pem
-from bondgate.home.private_files import replace_file, write_private
+from bondgate.home.private_files import removed_on_failure, replace_file, write_private
 from bondgate_contracts.base.errors import Reason, Refused
 
 CA_CERT: Final = "ca.pem"
@@ -45,7 +45,8 @@ def make_authority(folder: Path) -> None:
     builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
     certificate = builder.add_extension(usage, critical=True).sign(key, hashes.SHA256())
     write_private(folder / CA_KEY, private_pem(key))
-    write_private(folder / CA_CERT, certificate.public_bytes(serialization.Encoding.PEM))
+    with removed_on_failure(folder / CA_KEY):
+        write_private(folder / CA_CERT, certificate.public_bytes(serialization.Encoding.PEM))
 
 
 def make_server(folder: Path, hosts: Sequence[str]) -> None:

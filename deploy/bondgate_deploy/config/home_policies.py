@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bondgate.home import Home
-from bondgate.home.edits import locked_for_change, record_policy_changes
+from bondgate.home.edits import count_policy_changes, locked_for_change
 from bondgate.home.private_files import replace_file
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.policy import Policy
@@ -23,22 +23,23 @@ def add_policy(home: Home, path: Path) -> Policy:
 def replace_policy(home: Home, path: Path) -> Policy:
     policy = load_policy(path)
     with locked_for_change(home):
-        before, old = home.policies(), home.policy(policy.policy_id)
+        old = home.policy(policy.policy_id)
         require_distinct(policy, others := [each for each in home.policies().values() if each is not old], path)
         (target,) = [each for each in policy_paths(home.policies_folder) if load_policy(each) == old]
         own_rules = {each.name for each in old.rego or ()} - {
             rules.name for each in others for rules in each.rego or ()
         }
-        _write(
-            _files_of(home, path, policy, target),
-            replacing={target, *(home.policies_folder / name for name in own_rules)},
-        )
-        record_policy_changes(home, before)
+        files = _files_of(home, path, policy, target)
+        _require_free(files, replacing={target, *(home.policies_folder / name for name in own_rules)})
+        count_policy_changes(home, {old.digest} - {policy.digest})  # First, since a second run would not know it.
+        _write(files)
     return policy
 
 
 def install_policy(home: Home, path: Path, policy: Policy) -> None:
-    _write(_files_of(home, path, policy, home.policies_folder / f"{policy.policy_id}.yaml"), replacing=set())
+    files = _files_of(home, path, policy, home.policies_folder / f"{policy.policy_id}.yaml")
+    _require_free(files, replacing=set())
+    _write(files)
 
 
 def _files_of(home: Home, path: Path, policy: Policy, target: Path) -> dict[Path, bytes]:
@@ -47,9 +48,12 @@ def _files_of(home: Home, path: Path, policy: Policy, target: Path) -> dict[Path
     return rules | {target: path.read_bytes()}
 
 
-def _write(files: dict[Path, bytes], replacing: set[Path]) -> None:
+def _require_free(files: dict[Path, bytes], replacing: set[Path]) -> None:
     for target, data in files.items():
         if target not in replacing and target.exists() and target.read_bytes() != data:
             raise Refused(Reason.ALREADY_EXISTS, f"{target} exists with other content, and is not overwritten")
+
+
+def _write(files: dict[Path, bytes]) -> None:
     for target, data in files.items():
         replace_file(target, data)

@@ -13,7 +13,7 @@ from bondgate.home.private_files import replace_file, sync_folder
 from bondgate_contracts.audit.archives import ArchiveHead
 from bondgate_contracts.audit.events import Event
 from bondgate_contracts.base.encoding import decode
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_workers.auditor.saved_archives import SavedArchives
 from bondgate_workers.auditor.tables.archives import Archive, Chunk
@@ -75,8 +75,10 @@ class ArchiveFolder:
             with (self._path / chunk.file).open("rb") as file:
                 file.seek(chunk.start)
                 return zlib.decompressobj(wbits=31).decompress(file.read(chunk.size), _CHUNK_BYTES_MAX)
-        except (OSError, zlib.error):
+        except (FileNotFoundError, zlib.error):
             return b""
+        except OSError as error:
+            raise Unavailable("store", f"the archive {chunk.file} cannot be read: {error.strerror}") from None
 
     def _from_a_copy(self, chunk: Chunk) -> bytes:
         own, spans = self._path / chunk.file, self._saved.spans(also=chunk.file)

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Final
 
-from bondgate.home.private_files import sync_folder
+from bondgate.home.private_files import removed_on_failure, sync_folder
 from bondgate_workers.reviewer.tables.retention import Place
 from bondgate_workers.runtime.retention import DAY_SECONDS
 
@@ -60,7 +60,7 @@ class ItemFolder:
                 break
             except FileExistsError:
                 continue
-        with os.fdopen(descriptor, "wb") as file:
+        with removed_on_failure(self.path_of(second)), os.fdopen(descriptor, "wb") as file:
             file.write(member := _member_of(lines))
             file.flush()
             os.fsync(descriptor)

@@ -30,8 +30,8 @@ def replace_store(name: str, path: Path, new: Path) -> None:
     """Put another file in a sound store's place. At every moment, one of the two is there whole."""
     with opened(name, path) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    for beside in path.parent.glob(f"{path.name}?*"):
-        beside.unlink()
+    for suffix in ("-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
     new.replace(path)
 
 
@@ -56,6 +56,12 @@ def progress_of(name: str, path: Path, schema: Schema) -> int:
 
 def tables_in(db: sqlite3.Connection) -> set[str]:
     return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")} - {"sqlite_sequence"}
+
+
+def columns_in(db: sqlite3.Connection) -> set[str]:
+    """Return each column as `TABLE.COLUMN`."""
+    query = "SELECT name FROM pragma_table_info(?)"
+    return {f"{table}.{column}" for table in tables_in(db) for (column,) in db.execute(query, [table])}
 
 
 def row_count(name: str, path: Path) -> int:
@@ -92,5 +98,7 @@ def opened(name: str, path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with sqlite_errors, closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as db, db:
             yield db
+    except UnicodeDecodeError:  # SQLite's message quotes a damaged schema, and Python cannot decode it.
+        raise store_fault(name, "it is damaged", is_lost=True) from None
     except DatabaseError as error:
         raise store_fault(name, error, is_lost=isinstance(error, DamagedDatabase)) from None

@@ -111,4 +111,5 @@ class SqliteDatabase(Database):
 def require_not_moved(name: str, moved_mark: Path | None) -> None:
     if moved_mark and moved_mark.exists():
         advice = "put `store_url` back, and to leave PostgreSQL run `bondgate deploy migrate-store sqlite`"
-        raise store_fault(name, f"it is in PostgreSQL, and bondgate.yaml has no `store_url`; {advice}", is_lost=True)
+        advice += ". If that database is lost, delete state/*.position and state/*.sqlite, and restore a backup"
+        raise store_fault(name, f"it is in PostgreSQL, and bondgate.yaml has no `store_url`; {advice}")

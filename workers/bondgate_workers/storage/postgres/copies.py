@@ -30,7 +30,13 @@ Server = psycopg.Connection[Any]
 Columns = dict[str, str]
 Row = Sequence[object]
 _OWN_TABLES: Final = ("store", "terms")
-_DAMAGE: Final = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.DataCorrupted)
+_DAMAGE: Final = (
+    psycopg.errors.UndefinedTable,
+    psycopg.errors.UndefinedColumn,
+    psycopg.errors.UndefinedFile,
+    psycopg.errors.DataCorrupted,
+    psycopg.errors.IndexCorrupted,
+)
 _COLUMNS: Final = (
     "SELECT table_name::text, column_name::text, data_type::text, is_identity = 'YES' FROM information_schema.columns"
     " WHERE table_schema = current_user ORDER BY table_name, ordinal_position"
@@ -101,9 +107,7 @@ class RemoteStore:
             self._schema.migrations_from(state.version, self._name)  # It refuses the store of a newer release.
             create_database(path, self._name, self._schema, state.version)
             with snapshots.opened(self._name, path) as file:
-                tables = self._tables()
-                if missing := sorted(snapshots.tables_in(file) - tables.keys()):
-                    raise store_fault(self._name, f"it is damaged: it lacks the table {missing[0]}", is_lost=True)
+                self._require_layout_of(file, tables := self._tables())
                 for table, columns in tables.items():
                     insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
                     file.execute(f"DELETE FROM {table}")
@@ -178,6 +182,14 @@ class RemoteStore:
         with self._server.cursor().copy(f"COPY {table} ({', '.join(columns)}) TO STDOUT (FORMAT BINARY)") as copy:
             copy.set_types(list(columns.values()))
             yield from copy.rows()
+
+    def _require_layout_of(self, file: sqlite3.Connection, tables: dict[str, Columns]) -> None:
+        found = {f"{table}.{column}" for table, columns in tables.items() for column in columns if column != "rowid"}
+        expected = snapshots.columns_in(file)
+        if missing := sorted(expected - found):
+            raise store_fault(self._name, f"it is damaged: it lacks the column {missing[0]}", is_lost=True)
+        if extra := sorted(found - expected):
+            raise store_fault(self._name, f"its schema has {extra[0]}, which is not Bondgate's; move that elsewhere")
 
     def _require_same(self, file: sqlite3.Connection, table: str, columns: Columns) -> None:
         if _checksum(self._rows(table, columns)) != _checksum(_file_rows(file, table, columns)):
