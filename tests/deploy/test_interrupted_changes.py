@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 import pytest
 
@@ -175,17 +175,21 @@ def test_a_replaced_policy_is_counted_even_if_the_first_run_stopped(home, tmp_pa
 def test_a_token_that_cannot_be_read_is_not_said_to_be_gone(home):
     token_id = at(home.path)("token", "issue", "bot").ok.json["id"]
     with unreadable(f"{home.tokens_folder.name}/*"):
-        assert "Too many open files" in at(home.path)("token", "revoke", token_id).json["message"]
+        assert "Too many open files" in at(home.path)("token", "list").json["message"]
+        at(home.path)("token", "revoke", token_id).ok
+    assert at(home.path)("token", "list").ok.json == []
 
 
-async def test_the_journal_keeps_what_it_cannot_read_just_now(home):
-    queued = journal.queued_files(home)
-    with unreadable(f"{home.journal_folder.name}/*.json"):
-        with fails("invalid_home", "Too many open files"):
-            await Courier(home, "service-1", None).report()
-        with fails("invalid_home", "Too many open files"):
-            edits.note_edits(home)
-    assert journal.queued_files(home) == queued != []
+async def test_the_journal_keeps_what_it_cannot_read_just_now_and_sends_the_rest(home):
+    at(home.path)("add", "service", "later").ok
+    first, *others = journal.queued_files(home)
+    with unreadable(first.name), fails("invalid_home", "Too many open files"):
+        await Courier(home, "service-1", bus := AsyncMock()).report()
+    assert (journal.queued_files(home), bus.ask.await_count) == ([first], len(others) or None)
+    with unreadable("seen.json"), fails("invalid_home", "Too many open files"):
+        edits.note_edits(home)
+    with unreadable("seen.json"), patch("os.access", return_value=False):
+        edits.note_edits(home)
 
 
 def test_an_authority_that_could_not_be_written_can_be_made_again(home):

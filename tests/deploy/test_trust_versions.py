@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from bondgate.home.edits import change_settings, editing_trust, entry_of, note_e
 from bondgate.home.trust_updates import take_update
 from bondgate_contracts.administration.bundles import Bundle, Update
 from bondgate_contracts.administration.changes import Change, Topic
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_deploy.config.home_policies import add_policy, replace_policy
 from bondgate_deploy.homes.participants import add_participant, remove_participant
@@ -276,6 +278,9 @@ def test_g13_what_a_half_taken_update_brought_does_not_pass_for_the_homes_own(ho
     with editing_trust(home) as document:
         document["participants"].remove(entry_of(document, "operator-3"))
     note_edits(home)
+    no_room = Refused(Reason.INVALID_INPUT, "no room")
+    with patch("bondgate.home.trust_updates._write_trust", side_effect=[no_room, None]), fails("invalid_input"):
+        take_update(far, newest(home), "vendor")
     take_update(far, newest(home), "vendor")
     assert "operator-3" not in far.trust().participants
 

@@ -33,7 +33,6 @@ from bondgate_workers.runtime.loop import Loop
 from bondgate_workers.runtime.requests import RequestHandler
 from chaos.simulation import cut_waits_short
 from support.aging import DAY, AgingHome
-from support.file_faults import unreadable
 from support.forgery import Forge
 from support.samples import fails, item
 from support.stores import run_sql
@@ -402,9 +401,12 @@ async def test_g8_an_altered_archive_is_noticed(site):
     bond = await site.live(item())
     await age(site)
     (file,) = site.home.archive_files("auditor")
-    with unreadable(file.name), fails("unavailable", "Too many open files"):
-        await site.operator.status(bond)
     head, *lines = gzip.decompress(whole := file.read_bytes()).splitlines(keepends=True)
+    file.unlink()
+    file.mkdir()
+    with fails("unavailable", "cannot be read"):
+        await site.operator.status(bond)
+    file.rmdir()
     for changed in (lines[:-1], lines[::-1], [lines[0], *lines[:-1]], [b"{}\n", *lines[1:]]):
         file.write_bytes(gzip.compress(b"".join([head, *changed])))
         faults = (await site.operator.verify_trail(archives=[file])).faults

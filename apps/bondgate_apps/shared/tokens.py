@@ -54,7 +54,9 @@ def issued(home: Home) -> list[Token]:
 
 
 def revoke(home: Home, token_id: str) -> None:
-    files = {token.id: path for path, token in _by_file(home).items()}
+    """The files' names give the ids, so that a token can be revoked whichever of them can be read."""
+    home.require_exists()
+    files = {path.stem[:12]: path for path in home.tokens_folder.glob("*.json")}
     if token_id not in files:
         raise Refused(Reason.NOT_FOUND, f"no token has that id; {did_you_mean(token_id, files)}")
     with locked_for_change(home):

@@ -107,12 +107,16 @@ class Courier:
 
     async def report(self) -> None:
         """Send the journal to the auditor, and delete what it has recorded."""
+        unreadable = []
         for path in () if self._next_report.left else journal.queued_files(self._home):
             try:
                 change_set = load_record(path, ChangeSet)
             except DamagedRecord:
                 path.rename(path.with_suffix(".damaged"))
                 raise
+            except Refused as refusal:  # It waits until it can be read, and holds no other back.
+                unreadable.append(refusal)
+                continue
             try:
                 if change_set:
                     await self._bus.ask(Role.AUDITOR, ReportChanges(change_set), _ASK_SECONDS)
@@ -121,6 +125,8 @@ class Courier:
                     self._next_report = Deadline(_AFTER_REFUSAL_SECONDS)
                 raise
             path.unlink(missing_ok=True)
+        if unreadable:
+            raise unreadable[0]
 
     def _keep(self, answer: Distribution) -> None:
         home, theirs = self._for_thread, answer.publication and answer.publication.newest

@@ -81,9 +81,10 @@ def _seen_file(home: Home) -> Path:
 
 
 def _last_seen(home: Home) -> Seen | None:
+    """Without it, the whole configuration is recorded anew. After a command under sudo, it belongs to root."""
     try:
-        return load_record(_seen_file(home), dict[Topic, Description])
-    except DamagedRecord:  # The whole configuration is then recorded anew.
+        return load_record(path, dict[Topic, Description]) if os.access(path := _seen_file(home), os.R_OK) else None
+    except DamagedRecord:
         return None
 
 

@@ -1,6 +1,5 @@
 """Take a signed update of trust and policies into a following home (G13)."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,6 +24,14 @@ class _Unfinished(Record, frozen=True):
     update: Update
     audience: str | None
 
+    def is_acceptable_to(self, held: Membership, tenant: str) -> bool:
+        """It is not if a `join` has brought a newer version, or other administrators, since."""
+        try:
+            verify_update(self.update, held.administrators, tenant=tenant, audience=self.audience, held=held.newest)
+        except Refused:
+            return False
+        return True
+
 
 def following(home: Home) -> Membership | None:
     membership = home.membership()
@@ -38,9 +45,9 @@ def audience_here(home: Home, name: str) -> str | None:
 def take_update(home: Home, update: Update, audience: str | None) -> None:
     """First finish an update that a crash has cut short, whose changes would otherwise pass for the home's own."""
     with locked_for_notes(home):
-        if unfinished := load_record(_unfinished_file(home), _Unfinished):
-            with suppress(Refused):  # A `join` may have brought a newer version since.
-                _take(home, unfinished.update, unfinished.audience)
+        unfinished, held = load_record(_unfinished_file(home), _Unfinished), following(home)
+        if unfinished and held and unfinished.is_acceptable_to(held, home.settings.tenant):
+            _take(home, unfinished.update, unfinished.audience)
         _take(home, update, audience)
         _unfinished_file(home).unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -61,7 +62,12 @@ class ArchiveFolder:
         return chunks
 
     def read(self, chunk: Chunk) -> list[ArchivedRecord]:
-        lines = self._at_its_place(chunk)
+        try:
+            lines = self._at_its_place(chunk)
+        except OSError as error:
+            with suppress(Refused):
+                return self._parsed(chunk.first, self._from_a_copy(chunk))
+            raise Unavailable("store", f"the archive {chunk.file} cannot be read: {error.strerror}") from None
         return self._parsed(chunk.first, lines if _digest(lines) == chunk.digest else self._from_a_copy(chunk))
 
     def present(self, archives: Sequence[Archive]) -> list[bool]:
@@ -77,8 +83,6 @@ class ArchiveFolder:
                 return zlib.decompressobj(wbits=31).decompress(file.read(chunk.size), _CHUNK_BYTES_MAX)
         except (FileNotFoundError, zlib.error):
             return b""
-        except OSError as error:
-            raise Unavailable("store", f"the archive {chunk.file} cannot be read: {error.strerror}") from None
 
     def _from_a_copy(self, chunk: Chunk) -> bytes:
         own, spans = self._path / chunk.file, self._saved.spans(also=chunk.file)
