@@ -10,7 +10,7 @@ from bondgate_contracts.base.encoding import matching
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.policy import Policy, PolicyExample, PolicyExamples, RuleFile
 from bondgate_policies.opa import custom_rules
-from bondgate_policies.system.files import InputFile
+from bondgate_policies.system.files import InputFile, files_in
 
 # A path under the policy's folder. No component may start with a dot, which rules out path traversal.
 RuleFileName = Annotated[str, matching(r"(?:\w[\w .-]*/)*\w[\w .-]*\.rego")]
@@ -45,7 +45,7 @@ def load_rules(path: Path, name: str) -> RuleFile:
 
 def policy_paths(folder: Path) -> list[Path]:
     """List the policy files in a folder. Hidden files are skipped, since editors use them for locks and drafts."""
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
+    return [path for path in files_in(folder, "[!.]*") if path.suffix.lower() in (".yaml", ".yml")]
 
 
 def load_policies(paths: Iterable[Path]) -> dict[str, Policy]:

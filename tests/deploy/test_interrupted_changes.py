@@ -199,11 +199,21 @@ def test_an_authority_that_could_not_be_written_can_be_made_again(home):
     at(home.path)(*command).ok
 
 
-def test_g10_a_session_that_can_no_longer_be_marked_counts_every_local_receiver(home):
+def test_g9_a_session_that_cannot_be_marked_uses_no_further_receiver(home):
     at(home.path)("add", "receiver", "receiver-2").ok
     at(home.path)("add", "gateway", "gateway-2", "--receiver", "receiver-2").ok
     (marks := SessionMarks(Home(home.path), "plan")).add_receiver("receiver-1")
     assert marks.receivers() == ["receiver-1"]
     with patch("os.access", return_value=False):
-        marks.add_receiver("receiver-2")
+        with fails("unavailable", "cannot be written"):
+            marks.add_receiver("receiver-2")
         assert marks.receivers() == ["receiver-1", "receiver-2"]
+
+
+@pytest.mark.parametrize("folder", ["policies", "rules/receiver-1"])
+def test_g6_a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one(home, folder):
+    shutil.rmtree(path := home.path / folder, ignore_errors=True)
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    with fails("invalid_home", "cannot be listed"):
+        home.policies() if folder == "policies" else home.local_rules("receiver-1")

@@ -324,6 +324,26 @@ async def test_a_following_auditor_records_while_the_revocation_worker_is_away(t
             await eventually(lambda: recorded_events(far) > before)
 
 
+async def test_g7_a_recall_waits_until_a_split_off_revocation_worker_knows_its_key(tmp_path, opa_program):
+    init_home(main := Home(tmp_path / "main"))
+    split = ("deploy", "split", "revocation", "--out", far := tmp_path / "far")
+    at(main.path)(*split).ok
+    add_participant(main, Role.OPERATOR, "newcomer")
+    with Deployment(main.path) as site:
+        site.start("revocation", far)
+        await site.ready()
+        async with aclosing(People(main)) as people:
+            bond, other = await people.live(text := item()), await people.live()
+            recall = asyncio.create_task(people["newcomer"].revoke_text(text.text))
+            await eventually(lambda: "does not list the key" in site.all_logs())
+            assert (await people.operator.revoke(other)).unconfirmed == [], "the wait holds no other back"
+            site.stop("revocation")
+            at(main.path)(*split).ok
+            site.start("revocation", far)
+            await people.reaches(bond, "revoked")
+            await asyncio.gather(recall, return_exceptions=True)  # Its caller may have stopped waiting.
+
+
 def recorded_events(path):
     with closing(sqlite3.connect(Home(path).store_file("auditor"))) as store:
         return store.execute("SELECT count(*) FROM events").fetchone()[0]

@@ -3,6 +3,7 @@
 import time
 import uuid
 from contextlib import aclosing
+from unittest.mock import Mock, patch
 
 import pytest
 
@@ -75,6 +76,20 @@ async def test_g7_a_revocation_whose_commit_held_despite_an_error_is_in_the_next
             await worker.handle(Verified(revocation, operator.sign(revocation)))
         status = await worker.get_revocations(GetRevocations(0), None)
     assert [each.target for each in status.entries] == [revocation.target]
+
+
+async def test_g9_an_authorizer_decides_nothing_once_its_status_went_stale_while_it_asked_the_receivers(home):
+    now = [time.time()]
+
+    async def slow_receiver(*_):
+        now[0] += 60
+        return Mock(newest=[], keys=[])
+
+    async with aclosing(Authorizer(WorkerConfig(home, "authorizer", None, lambda: now[0], status_wait=0))) as worker:
+        await worker.start()
+        await worker.revocations.apply(worker.revocations.log.describe("revocation", after=0, now=now[0]))
+        with patch.object(worker._sessions, "_ask", slow_receiver), fails("revocation_stale"):
+            await worker.authorize(Authorize(Ask("a", "p", "bot", "x"), "{}", "plan"), home.participant("gateway-1"))
 
 
 async def test_g11_an_authorizer_that_was_restored_alone_refuses_earlier_sessions(home):

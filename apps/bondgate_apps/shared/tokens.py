@@ -15,6 +15,7 @@ from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.encoding import Record, sha256
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.queries import ModelSession
+from bondgate_policies.system.files import files_in
 
 
 class Token(Record, frozen=True):
@@ -56,7 +57,7 @@ def issued(home: Home) -> list[Token]:
 def revoke(home: Home, token_id: str) -> None:
     """The files' names give the ids, so that a token can be revoked whichever of them can be read."""
     home.require_exists()
-    files = {path.stem[:12]: path for path in home.tokens_folder.glob("*.json")}
+    files = {path.stem[:12]: path for path in files_in(home.tokens_folder, "*.json")}
     if token_id not in files:
         raise Refused(Reason.NOT_FOUND, f"no token has that id; {did_you_mean(token_id, files)}")
     with locked_for_change(home):
@@ -70,7 +71,7 @@ def _file_of(home: Home, secret: str) -> Path:
 def _by_file(home: Home) -> dict[Path, Token]:
     home.require_exists()
     found = {}
-    for path in home.tokens_folder.glob("*.json"):
+    for path in files_in(home.tokens_folder, "*.json"):
         with suppress(DamagedRecord):  # That is no valid token. One that cannot be read just now may be.
             if token := load_record(path, Token):
                 found[path] = token

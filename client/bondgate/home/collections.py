@@ -13,7 +13,7 @@ from bondgate_contracts.base.encoding import Record, Slug, sha256
 from bondgate_contracts.base.errors import Reason
 from bondgate_contracts.bonds.editions import CollectionName
 from bondgate_contracts.identity.trust import Name
-from bondgate_policies.system.files import InputFile
+from bondgate_policies.system.files import InputFile, files_in
 
 _PUBLISHER: Final = "publisher:"
 
@@ -37,7 +37,7 @@ def collection_of_part(part_name: str) -> str | None:
 
 
 def load_collections(home: Home) -> list[Collection]:
-    return sorted(map(_load, home.collections_folder.glob("[!.]*.json")), key=lambda each: each.name)
+    return sorted(map(_load, files_in(home.collections_folder, "[!.]*.json")), key=lambda each: each.name)
 
 
 def watched_collections(home: Home) -> WatchedFile[list[Collection]]:

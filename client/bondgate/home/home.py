@@ -19,7 +19,7 @@ from bondgate_contracts.bonds.policy import Policy, RuleFile
 from bondgate_contracts.identity.signatures import Identity
 from bondgate_contracts.identity.trust import Participant, Role, Trust, TrustFile
 from bondgate_policies.policy_files import load_policies, load_rules, policy_paths
-from bondgate_policies.system.files import load_yaml
+from bondgate_policies.system.files import files_in, load_yaml
 
 
 class Home:
@@ -87,7 +87,7 @@ class Home:
         return self.state_folder / "archive" / worker
 
     def archive_files(self, worker: str) -> list[Path]:
-        return sorted(self.archive_folder(worker).glob("*.gz"))
+        return files_in(self.archive_folder(worker), "*.gz")
 
     @cached_property
     def settings(self) -> Settings:
@@ -123,7 +123,7 @@ class Home:
             folder = self.rules_folder / receiver
             self._local_rules[receiver] = WatchedFile(
                 lambda: _folder_and_contents(folder),
-                lambda: [load_rules(path, str(path)) for path in sorted(folder.glob("[!.]*.rego"))],
+                lambda: [load_rules(path, str(path)) for path in files_in(folder, "[!.]*.rego")],
             )
         return self._local_rules[receiver].get()
 

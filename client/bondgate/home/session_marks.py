@@ -16,8 +16,10 @@ from typing import Final
 from bondgate.home.edits import file_errors
 from bondgate.home.home import Home
 from bondgate_contracts.base.encoding import sha256
+from bondgate_contracts.base.errors import Unavailable
 from bondgate_contracts.identity.trust import Role
 from bondgate_contracts.wire.epochs import session_start
+from bondgate_policies.system.files import files_in
 
 # No receiver has this name, since names have no underscore.
 _STARTED: Final = "_started"
@@ -50,7 +52,13 @@ class SessionMarks:
         return sorted({*marked, *merged, *local}) if merged or not self._can_mark() else marked
 
     def add_receiver(self, receiver: str) -> None:
-        if (path := self._path(receiver)).exists() or not self._can_mark():
+        """A home that nobody writes needs no marks. In any other, a later call would trust their absence."""
+        if (path := self._path(receiver)).exists():
+            return
+        if not self._can_mark():
+            folder = self._home.sessions_folder
+            if receiver != _STARTED and folder.exists() and len(local_receivers(self._home)) > 1:
+                raise Unavailable("home", f"{folder} cannot be written, so a recall could miss this model session")
             return
         with file_errors(self._home):
             if not self._folder.exists():
@@ -76,7 +84,12 @@ def merge_old_marks(home: Home, *, now: float) -> None:
 
 def receivers_marks(home: Home) -> list[Path]:
     """These hold in a copy too. Only the home in which a session began can know that it has read nothing."""
-    return [path for path in home.sessions_folder.glob("*/*") if not _is_start(path)]
+    return [
+        path
+        for folder in filter(Path.is_dir, files_in(home.sessions_folder, "*"))
+        for path in files_in(folder, "*")
+        if not _is_start(path)
+    ]
 
 
 def copy_marks(home: Home, target: Home) -> None:

@@ -188,6 +188,12 @@ def receive_one_of(data: bytes, expected: Sequence[type[M]], trust: Trust) -> Ve
     return receive(data, next((kind for kind in expected if kind.payload_type() == payload_type), expected[0]), trust)
 
 
+class UntrustedKey(Refused):
+    def __init__(self, key_id: str, message: str) -> None:
+        super().__init__(Reason.BAD_SIGNATURE, message)
+        self.key_id = key_id
+
+
 def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
     """Check the key, signature, role, name and right. The payload is parsed only after its signature verifies."""
     if signed.payload_type != expected.payload_type():
@@ -197,7 +203,7 @@ def verify(signed: Signed, expected: type[M], trust: Trust) -> M:
             Reason.BAD_SIGNATURE, f"the {expected.kind} is signed by the key {signed.key_id}, which has ended"
         )
     if signed.key_id not in trust.keys:
-        raise Refused(Reason.BAD_SIGNATURE, f"the {expected.kind} is not signed by a trusted key")
+        raise UntrustedKey(signed.key_id, f"the {expected.kind} is not signed by a trusted key")
     signer = trust.keys[signed.key_id][0]
     if not _has_valid_signature(signed, trust):
         raise Refused(Reason.BAD_SIGNATURE, f"the signature on the {expected.kind} does not match it")

@@ -29,6 +29,7 @@ from bondgate_deploy.homes.shared_config import (
 )
 from bondgate_deploy.homes.stores import stores_of
 from bondgate_deploy.processes.control import run_state
+from bondgate_policies.system.files import files_in
 from bondgate_workers.catalog import schema_of
 
 _COPIED_SETTINGS: Final = (
@@ -142,7 +143,7 @@ def _private_files(home: Home, name: str) -> list[Path]:
         home.store_position_file(name),
         home.store_password_file(name),
         *home.archive_files(name),
-        *(home.rules_folder / name).glob("*.rego"),
+        *files_in(home.rules_folder / name, "*.rego"),
         *earlier_key_files(home, name),
         staged_key_file(home, name),
         *[home.path / _hmac_key_file(home)] * (name == Role.AUTHORIZER),

@@ -7,6 +7,7 @@ import json
 import re
 import warnings
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -150,3 +151,13 @@ class InputFile:
 def load_yaml(path: Path, expected: type[T], reason: Reason) -> T:
     source = InputFile.read(path, reason)
     return source.convert(source.yaml(), expected)
+
+
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    """Like `glob`, sorted, except that a folder which cannot be listed is not taken for an empty one."""
+    try:
+        return sorted(path for path in folder.iterdir() if fnmatchcase(path.name, pattern))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise Refused(Reason.INVALID_HOME, f"{folder} cannot be listed: {error.strerror}") from None

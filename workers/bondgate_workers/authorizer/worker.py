@@ -159,7 +159,7 @@ class Authorizer(Worker):
             )
             async with self.store.transaction() as transaction:
                 blocks.verify_token(block, self.home.hmac_key(), now=self.clock())  # It may have expired meanwhile.
-                session.require_unrevoked(self.revocations.log.targets)
+                self._require_still_untainted(session)
                 allowed = await self._decisions.at_redemption(transaction, block, binding, session)
                 for fact in _redemption_facts(executor.name, allowed, binding, session):
                     transaction.record(None, fact)
@@ -189,8 +189,13 @@ class Authorizer(Worker):
         receivers = [str(gateway.receiver), *(query.receivers or ())]
         session = await self._sessions.check(query.session, receivers, ask.agent_id, ask.policy_id)
         async with self.store.transaction() as transaction:
-            session.require_unrevoked(self.revocations.log.targets)
+            self._require_still_untainted(session)
             yield transaction, session
+
+    def _require_still_untainted(self, session: SessionReads) -> None:
+        """The receivers may have taken seconds to answer, in which the log can have grown, or gone stale."""
+        self.revocations.require_current()
+        session.require_unrevoked(self.revocations.log.targets)
 
     def _sign_block(
         self, transaction: Transaction, query: Authorize, gateway: Participant, allowed: Allowed

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.recall import TextMatch
 from bondgate_workers.reviewer.archive_folder import ItemFolder
 from bondgate_workers.reviewer.tables import bonds, items, matches, retention
@@ -91,16 +91,22 @@ class ItemArchive:
         found = []
         for holder in await matches.holders(transaction, fingerprints):
             place = None if holder.item_id else await retention.items_place(transaction, holder.bond_id)
-            archived = await self._items(holder.bond_id, place) if isinstance(place, Place) else None
+            archived = None
+            with suppress(Unavailable):  # A recall of a text does not depend on the archives.
+                archived = await self._items(holder.bond_id, place) if isinstance(place, Place) else None
             found.append(holder._replace(item_id=archived[holder.place[1]].id) if archived else holder)
         return found
 
     async def _items(self, bond_id: str, place: Place) -> list[ArchivedItem] | None:
         """Return None if the file has been moved away, or is damaged."""
-        with suppress(OSError, zlib.error, msgspec.DecodeError):
+        try:
             for line in (await asyncio.to_thread(self._folder.read, place)).splitlines():
                 if bond_id.encode() in line and (entry := msgspec.json.decode(line, type=_Line)).bond_id == bond_id:
                     return entry.items
+        except (FileNotFoundError, zlib.error, msgspec.DecodeError):
+            return None
+        except OSError as error:
+            raise Unavailable("store", f"{self._folder.path_of(place.file)} cannot be read: {error.strerror}") from None
         return None
 
     async def _append(self, transaction: Transaction, ended: list[EndedBond], now: int) -> Place:

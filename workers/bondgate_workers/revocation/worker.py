@@ -1,7 +1,10 @@
 """Take revocations, recall orders and lineage edges, and broadcast the log's signed status."""
 
 from contextlib import suppress
+from typing import Final
 
+from bondgate.bus.retry import Deadline
+from bondgate.home.trust_versions import is_main
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -26,7 +29,7 @@ from bondgate_contracts.bonds.revocation import (
     require_may_revoke,
     require_operator_or_owner,
 )
-from bondgate_contracts.identity.signatures import Signed, StreamMessage, Verified, receive_one_of, verify
+from bondgate_contracts.identity.signatures import Signed, StreamMessage, UntrustedKey, Verified, receive_one_of, verify
 from bondgate_contracts.identity.trust import Participant, Trust
 from bondgate_workers.revocation.cascade import LogChange, LogWriter
 from bondgate_workers.revocation.distribution import Distributor
@@ -36,6 +39,9 @@ from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.retention import BONDS_PER_STEP
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
+from bondgate_workers.support.logs import log
+
+_WARNING_SECONDS: Final = 60
 
 
 class RevocationWorker(StreamWorker[StreamMessage]):
@@ -48,6 +54,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         self._distributor = Distributor(self, self._announce)
         self._writer = LogWriter(self, self._distributor.announced_version)
         self._orders = Orders(self, self._writer)
+        self._next_warning = Deadline(0)
 
     def handlers(self) -> Handlers:
         return {
@@ -67,6 +74,19 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         await self._distributor.load()
 
     def receive(self, data: bytes, stored_at: float) -> Verified[StreamMessage]:
+        """Outside the main home, this worker cannot know that its trust is current. So a new key's recall waits."""
+        try:
+            return self._verified(data, stored_at)
+        except UntrustedKey as refusal:
+            is_recent = self.now() - stored_at < limits.UNKNOWN_KEY_WAIT_SECONDS_MAX
+            if not is_recent or is_main(self.home) or refusal.key_id in self.home.listed().history.keys:
+                raise
+            if not self._next_warning.left:
+                self._next_warning = Deadline(_WARNING_SECONDS)
+                log.warning("waiting", on="trust", reason="trust.yaml does not list the key of a revocation yet")
+            raise Unavailable("trust", str(refusal)) from None
+
+    def _verified(self, data: bytes, stored_at: float) -> Verified[StreamMessage]:
         kinds: list[type[StreamMessage]] = [Revocation, RelayedRevocation, Recall, Veto, AmendmentVeto]
         received = receive_one_of(data, kinds, senders := self.senders(stored_at))
         match received.message:  # A console must not get an ended key's order taken by relaying it.
