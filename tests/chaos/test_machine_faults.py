@@ -14,7 +14,9 @@ from bondgate.home import Home
 from bondgate.home.edits import change_settings
 from bondgate_contracts.base.errors import BondgateError, Unavailable
 from bondgate_contracts.base.limits import LEASE_SECONDS_MAX
+from bondgate_contracts.identity.trust import Role
 from bondgate_deploy.bus.topology import ACK_WAIT_SECONDS
+from bondgate_deploy.homes.participants import add_participant
 from bondgate_deploy.homes.setup import init_home
 from chaos import load
 from chaos.faults import MAX_AGE
@@ -104,6 +106,25 @@ async def test_g7_a_full_disk_under_the_stores(live, people):
     await people.operator.approve(queued, "all")
     assert (await people.service.wait(queued)).state == "live"
     await people.gateway.read(kept, session=word())
+
+
+@pytest.mark.sqlite
+async def test_g8_a_keys_earlier_events_are_recorded_though_it_is_revoked_while_the_auditor_cannot_write(live, people):
+    stolen = add_participant(live.home, Role.SERVICE, name := f"s-{word()}").key_ids[0]
+    await live.ready()
+    await eventually(lambda: live.json("list", "--as", name).code == 0)
+    with live.full_disk("auditor"):
+        bond = await people[name].submit([item()])
+        await people.operator.show(bond)
+        await people.operator.revoke_key(stolen)
+        await asyncio.sleep(2)  # Both events fail, and come again, several times.
+    await live.ready()
+
+    async def recorded():
+        return [each for each in await people.operator.audit_log(bond) if each.event.by == name]
+
+    await eventually(recorded)
+    assert (await people.operator.verify_trail()).faults == []
 
 
 @pytest.mark.sqlite

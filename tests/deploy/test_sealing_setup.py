@@ -15,6 +15,7 @@ from bondgate_deploy.homes.join import changes_by, join_home
 from bondgate_deploy.homes.participants import add_participant, remove_participant
 from bondgate_deploy.homes.rotation import rotate_key
 from bondgate_deploy.homes.split import split
+from support.file_faults import unreadable
 from support.samples import fails
 
 SUBJECT = "bondgate.cleared"
@@ -99,3 +100,12 @@ async def test_no_private_key_of_a_moved_worker_stays_behind(home, tmp_path):
     split(home, ["signer"], other := Home(tmp_path / "other"))
     assert [path.name for path in home.keys_folder.glob("signer.*")] == ["signer.moved"]
     assert {path.suffix for path in other.keys_folder.glob("signer.*")} == {".pem", ".next", ".old"}
+
+
+async def test_g7_an_earlier_key_that_cannot_be_read_just_now_loses_no_message(home):
+    sealed = sealed_to(home, "signer")
+    await rotate(home, "signer")
+    sealer = Sealer(home, lambda: home.identity("signer"))
+    with unreadable("signer.*.old"), fails("unavailable", "Too many open files"):
+        sealer.open(SUBJECT, sealed)
+    assert sealer.open(SUBJECT, sealed) == b"signed"

@@ -33,6 +33,7 @@ from bondgate_workers.runtime.loop import Loop
 from bondgate_workers.runtime.requests import RequestHandler
 from chaos.simulation import cut_waits_short
 from support.aging import DAY, AgingHome
+from support.file_faults import unreadable
 from support.forgery import Forge
 from support.samples import fails, item
 from support.stores import run_sql
@@ -395,6 +396,17 @@ async def test_a_new_bond_needs_no_archive_of_what_its_reader_did_before(site, t
     exposure = await site.operator.exposure(text=text.text)
     assert (len(exposure.reads), len(exposure.actions)) == (1, 1)
     assert evidence_of(site, await site.operator.export(bond)).proof_of(text).approved_by == ["operator-1"]
+
+
+async def test_g7_a_recall_of_an_item_waits_for_an_archive_that_cannot_be_read_just_now(site):
+    bond = await site.live(bad := item())
+    await age(site)
+    reviewer = site.workers["reviewer"]
+    with unreadable("items-*.gz"):
+        assert [each.bond_id for each in await site.operator.find(bad.text)] == [bond]
+        with fails("unavailable", "Too many open files"):
+            async with reviewer.store.transaction() as transaction:
+                await reviewer._archive.fingerprint_of(transaction, digest(bad))
 
 
 async def test_g8_an_altered_archive_is_noticed(site):

@@ -8,11 +8,17 @@ from unittest.mock import Mock, patch
 import pytest
 
 from bondgate.calls.caller import new_session
+from bondgate.home import Home
 from bondgate_contracts.actions.queries import Ask, Authorize
 from bondgate_contracts.audit.events import Restored
+from bondgate_contracts.base.limits import UNKNOWN_KEY_WAITING_MAX
+from bondgate_contracts.bonds.approvals import Rejection
 from bondgate_contracts.bonds.queries import GetRevocations
-from bondgate_contracts.bonds.revocation import Revocation
+from bondgate_contracts.bonds.revocation import Revocation, Veto
 from bondgate_contracts.identity.signatures import Verified
+from bondgate_contracts.identity.trust import Role
+from bondgate_deploy.homes.participants import add_participant
+from bondgate_deploy.homes.split import split
 from bondgate_workers.authorizer import Authorizer
 from bondgate_workers.revocation import RevocationWorker
 from bondgate_workers.runtime.config import WorkerConfig
@@ -101,3 +107,19 @@ async def test_g11_an_authorizer_that_was_restored_alone_refuses_earlier_session
         await worker.revocations.apply(worker.revocations.log.describe("revocation", after=0, now=time.time()))
         with fails("session_tainted", "before a restore"):
             await worker.authorize(Authorize(Ask("a", "p", "bot", "x"), "{}", session), home.participant("gateway-1"))
+
+
+async def test_g5_only_a_few_revocations_wait_for_an_unknown_key_and_only_for_a_day(home, tmp_path):
+    split(home, ["revocation"], far := Home(tmp_path / "far"))
+    add_participant(home, Role.OPERATOR, "newcomer")
+    rejection = home.identity("newcomer").sign(Rejection("newcomer", "0" * 64, int(now := time.time()), "no"))
+    veto = home.identity("reviewer").encode(Veto("reviewer", rejection))
+    async with aclosing(RevocationWorker(WorkerConfig(Home(far.path), "revocation", None))) as worker:
+        for stored_at in (*range(UNKNOWN_KEY_WAITING_MAX), 0):
+            with fails("unavailable", "not signed by a trusted key"):
+                worker.receive(veto, now - stored_at)
+        for stored_at in (now + 1, now - 86_401):
+            with fails("bad_signature"):
+                worker.receive(veto, stored_at)
+        split(home, ["revocation"], Home(far.path))
+        assert worker.receive(veto, now).message.rejection == rejection

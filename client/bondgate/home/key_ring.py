@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Final
 
 from bondgate.home.home import Home
-from bondgate.home.keys import load_key
+from bondgate.home.keys import UnreadableKey, load_key
 from bondgate.home.private_files import copy_file
 from bondgate_contracts.base.errors import BondgateError
 from bondgate_contracts.identity.signatures import Identity
@@ -23,9 +23,14 @@ def earlier_key_files(home: Home, name: str) -> list[Path]:
 
 def held_key(home: Home, name: str, key_id: str) -> Identity | None:
     for path in (_earlier_key_file(home, name, key_id), staged_key_file(home, name), home.key_file(name)):
-        with suppress(BondgateError):
-            if (identity := load_key(path, name)).key_id == key_id:
-                return identity
+        try:
+            identity = load_key(path, name)
+        except UnreadableKey:
+            raise
+        except BondgateError:
+            continue
+        if identity.key_id == key_id:
+            return identity
     return None
 
 

@@ -55,11 +55,16 @@ def is_protected(data: bytes) -> bool:
     return b"OPENSSH" in data.partition(b"\n")[0]
 
 
+class UnreadableKey(Unavailable):
+    """The file is there, and may hold the key."""
+
+
 def load_key(path: Path, name: str, passphrase: Passphrase = passphrase_from_environment) -> Identity:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise Unavailable("key", f"the key of {name} cannot be read from {path}: {error.strerror}") from None
+        kind = Unavailable if isinstance(error, FileNotFoundError) else UnreadableKey
+        raise kind("key", f"the key of {name} cannot be read from {path}: {error.strerror}") from None
     key: object = None
     id_key: object = None
     with suppress(*_NOT_A_KEY):

@@ -124,6 +124,8 @@ REQUESTS_IN_FLIGHT_MAX: Final = 4_096
 REQUEST_BYTES_IN_FLIGHT_MAX: Final = 32 * 2**20
 # Messages that one sender may have queued in a shared stream. This bounds how long it can delay other senders.
 WAITING_PER_SENDER_MAX: Final = 256
+# Revocations that wait for their key. Many would fill the consumer's 1,000 places, and so hold all others back.
+UNKNOWN_KEY_WAITING_MAX: Final = 128
 UNKNOWN_KEY_WAIT_SECONDS_MAX: Final = 86_400
 STREAM_MESSAGES_MAX: Final = 2_000_000
 EVENTS_PER_MESSAGE_MAX: Final = 256

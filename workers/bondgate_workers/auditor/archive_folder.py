@@ -65,7 +65,7 @@ class ArchiveFolder:
         try:
             lines = self._at_its_place(chunk)
         except OSError as error:
-            with suppress(Refused):
+            with suppress(Refused, OSError):
                 return self._parsed(chunk.first, self._from_a_copy(chunk))
             raise Unavailable("store", f"the archive {chunk.file} cannot be read: {error.strerror}") from None
         return self._parsed(chunk.first, lines if _digest(lines) == chunk.digest else self._from_a_copy(chunk))

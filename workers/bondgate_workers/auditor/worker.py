@@ -147,6 +147,10 @@ class Auditor(StreamWorker[Event]):
             log.warning("event under an ended key", by=received.message.by, key_id=key, number=received.message.number)
         return received
 
+    def follows_earlier_messages(self, event: Event) -> bool:
+        """From the record of its revocation on, a key's events are refused."""
+        return isinstance(event.fact, events.Revoked) and event.fact.target.startswith(KEY_PREFIX)
+
     async def handle(self, received: Verified[Event]) -> None:
         event, key, listed = received.message, received.signed.key_id, self.home.listed()
         require_may_report(event, listed.history)

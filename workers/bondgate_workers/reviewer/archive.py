@@ -58,8 +58,14 @@ class ItemArchive:
             if refusal.reason is not Reason.UNKNOWN_ITEM:
                 raise
             failure, found = refusal, set[str]()
+        unread: Unavailable | None = None
         for each in await retention.with_digest(transaction, digest_prefix):
-            if (archived := await self._items(each.bond_id, each.place)) is None:
+            try:
+                archived = await self._items(each.bond_id, each.place)
+            except Unavailable as error:
+                unread = error
+                continue
+            if archived is None:
                 failure = Refused(
                     Reason.UNKNOWN_ITEM, f"the item is archived; use --text, or {self._advice(each.place)}"
                 )
@@ -70,14 +76,14 @@ class ItemArchive:
         if len(found) > 1:
             raise matches.ambiguous_digest()
         if not found:
-            raise failure
+            raise unread or failure
         return bytes.fromhex(found.pop())
 
     async def matches(self, transaction: Transaction, text: str, most: int) -> list[TextMatch]:
         """Find pruned items by their whole text. Without the archive file, only the start of a digest is known."""
         found = []
         for _, each in (await retention.with_texts(transaction, [items.fingerprint_bytes(text)]))[:most]:
-            archived = await self._items(each.bond_id, each.place)
+            archived = await self._items_if_readable(each.bond_id, each.place)
             item = archived[each.position] if archived else None
             found.append(
                 TextMatch(
@@ -91,11 +97,15 @@ class ItemArchive:
         found = []
         for holder in await matches.holders(transaction, fingerprints):
             place = None if holder.item_id else await retention.items_place(transaction, holder.bond_id)
-            archived = None
-            with suppress(Unavailable):  # A recall of a text does not depend on the archives.
-                archived = await self._items(holder.bond_id, place) if isinstance(place, Place) else None
+            archived = await self._items_if_readable(holder.bond_id, place) if isinstance(place, Place) else None
             found.append(holder._replace(item_id=archived[holder.place[1]].id) if archived else holder)
         return found
+
+    async def _items_if_readable(self, bond_id: str, place: Place) -> list[ArchivedItem] | None:
+        """Finding a text, and recalling it, do not depend on the archives."""
+        with suppress(Unavailable):
+            return await self._items(bond_id, place)
+        return None
 
     async def _items(self, bond_id: str, place: Place) -> list[ArchivedItem] | None:
         """Return None if the file has been moved away, or is damaged."""

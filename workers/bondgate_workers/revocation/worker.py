@@ -1,10 +1,7 @@
 """Take revocations, recall orders and lineage edges, and broadcast the log's signed status."""
 
 from contextlib import suppress
-from typing import Final
 
-from bondgate.bus.retry import Deadline
-from bondgate.home.trust_versions import is_main
 from bondgate_contracts.audit import events
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
@@ -35,13 +32,11 @@ from bondgate_workers.revocation.cascade import LogChange, LogWriter
 from bondgate_workers.revocation.distribution import Distributor
 from bondgate_workers.revocation.orders import Orders
 from bondgate_workers.revocation.tables import SCHEMA, edges, orders
+from bondgate_workers.revocation.unknown_keys import UnknownKeys
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.retention import BONDS_PER_STEP
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
-from bondgate_workers.support.logs import log
-
-_WARNING_SECONDS: Final = 60
 
 
 class RevocationWorker(StreamWorker[StreamMessage]):
@@ -54,7 +49,7 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         self._distributor = Distributor(self, self._announce)
         self._writer = LogWriter(self, self._distributor.announced_version)
         self._orders = Orders(self, self._writer)
-        self._next_warning = Deadline(0)
+        self._unknown_keys = UnknownKeys(self.home)
 
     def handlers(self) -> Handlers:
         return {
@@ -74,17 +69,14 @@ class RevocationWorker(StreamWorker[StreamMessage]):
         await self._distributor.load()
 
     def receive(self, data: bytes, stored_at: float) -> Verified[StreamMessage]:
-        """Outside the main home, this worker cannot know that its trust is current. So a new key's recall waits."""
         try:
-            return self._verified(data, stored_at)
+            received = self._verified(data, stored_at)
         except UntrustedKey as refusal:
-            is_recent = self.now() - stored_at < limits.UNKNOWN_KEY_WAIT_SECONDS_MAX
-            if not is_recent or is_main(self.home) or refusal.key_id in self.home.listed().history.keys:
-                raise
-            if not self._next_warning.left:
-                self._next_warning = Deadline(_WARNING_SECONDS)
-                log.warning("waiting", on="trust", reason="trust.yaml does not list the key of a revocation yet")
-            raise Unavailable("trust", str(refusal)) from None
+            if self._unknown_keys.may_be_new(refusal.key_id) and self._unknown_keys.wait(stored_at, now=self.now()):
+                raise Unavailable("trust", str(refusal)) from None
+            raise
+        self._unknown_keys.done(stored_at)
+        return received
 
     def _verified(self, data: bytes, stored_at: float) -> Verified[StreamMessage]:
         kinds: list[type[StreamMessage]] = [Revocation, RelayedRevocation, Recall, Veto, AmendmentVeto]
@@ -94,6 +86,8 @@ class RevocationWorker(StreamWorker[StreamMessage]):
                 verify(relayed, Revocation, senders)
             case Recall(order=order):
                 verify(order, Order, senders)
+            case Veto(rejection=inner) | AmendmentVeto(manifest=inner) if self._unknown_keys.may_be_new(inner.key_id):
+                raise UntrustedKey(inner.key_id, "what the veto carries is not signed by a trusted key")
         return received
 
     def _past_signers(self) -> Trust:

@@ -84,13 +84,13 @@ class PullConsumer:
             lambda: self._newest >= last and min(self._in_flight, default=last + 1) > last, _CATCH_UP_SECONDS
         )
 
-    async def wait_until_drained(self, seconds: float = _CATCH_UP_SECONDS) -> bool:
-        """Wait until every message now in the stream is acknowledged. Return False if that takes too long.
+    async def wait_until_drained(self, seconds: float = _CATCH_UP_SECONDS, *, last: int | None = None) -> bool:
+        """Wait until every message now in the stream, or up to `last`, is acknowledged. Return False on a timeout.
 
         This is slower than `catch_up`, which can miss a message that was sent to a connection since lost, or one that a
         cluster's consumer has not seen yet. A work queue keeps both until they are acknowledged.
         """
-        stream, deadline, last = await self._bus.jetstream(), time.monotonic() + seconds, None
+        stream, deadline = await self._bus.jetstream(), time.monotonic() + seconds
         while time.monotonic() < deadline:
             with bus_errors(f"looking at the stream {self._stream}"):
                 state = (await retry_during_reload(lambda: stream.stream_info(self._stream))).state

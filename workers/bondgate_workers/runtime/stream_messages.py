@@ -91,6 +91,8 @@ class MessageHandler:
                 raise unsealed_refusal(received.message.kind)
             if worker.waits_for_revocations:
                 worker.revocations.require_current()
+            if worker.follows_earlier_messages(received.message):
+                await self._require_earlier_handled(message)
             await worker.handle(received)
             if bond_id:
                 log.info("handled", bond_id=bond_id)
@@ -110,6 +112,12 @@ class MessageHandler:
         finally:
             worker.observe(worker.consumes.kind, outcome, time.perf_counter() - started)
         self._waiting.pop(bond_id or "", None)
+
+    async def _require_earlier_handled(self, message: Msg) -> None:
+        for each in self._worker.consumers:
+            last = message.metadata.sequence.stream - 1 if each is self._consumer else None
+            if not await each.wait_until_drained(last=last):
+                raise Unavailable(self._worker.name, "earlier messages are still to be handled")
 
     def _outdated_trust(self) -> Unavailable | None:
         """A follower that may be behind waits. Only the auditor goes on, with the events that it can verify."""

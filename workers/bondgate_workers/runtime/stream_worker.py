@@ -46,6 +46,10 @@ class StreamWorker(Worker, ABC, Generic[M]):
     def receive(self, data: bytes, stored_at: float) -> Verified[M]:
         return receive(data, self.consumes, self.senders(stored_at))
 
+    def follows_earlier_messages(self, _message: M) -> bool:
+        """Whether this one must wait for all that the bus took before it, which a redelivery can put behind it."""
+        return False
+
     def senders(self, stored_at: float) -> Trust:
         """Return the keys that counted when the bus took a message, less those that have been revoked since.
 
