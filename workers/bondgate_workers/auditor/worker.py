@@ -149,7 +149,8 @@ class Auditor(StreamWorker[Event]):
 
     def follows_earlier_messages(self, event: Event) -> bool:
         """From the record of its revocation on, a key's events are refused."""
-        return isinstance(event.fact, events.Revoked) and event.fact.target.startswith(KEY_PREFIX)
+        revokes_key = isinstance(event.fact, events.Revoked) and event.fact.target.startswith(KEY_PREFIX)
+        return revokes_key and self.home.listed().history.participants[event.by].role in event.fact.reporters
 
     async def handle(self, received: Verified[Event]) -> None:
         event, key, listed = received.message, received.signed.key_id, self.home.listed()

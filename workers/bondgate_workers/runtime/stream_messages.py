@@ -93,6 +93,7 @@ class MessageHandler:
                 worker.revocations.require_current()
             if worker.follows_earlier_messages(received.message):
                 await self._require_earlier_handled(message)
+                received = worker.receive(data, stored_at)  # An earlier message may have revoked its key.
             await worker.handle(received)
             if bond_id:
                 log.info("handled", bond_id=bond_id)
