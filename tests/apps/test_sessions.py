@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager
 from unittest.mock import patch
 
@@ -111,6 +112,29 @@ def test_an_entry_joins_the_newest_session_of_its_agent_that_lacks_it(home):
         assert join(stack, "other", agent="../someone else") not in (older, newer)
         assert not [path for path in home.run_folder.rglob("*") if "someone" in str(path) or "mail" in path.name]
     assert list((home.run_folder / "mcp").iterdir()) == []
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["gateway first", "gateway last"])
+def test_g9_a_wrapped_hosts_entries_share_a_session_whatever_their_agents(home, capsys, order):
+    def join(stack, agent, parent=1):
+        with patch("os.getppid", return_value=parent):
+            return stack.enter_context(shared_session(home, agent, [agent], "planner", is_wrapped=agent == "cursor"))
+
+    with ExitStack() as stack:
+        [session] = {join(stack, agent) for agent in ["cursor", "planner"][::order]}
+        assert join(stack, "writer") == session
+        assert join(stack, "in-another-host", parent=2) != session
+    assert capsys.readouterr().err == ""
+
+
+def test_g9_a_wrapped_entry_prefers_its_own_agents_session(home):
+    with shared_session(home, "cursor", ["read"]) as own:
+        time.sleep(0.002)  # Ids sort by the millisecond, and the newest would otherwise win.
+        with (
+            shared_session(home, "planner", ["plan"]),
+            shared_session(home, "cursor", ["act"], is_wrapped=True) as joined,
+        ):
+            assert joined == own
 
 
 @pytest.mark.home

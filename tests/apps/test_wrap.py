@@ -252,3 +252,43 @@ def test_g9_wrapping_again_notices_a_gateway_outside_the_session(wrap, tmp_path)
     wrap(path := write_settings(tmp_path / "f.json", {"mcpServers": {"s": server(tmp_path)}})).ok
     write_settings(path, {"mcpServers": servers_in(path) | {"reader": own_entry("--session", "chat")}})
     assert "do not all name the same session" in wrap(path).json["message"]
+
+
+async def test_g9_a_recall_stops_a_wrapped_host_that_read_through_another_agents_entry(wrap, live, people, tmp_path):
+    bond, agent = await people.live(), word()
+    wrap(
+        path := write_settings(tmp_path / "f.json", {"mcpServers": {"s": server(tmp_path, READ)}}), "--agent", agent
+    ).ok
+    printed = live.cli("mcp", "--agent", "planner", "--print-config").ok
+    assert agent in printed.err
+    assert live.cli("mcp", "--agent", agent, "--print-config").ok.err == ""
+    reader = Client(StdioServerParameters(**printed.json["mcpServers"]["bondgate"]))
+    async with reader, host_of(servers_in(path)["bondgate"]) as host:
+        assert "context_search" in [each.name for each in (await host.list_tools()).tools]
+        assert not (await reader.call_tool("context_read", {"bond_id": bond})).is_error
+        assert not (await host.call_tool("s__read", {})).is_error
+        await people.operator.revoke(bond)
+        assert "session_tainted" in (await host.call_tool("s__read", {})).content[0].text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warns"),
+    [(["--agent", "bot"], False), (["--agent", "other"], True), ([], True), (["--session", "chat"], False)],
+    ids=str,
+)
+def test_g9_wrap_names_the_entries_of_other_agents(wrap, tmp_path, arguments, warns):
+    servers = {"reader": {"command": "bondgate", "args": ["mcp", *arguments]}, "s": server(tmp_path)}
+    done = wrap(write_settings(tmp_path / "f.json", {"mcpServers": servers}), "--agent", "bot", "--dry-run").ok
+    assert ("Give them `--agent bot`" in done.err) is warns
+
+
+def test_a_backup_brings_back_a_lost_homes_wrapped_servers(wrap, live, tmp_path):
+    path = write_settings(tmp_path / "f.json", {"mcpServers": {"s": server(tmp_path, READ)}})
+    original = path.read_bytes()
+    wrap(path).ok
+    live.cli("backup", "--out", tmp_path / "backup").ok
+    cli("restore", tmp_path / "backup", "--home", new := tmp_path / "new").ok
+    assert {each.name for each in (new / "pins").iterdir()} == {each.name for each in live.home.pins_folder.iterdir()}
+    assert {stat.S_IMODE(each.stat().st_mode) & 0o077 for each in (new / "hosts").rglob("*")} == {0}
+    cli("wrap", path, "--undo", "--home", new).ok
+    assert path.read_bytes() == original

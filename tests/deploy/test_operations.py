@@ -358,6 +358,18 @@ def test_a_restore_takes_the_newer_of_two_stores(home, tmp_path):
     assert kept == [False, False, True, True]
 
 
+def test_a_restore_keeps_later_edits_of_wrapped_servers(home, tmp_path):
+    (edited := home.hosts_folder / "cursor-1/servers.json").parent.mkdir(parents=True)
+    lost = edited.with_name("policy.yaml")
+    edited.write_text("old")
+    lost.write_text("saved")
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    edited.write_text("new")
+    lost.unlink()
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert (edited.read_text(), lost.read_text()) == ("new", "saved")
+
+
 def test_a_split_and_a_restore_leave_one_copy_of_a_worker(home, tmp_path):
     run, apart = at(home.path), Home(tmp_path / "apart")
     run("backup", "--out", tmp_path / "backup").ok

@@ -21,6 +21,8 @@ from bondgate_contracts.bonds.queries import ModelSession
 from bondgate_contracts.identity.trust import Participant, Role
 
 _JOIN_SECONDS: Final = 30
+_PLAIN: Final = "plain"
+_WRAPPED: Final = "wrapped"
 
 
 class _Member(NamedTuple):
@@ -30,11 +32,12 @@ class _Member(NamedTuple):
     session: str
     entry: str
     parent: str
+    kind: str = _PLAIN
 
 
 @contextmanager
 def session_of_entry(
-    gate: Gate, agent: str | None, named: str | None, command_line: Sequence[str]
+    gate: Gate, agent: str | None, named: str | None, command_line: Sequence[str], *, is_wrapped: bool = False
 ) -> Iterator[tuple[ModelSession, bool]]:
     """Yield a stdio entry's model session, and whether a gateway can serve that session."""
     home = gate.home
@@ -44,15 +47,17 @@ def session_of_entry(
     if named or not gateways or gate.role not in (Role.GATEWAY, Role.SERVICE):
         yield own, bool(named)
         return
-    with shared_session(home, own.agent, command_line, default_agent) as session:
+    with shared_session(home, own.agent, command_line, default_agent, is_wrapped=is_wrapped) as session:
         SessionMarks(home, session).add_start()
         yield ModelSession(own.agent, session), True
 
 
 @contextmanager
-def shared_session(home: Home, agent: str, command_line: Sequence[str], default_agent: str = "") -> Iterator[str]:
-    """Join the agent's running session, or start one, and yield its id."""
-    me = _Member(_hash(agent), "", _hash(*command_line), str(os.getppid()))
+def shared_session(
+    home: Home, agent: str, command_line: Sequence[str], default_agent: str = "", *, is_wrapped: bool = False
+) -> Iterator[str]:
+    """Join the agent's running session, or start one, and yield its id. `is_wrapped` marks the entry of `wrap`."""
+    me = _Member(_hash(agent), "", _hash(*command_line), str(os.getppid()), _WRAPPED if is_wrapped else _PLAIN)
     folder = home.run_folder / "mcp"
     with ExitStack() as membership:
         try:
@@ -86,10 +91,16 @@ def _session_for(me: _Member, running: Sequence[_Member]) -> str:
 
 
 def _open_sessions(me: _Member, running: Sequence[_Member]) -> set[str]:
-    same_agent = [each for each in running if each.agent == me.agent]
-    taken = {each.session for each in same_agent if each.entry == me.entry}
-    free = [each for each in same_agent if each.session not in taken]
-    return {each.session for each in free if each.parent == me.parent} or {each.session for each in free}
+    peers = [each for each in running if _serve_one_model(me, each)]
+    taken = {each.session for each in peers if each.entry == me.entry}
+    free = [each for each in peers if each.session not in taken]
+    siblings = [each for each in free if each.parent == me.parent]
+    return {each.session for each in [each for each in siblings if each.agent == me.agent] or siblings or free}
+
+
+def _serve_one_model(one: _Member, other: _Member) -> bool:
+    """A framework may run several agents apart, but a host that was wrapped gives all its entries to one model."""
+    return one.agent == other.agent or (one.parent == other.parent and _WRAPPED in (one.kind, other.kind))
 
 
 def _pairing_warnings(me: _Member, running: Sequence[_Member], default_agent: str) -> Iterator[str]:
@@ -99,7 +110,7 @@ def _pairing_warnings(me: _Member, running: Sequence[_Member], default_agent: st
             "this agent has several conversations that this entry could belong to, and it joins the newest. If that"
             " is wrong, a recall stops the wrong one. Give each conversation's entries a --session of their own."
         )
-    agents = {each.agent for each in (me, *running) if each.parent == me.parent}
+    agents = {me.agent, *(each.agent for each in running if each.parent == me.parent and each.session != me.session)}
     if default_agent in agents and len(agents) > 1:
         yield (
             "this host runs entries for different agents, of which one is the default. They share no model session, so"

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
 
 import msgspec
 
@@ -17,8 +16,6 @@ from bondgate_apps.hosts.settings_file import Keys
 from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.base.errors import Reason
 from bondgate_policies.system.files import load_yaml
-
-_HOSTS: Final = "hosts"
 
 
 class WrappedList(msgspec.Struct, frozen=True):
@@ -45,12 +42,12 @@ class WrapFolder:
     def of(cls, home: Home, file: Path) -> "WrapFolder":
         """Find the folder by the file's real path, so that every link to the file has the same one."""
         ending = sha256(os.fsencode(file.resolve()))[:8]
-        existing = sorted((home.path / _HOSTS).glob(f"*-{ending}"))
-        return cls(existing[0] if existing else home.path / _HOSTS / f"{host_of(file)}-{ending}")
+        existing = sorted(home.hosts_folder.glob(f"*-{ending}"))
+        return cls(existing[0] if existing else home.hosts_folder / f"{host_of(file)}-{ending}")
 
     @classmethod
     def of_policy(cls, home: Home, policy_id: str) -> "WrapFolder | None":
-        return next((cls(each) for each in (home.path / _HOSTS).glob("*") if each.name == policy_id), None)
+        return next((cls(each) for each in home.hosts_folder.glob("*") if each.name == policy_id), None)
 
     @property
     def policy_id(self) -> str:
@@ -90,3 +87,8 @@ class WrapFolder:
         return sha256(
             "".join(map(sha256, [settings, *(each.read_bytes() for each in files if each.exists())])).encode()
         )
+
+
+def wrapped_agents(home: Home) -> set[str]:
+    """Return the agents that this home's wrapped hosts act as."""
+    return {record.agent for each in home.hosts_folder.glob("*") if (record := WrapFolder(each).record())}

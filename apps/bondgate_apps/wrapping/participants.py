@@ -1,6 +1,6 @@
 """Choose the agent, the session and the gateway that a wrapped host acts as."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from bondgate.calls.caller import SESSION_VARIABLE
@@ -8,9 +8,9 @@ from bondgate.home import Home
 from bondgate_apps.hosts.kinds import host_of
 from bondgate_apps.hosts.servers_file import is_bondgate
 from bondgate_apps.hosts.settings_file import Keys, server_lists, value_at
-from bondgate_apps.wrapping.host_file import HostFile, option_of
+from bondgate_apps.wrapping.host_file import HostFile, label, option_of
 from bondgate_contracts.base.errors import Reason, Refused
-from bondgate_contracts.identity.trust import Role
+from bondgate_contracts.identity.trust import Participant, Role
 
 
 def default_agent(home: Home, host: HostFile) -> str:
@@ -20,10 +20,25 @@ def default_agent(home: Home, host: HostFile) -> str:
         return named
     if not home.exists():
         return host_of(host.path)
-    gateways = home.local(Role.GATEWAY)
-    in_use = (name for entry in own if (name := option_of(entry, "--as")) and name in gateways)
-    first = home.participant(next(in_use, gateways[0]))
+    first = _gateway_of(home, own)
     return first.agents[0] if first.agents else first.name if own else host_of(host.path)
+
+
+def entries_of_other_agents(home: Home, host: HostFile, agent: str) -> list[str]:
+    """Return Bondgate's entries that name no session and act as another agent."""
+    return [
+        label(keys, name)
+        for keys, entries in host.lists().items()
+        for name, entry in entries.items()
+        if is_bondgate(entry) and not _session_of(entry) and _agent_of(home, entry) not in (agent, None)
+    ]
+
+
+def _agent_of(home: Home, entry: dict[str, Any]) -> str | None:
+    if (named := option_of(entry, "--agent")) or not home.exists():
+        return named
+    gateway = _gateway_of(home, [entry])
+    return gateway.agents[0] if gateway.agents else gateway.name
 
 
 def named_sessions(host: HostFile, wrapped: Collection[Keys]) -> dict[Keys, str | None]:
@@ -38,13 +53,23 @@ def named_sessions(host: HostFile, wrapped: Collection[Keys]) -> dict[Keys, str 
 
 
 def _common_session(host: HostFile, lists: Collection[Keys]) -> str | None:
-    entries = _own_entries(host, lists)
-    named = {option_of(each, "--session") or str(value_at(each, ["env", SESSION_VARIABLE]) or "") for each in entries}
+    named = set(map(_session_of, _own_entries(host, lists)))
     if len(named) > 1:
         problem = f"Bondgate's entries in {host.path} do not all name the same session"
         advice = "give each the same --session, or none, since a recall stops only the session that read the text"
         raise Refused(Reason.INVALID_INPUT, f"{problem}; {advice}")
     return next(iter(named), None) or None
+
+
+def _session_of(entry: dict[str, Any]) -> str:
+    return option_of(entry, "--session") or str(value_at(entry, ["env", SESSION_VARIABLE]) or "")
+
+
+def _gateway_of(home: Home, entries: Iterable[dict[str, Any]]) -> Participant:
+    """Return the first gateway that the entries name, or else the home's first."""
+    gateways = home.local(Role.GATEWAY)
+    in_use = (name for entry in entries if (name := option_of(entry, "--as")) and name in gateways)
+    return home.participant(next(in_use, gateways[0]))
 
 
 def _own_entries(host: HostFile, lists: Collection[Keys]) -> list[dict[str, Any]]:

@@ -59,4 +59,4 @@ def _difference(old: Definition | None, new: Definition) -> list[str]:
 
 
 def _file(home: Home, pin: str) -> Path:
-    return home.path / "pins" / f"{sha256(pin.encode())}.json"
+    return home.pins_folder / f"{sha256(pin.encode())}.json"

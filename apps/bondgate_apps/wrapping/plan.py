@@ -10,7 +10,13 @@ from bondgate_apps.shared.launch import bondgate_command
 from bondgate_apps.wrapping.folder import WrapFolder
 from bondgate_apps.wrapping.host_file import HostFile
 from bondgate_apps.wrapping.moves import move_in, still_wrapped
-from bondgate_apps.wrapping.participants import default_agent, gateway_for, named_sessions, require_executor
+from bondgate_apps.wrapping.participants import (
+    default_agent,
+    entries_of_other_agents,
+    gateway_for,
+    named_sessions,
+    require_executor,
+)
 from bondgate_apps.wrapping.pinned import keep_definitions
 from bondgate_apps.wrapping.starter_policy import Draft, draft_policy
 from bondgate_apps.wrapping.survey import AskForValue, Survey, survey
@@ -24,6 +30,7 @@ class Plan:
     folder: WrapFolder
     agent: str
     sessions: dict[Keys, str | None]
+    of_other_agents: list[str]
     already_wrapped: list[str]
     survey: Survey
     in_force: ActionPolicy | None
@@ -61,7 +68,9 @@ async def plan_wrap(
     names = [name for each in wrapped for name in each.names.values()]
     sessions = named_sessions(host, [each.keys for each in wrapped] + [each.keys for each in surveyed.found])
     draft = draft_policy(folder, in_force, agent, surveyed.found)
-    return Plan(host, folder, agent, sessions, names, surveyed, in_force, draft)
+    return Plan(
+        host, folder, agent, sessions, entries_of_other_agents(home, host, agent), names, surveyed, in_force, draft
+    )
 
 
 async def carry_out(plan: Plan, gate: Gate) -> Path | None:

@@ -37,6 +37,8 @@ class Home:
         self.collections_folder = self.path / "collections"
         self.keys_folder = self.path / "keys"
         self.tls_folder = self.path / "tls"
+        self.hosts_folder = self.path / "hosts"
+        self.pins_folder = self.path / "pins"
         self.state_folder = self.path / "state"
         self.tokens_folder = self.state_folder / "tokens"
         self.run_folder = self.state_folder / "run"

@@ -60,6 +60,8 @@ def configuration_of(home: Home) -> list[Path]:
         home.rules_folder,
         home.collections_folder,
         home.tls_folder,
+        home.hosts_folder,
+        home.pins_folder,
         home.versions_folder,
         home.trust_file,
         home.settings_file,
@@ -74,8 +76,9 @@ def unpack(file: Path, draft: Home) -> BackupInfo:
                 if member.name.startswith("/") or ".." in parts or not (member.isfile() or member.isdir()):
                     raise tarfile.TarError("it holds a path that leads elsewhere")
                 if content := archive.extractfile(member):
-                    (target := draft.path.joinpath(*parts)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    write_private(target, b"")
+                    for folder in reversed(PurePosixPath(member.name).parents):
+                        (draft.path / folder).mkdir(mode=0o700, exist_ok=True)
+                    write_private(target := draft.path.joinpath(*parts), b"")
                     with target.open("wb") as stream:
                         shutil.copyfileobj(content, stream)
             archive.fileobj.read(tarfile.RECORDSIZE * 2)  # gzip checks its checksum at the very end.

@@ -19,7 +19,7 @@ async def backup(
     """
     stores = backups.back_up(home := home_to_change(home_path, admin), out)
     await deliver_changes(home)
-    echo_err("The backup holds this home's private keys, and item text. Keep it as you keep those.")
+    echo_err("The backup holds this home's private keys, item text, and any wrapped servers' secrets. Keep it safe.")
     present(
         {"file": str(out), "stores": stores},
         as_json,

@@ -33,6 +33,7 @@ from bondgate_apps.mcp.guarded_servers import executor_for, servers_to_guard
 from bondgate_apps.mcp.host_entry import entry_name, host_entry
 from bondgate_apps.mcp.sessions import session_of_entry
 from bondgate_apps.shared.terminal import echo_err
+from bondgate_apps.wrapping.folder import WrapFolder, wrapped_agents
 from bondgate_contracts.base.encoding import validated
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.queries import ModelSession
@@ -127,6 +128,7 @@ async def mcp(
             how = {"--wait": None if wait is None else f"{wait:f}".rstrip("0").rstrip(".") + "s"}
             entry = entry_name(gate.role, gate.name, guard, servers, command or [])
             print_json(host_entry(entry, who | what | how, command or []), indent=2)
+            _warn_of_wrapped_hosts(gate.home, agent)
             return
         patience = wait if wait is not None else _WAIT_SECONDS if servers else 0
         guarding = _open_guard(gate, proposer, guard, executor, configs, patience)
@@ -142,7 +144,8 @@ async def mcp(
                     await http.serve_http(gate, listener, proposer, announce=echo_err)
             return
         # Join before the slow imports, so that entries join in the order in which the host starts them.
-        with session_of_entry(gate, agent, named, sys.argv[1:]) as (model, may_have_read):
+        is_wrapped = bool(guard and WrapFolder.of_policy(gate.home, guard))
+        with session_of_entry(gate, agent, named, sys.argv[1:], is_wrapped=is_wrapped) as (model, may_have_read):
             from bondgate_apps.mcp import stdio
             from bondgate_apps.mcp.server import Handlers
 
@@ -153,6 +156,14 @@ async def mcp(
                     await serve_stdio(guarded.start_relay(model, may_have_read=may_have_read))
                 else:
                     await stdio.serve_stdio(Handlers.of(gate, lambda: model, proposer, may_have_read=may_have_read))
+
+
+def _warn_of_wrapped_hosts(home: Home, agent: str | None) -> None:
+    if (agents := wrapped_agents(home)) and agent not in agents:
+        echo_err(
+            "A wrapped host can read and search already. If you add this entry to one, give it that host's --agent"
+            f" ({', '.join(sorted(agents))}), so that a recall is sure to stop the host's other tools too."
+        )
 
 
 def _gateway_for(home: Home, agent: str | None) -> str | None:

@@ -39,4 +39,5 @@ def _show_restored(done: Restoration) -> None:
         echo(f"What was replaced is in {done.set_aside}. It may hold item text; delete it when you are sure.")
     echo("A store that was not kept lacks the recalls, revocations or action policy changes since; repeat those.")
     echo("Restart MCP hosts, and issue their tokens again.")
+    echo("Change any session name that you set with --session: the home may have lost what that session read.")
     echo_next_step("up --detach")

@@ -114,7 +114,7 @@ async def _revoke_key(gate: Gate, key_id: str, reason: str, yes: bool, as_json: 
     echo_err(f"The key {key_id} of {owner} is revoked.")
     if all(each.name != owner for each, _ in gate.home.trust().keys.values()):
         has_key_file = gate.home.listed().history.participants[owner].keys
-        remedy = f"key rotate {owner}" if has_key_file else f"invite operator {owner} --link"
+        remedy = f"key rotate {owner} --now" if has_key_file else f"invite operator {owner} --link"
         echo_err(f"{owner} can do nothing until it has a new key: bondgate {remedy}")
     return done
 

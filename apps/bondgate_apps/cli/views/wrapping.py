@@ -38,6 +38,11 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         typer.echo(one_line(line), err=as_json)
     for name, reason in plan.survey.skipped.items():
         echo_err(f"Left alone, and not guarded: {name}: {reason}.")
+    if others := plan.of_other_agents:
+        echo_err(
+            f"These entries act as another agent: {', '.join(others)}. Give them `--agent {plan.agent}`, so that a"
+            " recall of what they read is sure to stop the wrapped servers too."
+        )
     if changed := plan.draft.changed_tools:
         echo_err(f"These differ from their pins, and are refused until `action-policy pin`: {', '.join(changed)}.")
     if plan.draft.sets_aside and plan.changes_something:
