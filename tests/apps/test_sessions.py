@@ -127,14 +127,18 @@ def test_g9_a_wrapped_hosts_entries_share_a_session_whatever_their_agents(home, 
     assert capsys.readouterr().err == ""
 
 
-def test_g9_a_wrapped_entry_prefers_its_own_agents_session(home):
-    with shared_session(home, "cursor", ["read"]) as own:
+@pytest.mark.parametrize("parent", [os.getppid(), 0], ids=["same parent", "through a launcher"])
+def test_g9_a_wrapped_entry_prefers_its_own_agents_session(home, capsys, parent):
+    with ExitStack() as stack:
+        with patch("os.getppid", return_value=parent):
+            own = stack.enter_context(shared_session(home, "cursor", ["read"]))
         time.sleep(0.002)  # Ids sort by the millisecond, and the newest would otherwise win.
         with (
             shared_session(home, "planner", ["plan"]),
             shared_session(home, "cursor", ["act"], is_wrapped=True) as joined,
         ):
             assert joined == own
+    assert "give them the same --agent" in capsys.readouterr().err
 
 
 @pytest.mark.home

@@ -10,6 +10,7 @@ from bondgate_apps.hosts.object_text import ObjectText
 from bondgate_apps.hosts.servers_file import load_servers, prefixes
 from bondgate_apps.hosts.settings_file import decode
 from bondgate_apps.hosts.variables import carrier
+from support.commands import cli
 from support.host_files import write_settings
 from support.samples import fails
 
@@ -102,3 +103,9 @@ def test_strict_json_stays_strict(name):
     listed = ObjectText.at(json.dumps({"s": dict.fromkeys("abc", 1)}, indent=4), ["s"])
     listed.remove(name)
     assert str(listed) == json.dumps({"s": dict.fromkeys("abc".replace(name, ""), 1)}, indent=4)
+
+
+def test_a_damaged_record_of_a_wrapped_host_does_not_stop_print_config(home):
+    (record := home.hosts_folder / "cursor-1/wrapped.json").parent.mkdir(parents=True)
+    record.write_text("")
+    assert "mcpServers" in cli("mcp", "--print-config", "--home", home.path).ok.json

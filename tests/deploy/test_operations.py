@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import aclosing, closing
+from pathlib import Path
 
 import httpx
 import pytest
@@ -358,14 +359,15 @@ def test_a_restore_takes_the_newer_of_two_stores(home, tmp_path):
     assert kept == [False, False, True, True]
 
 
-def test_a_restore_keeps_later_edits_of_wrapped_servers(home, tmp_path):
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("")], ids=["removed", "emptied"])
+def test_a_restore_keeps_later_edits_of_wrapped_servers(home, tmp_path, lose):
     (edited := home.hosts_folder / "cursor-1/servers.json").parent.mkdir(parents=True)
     lost = edited.with_name("policy.yaml")
     edited.write_text("old")
     lost.write_text("saved")
     at(home.path)("backup", "--out", tmp_path / "backup").ok
     edited.write_text("new")
-    lost.unlink()
+    lose(lost)
     at(home.path)("restore", tmp_path / "backup").ok
     assert (edited.read_text(), lost.read_text()) == ("new", "saved")
 

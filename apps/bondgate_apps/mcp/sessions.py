@@ -94,8 +94,9 @@ def _open_sessions(me: _Member, running: Sequence[_Member]) -> set[str]:
     peers = [each for each in running if _serve_one_model(me, each)]
     taken = {each.session for each in peers if each.entry == me.entry}
     free = [each for each in peers if each.session not in taken]
-    siblings = [each for each in free if each.parent == me.parent]
-    return {each.session for each in [each for each in siblings if each.agent == me.agent] or siblings or free}
+    own_agent = [each for each in free if each.agent == me.agent]
+    same_parent = [each for each in own_agent if each.parent == me.parent]
+    return {each.session for each in same_parent or own_agent or free}
 
 
 def _serve_one_model(one: _Member, other: _Member) -> bool:
@@ -110,11 +111,13 @@ def _pairing_warnings(me: _Member, running: Sequence[_Member], default_agent: st
             "this agent has several conversations that this entry could belong to, and it joins the newest. If that"
             " is wrong, a recall stops the wrong one. Give each conversation's entries a --session of their own."
         )
-    agents = {me.agent, *(each.agent for each in running if each.parent == me.parent and each.session != me.session)}
-    if default_agent in agents and len(agents) > 1:
+    apart = [
+        each for each in running if each.parent == me.parent and each.agent != me.agent and each.session != me.session
+    ]
+    if any(default_agent in (me.agent, each.agent) or _serve_one_model(me, each) for each in apart):
         yield (
-            "this host runs entries for different agents, of which one is the default. They share no model session, so"
-            " recalling what one has read does not stop the other. If one model uses both, give them the same --agent."
+            "this host runs entries for different agents. They share no model session, so recalling what one has read"
+            " does not stop the other. If one model uses both, give them the same --agent."
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from bondgate_apps.hosts.kinds import host_of
 from bondgate_apps.hosts.servers_file import unused_name
 from bondgate_apps.hosts.settings_file import Keys
 from bondgate_contracts.base.encoding import sha256
-from bondgate_contracts.base.errors import Reason
+from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_policies.system.files import load_yaml
 
 
@@ -90,5 +91,10 @@ class WrapFolder:
 
 
 def wrapped_agents(home: Home) -> set[str]:
-    """Return the agents that this home's wrapped hosts act as."""
-    return {record.agent for each in home.hosts_folder.glob("*") if (record := WrapFolder(each).record())}
+    """Return the agents that this home's wrapped hosts act as. It is only for advice, so it skips damaged records."""
+    agents = set()
+    for path in home.hosts_folder.glob("*"):
+        with suppress(Refused):
+            if record := WrapFolder(path).record():
+                agents.add(record.agent)
+    return agents

@@ -102,7 +102,8 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
             if path == home.policies_folder:
                 shutil.rmtree(draft.policies_folder)
             for source in _files_in(path):
-                if not (path == home.keys_folder and source.stat().st_size == 0 and source.suffix != ".moved"):
+                is_emptied = source.stat().st_size == 0 and source.suffix != ".moved"
+                if not (is_emptied and path in (home.keys_folder, home.hosts_folder, home.pins_folder)):
                     copy_file(source, draft.path / source.relative_to(home.path))
             kept.append(path.name)
     for name in draft.trust().participants:
