@@ -292,3 +292,5 @@ def test_a_backup_brings_back_a_lost_homes_wrapped_servers(wrap, live, tmp_path)
     assert {stat.S_IMODE(each.stat().st_mode) & 0o077 for each in (new / "hosts").rglob("*")} == {0}
     cli("wrap", path, "--undo", "--home", new).ok
     assert path.read_bytes() == original
+    cli("restore", tmp_path / "backup", "--home", new, "--yes").ok
+    assert cli("wrap", path, "--undo", "--home", new, "--json").failure == (1, "not_found")

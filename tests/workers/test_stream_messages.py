@@ -1,5 +1,6 @@
 """Which failures end a stream message, and which have it delivered again."""
 
+import asyncio
 import time
 import uuid
 from contextlib import aclosing
@@ -40,9 +41,10 @@ async def test_g8_an_event_is_refused_if_its_key_was_revoked_while_it_waited_for
 
         handler = MessageHandler(auditor, Mock())
         handler._require_earlier_handled, auditor.record_refused_message = record_the_first, AsyncMock()
+        auditor.open = AsyncMock(return_value=stolen.encode(second))
         message = Mock(subject=second.subject, data=b"")
         message.metadata.timestamp = datetime.now(UTC)
-        await handler._process(message, stolen.encode(second))
+        assert await handler._try_message(message)
     assert auditor.record_refused_message.await_args.args[1].reason is Reason.BAD_SIGNATURE
 
 
@@ -50,3 +52,15 @@ async def test_g8_an_event_is_refused_if_its_key_was_revoked_while_it_waited_for
 async def test_g8_only_the_revocation_worker_can_make_the_auditor_wait(home, by, waits):
     async with aclosing(Auditor(WorkerConfig(home, "auditor", None))) as auditor:
         assert auditor.follows_earlier_messages(key_revocation(home, by, "0" * 16)) is waits
+
+
+async def test_g8_the_events_of_one_message_keep_their_order_while_they_wait():
+    handled, message = [], Mock(subject="events")
+    worker = Mock(waits_for_revocations=False, open=AsyncMock(), store=AsyncMock(), handle=AsyncMock())
+    worker.unpack.return_value = [b"first", b"second"]
+    worker.receive.side_effect = lambda data, _: Mock(data=data, message=Mock(subject="events", about=None))
+    worker.handle.side_effect = lambda received: handled.append(received.data)
+    handler, delays = MessageHandler(worker, Mock()), iter([0.05, 0])
+    handler._require_earlier_handled = lambda _: asyncio.sleep(next(delays))
+    assert await handler._try_message(message)
+    assert handled == [b"first", b"second"]

@@ -67,7 +67,12 @@ class WrapFolder:
         return self.path / f"servers{ending}.json"
 
     def record(self) -> WrapRecord | None:
-        return load_yaml(self.record_file, WrapRecord, Reason.INVALID_HOME) if self.record_file.exists() else None
+        record = load_yaml(self.record_file, WrapRecord, Reason.INVALID_HOME) if self.record_file.exists() else None
+        return record if record and record.lists else None
+
+    def note_undone(self) -> None:
+        """Leave a record of no servers, since a restore would bring back a file that is missing."""
+        self.write(self.record_file, msgspec.json.encode(WrapRecord("", "", None, [])))
 
     def write(self, path: Path, data: bytes) -> None:
         self.path.parent.mkdir(mode=0o700, exist_ok=True)

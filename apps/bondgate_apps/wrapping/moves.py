@@ -81,7 +81,7 @@ def move_out(host: HostFile, folder: WrapFolder, unwrapped: Unwrapped) -> Path:
     """Write the file without the gateway, and return the backup of the wrapped one."""
     backup = folder.back_up(host.path.name, host.data)
     host.replace(unwrapped.data)
-    folder.record_file.unlink()
+    folder.note_undone()
     return backup
 
 

@@ -16,7 +16,7 @@ from bondgate.home.private_files import write_private
 from bondgate.home.session_marks import receivers_marks
 from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Seconds
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_deploy.homes.stores import snapshot, stores_of
 from bondgate_policies.system.files import load_yaml
 
@@ -39,7 +39,7 @@ def back_up(home: Home, out: Path) -> list[str]:
             with tarfile.open(out, "w:gz", compresslevel=6, dereference=True) as archive:
                 archive.add(Path(folder) / _INFO_FILE, _INFO_FILE)
                 for path in filter(Path.exists, configuration_of(home)):
-                    archive.add(path, path.name)
+                    _add_tree(archive, path, home)
                 for path in receivers_marks(home):  # A mark is empty, and may be merged into another at any time.
                     archive.addfile(tarfile.TarInfo(str(path.relative_to(home.path))))
                 for name, copy in copies.items():
@@ -51,6 +51,18 @@ def back_up(home: Home, out: Path) -> list[str]:
             raise
         deeds.append(Change.deed(Topic.BACKUP, out.name, "with the private keys"))
     return list(copies)
+
+
+def _add_tree(archive: tarfile.TarFile, path: Path, home: Home) -> None:
+    """Follow links, but skip the broken one that Emacs keeps beside a file that is being edited."""
+    if path.is_symlink() and not path.exists():
+        if path.name.startswith(".#"):
+            return
+        raise Unavailable("home", f"{path} is a link to a file that is missing")
+    archive.add(path, str(path.relative_to(home.path)), recursive=False)
+    if path.is_dir():
+        for each in sorted(path.iterdir()):
+            _add_tree(archive, each, home)
 
 
 def configuration_of(home: Home) -> list[Path]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import cache
 from typing import Any, Final
 
 from nats.aio.msg import Msg
@@ -50,7 +51,9 @@ class MessageHandler:
         try:
             if self._worker.waits_for_revocations:
                 await self._worker.revocations.wait_for_status()
-            await asyncio.gather(*(self._process(message, each) for each in await self._open(message)))
+            # They share one wait, so that those that need it go on in their order.
+            earlier_handled = cache(lambda: asyncio.ensure_future(self._require_earlier_handled(message)))
+            await asyncio.gather(*(self._process(message, each, earlier_handled) for each in await self._open(message)))
             await self._require_durable()
             await self._worker.store.require_lead(started)
         except Exception as error:
@@ -76,7 +79,7 @@ class MessageHandler:
         if self._worker.schema is None and not await self._worker.store.outbox.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
-    async def _process(self, message: Msg, data: bytes) -> None:
+    async def _process(self, message: Msg, data: bytes, earlier_handled: Callable[[], Awaitable[None]]) -> None:
         """Record a refusal, which is final. Re-raise `Unavailable`, so that the message is delivered again."""
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
         subject, stored_at = message.subject, message.metadata.timestamp.timestamp()
@@ -92,7 +95,7 @@ class MessageHandler:
             if worker.waits_for_revocations:
                 worker.revocations.require_current()
             if worker.follows_earlier_messages(received.message):
-                await self._require_earlier_handled(message)
+                await earlier_handled()
                 received = worker.receive(data, stored_at)  # An earlier message may have revoked its key.
             await worker.handle(received)
             if bond_id:
