@@ -141,6 +141,15 @@ def test_g9_a_wrapped_entry_prefers_its_own_agents_session(home, capsys, parent)
     assert "give them the same --agent" in capsys.readouterr().err
 
 
+def test_g9_an_entry_warns_if_its_hosts_wrapped_entry_has_joined_another_host(home, capsys):
+    with ExitStack() as stack:
+        with patch("os.getppid", return_value=0):
+            stack.enter_context(shared_session(home, "bot", ["read"]))
+        stack.enter_context(shared_session(home, "bot", ["act"], is_wrapped=True))
+        stack.enter_context(shared_session(home, "bot", ["read"]))
+    assert "share no model session" in capsys.readouterr().err
+
+
 @pytest.mark.home
 def test_simultaneous_starts_pair_up_and_killed_ones_leave_nothing(home):
     members = start_members(home, "read", "act", "read", "act")

@@ -372,10 +372,11 @@ def test_a_restore_keeps_later_edits_of_wrapped_servers(home, tmp_path, lose):
     assert (edited.read_text(), lost.read_text()) == ("new", "saved")
 
 
-def test_a_backup_skips_an_editors_lock_and_names_any_other_broken_link(home, tmp_path):
+@pytest.mark.parametrize("name", ["keys/elsewhere.pem", "hosts"])
+def test_a_backup_skips_an_editors_lock_and_names_any_other_broken_link(home, tmp_path, name):
     (home.policies_folder / ".#starter.yaml").symlink_to("user@host.123")
     at(home.path)("backup", "--out", tmp_path / "backup").ok
-    (link := home.keys_folder / "elsewhere.pem").symlink_to(tmp_path / "gone")
+    (link := home.path / name).symlink_to(tmp_path / "gone")
     failed = at(home.path)("backup", "--out", tmp_path / "second")
     assert (failed.failure, str(link) in failed.json["message"]) == ((3, "unavailable"), True)
     assert not (tmp_path / "second").exists()

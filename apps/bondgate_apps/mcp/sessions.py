@@ -111,13 +111,14 @@ def _pairing_warnings(me: _Member, running: Sequence[_Member], default_agent: st
             "this agent has several conversations that this entry could belong to, and it joins the newest. If that"
             " is wrong, a recall stops the wrong one. Give each conversation's entries a --session of their own."
         )
-    apart = [
-        each for each in running if each.parent == me.parent and each.agent != me.agent and each.session != me.session
-    ]
-    if any(default_agent in (me.agent, each.agent) or _serve_one_model(me, each) for each in apart):
+    apart = [each for each in running if each.parent == me.parent and each.session != me.session]
+    if any(
+        _WRAPPED in (me.kind, each.kind) or (me.agent == default_agent) != (each.agent == default_agent)
+        for each in apart
+    ):
         yield (
-            "this host runs entries for different agents. They share no model session, so recalling what one has read"
-            " does not stop the other. If one model uses both, give them the same --agent."
+            "this host runs entries that share no model session, so recalling what one has read does not stop the"
+            " other. If one model uses both, give them the same --agent, and use that agent in no other host."
         )
 
 

@@ -1,5 +1,6 @@
 """Write and unpack backups: one file with a home's configuration, a consistent copy of each store, and its archives."""
 
+import os
 import shutil
 import tarfile
 import tempfile
@@ -38,7 +39,7 @@ def back_up(home: Home, out: Path) -> list[str]:
         try:
             with tarfile.open(out, "w:gz", compresslevel=6, dereference=True) as archive:
                 archive.add(Path(folder) / _INFO_FILE, _INFO_FILE)
-                for path in filter(Path.exists, configuration_of(home)):
+                for path in filter(os.path.lexists, configuration_of(home)):
                     _add_tree(archive, path, home)
                 for path in receivers_marks(home):  # A mark is empty, and may be merged into another at any time.
                     archive.addfile(tarfile.TarInfo(str(path.relative_to(home.path))))
