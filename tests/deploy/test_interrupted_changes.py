@@ -96,9 +96,11 @@ def test_a_store_with_a_garbled_schema_is_replaced_and_a_users_copy_of_another_s
     assert ("authorizer" in kept, "reviewer" in kept, copy.exists()) == (False, True, True)
 
 
-@pytest.mark.parametrize("stops_at", ["trust.yaml", "keys", "state/authorizer.sqlite"])
+@pytest.mark.parametrize("stops_at", ["bondgate.yaml", "keys", "state/authorizer.sqlite"])
 def test_a_restore_that_stops_halfway_keeps_what_was_newer(home, backup, stops_at):
     at(home.path)("add", "service", "later").ok
+    home.key_file("signer").unlink()
+    home.settings_file.unlink()
     with closing(sqlite3.connect(home.store_file("authorizer"))) as db, db:
         db.execute(MARK)
     move = os.replace

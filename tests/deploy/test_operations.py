@@ -382,6 +382,21 @@ def test_a_backup_skips_an_editors_lock_and_names_any_other_broken_link(home, tm
     assert not (tmp_path / "second").exists()
 
 
+@pytest.mark.parametrize("linked", ["hosts", "hosts/cursor-1", "hosts/cursor-1/servers.json"])
+def test_a_restore_keeps_what_is_behind_a_link_and_replaces_a_broken_one(home, tmp_path, linked):
+    (servers := home.hosts_folder / "cursor-1/servers.json").parent.mkdir(parents=True)
+    servers.write_text("old")
+    (link := home.path / linked).rename(volume := tmp_path / "volume")
+    link.symlink_to(volume)
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    servers.write_text("new")
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert (servers.read_text(), link.is_symlink()) == ("new", True)
+    volume.rename(tmp_path / "lost")
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert servers.read_text() == "old"
+
+
 def test_a_split_and_a_restore_leave_one_copy_of_a_worker(home, tmp_path):
     run, apart = at(home.path), Home(tmp_path / "apart")
     run("backup", "--out", tmp_path / "backup").ok

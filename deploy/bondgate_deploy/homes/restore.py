@@ -1,6 +1,7 @@
 """Restore a home from a backup in a new epoch, so that no earlier bond or block becomes valid again."""
 
 import math
+import os
 import shutil
 import tempfile
 import time
@@ -164,7 +165,10 @@ def _exported(draft: Home, name: str) -> Path:
 
 
 def _files_in(path: Path) -> list[Path]:
-    return [path] if path.is_file() else list(filter(Path.is_file, path.rglob("*")))
+    """Follow links to folders, as a backup does."""
+    if path.is_dir():
+        return [file for each in path.iterdir() for file in _files_in(each)]
+    return [path] if path.is_file() else []
 
 
 def _loads(load: Callable[[], object]) -> bool:
@@ -196,15 +200,24 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
     for new in filter(Path.exists, dict.fromkeys([draft.versions_folder, *configuration_of(draft)])):
         if new.name in kept:  # It stays in place, so that a restore that stops here loses nothing.
             for source in _files_in(new):
-                copy_file(source, home.path / source.relative_to(draft.path))
+                _copy_if_different(source, home, source.relative_to(draft.path))
             continue
-        if (old := home.path / new.name).exists():
+        if os.path.lexists(old := home.path / new.name):
             old.rename(aside / old.name)
         new.rename(old)
     if any(aside.iterdir()):
         return aside
     aside.rmdir()
     return None
+
+
+def _copy_if_different(source: Path, home: Home, relative: Path) -> None:
+    """A link stays one, unless what it led to is lost."""
+    for folder in (home.path / each for each in relative.parents):
+        if folder.is_symlink() and not folder.exists():
+            folder.unlink()
+    if not ((target := home.path / relative).is_file() and target.read_bytes() == source.read_bytes()):
+        copy_file(source, target)
 
 
 def _move_in_archives(draft: Home, home: Home, worker: str, aside: Path) -> None:
