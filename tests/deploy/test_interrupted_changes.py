@@ -42,6 +42,27 @@ def test_g9_no_restore_brings_back_a_worker_that_was_split_off(home, backup, tmp
         assert list(home.path.glob("*/authorizer.*[!k]")) == [home.moved_mark("authorizer")]
 
 
+def test_g9_a_restore_waits_for_the_volume_with_the_keys_which_says_who_was_split_off(home, backup, tmp_path):
+    at(home.path)("deploy", "split", "authorizer", "--out", tmp_path / "apart").ok
+    home.keys_folder.rename(tmp_path / "unmounted")
+    home.keys_folder.symlink_to(tmp_path / "volume")
+    ran = at(home.path)("restore", backup)
+    assert (ran.failure, "remove the link" in ran.json["message"]) == ((3, "unavailable"), True)
+    assert not home.store_file("authorizer").exists()
+
+
+def test_a_volumes_lost_and_found_is_skipped_and_any_other_unreadable_folder_is_named(home, backup, tmp_path):
+    (home.keys_folder / "lost+found").mkdir()
+    home.key_file("signer").chmod(0o644)
+    with failing_at("iterdir", "lost+found", PermissionError(13, "Permission denied")):
+        at(home.path)("backup", "--out", tmp_path / "second").ok
+        at(home.path)("restore", backup).ok
+    assert home.key_file("signer").stat().st_mode & 0o777 == 0o600
+    (closed := home.keys_folder / "closed").mkdir()
+    with failing_at("iterdir", "closed", PermissionError(13, "Permission denied")):
+        assert f"{closed} cannot be listed" in at(home.path)("restore", backup).json["message"]
+
+
 def test_g11_a_store_that_cannot_be_copied_is_not_taken_for_a_damaged_one(home, backup):
     with closing(sqlite3.connect(home.store_file("authorizer"))) as db, db:
         db.execute(MARK)

@@ -19,7 +19,7 @@ from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Seconds
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_deploy.homes.stores import snapshot, stores_of
-from bondgate_policies.system.files import load_yaml
+from bondgate_policies.system.files import files_in, load_yaml
 
 _INFO_FILE: Final = "backup.json"
 
@@ -62,8 +62,13 @@ def _add_tree(archive: tarfile.TarFile, path: Path, home: Home) -> None:
         raise Unavailable("home", f"{path} is a link to a file that is missing")
     archive.add(path, str(path.relative_to(home.path)), recursive=False)
     if path.is_dir():
-        for each in sorted(path.iterdir()):
+        for each in contents_of(path):
             _add_tree(archive, each, home)
+
+
+def contents_of(folder: Path) -> list[Path]:
+    """Skip `lost+found`, which a folder has if it is a volume of its own, and which only root can read."""
+    return [each for each in files_in(folder, "*") if each.name != "lost+found"]
 
 
 def configuration_of(home: Home) -> list[Path]:

@@ -22,9 +22,9 @@ from bondgate.home.trust_updates import following
 from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import BondgateError, Reason, Refused
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.trust import Role, TrustFile
-from bondgate_deploy.homes.backups import configuration_of, unpack
+from bondgate_deploy.homes.backups import configuration_of, contents_of, unpack
 from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
 from bondgate_deploy.processes.control import lock_file
 from bondgate_policies.system.files import load_yaml
@@ -91,6 +91,8 @@ def _keep_versions_rising(draft: Home, kept: list[str], epoch: int) -> None:
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
     """Keep the home's configuration where it loads: an old trust file would bring back revoked keys."""
+    if home.keys_folder.is_symlink() and not home.keys_folder.exists():  # It also says which workers were split off.
+        raise Unavailable("home", f"{home.keys_folder} is a broken link; mount its volume, or remove the link")
     sound = {
         home.settings_file: _loads(lambda: home.settings),
         home.trust_file: _loads(lambda: load_yaml(home.trust_file, TrustFile, Reason.INVALID_HOME)),
@@ -167,7 +169,7 @@ def _exported(draft: Home, name: str) -> Path:
 def _files_in(path: Path) -> list[Path]:
     """Follow links to folders, as a backup does."""
     if path.is_dir():
-        return [file for each in path.iterdir() for file in _files_in(each)]
+        return [file for each in contents_of(path) for file in _files_in(each)]
     return [path] if path.is_file() else []
 
 
@@ -200,7 +202,7 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
     for new in filter(Path.exists, dict.fromkeys([draft.versions_folder, *configuration_of(draft)])):
         if new.name in kept:  # It stays in place, so that a restore that stops here loses nothing.
             for source in _files_in(new):
-                _copy_if_different(source, home, source.relative_to(draft.path))
+                _copy_keeping_links(source, home, source.relative_to(draft.path))
             continue
         if os.path.lexists(old := home.path / new.name):
             old.rename(aside / old.name)
@@ -211,12 +213,13 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
     return None
 
 
-def _copy_if_different(source: Path, home: Home, relative: Path) -> None:
+def _copy_keeping_links(source: Path, home: Home, relative: Path) -> None:
     """A link stays one, unless what it led to is lost."""
     for folder in (home.path / each for each in relative.parents):
         if folder.is_symlink() and not folder.exists():
             folder.unlink()
-    if not ((target := home.path / relative).is_file() and target.read_bytes() == source.read_bytes()):
+    target = home.path / relative
+    if not (target.is_symlink() and target.is_file() and target.read_bytes() == source.read_bytes()):
         copy_file(source, target)
 
 
