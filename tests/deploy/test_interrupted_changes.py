@@ -60,7 +60,8 @@ def test_a_volumes_lost_and_found_is_skipped_and_any_other_unreadable_folder_is_
     assert home.key_file("signer").stat().st_mode & 0o777 == 0o600
     (closed := home.keys_folder / "closed").mkdir()
     with failing_at("iterdir", "closed", PermissionError(13, "Permission denied")):
-        assert f"{closed} cannot be listed" in at(home.path)("restore", backup).json["message"]
+        ran = at(home.path)("restore", backup)
+    assert (ran.failure, f"{closed} cannot be listed" in ran.json["message"]) == ((3, "unavailable"), True)
 
 
 def test_g11_a_store_that_cannot_be_copied_is_not_taken_for_a_damaged_one(home, backup):

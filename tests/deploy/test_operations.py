@@ -383,16 +383,21 @@ def test_a_backup_skips_an_editors_lock_and_names_any_other_broken_link(home, tm
 
 
 @pytest.mark.parametrize("linked", ["hosts", "hosts/cursor-1", "hosts/cursor-1/servers.json"])
-def test_a_restore_keeps_what_is_behind_a_link_and_replaces_a_broken_one(home, tmp_path, linked):
+def test_a_restore_keeps_what_is_behind_a_link_and_names_a_broken_one(home, tmp_path, linked):
     (servers := home.hosts_folder / "cursor-1/servers.json").parent.mkdir(parents=True)
     servers.write_text("old")
     (link := home.path / linked).rename(volume := tmp_path / "volume")
     link.symlink_to(volume)
     at(home.path)("backup", "--out", tmp_path / "backup").ok
     servers.write_text("new")
+    servers.chmod(0o644)
     at(home.path)("restore", tmp_path / "backup").ok
     assert (servers.read_text(), link.is_symlink()) == ("new", True)
+    assert servers.stat().st_mode & 0o777 == 0o644
     volume.rename(tmp_path / "lost")
+    if link != servers:
+        assert f"{link} is a broken link" in at(home.path)("restore", tmp_path / "backup").json["message"]
+        link.unlink()
     at(home.path)("restore", tmp_path / "backup").ok
     assert servers.read_text() == "old"
 

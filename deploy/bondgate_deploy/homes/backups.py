@@ -19,7 +19,7 @@ from bondgate_contracts.administration.changes import Change, Topic
 from bondgate_contracts.base.encoding import Record, Seconds
 from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_deploy.homes.stores import snapshot, stores_of
-from bondgate_policies.system.files import files_in, load_yaml
+from bondgate_policies.system.files import load_yaml
 
 _INFO_FILE: Final = "backup.json"
 
@@ -68,7 +68,10 @@ def _add_tree(archive: tarfile.TarFile, path: Path, home: Home) -> None:
 
 def contents_of(folder: Path) -> list[Path]:
     """Skip `lost+found`, which a folder has if it is a volume of its own, and which only root can read."""
-    return [each for each in files_in(folder, "*") if each.name != "lost+found"]
+    try:
+        return sorted(each for each in folder.iterdir() if each.name != "lost+found")
+    except OSError as error:
+        raise Unavailable("home", f"{folder} cannot be listed: {error.strerror}") from None
 
 
 def configuration_of(home: Home) -> list[Path]:

@@ -1,7 +1,6 @@
 """Restore a home from a backup in a new epoch, so that no earlier bond or block becomes valid again."""
 
 import math
-import os
 import shutil
 import tempfile
 import time
@@ -52,6 +51,7 @@ def restore(home: Home, file: Path) -> Restoration:
         backup_at = unpack(file, draft).at
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
             raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
+        _require_linked_folders(home, draft)
         kept = _keep_configuration(home, draft)
         remote = _locked_remote_stores(stack, home, draft)
         kept += [each.name for each, schema in stores_of(draft) if _keep_store(home, draft, each.name, schema, remote)]
@@ -89,10 +89,15 @@ def _keep_versions_rising(draft: Home, kept: list[str], epoch: int) -> None:
         save_record(draft.membership_file, held.one_version_back())
 
 
+def _require_linked_folders(home: Home, draft: Home) -> None:
+    """A folder on a volume that is away may hold newer rules, or say which workers were split off."""
+    for saved in filter(Path.is_dir, draft.path.rglob("*")):
+        if (own := home.path / saved.relative_to(draft.path)).is_symlink() and not own.exists():
+            raise Unavailable("home", f"{own} is a broken link; mount its volume, or remove the link")
+
+
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
     """Keep the home's configuration where it loads: an old trust file would bring back revoked keys."""
-    if home.keys_folder.is_symlink() and not home.keys_folder.exists():  # It also says which workers were split off.
-        raise Unavailable("home", f"{home.keys_folder} is a broken link; mount its volume, or remove the link")
     sound = {
         home.settings_file: _loads(lambda: home.settings),
         home.trust_file: _loads(lambda: load_yaml(home.trust_file, TrustFile, Reason.INVALID_HOME)),
@@ -204,7 +209,7 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
             for source in _files_in(new):
                 _copy_keeping_links(source, home, source.relative_to(draft.path))
             continue
-        if os.path.lexists(old := home.path / new.name):
+        if (old := home.path / new.name).exists():
             old.rename(aside / old.name)
         new.rename(old)
     if any(aside.iterdir()):
@@ -214,12 +219,10 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
 
 
 def _copy_keeping_links(source: Path, home: Home, relative: Path) -> None:
-    """A link stays one, unless what it led to is lost."""
-    for folder in (home.path / each for each in relative.parents):
-        if folder.is_symlink() and not folder.exists():
-            folder.unlink()
+    """Leave an unchanged file behind a link as it is, since it may belong to someone else."""
     target = home.path / relative
-    if not (target.is_symlink() and target.is_file() and target.read_bytes() == source.read_bytes()):
+    is_linked = any((home.path / each).is_symlink() for each in (relative, *relative.parents[:-1]))
+    if not (is_linked and target.is_file() and target.read_bytes() == source.read_bytes()):
         copy_file(source, target)
 
 
