@@ -1,6 +1,8 @@
 """Other machines, tenants, key rotation, policy changes and restores, by the documented commands."""
 
 import asyncio
+import errno
+import os
 import re
 import shutil
 import sqlite3
@@ -8,6 +10,7 @@ import subprocess
 import time
 from contextlib import aclosing, closing
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -395,11 +398,44 @@ def test_a_restore_keeps_what_is_behind_a_link_and_names_a_broken_one(home, tmp_
     assert (servers.read_text(), link.is_symlink()) == ("new", True)
     assert servers.stat().st_mode & 0o777 == 0o644
     volume.rename(tmp_path / "lost")
-    if link != servers:
-        assert f"{link} is a broken link" in at(home.path)("restore", tmp_path / "backup").json["message"]
-        link.unlink()
+    assert f"{link} is a broken link" in at(home.path)("restore", tmp_path / "backup").json["message"]
+    link.unlink()
     at(home.path)("restore", tmp_path / "backup").ok
     assert servers.read_text() == "old"
+
+
+@pytest.mark.parametrize("folder", ["tls", "rules", "collections"])
+def test_a_restore_fills_in_an_emptied_file(home, tmp_path, folder):
+    (file := home.path / folder / "notes.txt").parent.mkdir(exist_ok=True)
+    file.write_text("saved")
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    file.write_text("")
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert file.read_text() == "saved"
+
+
+def test_a_store_is_restored_though_its_worker_is_named_like_a_folder(home, tmp_path):
+    at(home.path)("add", "receiver", "keys", "--audience", "other").ok
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    home.store_file("keys").unlink()
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert home.store_file("keys").stat().st_size > 0
+
+
+def test_a_home_is_restored_with_its_state_on_another_file_system(home, tmp_path):
+    def within_one_file_system(source, target, move=os.replace):
+        if Path(source).is_relative_to(home.state_folder) != Path(target).is_relative_to(home.state_folder):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        move(source, target)
+
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    shutil.rmtree(home.keys_folder)
+    home.trust_file.write_text("damaged")
+    home.store_file("reviewer").unlink()
+    with patch.multiple(os, rename=within_one_file_system, replace=within_one_file_system):
+        aside = Path(at(home.path)("restore", tmp_path / "backup").ok.json["set_aside"])
+    assert ((aside / "trust.yaml").read_text(), Home(home.path).identity("signer").name) == ("damaged", "signer")
+    assert home.key_file("signer").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_split_and_a_restore_leave_one_copy_of_a_worker(home, tmp_path):

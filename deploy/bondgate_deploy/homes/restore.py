@@ -47,31 +47,34 @@ def restore(home: Home, file: Path) -> Restoration:
     """Replace what is missing, damaged or older. Work in a temporary folder, so that a bad backup changes nothing."""
     with file_errors(home), ExitStack() as stack:
         stack.enter_context(exclusive(lock_file(home), "this home, which must be down for a restore,"))
-        draft = Home(stack.enter_context(tempfile.TemporaryDirectory(dir=home.path, prefix=".restore-")))
+        draft = Home(stack.enter_context(tempfile.TemporaryDirectory(dir=home.state_folder, prefix=".restore-")))
         backup_at = unpack(file, draft).at
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
             raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
-        _require_linked_folders(home, draft)
+        _require_no_broken_link(home, draft)
         kept = _keep_configuration(home, draft)
         remote = _locked_remote_stores(stack, home, draft)
-        kept += [each.name for each, schema in stores_of(draft) if _keep_store(home, draft, each.name, schema, remote)]
+        kept_stores = [
+            each.name for each, schema in stores_of(draft) if _keep_store(home, draft, each.name, schema, remote)
+        ]
         epochs = [snapshots.epoch_of(each.name, draft.store_file(each.name)) for each, _ in stores_of(draft)]
         epoch = max(math.floor(time.time()), *epochs, 0) + 1
         for worker, schema in stores_of(draft):
             stack.enter_context(exclusive(home.run_folder / f"{worker.name}.lock", worker.name))
             store = draft.store_file(worker.name)
             fact = Restored(epoch, backup_at, snapshots.progress_of(worker.name, store, schema))
-            snapshots.begin_epoch(draft.identity(worker.name), store, schema, fact, from_backup=worker.name not in kept)
+            from_backup = worker.name not in kept_stores
+            snapshots.begin_epoch(draft.identity(worker.name), store, schema, fact, from_backup=from_backup)
         for name, in_postgres in remote.items():
             in_postgres.replace_with(draft.store_file(name))
             in_postgres.note_position()
         _keep_versions_rising(Home(draft.path), kept, epoch)
         if home.exists():
             note_changes(home, Cause.BY_HAND)
-        aside = _move_in(draft, home, kept)
+        aside = _move_in(draft, home, kept, kept_stores)
         _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"))
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
-    return Restoration(epoch, backup_at, kept, str(aside) if aside else None)
+    return Restoration(epoch, backup_at, kept + kept_stores, str(aside) if aside else None)
 
 
 def _note_restore(old: Home, deed: Change) -> None:
@@ -89,9 +92,9 @@ def _keep_versions_rising(draft: Home, kept: list[str], epoch: int) -> None:
         save_record(draft.membership_file, held.one_version_back())
 
 
-def _require_linked_folders(home: Home, draft: Home) -> None:
-    """A folder on a volume that is away may hold newer rules, or say which workers were split off."""
-    for saved in filter(Path.is_dir, draft.path.rglob("*")):
+def _require_no_broken_link(home: Home, draft: Home) -> None:
+    """A volume that is away may hold newer trust or rules, or say which workers were split off."""
+    for saved in draft.path.rglob("*"):
         if (own := home.path / saved.relative_to(draft.path)).is_symlink() and not own.exists():
             raise Unavailable("home", f"{own} is a broken link; mount its volume, or remove the link")
 
@@ -110,8 +113,7 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
             if path == home.policies_folder:
                 shutil.rmtree(draft.policies_folder)
             for source in _files_in(path):
-                is_emptied = source.stat().st_size == 0 and source.suffix != ".moved"
-                if not (is_emptied and path in (home.keys_folder, home.hosts_folder, home.pins_folder)):
+                if source.stat().st_size > 0 or source.suffix == ".moved":
                     copy_file(source, draft.path / source.relative_to(home.path))
             kept.append(path.name)
     for name in draft.trust().participants:
@@ -185,7 +187,7 @@ def _loads(load: Callable[[], object]) -> bool:
         return False
 
 
-def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
+def _move_in(draft: Home, home: Home, kept: list[str], kept_stores: list[str]) -> Path | None:
     """Move the restored files into the home. Replaced files go under `state/`, as they may hold newer data."""
     aside = Path(tempfile.mkdtemp(dir=home.state_folder, prefix="before-restore-"))
     stores = [worker.name for worker, _ in stores_of(draft)]
@@ -196,7 +198,7 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
             position.replace(home.store_position_file(name))
             if (replaced := _exported(draft, name)).exists():
                 replaced.rename(aside / replaced.name)
-        elif name in kept:
+        elif name in kept_stores:
             snapshots.replace_store(name, home.store_file(name), draft.store_file(name))
         else:
             set_aside(home, name, aside)
@@ -209,13 +211,20 @@ def _move_in(draft: Home, home: Home, kept: list[str]) -> Path | None:
             for source in _files_in(new):
                 _copy_keeping_links(source, home, source.relative_to(draft.path))
             continue
-        if (old := home.path / new.name).exists():
-            old.rename(aside / old.name)
-        new.rename(old)
+        _replace_whole(home.path / new.name, new, aside)
     if any(aside.iterdir()):
         return aside
     aside.rmdir()
     return None
+
+
+def _replace_whole(old: Path, new: Path, aside: Path) -> None:
+    """`state/` may be on another file system. So bring the new one beside the old first, and then rename it."""
+    with tempfile.TemporaryDirectory(dir=old.parent, prefix=".restore-") as beside:
+        staged = Path(shutil.move(new, beside))
+        if old.exists():
+            shutil.move(old, aside)
+        staged.rename(old)
 
 
 def _copy_keeping_links(source: Path, home: Home, relative: Path) -> None:
