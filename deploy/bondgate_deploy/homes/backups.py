@@ -1,11 +1,11 @@
 """Write and unpack backups: one file with a home's configuration, a consistent copy of each store, and its archives."""
 
-import os
 import shutil
 import tarfile
 import tempfile
 import time
 import zlib
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Final, Literal
 
@@ -39,8 +39,8 @@ def back_up(home: Home, out: Path) -> list[str]:
         try:
             with tarfile.open(out, "w:gz", compresslevel=6, dereference=True) as archive:
                 archive.add(Path(folder) / _INFO_FILE, _INFO_FILE)
-                for path in filter(os.path.lexists, configuration_of(home)):
-                    _add_tree(archive, path, home)
+                for path in chain.from_iterable(map(tree_of, configuration_of(home))):
+                    archive.add(path, str(path.relative_to(home.path)), recursive=False)
                 for path in receivers_marks(home):  # A mark is empty, and may be merged into another at any time.
                     archive.addfile(tarfile.TarInfo(str(path.relative_to(home.path))))
                 for name, copy in copies.items():
@@ -54,24 +54,24 @@ def back_up(home: Home, out: Path) -> list[str]:
     return list(copies)
 
 
-def _add_tree(archive: tarfile.TarFile, path: Path, home: Home) -> None:
-    """Follow links, but skip the broken one that Emacs keeps beside a file that is being edited."""
-    if path.is_symlink() and not path.exists():
-        if path.name.startswith(".#"):
-            return
-        raise Unavailable("home", f"{path} is a link to a file that is missing")
-    archive.add(path, str(path.relative_to(home.path)), recursive=False)
-    if path.is_dir():
-        for each in contents_of(path):
-            _add_tree(archive, each, home)
-
-
-def contents_of(folder: Path) -> list[Path]:
-    """Skip `lost+found`, which a folder has if it is a volume of its own, and which only root can read."""
+def tree_of(path: Path) -> list[Path]:
+    """Return the path, if it is there, and all that is below it. Follow links, and refuse a broken one."""
+    # Emacs keeps such a link beside a file that is being edited, and only root can read a volume's `lost+found`.
+    if path.name.startswith(".#") or path.name == "lost+found":
+        return []
+    require_not_broken(path)
+    if not path.is_dir():
+        return [path] if path.exists() else []
     try:
-        return sorted(each for each in folder.iterdir() if each.name != "lost+found")
+        contents = sorted(path.iterdir())
     except OSError as error:
-        raise Unavailable("home", f"{folder} cannot be listed: {error.strerror}") from None
+        raise Unavailable("home", f"{path} cannot be listed: {error.strerror}") from None
+    return [path, *chain.from_iterable(map(tree_of, contents))]
+
+
+def require_not_broken(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise Unavailable("home", f"{path} is a broken link; mount its volume, or remove the link")
 
 
 def configuration_of(home: Home) -> list[Path]:

@@ -21,9 +21,9 @@ from bondgate.home.trust_updates import following
 from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused
 from bondgate_contracts.identity.trust import Role, TrustFile
-from bondgate_deploy.homes.backups import configuration_of, contents_of, unpack
+from bondgate_deploy.homes.backups import configuration_of, require_not_broken, tree_of, unpack
 from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
 from bondgate_deploy.processes.control import lock_file
 from bondgate_policies.system.files import load_yaml
@@ -47,6 +47,7 @@ def restore(home: Home, file: Path) -> Restoration:
     """Replace what is missing, damaged or older. Work in a temporary folder, so that a bad backup changes nothing."""
     with file_errors(home), ExitStack() as stack:
         stack.enter_context(exclusive(lock_file(home), "this home, which must be down for a restore,"))
+        beside = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home.path, prefix=".restore-")))
         draft = Home(stack.enter_context(tempfile.TemporaryDirectory(dir=home.state_folder, prefix=".restore-")))
         backup_at = unpack(file, draft).at
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
@@ -71,7 +72,7 @@ def restore(home: Home, file: Path) -> Restoration:
         _keep_versions_rising(Home(draft.path), kept, epoch)
         if home.exists():
             note_changes(home, Cause.BY_HAND)
-        aside = _move_in(draft, home, kept, kept_stores)
+        aside = _move_in(draft, home, beside, kept, kept_stores)
         _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"))
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
     return Restoration(epoch, backup_at, kept + kept_stores, str(aside) if aside else None)
@@ -94,9 +95,10 @@ def _keep_versions_rising(draft: Home, kept: list[str], epoch: int) -> None:
 
 def _require_no_broken_link(home: Home, draft: Home) -> None:
     """A volume that is away may hold newer trust or rules, or say which workers were split off."""
+    for path in configuration_of(home):
+        tree_of(path)
     for saved in draft.path.rglob("*"):
-        if (own := home.path / saved.relative_to(draft.path)).is_symlink() and not own.exists():
-            raise Unavailable("home", f"{own} is a broken link; mount its volume, or remove the link")
+        require_not_broken(home.path / saved.relative_to(draft.path))
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
@@ -174,10 +176,7 @@ def _exported(draft: Home, name: str) -> Path:
 
 
 def _files_in(path: Path) -> list[Path]:
-    """Follow links to folders, as a backup does."""
-    if path.is_dir():
-        return [file for each in contents_of(path) for file in _files_in(each)]
-    return [path] if path.is_file() else []
+    return list(filter(Path.is_file, tree_of(path)))
 
 
 def _loads(load: Callable[[], object]) -> bool:
@@ -187,7 +186,7 @@ def _loads(load: Callable[[], object]) -> bool:
         return False
 
 
-def _move_in(draft: Home, home: Home, kept: list[str], kept_stores: list[str]) -> Path | None:
+def _move_in(draft: Home, home: Home, beside: Path, kept: list[str], kept_stores: list[str]) -> Path | None:
     """Move the restored files into the home. Replaced files go under `state/`, as they may hold newer data."""
     aside = Path(tempfile.mkdtemp(dir=home.state_folder, prefix="before-restore-"))
     stores = [worker.name for worker, _ in stores_of(draft)]
@@ -211,20 +210,21 @@ def _move_in(draft: Home, home: Home, kept: list[str], kept_stores: list[str]) -
             for source in _files_in(new):
                 _copy_keeping_links(source, home, source.relative_to(draft.path))
             continue
-        _replace_whole(home.path / new.name, new, aside)
+        _replace_whole(home.path / new.name, new, beside, aside)
     if any(aside.iterdir()):
         return aside
     aside.rmdir()
     return None
 
 
-def _replace_whole(old: Path, new: Path, aside: Path) -> None:
-    """`state/` may be on another file system. So bring the new one beside the old first, and then rename it."""
-    with tempfile.TemporaryDirectory(dir=old.parent, prefix=".restore-") as beside:
-        staged = Path(shutil.move(new, beside))
-        if old.exists():
-            shutil.move(old, aside)
-        staged.rename(old)
+def _replace_whole(old: Path, new: Path, beside: Path, aside: Path) -> None:
+    """`state/` may be on another file system. So the two change places by renames within the home's own folder."""
+    staged, replaced = Path(shutil.move(new, beside)), old.with_name(f"{old.name}.{aside.name}")
+    if old.exists():
+        old.rename(replaced)
+    staged.rename(old)
+    if replaced.exists():
+        shutil.move(replaced, aside / old.name)
 
 
 def _copy_keeping_links(source: Path, home: Home, relative: Path) -> None:
@@ -242,6 +242,6 @@ def _move_in_archives(draft: Home, home: Home, worker: str, aside: Path) -> None
         if own.exists():
             if own.read_bytes().startswith(saved.read_bytes()):
                 continue
-            own.rename(aside / own.name)
+            shutil.move(own, aside / own.name)
         own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        saved.rename(own)
+        copy_file(saved, own)
