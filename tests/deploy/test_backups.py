@@ -105,18 +105,17 @@ def test_a_home_is_restored_with_its_state_on_another_file_system(home, tmp_path
     assert (home.key_file("signer").stat().st_mode & 0o777, archive.read_text()) == (0o600, "saved")
 
 
-@pytest.mark.parametrize(("error", "code"), [(errno.EBUSY, 3), (errno.EXDEV, 0)], ids=["mount point", "overlay"])
-def test_a_folder_that_cannot_be_renamed_is_replaced_or_left_whole(home, tmp_path, error, code):
-    def failing(source, target, move=os.rename):
+def test_a_restore_leaves_a_mount_point_that_it_cannot_replace(home, tmp_path):
+    def busy(source, target, move=os.rename):
         if Path(source) == home.policies_folder:
-            raise OSError(error, os.strerror(error))
+            raise OSError(errno.EBUSY, "Device or resource busy")
         move(source, target)
 
     at(home.path)("backup", "--out", tmp_path / "backup").ok
     (damaged := home.policies_folder / "damaged.yaml").write_text("{")
-    with patch("os.rename", failing):
-        ran = at(home.path)("restore", tmp_path / "backup")
-    assert (ran.code, os.strerror(error) in ran.out, damaged.exists()) == (code, bool(code), bool(code))
+    with patch("os.rename", busy):
+        assert at(home.path)("restore", tmp_path / "backup").failure == (3, "unavailable")
+    assert damaged.exists()
 
 
 def test_a_broken_link_that_the_backup_lacks_stops_a_restore_too(home, tmp_path):

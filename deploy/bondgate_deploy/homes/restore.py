@@ -1,6 +1,5 @@
 """Restore a home from a backup in a new epoch, so that no earlier bond or block becomes valid again."""
 
-import errno
 import math
 import shutil
 import tempfile
@@ -222,12 +221,7 @@ def _replace_whole(old: Path, new: Path, beside: Path, aside: Path) -> None:
     """`state/` may be on another file system. So the two change places by renames within the home's own folder."""
     staged, replaced = Path(shutil.move(new, beside)), old.with_name(f"{old.name}.{aside.name}")
     if old.exists():
-        try:
-            old.rename(replaced)
-        except OSError as error:  # An overlay file system needs a copy. A mount point must not be emptied by one.
-            if error.errno != errno.EXDEV:
-                raise
-            shutil.move(old, replaced)
+        old.rename(replaced)
     staged.rename(old)
     if replaced.exists():
         shutil.move(replaced, aside / old.name)
@@ -250,4 +244,7 @@ def _move_in_archives(draft: Home, home: Home, worker: str, aside: Path) -> None
                 continue
             shutil.move(own, aside / own.name)
         own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.move(saved, own)
+        try:
+            saved.rename(own)  # A copy would need room for the archives twice.
+        except OSError:  # They are on another file system.
+            copy_file(saved, own)
