@@ -5,16 +5,19 @@ import time
 import uuid
 from contextlib import aclosing
 from datetime import UTC, datetime
-from unittest.mock import AsyncMock, Mock
+from unittest.mock import AsyncMock, Mock, patch
 
 import pytest
+from msgspec.structs import replace
 
-from bondgate_contracts.audit.events import Event, Revoked
-from bondgate_contracts.base.errors import Reason, Refused
+from bondgate_contracts.audit.events import Denied, Event, Revoked
+from bondgate_contracts.base.errors import Reason, Refused, Unavailable
 from bondgate_contracts.bonds.revocation import Revocation
 from bondgate_workers.auditor import Auditor
+from bondgate_workers.auditor.tables import records
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.stream_messages import MessageHandler
+from support.samples import fails
 
 
 @pytest.mark.parametrize(("reason", "is_final"), [(Reason.INVALID_HOME, False), (Reason.BAD_SIGNATURE, True)])
@@ -64,3 +67,32 @@ async def test_g8_the_events_of_one_message_keep_their_order_while_they_wait():
     handler._require_earlier_handled = lambda _: asyncio.sleep(next(delays))
     assert await handler._try_message(message)
     assert handled == [b"first", b"second"]
+
+
+@pytest.mark.parametrize("failing", [1, 2])
+async def test_g7_a_failed_write_loses_no_event_that_comes_with_the_revocation_of_its_own_key(home, failing):
+    own = home.identity("revocation")
+    second = replace(key_revocation(home, "revocation", own.key_id), number=2)
+    first = replace(second, number=1, fact=Denied(Reason.NOT_PERMITTED, "no"))
+    message = Mock(subject=first.subject, data=b"")
+    message.metadata.timestamp = datetime.now(UTC)
+    append = records.append
+
+    async def append_or_fail(transaction, received):
+        if received.message.number == failing:
+            raise Unavailable("store", "the disk is full")
+        return await append(transaction, received)
+
+    async with aclosing(Auditor(WorkerConfig(home, "auditor", None))) as auditor:
+        await auditor.start()
+        handler = MessageHandler(auditor, Mock())
+        handler._require_earlier_handled, auditor.record_refused_message = AsyncMock(), AsyncMock()
+        auditor.open = AsyncMock(return_value=b"[" + own.encode(first) + b"," + own.encode(second) + b"]")
+        with patch.object(records, "append", append_or_fail):
+            assert not await handler._try_message(message)
+        assert await handler._try_message(message)
+        auditor.record_refused_message.assert_not_awaited()
+        async with auditor.store.transaction() as transaction:
+            assert await records.key_and_approval_revocations(transaction) == [second]
+        with fails("bad_signature"):
+            auditor.receive(own.encode(replace(first, number=3)), time.time())

@@ -1,7 +1,8 @@
 """Append every worker's events to the trail, and answer queries about bonds and the trail."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Final
 from weakref import WeakValueDictionary
 
@@ -123,7 +124,7 @@ class Auditor(StreamWorker[Event]):
         async with self.store.transaction() as transaction:
             self._revoked_keys |= frozenset(await archives.revoked_keys(transaction))
             for event in await records.key_and_approval_revocations(transaction):
-                self._note_revocation(event)
+                self._revoked_keys |= _keys_revoked_by(event)
 
     def unpack(self, data: bytes) -> list[bytes]:
         """Split a JSON array of events, which is how a worker sends several at once."""
@@ -156,8 +157,7 @@ class Auditor(StreamWorker[Event]):
         event, key, listed = received.message, received.signed.key_id, self.home.listed()
         require_may_report(event, listed.history)
         introduced = introduced_by(event, listed.history)
-        self._note_revocation(event)
-        async with self.store.transaction() as transaction:
+        async with self._refusing_revoked_key(received), self.store.transaction() as transaction:
             if key in self.home.trust().ended:
                 require_keys_in_order(listed.history, event, key, await records.key_before(transaction, event))
             if not await records.append(transaction, received):
@@ -342,9 +342,17 @@ class Auditor(StreamWorker[Event]):
             async with self.store.transaction() as transaction:
                 more = await tree.grow(transaction, self.identity(), now=self.now())
 
-    def _note_revocation(self, event: Event) -> None:
-        if isinstance(event.fact, events.Revoked):
-            self._revoked_keys |= keys_among([event.fact.target])
+    @asynccontextmanager
+    async def _refusing_revoked_key(self, received: Verified[Event]) -> AsyncIterator[None]:
+        """Refuse a key from before its revocation is written, so that none of its events follows that record."""
+        if revoked := _keys_revoked_by(received.message):
+            self._revoked_keys |= revoked
+        try:
+            yield
+        except Unavailable:
+            # The event will be delivered again, and must then verify even if it revokes the key that signed it.
+            self._revoked_keys -= revoked & {received.signed.key_id}
+            raise
 
     async def _is_wanted(self, status: BondStatus, query: ListStatuses) -> bool:
         if status.state is not State.ARCHIVED:
@@ -354,3 +362,7 @@ class Auditor(StreamWorker[Event]):
         if not query.version:  # Release 0.1.0 has no such state, and must not take the bond for an ended one.
             raise Unavailable(self.name, str(status.reason))
         return True
+
+
+def _keys_revoked_by(event: Event) -> set[str]:
+    return keys_among([event.fact.target] if isinstance(event.fact, events.Revoked) else [])

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from functools import cache
 from typing import Any, Final
 
 from nats.aio.msg import Msg
@@ -51,9 +50,10 @@ class MessageHandler:
         try:
             if self._worker.waits_for_revocations:
                 await self._worker.revocations.wait_for_status()
-            # They share one wait, so that those that need it go on in their order.
-            earlier_handled = cache(lambda: asyncio.ensure_future(self._require_earlier_handled(message)))
-            await asyncio.gather(*(self._process(message, each, earlier_handled) for each in await self._open(message)))
+            tasks: list[Awaitable[None]] = []
+            for data in await self._open(message):
+                tasks.append(asyncio.create_task(self._process(message, data, earlier=tasks.copy())))
+            await asyncio.gather(*tasks)
             await self._require_durable()
             await self._worker.store.require_lead(started)
         except Exception as error:
@@ -79,7 +79,7 @@ class MessageHandler:
         if self._worker.schema is None and not await self._worker.store.outbox.sent(PUBLISH_SECONDS):
             raise Unavailable(BUS, "the bus has not taken the outbox")
 
-    async def _process(self, message: Msg, data: bytes, earlier_handled: Callable[[], Awaitable[None]]) -> None:
+    async def _process(self, message: Msg, data: bytes, earlier: list[Awaitable[None]]) -> None:
         """Record a refusal, which is final. Re-raise `Unavailable`, so that the message is delivered again."""
         worker, bond_id, started, outcome = self._worker, None, time.perf_counter(), "ok"
         subject, stored_at = message.subject, message.metadata.timestamp.timestamp()
@@ -95,7 +95,8 @@ class MessageHandler:
             if worker.waits_for_revocations:
                 worker.revocations.require_current()
             if worker.follows_earlier_messages(received.message):
-                await earlier_handled()
+                await asyncio.gather(*earlier)  # Those that came in the same bus message.
+                await self._require_earlier_handled(message)
                 received = worker.receive(data, stored_at)  # An earlier message may have revoked its key.
             await worker.handle(received)
             if bond_id:
