@@ -11,6 +11,9 @@ from unittest.mock import patch
 import pytest
 
 from bondgate.home import Home
+from bondgate.home.edits import note_edits
+from bondgate.home.trust_versions import published
+from support.file_faults import failing_at, unreadable
 from support.homes import at
 
 
@@ -122,3 +125,36 @@ def test_a_broken_link_that_the_backup_lacks_stops_a_restore_too(home, tmp_path)
     at(home.path)("backup", "--out", tmp_path / "backup").ok
     (link := home.policies_folder / "second.yaml").symlink_to(tmp_path / "volume")
     assert f"{link} is a broken link" in at(home.path)("restore", tmp_path / "backup").json["message"]
+
+
+def test_g13_a_second_try_knows_what_a_stopped_restore_took_from_the_backup(home, tmp_path):
+    note_edits(home)
+    saved = home.published_file.read_bytes()
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    home.published_file.unlink()
+    home.store_file("revocation").write_text("damaged")
+    with failing_at("rename", "versions", OSError(errno.EBUSY, "Device or resource busy")):
+        assert at(home.path)("restore", tmp_path / "backup").failure == (3, "unavailable")
+    home.published_file.write_bytes(saved)
+    done = at(home.path)("restore", tmp_path / "backup").ok.json
+    assert {"revocation", "versions", "reviewer", "keys"} & set(done["kept"]) == {"reviewer", "keys"}
+    assert [each.read_text() for each in home.state_folder.glob("before-restore-*/revocation.sqlite")] == ["damaged"]
+    assert published(home).version >= done["epoch"]
+    assert "versions" in at(home.path)("restore", tmp_path / "backup").ok.json["kept"]
+
+
+@pytest.mark.parametrize("name", ["trust.yaml", "bondgate.yaml", "policies/starter.yaml", "versions/published.json"])
+def test_a_restore_does_not_take_a_file_that_it_cannot_read_for_a_damaged_one(home, tmp_path, name):
+    note_edits(home)
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    with unreadable(str(home.path / name)):
+        failed = at(home.path)("restore", tmp_path / "backup")
+    assert failed.failure == (3, "unavailable")
+    assert f"{home.path / name} cannot be read" in failed.json["message"]
+
+
+def test_restored_stores_stay_private(home, tmp_path):
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    home.store_file("auditor").unlink()
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert [home.store_file(name).stat().st_mode & 0o777 for name in ("auditor", "reviewer")] == [0o600, 0o600]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from bondgate.home import Home, trust_versions
 from bondgate.home.edits import file_errors, only_administrator
@@ -15,13 +15,13 @@ from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
 from bondgate.home.private_files import copy_file
-from bondgate.home.records import save_record
+from bondgate.home.records import load_record, save_record
 from bondgate.home.session_marks import copy_marks
 from bondgate.home.trust_updates import following
 from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
-from bondgate_contracts.base.errors import BondgateError, Reason, Refused
+from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.trust import Role, TrustFile
 from bondgate_deploy.homes.backups import configuration_of, require_not_broken, tree_of, unpack
 from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
@@ -33,6 +33,8 @@ from bondgate_workers.storage.schema import Schema, StoreLost
 if TYPE_CHECKING:
     from bondgate_workers.storage.postgres.copies import RemoteStore
 
+_UNFINISHED_FILE: Final = "unfinished-restore.json"
+
 
 class Restoration(Record, frozen=True):
     epoch: int
@@ -41,6 +43,13 @@ class Restoration(Record, frozen=True):
     """The files and stores that were intact and newer, and so were not replaced."""
     set_aside: str | None
     """The folder with what was replaced. It may hold item text."""
+
+
+class _Originals(Record, frozen=True):
+    """What is still the home's own. A second try could not tell it from what the first took from the backup."""
+
+    configuration: list[str]
+    stores: list[str]
 
 
 def restore(home: Home, file: Path) -> Restoration:
@@ -52,7 +61,7 @@ def restore(home: Home, file: Path) -> Restoration:
         backup_at = unpack(file, draft).at
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
             raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
-        _require_no_broken_link(home, draft)
+        _require_readable(home, draft)
         kept = _keep_configuration(home, draft)
         remote = _locked_remote_stores(stack, home, draft)
         kept_stores = [
@@ -66,16 +75,29 @@ def restore(home: Home, file: Path) -> Restoration:
             fact = Restored(epoch, backup_at, snapshots.progress_of(worker.name, store, schema))
             from_backup = worker.name not in kept_stores
             snapshots.begin_epoch(draft.identity(worker.name), store, schema, fact, from_backup=from_backup)
+        originals = _note_originals(home, kept, kept_stores)
         for name, in_postgres in remote.items():
             in_postgres.replace_with(draft.store_file(name))
             in_postgres.note_position()
-        _keep_versions_rising(Home(draft.path), kept, epoch)
+        _keep_versions_rising(Home(draft.path), kept, originals, epoch)
         if home.exists():
             note_changes(home, Cause.BY_HAND)
         aside = _move_in(draft, home, beside, kept, kept_stores)
         _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"))
+        (home.state_folder / _UNFINISHED_FILE).unlink()
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
-    return Restoration(epoch, backup_at, kept + kept_stores, str(aside) if aside else None)
+    return Restoration(epoch, backup_at, originals.configuration + originals.stores, str(aside) if aside else None)
+
+
+def _note_originals(home: Home, kept: list[str], kept_stores: list[str]) -> _Originals:
+    file = home.state_folder / _UNFINISHED_FILE
+    earlier = load_record(file, _Originals) or _Originals(kept, kept_stores)
+    originals = _Originals(
+        [name for name in kept if name in earlier.configuration],
+        [name for name in kept_stores if name in earlier.stores],
+    )
+    save_record(file, originals)
+    return originals
 
 
 def _note_restore(old: Home, deed: Change) -> None:
@@ -85,18 +107,22 @@ def _note_restore(old: Home, deed: Change) -> None:
     note_changes(home, Cause.COMMAND, actor)
 
 
-def _keep_versions_rising(draft: Home, kept: list[str], epoch: int) -> None:
+def _keep_versions_rising(draft: Home, kept: list[str], originals: _Originals, epoch: int) -> None:
     """G13: the main home goes on above what it has handed out, and a follower with older files fetches them again."""
-    if trust_versions.is_main(draft) and draft.versions_folder.name not in kept:
+    if trust_versions.is_main(draft) and draft.versions_folder.name not in originals.configuration:
         trust_versions.skip_versions(draft, epoch)
     elif (held := following(draft)) and not {draft.trust_file.name, draft.policies_folder.name} <= set(kept):
         save_record(draft.membership_file, held.one_version_back())
 
 
-def _require_no_broken_link(home: Home, draft: Home) -> None:
-    """A volume that is away may hold newer trust or rules, or say which workers were split off."""
-    for path in configuration_of(home):
-        tree_of(path)
+def _require_readable(home: Home, draft: Home) -> None:
+    """What is out of reach may hold newer trust or rules, or say which workers were split off."""
+    for file in (each for path in configuration_of(home) for each in _files_in(path)):
+        try:
+            file.read_bytes()
+        except OSError as error:
+            advice = "make it readable, or move it away to get the backup's copy"
+            raise Unavailable("home", f"{file} cannot be read: {error.strerror}; {advice}") from None
     for saved in draft.path.rglob("*"):
         require_not_broken(home.path / saved.relative_to(draft.path))
 

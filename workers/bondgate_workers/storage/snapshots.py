@@ -19,6 +19,7 @@ def copy_store(name: str, source: Path, copy: Path) -> None:
     """Make a consistent copy, even while the worker runs, and check that it is not damaged."""
     if not source.exists():
         raise store_fault(name, f"{source} is missing", is_lost=True)
+    copy.touch(mode=0o600)
     with opened(name, source) as db, closing(sqlite3.connect(copy)) as target:
         db.backup(target)
         is_intact = target.execute("PRAGMA quick_check").fetchall() == [("ok",)]
