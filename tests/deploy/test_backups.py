@@ -143,9 +143,20 @@ def test_g13_a_second_try_knows_what_a_stopped_restore_took_from_the_backup(home
     assert "versions" in at(home.path)("restore", tmp_path / "backup").ok.json["kept"]
 
 
-@pytest.mark.parametrize("name", ["trust.yaml", "bondgate.yaml", "policies/starter.yaml", "versions/published.json"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "trust.yaml",
+        "bondgate.yaml",
+        "policies/starter.yaml",
+        "versions/published.json",
+        "state/archive/auditor/1.jsonl.gz",
+    ],
+)
 def test_a_restore_does_not_take_a_file_that_it_cannot_read_for_a_damaged_one(home, tmp_path, name):
     note_edits(home)
+    home.archive_folder("auditor").mkdir(parents=True)
+    (home.archive_folder("auditor") / "1.jsonl.gz").write_text("saved")
     at(home.path)("backup", "--out", tmp_path / "backup").ok
     with unreadable(str(home.path / name)):
         failed = at(home.path)("restore", tmp_path / "backup")

@@ -249,6 +249,23 @@ def test_g13_versions_move_forward_through_a_restore_of_either_home(home, far, t
     assert far.trust().participants == restored.trust().participants
 
 
+@pytest.mark.parametrize("restores", [1, 2])
+def test_g13_a_restored_follower_takes_its_newest_version_again_and_none_before_it(home, far, tmp_path, restores):
+    at(far.path)("backup", "--out", tmp_path / "backup").ok
+    add_participant(home, Role.SERVICE, "removed")
+    take_update(far, older := newest(home), "vendor")
+    remove_participant(home, "removed")
+    take_update(far, update := newest(home), "vendor")
+    for _ in range(restores):
+        shutil.rmtree(far.policies_folder)
+        at(far.path)("restore", tmp_path / "backup").ok
+    with fails("replayed"):
+        take_update(far, older, "vendor")
+    assert far.membership().newest == update.bundle.version - 1
+    take_update(far, update, "vendor")
+    assert far.membership().newest == update.bundle.version
+
+
 def test_a_namesake_in_the_main_home_does_not_change_a_followers_own_participant(home, far):
     add_participant(far, Role.OPERATOR, "steward")
     own = far.participant("steward")

@@ -25,14 +25,21 @@ class Membership(Record, frozen=True):
     signed_policies: dict[str, str] = {}
     """The digests of the policies in the version `signed_version`, by id, by which the home tells an edit of one."""
     signed_version: int = -1
+    version_before_restore: int = 0
 
     @property
     def newest(self) -> int:
         return max(self.versions.values())
 
+    @property
+    def oldest_acceptable(self) -> int:
+        return max(self.newest, self.version_before_restore)
+
     def one_version_back(self) -> "Membership":
         """Return the membership of a home that must fetch the newest version again."""
-        return replace(self, versions={audience: max(held - 1, 0) for audience, held in self.versions.items()})
+        version = self.oldest_acceptable
+        versions = {audience: min(held, max(version - 1, 0)) for audience, held in self.versions.items()}
+        return replace(self, versions=versions, version_before_restore=version)
 
     def version_for(self, audience: str | None) -> int:
         return max(self.versions.get(ALL_AUDIENCES, 0), self.versions.get(audience or ALL_AUDIENCES, 0))

@@ -27,7 +27,9 @@ class _Unfinished(Record, frozen=True):
     def is_acceptable_to(self, held: Membership, tenant: str) -> bool:
         """It is not if a `join` has brought a newer version, or other administrators, since."""
         try:
-            verify_update(self.update, held.administrators, tenant=tenant, audience=self.audience, held=held.newest)
+            verify_update(
+                self.update, held.administrators, tenant=tenant, audience=self.audience, held=held.oldest_acceptable
+            )
         except Refused:
             return False
         return True
@@ -57,7 +59,9 @@ def _take(home: Home, update: Update, audience: str | None) -> None:
     if (held := following(home)) is None:
         raise Refused(Reason.NOT_PERMITTED, "this home does not follow; see `bondgate join --help`")
     bundle, tenant = update.bundle, home.settings.tenant
-    administrators = verify_update(update, held.administrators, tenant=tenant, audience=audience, held=held.newest)
+    administrators = verify_update(
+        update, held.administrators, tenant=tenant, audience=audience, held=held.oldest_acceptable
+    )
     held = _with_signed_policies(held, bundle)
     if bundle.version == held.version_for(audience):
         save_record(home.membership_file, held)

@@ -126,7 +126,7 @@ def _require_acceptable(home: Home, invitation: Invitation) -> None:
     if not is_member_home(home, invitation.tenant):
         raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
     membership, offered = home.membership(), invitation.trust_version
-    held = max(membership.newest if membership else 0, version_in(home.listed()))
+    held = max(membership.oldest_acceptable if membership else 0, version_in(home.listed()))
     if offered < held:
         problem = f"that invitation has version {offered} of the trust, and this home has version {held}"
         raise Refused(Reason.REPLAYED, f"{problem}; ask for a new invitation")

@@ -117,14 +117,16 @@ def _keep_versions_rising(draft: Home, kept: list[str], originals: _Originals, e
 
 def _require_readable(home: Home, draft: Home) -> None:
     """What is out of reach may hold newer trust or rules, or say which workers were split off."""
-    for file in (each for path in configuration_of(home) for each in _files_in(path)):
+    in_backup = [home.path / saved.relative_to(draft.path) for saved in draft.path.rglob("*")]
+    for path in in_backup:
+        require_not_broken(path)
+    archives = [path for path in in_backup if path.suffix == ".gz"]
+    for file in (each for path in [*configuration_of(home), *archives] for each in _files_in(path)):
         try:
             file.read_bytes()
         except OSError as error:
             advice = "make it readable, or move it away to get the backup's copy"
             raise Unavailable("home", f"{file} cannot be read: {error.strerror}; {advice}") from None
-    for saved in draft.path.rglob("*"):
-        require_not_broken(home.path / saved.relative_to(draft.path))
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:

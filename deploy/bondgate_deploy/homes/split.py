@@ -62,8 +62,8 @@ def split(home: Home, names: list[str], target: Home, *, follow: bool | None = N
     store_setting = _store_setting(home, names, target)
     with locked_for_change(home), locked_or_new(target), ExitStack() as locks:
         version, threshold, publisher_key = _version_for(home, follow)
-        if (held := target.membership()) and version < held.newest:
-            problem = f"this home has version {version} of the trust, and {target.path} has version {held.newest}"
+        if (held := target.membership()) and version < (oldest := held.oldest_acceptable):
+            problem = f"this home has version {version} of the trust, and {target.path} has version {oldest}"
             raise Refused(Reason.REPLAYED, f"{problem}; split from the main home")
         for name in names:
             locks.enter_context(exclusive(home.run_folder / f"{name}.lock", name))
