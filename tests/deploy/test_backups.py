@@ -169,3 +169,11 @@ def test_restored_stores_stay_private(home, tmp_path):
     home.store_file("auditor").unlink()
     at(home.path)("restore", tmp_path / "backup").ok
     assert [home.store_file(name).stat().st_mode & 0o777 for name in ("auditor", "reviewer")] == [0o600, 0o600]
+
+
+def test_a_backup_from_before_the_first_policy_is_restored(home, tmp_path):
+    (policy := home.policies_folder / "starter.yaml").rename(later := tmp_path / "starter.yaml")
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    later.rename(policy)
+    assert "policies" in at(home.path)("restore", tmp_path / "backup").ok.json["kept"]
+    assert policy.exists()

@@ -125,8 +125,7 @@ def _require_readable(home: Home, draft: Home) -> None:
         try:
             file.read_bytes()
         except OSError as error:
-            advice = "make it readable, or move it away to get the backup's copy"
-            raise Unavailable("home", f"{file} cannot be read: {error.strerror}; {advice}") from None
+            raise Unavailable("home", f"{file} cannot be read: {error.strerror}; mend it, and try again") from None
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:
@@ -140,7 +139,7 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
     kept = []
     for path in filter(Path.exists, configuration_of(home)):
         if sound.get(path, True):
-            if path == home.policies_folder:
+            if path == home.policies_folder and draft.policies_folder.exists():
                 shutil.rmtree(draft.policies_folder)
             for source in _files_in(path):
                 if source.stat().st_size > 0 or source.suffix == ".moved":
