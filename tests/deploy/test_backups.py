@@ -177,3 +177,6 @@ def test_a_backup_from_before_the_first_policy_is_restored(home, tmp_path):
     later.rename(policy)
     assert "policies" in at(home.path)("restore", tmp_path / "backup").ok.json["kept"]
     assert policy.exists()
+    policy.write_text("{")
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert Home(home.path).policies() == {}

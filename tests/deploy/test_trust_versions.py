@@ -266,6 +266,22 @@ def test_g13_a_restored_follower_takes_its_newest_version_again_and_none_before_
     assert far.membership().newest == update.bundle.version
 
 
+def test_g13_a_follower_does_not_take_a_backups_older_trust_for_its_own_edits(home, far, tmp_path):
+    add_participant(far, Role.OPERATOR, "own")
+    at(far.path)("backup", "--out", tmp_path / "backup").ok
+    with editing_trust(home) as document:
+        document["participants"].remove(entry_of(document, "operator-2"))
+    note_edits(home)
+    take_update(far, update := newest(home), "vendor")
+    current = far.trust().participants
+    far.trust_file.write_text("[")
+    at(far.path)("restore", tmp_path / "backup").ok
+    assert "operator-2" in far.trust().participants
+    take_update(far, update, "vendor")
+    assert far.trust().participants == current
+    assert {"own", "operator-2"} & current.keys() == {"own"}
+
+
 def test_a_namesake_in_the_main_home_does_not_change_a_followers_own_participant(home, far):
     add_participant(far, Role.OPERATOR, "steward")
     own = far.participant("steward")

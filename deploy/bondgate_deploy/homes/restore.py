@@ -9,22 +9,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
+from msgspec.structs import replace
+
 from bondgate.home import Home, trust_versions
 from bondgate.home.edits import file_errors, only_administrator
 from bondgate.home.journal import note_changes, queue_changes
 from bondgate.home.key_ring import earlier_key_files, staged_key_file
 from bondgate.home.locks import exclusive
+from bondgate.home.membership import Membership
 from bondgate.home.private_files import copy_file
 from bondgate.home.records import load_record, save_record
-from bondgate.home.session_marks import copy_marks
 from bondgate.home.trust_updates import following
 from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
 from bondgate_contracts.identity.trust import Role, TrustFile
-from bondgate_deploy.homes.backups import configuration_of, require_not_broken, tree_of, unpack
-from bondgate_deploy.homes.stores import locked_remote, set_aside, snapshot_of_file, stores_of
+from bondgate_deploy.homes.backups import configuration_of, require_not_broken, unpack
+from bondgate_deploy.homes.restored_files import exported_store, files_below, move_in
+from bondgate_deploy.homes.stores import locked_remote, snapshot_of_file, stores_of
 from bondgate_deploy.processes.control import lock_file
 from bondgate_policies.system.files import load_yaml
 from bondgate_workers.storage import snapshots
@@ -62,6 +65,8 @@ def restore(home: Home, file: Path) -> Restoration:
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
             raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
         _require_readable(home, draft)
+        draft.policies_folder.mkdir(mode=0o700, exist_ok=True)  # Empty folders are not unpacked.
+        saved_membership = draft.membership() if _loads(draft.membership) else None
         kept = _keep_configuration(home, draft)
         remote = _locked_remote_stores(stack, home, draft)
         kept_stores = [
@@ -79,10 +84,11 @@ def restore(home: Home, file: Path) -> Restoration:
         for name, in_postgres in remote.items():
             in_postgres.replace_with(draft.store_file(name))
             in_postgres.note_position()
-        _keep_versions_rising(Home(draft.path), kept, originals, epoch)
+        _keep_versions_rising(Home(draft.path), originals, epoch)
+        _fetch_trust_again(Home(draft.path), kept, saved_membership)
         if home.exists():
             note_changes(home, Cause.BY_HAND)
-        aside = _move_in(draft, home, beside, kept, kept_stores)
+        aside = move_in(draft, home, beside, kept, kept_stores)
         _note_restore(home, Change.deed(Topic.RESTORE, file.name, f"made at {backup_at}, epoch {epoch}"))
         (home.state_folder / _UNFINISHED_FILE).unlink()
     time.sleep(min(1, max(0, epoch - time.time())))  # What is approved from now on belongs to the new epoch.
@@ -107,12 +113,19 @@ def _note_restore(old: Home, deed: Change) -> None:
     note_changes(home, Cause.COMMAND, actor)
 
 
-def _keep_versions_rising(draft: Home, kept: list[str], originals: _Originals, epoch: int) -> None:
-    """G13: the main home goes on above what it has handed out, and a follower with older files fetches them again."""
+def _keep_versions_rising(draft: Home, originals: _Originals, epoch: int) -> None:
+    """G13: the main home goes on above what it has handed out."""
     if trust_versions.is_main(draft) and draft.versions_folder.name not in originals.configuration:
         trust_versions.skip_versions(draft, epoch)
-    elif (held := following(draft)) and not {draft.trust_file.name, draft.policies_folder.name} <= set(kept):
-        save_record(draft.membership_file, held.one_version_back())
+
+
+def _fetch_trust_again(draft: Home, kept: list[str], saved: Membership | None) -> None:
+    """G13: a follower with the backup's trust or policies is behind, until it has fetched its version again."""
+    if not (held := following(draft)) or {draft.trust_file.name, draft.policies_folder.name} <= set(kept):
+        return
+    if draft.trust_file.name not in kept:  # Beside a newer offer, its older entries would pass for the home's edits.
+        held = replace(held, offered=saved.offered if saved else draft.listed())
+    save_record(draft.membership_file, held.one_version_back())
 
 
 def _require_readable(home: Home, draft: Home) -> None:
@@ -121,7 +134,7 @@ def _require_readable(home: Home, draft: Home) -> None:
     for path in in_backup:
         require_not_broken(path)
     archives = [path for path in in_backup if path.suffix == ".gz"]
-    for file in (each for path in [*configuration_of(home), *archives] for each in _files_in(path)):
+    for file in (each for path in [*configuration_of(home), *archives] for each in files_below(path)):
         try:
             file.read_bytes()
         except OSError as error:
@@ -139,9 +152,9 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
     kept = []
     for path in filter(Path.exists, configuration_of(home)):
         if sound.get(path, True):
-            if path == home.policies_folder and draft.policies_folder.exists():
+            if path == home.policies_folder:
                 shutil.rmtree(draft.policies_folder)
-            for source in _files_in(path):
+            for source in files_below(path):
                 if source.stat().st_size > 0 or source.suffix == ".moved":
                     copy_file(source, draft.path / source.relative_to(home.path))
             kept.append(path.name)
@@ -182,7 +195,7 @@ def _keep_store(home: Home, draft: Home, name: str, schema: Schema, remote: dict
 
     Return whether it is kept whole, which one that has lost commits is not.
     """
-    own, saved, is_whole = _exported(draft, name), draft.store_file(name), True
+    own, saved, is_whole = exported_store(draft, name), draft.store_file(name), True
     try:
         if name in remote:
             is_whole = not remote[name].export(own).loss
@@ -197,81 +210,8 @@ def _keep_store(home: Home, draft: Home, name: str, schema: Schema, remote: dict
     return is_whole
 
 
-def _exported(draft: Home, name: str) -> Path:
-    """Where a store from PostgreSQL is put, to be compared with the backup's."""
-    return draft.path / f"{name}.from-postgres.sqlite"
-
-
-def _files_in(path: Path) -> list[Path]:
-    return list(filter(Path.is_file, tree_of(path)))
-
-
 def _loads(load: Callable[[], object]) -> bool:
     try:
         return bool(load())
     except BondgateError:
         return False
-
-
-def _move_in(draft: Home, home: Home, beside: Path, kept: list[str], kept_stores: list[str]) -> Path | None:
-    """Move the restored files into the home. Replaced files go under `state/`, as they may hold newer data."""
-    aside = Path(tempfile.mkdtemp(dir=home.state_folder, prefix="before-restore-"))
-    stores = [worker.name for worker, _ in stores_of(draft)]
-    shutil.rmtree(home.tokens_folder, ignore_errors=True)
-    copy_marks(draft, home)
-    for name in stores:
-        if (position := draft.store_position_file(name)).exists():
-            position.replace(home.store_position_file(name))
-            if (replaced := _exported(draft, name)).exists():
-                replaced.rename(aside / replaced.name)
-        elif name in kept_stores:
-            snapshots.replace_store(name, home.store_file(name), draft.store_file(name))
-        else:
-            set_aside(home, name, aside)
-            draft.store_file(name).rename(home.store_file(name))
-            home.store_position_file(name).unlink(missing_ok=True)
-        _move_in_archives(draft, home, name, aside)
-    # The versions go first, so that older trust is never there under a newer number.
-    for new in filter(Path.exists, dict.fromkeys([draft.versions_folder, *configuration_of(draft)])):
-        if new.name in kept:  # It stays in place, so that a restore that stops here loses nothing.
-            for source in _files_in(new):
-                _copy_keeping_links(source, home, source.relative_to(draft.path))
-            continue
-        _replace_whole(home.path / new.name, new, beside, aside)
-    if any(aside.iterdir()):
-        return aside
-    aside.rmdir()
-    return None
-
-
-def _replace_whole(old: Path, new: Path, beside: Path, aside: Path) -> None:
-    """`state/` may be on another file system. So the two change places by renames within the home's own folder."""
-    staged, replaced = Path(shutil.move(new, beside)), old.with_name(f"{old.name}.{aside.name}")
-    if old.exists():
-        old.rename(replaced)
-    staged.rename(old)
-    if replaced.exists():
-        shutil.move(replaced, aside / old.name)
-
-
-def _copy_keeping_links(source: Path, home: Home, relative: Path) -> None:
-    """Leave an unchanged file behind a link as it is, since it may belong to someone else."""
-    target = home.path / relative
-    is_linked = any((home.path / each).is_symlink() for each in (relative, *relative.parents[:-1]))
-    if not (is_linked and target.is_file() and target.read_bytes() == source.read_bytes()):
-        copy_file(source, target)
-
-
-def _move_in_archives(draft: Home, home: Home, worker: str, aside: Path) -> None:
-    """An archive file at most grows, so the home's own is kept if it starts with the backup's."""
-    for saved in draft.archive_files(worker):
-        own = home.archive_folder(worker) / saved.name
-        if own.exists():
-            if own.read_bytes().startswith(saved.read_bytes()):
-                continue
-            shutil.move(own, aside / own.name)
-        own.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            saved.rename(own)  # A copy would need room for the archives twice.
-        except OSError:  # They are on another file system.
-            copy_file(saved, own)
