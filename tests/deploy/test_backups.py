@@ -180,3 +180,12 @@ def test_a_backup_from_before_the_first_policy_is_restored(home, tmp_path):
     policy.write_text("{")
     at(home.path)("restore", tmp_path / "backup").ok
     assert Home(home.path).policies() == {}
+
+
+def test_a_restore_leaves_an_empty_policies_folder_if_the_backup_has_none_either(home, tmp_path):
+    shutil.rmtree(home.policies_folder)
+    (volume := tmp_path / "volume").mkdir()
+    home.policies_folder.symlink_to(volume)
+    at(home.path)("backup", "--out", tmp_path / "backup").ok
+    at(home.path)("restore", tmp_path / "backup").ok
+    assert home.policies_folder.is_symlink()

@@ -29,6 +29,7 @@ from bondgate_deploy.homes.backups import configuration_of, require_not_broken, 
 from bondgate_deploy.homes.restored_files import exported_store, files_below, move_in
 from bondgate_deploy.homes.stores import locked_remote, snapshot_of_file, stores_of
 from bondgate_deploy.processes.control import lock_file
+from bondgate_policies.policy_files import policy_paths
 from bondgate_policies.system.files import load_yaml
 from bondgate_workers.storage import snapshots
 from bondgate_workers.storage.schema import Schema, StoreLost
@@ -65,7 +66,6 @@ def restore(home: Home, file: Path) -> Restoration:
         if _loads(lambda: home.settings) and home.settings.tenant != draft.settings.tenant:
             raise Refused(Reason.ALREADY_EXISTS, f"{home.path} is the home of another pipeline; choose another --home")
         _require_readable(home, draft)
-        draft.policies_folder.mkdir(mode=0o700, exist_ok=True)  # Empty folders are not unpacked.
         saved_membership = draft.membership() if _loads(draft.membership) else None
         kept = _keep_configuration(home, draft)
         remote = _locked_remote_stores(stack, home, draft)
@@ -149,6 +149,8 @@ def _keep_configuration(home: Home, draft: Home) -> list[str]:
         home.policies_folder: _loads(home.policies),
         home.versions_folder: _loads(lambda: trust_versions.published(home).version or home.membership()),
     }
+    if policy_paths(home.policies_folder):  # The backup may have none, and an empty folder is not unpacked.
+        draft.policies_folder.mkdir(mode=0o700, exist_ok=True)
     kept = []
     for path in filter(Path.exists, configuration_of(home)):
         if sound.get(path, True):
