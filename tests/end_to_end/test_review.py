@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import bondgate
-from bondgate.home.edits import record_policy_changes
+from bondgate.home.edits import count_policy_changes
 from bondgate_contracts.bonds.queries import AwaitRevocation
 from support.deployment import eventually
 from support.samples import fails, item, made_up_token, word, write_policy
@@ -159,10 +159,10 @@ async def test_subscribe_gets_live_bonds_and_then_new_ones(people):
 @pytest.mark.parametrize("seen", [True, False], ids=["by hand", "while the workers are away"])
 async def test_changing_a_policy_back_revives_no_bond_and_no_standing_approval(people, live, policy_added, seen):
     def change(**changes):
-        before = live.home.policies()
+        before = live.home.policy(policy_id)
         write_policy(live.home.policies_folder, policy_id, review={"max_standing_seconds": 600}, **changes)
         if not seen:
-            record_policy_changes(live.home, before)
+            count_policy_changes(live.home, {before.digest})
 
     policy_added(policy_id := word(), review={"max_standing_seconds": 600})
     bond = await people.submit(sent := item(), policy_id=policy_id)
