@@ -83,6 +83,23 @@ async def test_whoever_opens_an_amendment_is_told_what_can_still_be_read(people,
     assert re.findall("can still be read in (.+):", live.cli("show", bond).ok.out) == ["#2 (b)", "#3 (c)"]
 
 
+async def test_what_can_still_be_read_is_flagged_after_a_second_amendment_and_an_erasure(people, tab):
+    first, last = word(6).title(), word(6).title()
+    texts = {"a": f"Call {first} {last} today.", "b": f"Ask {last}.", "c": "A tpyo."}
+    original = await people.submit(*(item(*each) for each in texts.items()))
+    once = await people.operator.amend(original, redact={"a": [(5, len(texts["a"]) - 7)]})
+    twice = await people.operator.amend(once.bond_id, edit={"a": "Phone [redacted] today.", "c": "A typo."})
+    await tab.visit(f"bonds/{twice.bond_id}")
+    await expect(tab.locator(".still-readable")).to_contain_text(f"“{last}” can still be read in #2 (b).")
+    await expect(tab.locator("input[data-clean]")).to_have_count(2)
+
+    await people.operator.revoke_text(f"{first} {last}", reason="A name", purge=True)
+    await tab.reload()
+    await expect(tab.locator("main")).to_contain_text("What was amended is not fully known")
+    await expect(tab.locator("input[name=item]")).to_have_count(3)
+    await expect(tab.locator("input[data-clean]")).to_have_count(0)
+
+
 async def test_an_item_is_blacked_out_and_edited_by_keyboard_alone(people, tab):
     name, kept = word(), f"\n  Two\rlines </textarea> {word()}"
     original = await people.submit(item("a", f"Ask {name} now."), item("b", "Old."), item("c", kept))

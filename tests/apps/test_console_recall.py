@@ -44,6 +44,22 @@ async def test_a_search_shows_its_texts_and_every_step_outlasts_back_and_reload(
     assert wrong not in "".join(addresses)
 
 
+async def test_an_erasure_that_is_only_queued_clears_the_searches_too(people, live, tab):
+    await people.live(item(text=f"The pier {(wrong := word())} is closed."))
+    await tab.visit("recall")
+    await tab.locator("#text").fill(wrong)
+    await button(tab, "Find").click()
+    await button(tab, "Recall this phrase").click()
+    await tab.get_by_label("Reason").fill("It is open")
+    await tab.get_by_label("Also erase").check()
+    search = tab.url
+    async with live.stopped("reviewer"):
+        await button(tab, "Recall now").click(timeout=90_000)
+        await expect(tab.locator("main")).to_contain_text("the order is stored")
+    await tab.goto(search)
+    await expect(tab.locator("main")).to_contain_text("no longer kept")
+
+
 @pytest.mark.parametrize("blank", ["  ", "\N{ZERO WIDTH SPACE}"])
 async def test_a_blank_search_says_what_to_do(live, tab, blank):
     await tab.visit("recall")

@@ -23,6 +23,9 @@ def test_exactly_the_chosen_characters_go_and_no_length_shows(spans):
 
 def test_invisible_characters_leave_no_marker():
     assert black_out("pay\u200b\rment", [(3, 5)]) == "payment"
+    for each in "\ufe0f\u034f\u3164\U000e0100":
+        assert black_out(f"pay{each}ment", [(3, 4)]) == "payment"
+    assert black_out("no\u00a0table", [(2, 3)]) == f"no{MARKER}table"
 
 
 def test_a_change_that_makes_no_sense_is_refused():

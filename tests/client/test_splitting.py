@@ -201,6 +201,30 @@ def test_a_private_key_is_never_cut():
 
 
 @either_way
+@pytest.mark.parametrize("name", ["a.md", "a.txt"])
+@pytest.mark.parametrize(
+    ("kind", "headers", "line_end", "indent"),
+    [
+        ("PGP PRIVATE {} BLOCK", [""], "\n", ""),
+        ("PGP PRIVATE {} BLOCK", ["Comment: Made for the pier", ""], "\r\n", "  "),
+        ("RSA PRIVATE {}", ["Proc-Type: 4,ENCRYPTED", "DEK-Info: AES-256-CBC,00", ""], "\n", ""),
+        ("PRIVATE {}", [], "\n\n", ""),
+    ],
+)
+def test_a_private_key_is_not_cut_at_its_blank_lines(read, name, kind, headers, line_end, indent):
+    label, body = kind.format("KEY"), [f"{number:064}" for number in range(20)]
+    lines = [f"-----BEGIN {label}-----", *headers, *body, "AA==", f"-----END {label}-----"]
+    key = line_end.join(indent + each if each else "" for each in lines)
+    found = texts(read(f"Before.\n\n{key}\n\nAfter\n", name, max_item_chars=500))
+    assert [each.split() for each in found] == [["Before."], key.split(), ["After"]]
+
+
+def test_prose_about_a_private_key_is_cut_as_any_other():
+    paragraphs = ["It starts with -----BEGIN PRIVATE " + "KEY-----", "Keep it safe.", "It ends with -----END."]
+    assert texts(plain("\n\n".join(paragraphs))) == paragraphs
+
+
+@either_way
 def test_what_cannot_be_cut_is_left_to_the_policy_or_refused_with_its_line(read):
     assert texts(read("One.\n" + "x" * 200 + "\nTwo.", max_item_chars=100)) == ["One.", "x" * 200, "Two."]
     with fails("too_large", "a.md, line 4: .* no place to cut"):

@@ -7,8 +7,9 @@ from typing import Final
 import regex
 from markupsafe import Markup, escape
 
+from bondgate.text.invisible import INVISIBLE
 from bondgate_apps.console.drafts import occurrences
-from bondgate_apps.shared.visible import INVISIBLE, visible
+from bondgate_apps.shared.visible import visible
 from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
 from bondgate_contracts.bonds.items import Finding
 

@@ -10,7 +10,7 @@ from typing import Final
 
 import regex
 
-from bondgate_apps.shared.visible import INVISIBLE
+from bondgate.text.invisible import INVISIBLE
 from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
 from bondgate_contracts.bonds.items import Finding
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from bondgate.calls.operator import Review, ReviewItem
 from bondgate.gate import Gate
 from bondgate.text.leftovers import leftovers_of_amendment
+from bondgate_apps.shared.amendment_history import AmendmentHistory, amendment_history
 from bondgate_apps.shared.cautions import cautions
 from bondgate_apps.shared.item_outcomes import Outcome, describe_ending, expected_outcome, final_outcome
 from bondgate_apps.shared.optional import OptionalResult, optional_result
@@ -78,8 +79,7 @@ class ReviewView:
     status: OptionalResult[BondStatus]
     """Only looked up once the review is over."""
     changes_error: str | None
-    original_texts: OptionalResult[dict[str, str]]
-    """For an amendment: the earlier texts of the items that it changed, by their ids in it."""
+    amended: AmendmentHistory
     rejection_reasons: dict[str, str] = field(default_factory=dict)
     """By the id of an earlier bond among `refusals`."""
     rejected_editions: dict[str, Rejected | None] = field(default_factory=dict)
@@ -90,11 +90,11 @@ class ReviewView:
 
     @classmethod
     async def of(cls, gate: Gate, review: Review) -> "ReviewView":
-        record, status, changes, original_texts = await asyncio.gather(
+        record, status, changes, amended = await asyncio.gather(
             optional_result(gate.review_record(review.bond_id)),
             _if_wanted(None if review.pending else gate.status(review.bond_id), _STATUS_SECONDS),
             _if_wanted(gate.changes(review.bond_id) if review.pending and not review.title else None),
-            _if_wanted(_original_texts(gate, review, review.amends) if review.amends else None),
+            amendment_history(gate, review),
         )
         rejected_by = await _rejected_by(gate, status.value)
         view = cls(
@@ -102,7 +102,7 @@ class ReviewView:
             record,
             status,
             changes.error,
-            original_texts,
+            amended,
             rejected_by=rejected_by,
         )
         editions = record.value.rejected_editions if record.value and review.pending else []
@@ -143,11 +143,12 @@ class ReviewView:
     @cached_property
     def leftovers(self) -> dict[str, list[str]]:
         """What an amendment removed and can still be read, with where: an item's number and id, or the title."""
-        if not (originals := self.original_texts.value):
+        if not (self.amended.originals or self.amended.earlier_changes):
             return {}
         places = {item.id: _place(number, item) for number, item in enumerate(self.review.items, 1)}
         texts = {places[item.id]: item.text for item in self.review.items} | {"the title": self.review.title or ""}
-        return leftovers_of_amendment({places[item_id]: text for item_id, text in originals.items()}, texts)
+        originals = {places[item_id]: text for item_id, text in self.amended.originals.items()}
+        return leftovers_of_amendment(originals, texts, self.amended.earlier_changes)
 
     @cached_property
     def title_marks(self) -> list[Finding]:
@@ -160,7 +161,7 @@ class ReviewView:
     def _items(self) -> Iterator[ItemView]:
         review, status, answers = self.review, self.status.value, self._answers()
         recorded = {each.id: each for each in status.items} if status else {}
-        originals = (self.original_texts.value or {}) | self.drafted
+        originals = self.amended.originals | self.drafted
         # A text that has only lost invisible characters still counts as the same one, and so as turned down.
         refusals = {item_id: each for each in self.refusals for item_id in each.item_ids if item_id not in originals}
         with_leftovers = {place for places in self.leftovers.values() for place in places}
@@ -172,7 +173,7 @@ class ReviewView:
                 recorded.get(item.id),
             )
             if review.pending:
-                reasons, is_checked = item.reasons, not review.preview_error
+                reasons, is_checked = item.reasons, not (review.preview_error or self.amended.error)
                 outcome = expected_outcome(is_checked=is_checked, is_dropped=bool(reasons), is_flagged=is_flagged)
             else:
                 reasons, outcome = final.reasons if final else [], final_outcome(final, status)
@@ -224,8 +225,3 @@ async def _rejected_by(gate: Gate, status: BondStatus | None) -> str | None:
 async def _rejection_of(gate: Gate, bond_id: str) -> Rejected | None:
     trail = (await optional_result(gate.audit_log(bond_id), _STATUS_SECONDS)).value or []
     return next((each.event.fact for each in trail if isinstance(each.event.fact, Rejected)), None)
-
-
-async def _original_texts(gate: Gate, amendment: Review, original: str) -> dict[str, str]:
-    pairs = zip(amendment.items, (await gate.show(original)).items, strict=False)
-    return {new.id: old.text for new, old in pairs if new.text != old.text}

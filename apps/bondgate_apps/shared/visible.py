@@ -1,11 +1,6 @@
 """Escape untrusted text for display, so that it can neither hide characters nor control a terminal."""
 
-from typing import Final
-
-import regex
-
-# Control, format, unassigned and private-use characters, and all others that fonts draw as nothing.
-INVISIBLE: Final = regex.compile(r"(?![\n\t])[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]")
+from bondgate.text.invisible import INVISIBLE
 
 
 def code_point_label(character: str) -> str:

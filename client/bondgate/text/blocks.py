@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 _YAML_KEY: Final = re.compile(r"""\s*(\{\s*)?("[^"]*"|'[^']*'|[\w$@][\w$@.:/ -]*?) ?:(\s|$)""")
 _YAML_OTHER: Final = re.compile(r"$|[\s#{}\]]|-(\s|$)")
 _TABLE_PARTS: Final = {"thead", "tbody", "tr", "th", "td"}
+# A key may hold blank lines: PGP's armor and an encrypted PEM file have one after their headers.
+_PRIVATE_KEY: Final = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)?-----[ \t]*+"
+    r"(?:\n[\s>]*+(?:(?:Version|Comment|Proc-Type|DEK-Info):.*|[A-Za-z0-9+/=]++[ \t]*+$))*+"
+    r"(?:\n[\s>]*+-----END )?",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -37,10 +44,12 @@ def lines_of(text: str) -> list[str]:
 
 def text_blocks(text: str) -> Iterator[Block]:
     """Yield each run of lines that are not blank."""
-    for filled, run in groupby(enumerate(lines_of(text), 1), key=lambda numbered: bool(numbered[1].strip())):
+    lines = lines_of(text)
+    in_keys = _lines_in_keys(lines)
+    for filled, run in groupby(range(len(lines)), key=lambda index: bool(lines[index].strip()) or index in in_keys):
         if filled:
-            numbers, lines = zip(*run, strict=True)
-            yield Block(numbers[0], "\n".join(lines).rstrip())
+            indexes = list(run)
+            yield Block(indexes[0] + 1, "\n".join(lines[index] for index in indexes).rstrip())
 
 
 def markdown_blocks(text: str) -> Iterator[Block]:
@@ -49,18 +58,27 @@ def markdown_blocks(text: str) -> Iterator[Block]:
     skipped = _front_matter_end(lines)
     tokens = _parse("\n" * skipped + "\n".join(lines[skipped:]))
     by_start = {token.map[0]: token for token in tokens if token.map}
-    cuts = sorted({0, skipped, len(lines), *(edge for token in tokens for edge in token.map or ())})
-    for start, end in pairwise(cuts):
+    edges = {0, skipped, len(lines), *(edge for token in tokens for edge in token.map or ())}
+    for start, end in pairwise(sorted(edges - _lines_in_keys(lines))):
         first = next((index for index in range(start, end) if lines[index].strip()), None)
         if first is None:
             continue
         body = "\n".join(lines[first:end]).rstrip()
-        if token := by_start.get(start):
+        if (token := by_start.get(start)) and token.map == [start, end]:
             level = int(token.tag[1]) if token.type == "heading_open" else 0
             inner = [[line - first for line in starts] for starts in tokens.inner_starts.get(start, {}).values()]
             yield Block(first + 1, body, token.type, level, inner)
         else:
             yield Block(first + 1, body)
+
+
+def _lines_in_keys(lines: list[str]) -> set[int]:
+    """Return the indexes of the lines that continue a private key. Detectors would pass a part of one."""
+    text, found, line, counted = "\n".join(lines), set[int](), 0, 0
+    for key in _PRIVATE_KEY.finditer(text):
+        line, counted = line + text.count("\n", counted, key.start()), key.start()
+        found.update(range(line + 1, line + 1 + key[0].count("\n")))
+    return found
 
 
 def _front_matter_end(lines: list[str]) -> int:

@@ -50,14 +50,19 @@ def leftovers(removed: Iterable[str], texts: Mapping[str, str], names: Iterable[
     return found
 
 
-def leftovers_of_amendment(originals: Mapping[str, str], texts: Mapping[str, str]) -> dict[str, list[str]]:
-    """Work out what was removed from the earlier texts. Of a reworded item, only the names that it lost count."""
+def leftovers_of_amendment(
+    originals: Mapping[str, str], texts: Mapping[str, str], earlier_changes: Iterable[tuple[str, str]] = ()
+) -> dict[str, list[str]]:
+    """Work out what was removed from the earlier texts. Of a reworded item, only the names that it lost count.
+
+    `earlier_changes` has each text before and after the amendments that came before this one.
+    """
     removed, names = list[str](), list[str]()
-    for key, original in originals.items():
-        if (passages := _blacked_out(original, texts[key])) is not None:
+    for original, amended in [*((text, texts[key]) for key, text in originals.items()), *earlier_changes]:
+        if (passages := _blacked_out(original, amended)) is not None:
             removed += passages
         else:
-            kept = _capitalized(texts[key])
+            kept = _capitalized(amended)
             names += [name for name in _names(original) if without_accents(name) not in kept]
     return leftovers(removed, texts, names)
 

@@ -8,6 +8,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from bondgate.text.invisible import INVISIBLE
 from bondgate.text.suggestions import did_you_mean
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.limits import ITEM_CHARS_MAX
@@ -40,7 +41,7 @@ def black_out(text: str, spans: Iterable[Span]) -> str:
             merged.append((start, end))
     pieces, done = list[str](), 0
     for start, end in merged:
-        is_visible = any(each.isprintable() or each in "\n\t" for each in text[start:end])
+        is_visible = not all(map(INVISIBLE.match, text[start:end]))
         pieces += [text[done:start], MARKER * is_visible]
         done = end
     return "".join([*pieces, text[done:]])

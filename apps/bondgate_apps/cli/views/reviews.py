@@ -101,7 +101,7 @@ def _show_warnings(view: ReviewView) -> None:
         ("There is no preview of what the policy will drop", view.review.preview_error),
         ("Other operators' answers and earlier rejections are not known", view.record.error),
         ("It cannot be compared with what was last approved", view.changes_error),
-        ("What the amendment changed cannot be shown", view.original_texts.error),
+        ("What was amended is not fully known, so removed words may remain", view.amended.error),
         ("What became of its items is not known", view.status.error),
     ):
         if error:

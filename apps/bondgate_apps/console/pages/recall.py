@@ -69,8 +69,9 @@ async def revoke(context: PageContext) -> Response:
         done = await target.revoke(gate, context.reason(), purge=purge)
     except Refused as refusal:
         return await _exposure_page(context, target, refusal)
-    if purge:
-        context.session.memory.forget_text()
+    finally:
+        if purge:  # An erasure that is not confirmed may be queued.
+            context.session.memory.forget_text()
     ending = Ending("revoked", done, None if earlier else target, target.field != "bond", purge, earlier)
     return redirect_to_confirmation(context, ending)
 

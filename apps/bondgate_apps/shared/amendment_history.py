@@ -1,0 +1,32 @@
+"""Fetch what an amendment changed, and what the amendments before it did."""
+
+from dataclasses import dataclass, field
+
+from bondgate.calls.operator import Review
+from bondgate.gate import Gate
+from bondgate_apps.shared.optional import optional_result
+
+
+@dataclass(frozen=True)
+class AmendmentHistory:
+    originals: dict[str, str] = field(default_factory=dict)
+    """The earlier texts of the items that this amendment changed, by their ids in it."""
+    earlier_changes: list[tuple[str, str]] = field(default_factory=list)
+    """Each text before and after an earlier amendment."""
+    error: str | None = None
+    """Why an earlier version cannot be had, as after an erasure."""
+
+
+async def amendment_history(gate: Gate, review: Review) -> AmendmentHistory:
+    originals, earlier_changes, newer = dict[str, str](), list[tuple[str, str]](), review
+    while newer.amends:
+        older = await optional_result(gate.show(newer.amends))
+        if older.value is None:
+            return AmendmentHistory(originals, earlier_changes, older.error)
+        changed = [(old, new) for old, new in zip(older.value.items, newer.items, strict=False) if old.text != new.text]
+        if newer is review:
+            originals = {new.id: old.text for old, new in changed}
+        else:
+            earlier_changes += [(old.text, new.text) for old, new in changed]
+        newer = older.value
+    return AmendmentHistory(originals, earlier_changes)
