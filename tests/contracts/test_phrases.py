@@ -24,6 +24,10 @@ from support.samples import fails
         ("acquire Northwind", "acquire&nbsp;Northwind"),
         ("acquire Northwind", '{"line": "acquire\\nNorthwind"}'),
         ("acquire Northwind now", "acquire [Northwind](https://example.com/a) now"),
+        ("acquire Northwind now", 'acquire [Northwind](https://example.com/a "Its home") now'),
+        ("acquire Northwind now", "acquire [Northwind](https://example.com/a_(firm)) now"),
+        ("acquire Northwind now", "acquire [Northwind][its home] now"),
+        ("acquire Northwind now", "acquire Northwind[^1] now"),
         ("acquire Northwind", '<a title="acquire Northwind">news</a>'),
         ("istanbul şubesi kapanıyor", "İSTANBUL ŞUBESİ KAPANIYOR"),
         ("\u0130\u064b marks", "Two \u0130\u064b marks"),  # Normalizing it a second time would swap them.

@@ -218,3 +218,15 @@ async def test_g5_a_worker_that_is_cut_off_from_revocations_serves_no_revoked_ke
         await people.reaches(live_bond, "revoked")
     with fails("bad_signature", "revoked"):
         await fetch(stolen, waiting)
+
+
+async def test_an_amendment_outlasts_a_key_that_its_original_did_not_use(live, people):
+    old_key = live.home.identity("service-1").key_id
+    live.json("key", "rotate", "service-1", "--overlap", "1h").ok
+    submitted = live.json("submit", "-", "--as", "service-1", stdin=f"Ask {word()}.".encode()).ok.json["bond_id"]
+    (only,) = (await people.operator.show(submitted)).items
+    bond = (await people.operator.amend(submitted, edit={only.id: "Ask the desk."})).bond_id
+    await people.operator.approve(bond, "all")
+    await people.reaches(bond, "live")
+    await people.operator.revoke_key(old_key)
+    assert [each.text for each in (await people.gateway.read(bond)).items] == ["Ask the desk."]

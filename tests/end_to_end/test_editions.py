@@ -288,3 +288,48 @@ async def test_an_edition_from_the_far_future_keeps_no_later_one_out(library, pe
     await inject(forge.candidate)
     assert (await people.event(end, "denied", bond_id=forge.bond_id)).fact.code == "invalid_candidate"
     await library.live(item())
+
+
+async def test_a_decline_lasts_even_if_its_approval_does_not_stand(library, people):
+    items, declined = [item("a")], item("declined")
+    await people.operator.approve(first := await library.submit(*items, declined), ["a"], stand_for=0)
+    await people.reaches(first, "live")
+    assert await library.unsettled((await renew_edition(people.service, first)).bond_id) == ["a"]
+    for name in ("b", "c"):
+        items.append(item(name))
+        await people.operator.approve(bond := await library.submit(*items, declined), "all", stand_for=0)
+        await people.reaches(bond, "live")
+        assert await library.texts() == [each.text for each in items]
+
+
+async def test_an_edition_that_keeps_nothing_leaves_the_last_lease_of_the_one_before(library, people):
+    first = await library.live(old := item("a"))
+    await people.operator.approve(bond := await library.submit(item("a", f"Use {made_up_token()}.")), "all")
+    assert (await people.service.wait(bond)).code == "nothing_kept"
+    assert await library.texts() == [old.text]
+    with fails("retired"):
+        await renew_edition(people.service, first)
+    await people.operator.retire(first)
+    with fails("retired"):
+        await people.gateway.read(first)
+
+
+@pytest.mark.parametrize("is_rejected", [True, False])
+async def test_a_renewal_is_amended_after_a_later_edit(library, people, is_rejected):
+    title = library.write("a.md", f"Ask {word()}.")
+    await people.operator.approve(first := (await library.sync())["a.md"].bond_id, "all", stand_for=0)
+    await people.reaches(first, "live")
+    library.write("a.md", edited := f"Call {word()}.")
+    edit = (await library.sync())["a.md"].bond_id
+    if is_rejected:
+        await people.operator.reject(edit, "No")
+    renewal = (await renew_edition(people.service, first)).bond_id
+    amended = await people.operator.amend(renewal, edit={(await library.unsettled(renewal))[0]: "Ask the desk."})
+    await people.operator.approve(amended.bond_id, "all")
+    await renewed(people, amended.bond_id)
+    assert await library.texts(title) == ["Ask the desk."]
+    if not is_rejected:
+        await people.operator.approve(edit, "all")
+        await people.reaches(edit, "live")
+        assert await library.texts(title) == [edited]
+        await people.reaches(amended.bond_id, "retired")

@@ -208,3 +208,22 @@ async def test_g2_a_derived_id_is_no_hash_of_the_text_unless_a_standing_approval
     await standing(people, *plain(old, old)[0])  # As release 0.1.0 submitted them.
     assert await private_ids("service-1", old, old, new) == [*hashed[:2], ids[2]]
     assert set(await private_ids("service-2", old)).isdisjoint(hashed)
+
+
+async def test_a_renewed_approval_still_covers_a_bond_that_waits(people, live):
+    items = [item("approved"), item("declined")]
+    _, approval = await standing(people, *items, approved=["approved"])
+    waiting = await people.submit(*items, item("new"))
+    live.cli("approvals", "renew", approval, "--for", "12m", *OPERATOR).ok
+    assert [each.standing for each in (await people.operator.show(waiting)).items] == ["approved", "declined", None]
+
+
+async def test_an_approval_for_other_agents_does_not_hide_an_earlier_one(people):
+    sent = item()
+    for agent in ("planner", "coder"):
+        await standing(people, sent, to=[agent])
+    assert [await needs_review(people, sent, to=[each]) for each in ("planner", "coder", "third")] == [
+        False,
+        False,
+        True,
+    ]

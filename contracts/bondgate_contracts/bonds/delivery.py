@@ -172,8 +172,11 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
 
 
 def _key_of_service(service: str, trust: Trust) -> str:
-    """An operator signs an amendment, but it ends with its service's key like any other bond of that service."""
-    if key := next((key for key, (owner, _) in trust.keys.items() if owner.name == service), None):
+    """An operator signs an amendment, but it ends with its service's key like any other bond of that service.
+
+    This is the newest key. The revocation worker ties the amendment to the key that signed its original.
+    """
+    if key := next((key for key, (owner, _) in reversed(trust.keys.items()) if owner.name == service), None):
         return key
     raise Refused(Reason.BAD_EVIDENCE, f"it amends a bond of {service}, which has no key in force")
 

@@ -19,7 +19,8 @@ _ASCII_WORD: Final = re.compile("[a-z0-9]+")
 _UNSPACED: Final = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u31ff\u3400-\u9fff\U00020000-\U0003ffff]")
 # Markup that a reader does not see. The first kind can stand inside a word; the second ends one.
 _INLINE_MARKUP: Final = re.compile(
-    r"[*~`\[]|\]\([^()\s]*\)|</?(?:a|b|i|u|s|em|strong|span|code|mark|sub|sup|del|ins|font|wbr)\b[^<>]*>",
+    r"\]\((?:[^()]++|\([^()]*+\))*+\)|\]\[[^\[\]]*+\]|\[\^[^\[\]\s]++\]"  # A link's target, or a footnote's mark.
+    r"|[*~`\[]|</?(?:a|b|i|u|s|em|strong|span|code|mark|sub|sup|del|ins|font|wbr)\b[^<>]*>",
     re.IGNORECASE,
 )
 _BREAKING_MARKUP: Final = re.compile(r"</?[a-z][^<>]*>|\\[nrt]", re.IGNORECASE)

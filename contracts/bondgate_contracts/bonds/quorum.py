@@ -270,7 +270,7 @@ def standing_vote(
     """Verify a standing approval. It covers only identical items from the same service, under the same policy."""
     origin, later = verify(precedent.manifest, Manifest, trust), manifest.message
     approval = verify_approval(precedent.approval, precedent.manifest, policy, trust)
-    if approval.not_after is None or not _may_stand_for(origin, later):
+    if approval.not_after is None or not may_stand_for(origin, later):
         raise Refused(Reason.BAD_EVIDENCE, "the approval does not stand for this bond")
     commitments = dict(enumerate(origin.items))
     for link in precedent.links:
@@ -288,7 +288,7 @@ def standing_vote(
     )
 
 
-def _may_stand_for(origin: Manifest, later: Manifest) -> bool:
+def may_stand_for(origin: Manifest, later: Manifest) -> bool:
     """An approval does not reach further agents. One given for a document does not cover an excerpt with no title."""
     return (
         (origin.service, origin.policy_id) == (later.service, later.policy_id)

@@ -27,7 +27,7 @@ from bondgate_workers.reviewer.release import Releases
 from bondgate_workers.reviewer.tables import bonds, document_list, editions, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.tables.document_list import InForce
-from bondgate_workers.reviewer.votes import add_standing, count_votes
+from bondgate_workers.reviewer.votes import count_votes, keep_answer
 from bondgate_workers.runtime.bond_lookup import visible_service
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
@@ -132,9 +132,10 @@ class DocumentHandlers:
                 await _require_current(transaction, bond)
             if await standing.is_repeat(transaction, approval_id):
                 return progress
-            if not bond.edition and not await standing.hand_over(transaction, bond.number, approval.by, approval_id):
-                raise Refused(Reason.NOT_FOUND, f"{approval.by} has no standing approval in force on this bond")
-            await add_standing(worker, transaction, bond, given)
+            after = (
+                None if bond.edition else await standing.hand_over(transaction, bond.number, approval.by, approval_id)
+            )
+            await keep_answer(worker, transaction, bond, given, after)
             approved = events.Approved(approval.by, len(approval.approved), query.approval, approval.not_after)
             transaction.record(bond.bond_id, approved)
             if waiting := await self._waiting_renewal(transaction, bond) if bond.edition else None:

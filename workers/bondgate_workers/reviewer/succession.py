@@ -16,7 +16,8 @@ from bondgate_workers.storage.transaction import Transaction
 async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Candidate, *, now: int) -> bool:
     """Store a new edition, and return False if it has come too late to count.
 
-    A collection's folder has only one state, so there a new edition ends the review of the one before.
+    A collection's folder has only one state, so there a new edition ends the review of the one before. An
+    amendment is no state of the folder.
     """
     title, filing, manifest = candidate.title, candidate.filing, bond.manifest.message
     if not (title and filing and manifest.edition) or manifest.renews:
@@ -26,7 +27,7 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
         raise Refused(Reason.REVOKED, "the title holds a recalled text")
     key = document_key(manifest.service, manifest.policy_id, title.text)
     is_first = await editions.newest_serial(transaction, key, approved=True) < 0
-    to_beat = await editions.newest_serial(transaction, key, approved=filing.collection is None)
+    to_beat = await editions.newest_serial(transaction, key, approved=not filing.collection or bool(manifest.amends))
     renamed = await matches.renamed_edition(transaction, bond.number) if is_first else None
     await editions.add(transaction, bond, title.text, filing, renamed)
     edition = await editions.get(transaction, bond.number)

@@ -21,19 +21,21 @@ async def count_votes(worker: Worker, transaction: Transaction, bond: StoredBond
     if bond.edition:
         precedents, digests = await _document_precedents(transaction, bond, (policy.digest, version), now)
     else:
-        service = bond.manifest.message.service
-        precedents, digests = await standing.precedents(
-            transaction, bond.number, service, policy.digest, version, now=now
-        )
+        precedents, digests = await standing.precedents(transaction, bond, policy.digest, version, now=now)
     grounds = Grounds(bond.approvals, precedents)
     return tally(bond.manifest, grounds, digests, policy, worker.trust(), worker.revocations.log.targets)
 
 
-async def add_standing(worker: Worker, transaction: Transaction, bond: StoredBond, given: Verified[Approval]) -> str:
-    version = worker.policy_versions().get(given.message.policy_digest, 0)
-    approval_id = await standing.add(transaction, bond, given, version)
-    if bond.edition:
-        await answers.put(transaction, bond, given.message.by, given.signed)
+async def keep_answer(
+    worker: Worker, transaction: Transaction, bond: StoredBond, given: Verified[Approval], after: int | None = None
+) -> str | None:
+    """Keep what later bonds need: a standing approval, whose id is returned, and a document's declines."""
+    approval, approval_id = given.message, None
+    if approval.not_after:
+        version = worker.policy_versions().get(approval.policy_digest, 0)
+        approval_id = await standing.add(transaction, bond, given, version, after)
+    if bond.edition and (approval_id or approval.declined(len(bond.manifest.message.items))):
+        await answers.put(transaction, bond, approval.by, given.signed)
     return approval_id
 
 

@@ -40,7 +40,7 @@ from bondgate_workers.reviewer.recall import RecallHandlers
 from bondgate_workers.reviewer.rejections import RejectionHandlers
 from bondgate_workers.reviewer.release import Releases, recalled_items
 from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, editions, items, standing
-from bondgate_workers.reviewer.votes import add_standing, base_of, count_votes, edition_context
+from bondgate_workers.reviewer.votes import base_of, count_votes, edition_context, keep_answer
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.retention import DAY_SECONDS
@@ -107,7 +107,7 @@ class Reviewer(StreamWorker[Candidate]):
             counted = before.adding(given)
             counted.require_timely(self.now())
             await bonds.add_approval(transaction, bond, query.approval)
-            standing_id = await add_standing(self, transaction, bond, given) if approval.not_after else None
+            standing_id = await keep_answer(self, transaction, bond, given)
             approved = events.Approved(approval.by, len(approval.approved), query.approval, approval.not_after)
             transaction.record(bond.bond_id, approved)
             if not counted.undecided:

@@ -1,4 +1,4 @@
-"""Each operator's last standing approval for an edition.
+"""Each operator's last approval for an edition, if it is a standing one or declines an item.
 
 An answer for a document repeats that operator's earlier one, so one row for each operator is enough, however often the
 document has been edited. A row outlasts its approval, so that the operator can sign for the same items again.

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.approvals import Approval
+from bondgate_contracts.bonds.candidate import Manifest
 from bondgate_contracts.bonds.queries import StandingApproval
-from bondgate_contracts.bonds.quorum import Link, Precedent, standing_id
+from bondgate_contracts.bonds.quorum import Link, Precedent, may_stand_for, standing_id
 from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables.bonds import StoredBond
@@ -55,12 +56,16 @@ _IN_USE: Final = (
 )
 
 
-async def add(transaction: Transaction, origin: StoredBond, given: Verified[Approval], policy_version: int) -> str:
+async def add(
+    transaction: Transaction, origin: StoredBond, given: Verified[Approval], policy_version: int, after: int | None
+) -> str:
+    """`after` is that of the approval that this one renews, if any."""
     approval, name = given.message, standing_id(given.signed)
     await transaction.run(
         "INSERT OR IGNORE INTO standing (id, origin, after, operator, policy_digest, item_count, not_after, approval,"
-        " policy_version, of_document, warn_at) SELECT ?, ?, MAX(number), ?, ?, ?, ?, ?, ?, ?, ? FROM bonds",
-        *(name, origin.number, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
+        " policy_version, of_document, warn_at)"
+        " SELECT ?, ?, COALESCE(?, MAX(number)), ?, ?, ?, ?, ?, ?, ?, ? FROM bonds",
+        *(name, origin.number, after, approval.by, approval.policy_digest, len(approval.approved), approval.not_after),
         *(given.signed.encode(), policy_version, origin.edition is not None, approval.warn_at),
     )
     await transaction.run("INSERT OR IGNORE INTO given_lately VALUES (?, ?)", name, approval.at)
@@ -77,28 +82,30 @@ async def is_repeat(transaction: Transaction, approval_id: str) -> bool:
 
 
 async def precedents(
-    transaction: Transaction, bond: int, service: str, policy_digest: str, policy_version: int, *, now: int
+    transaction: Transaction, bond: StoredBond, policy_digest: str, policy_version: int, *, now: int
 ) -> tuple[list[Precedent], dict[int, str]]:
     """Return each operator's newest standing vote on each of the bond's items, and those items' digests."""
     rows = await transaction.rows(
         "SELECT origin, operator, approval, manifest FROM standing CROSS JOIN bonds ON bonds.number = origin"
         " WHERE NOT of_document AND after < ? AND service = ? AND policy_digest = ? AND policy_version = ?"
         " AND +not_after > ? ORDER BY standing.number DESC",
-        *(bond, service, policy_digest, policy_version, now),
+        *(bond.number, bond.manifest.message.service, policy_digest, policy_version, now),
     )
     if not rows:
         return [], {}
-    digests = {position: item for position, item, _ in await openings(transaction, bond)}
+    digests = {position: item for position, item, _ in await openings(transaction, bond.number)}
     found, covered = list[Precedent](), set[tuple[str, int]]()
     for origin, operator, data, manifest in rows:
-        signed = transaction.decode(data, Signed)
+        signed, earlier = transaction.decode(data, Signed), transaction.decode(manifest, Signed)
+        if not may_stand_for(transaction.decode(earlier.payload, Manifest), bond.manifest.message):
+            continue
         abstains = set(transaction.decode(signed.payload, Approval).abstains)
         seen = {item: (at, salt) for at, item, salt in await openings(transaction, origin) if at not in abstains}
         links = [
             Link(at, *seen[item]) for at, item in digests.items() if item in seen and (operator, at) not in covered
         ]
         if links and len(found) < limits.PRECEDENTS_MAX:
-            found.append(Precedent(transaction.decode(manifest, Signed), signed, links))
+            found.append(Precedent(earlier, signed, links))
             covered |= {(operator, link.position) for link in links}
     return found, digests
 
@@ -156,16 +163,18 @@ async def signed_approval(transaction: Transaction, approval_id: str) -> Signed:
     return transaction.decode(row[0], Signed)
 
 
-async def hand_over(transaction: Transaction, origin: int, operator: str, successor: str) -> bool:
-    """Replace an operator's approval on a bond, also for the bonds that rest on it. Return False if there is none."""
-    dropped = await transaction.column(
-        "DELETE FROM standing WHERE origin = ? AND operator = ? RETURNING id", origin, operator
+async def hand_over(transaction: Transaction, origin: int, operator: str, successor: str) -> int:
+    """Replace an operator's approval on a bond, also for the bonds that rest on it. Return its `after`."""
+    dropped = await transaction.rows(
+        "DELETE FROM standing WHERE origin = ? AND operator = ? RETURNING id, after", origin, operator
     )
+    if not dropped:
+        raise Refused(Reason.NOT_FOUND, f"{operator} has no standing approval in force on this bond")
     await transaction.run(
         "INSERT OR IGNORE INTO rests SELECT bond_id, ? FROM rests WHERE standing IN (SELECT value FROM json_each(?))",
-        *(successor, ValueList(dropped)),
+        *(successor, ValueList(name for name, _ in dropped)),
     )
-    return bool(dropped)
+    return min(int(after) for _, after in dropped)
 
 
 async def drop_ended(transaction: Transaction, *, now: int) -> None:
