@@ -9,8 +9,12 @@ from bondgate_contracts.base.errors import Reason, Refused
 
 
 def tool_digest(definition: Mapping[str, object]) -> str:
-    """Key order and spacing do not count, and nor does `1.0` against `1`, which depends on the server's language."""
-    plain = json.loads(json.dumps(definition), parse_float=_whole_if_possible)
+    """Key order and spacing do not count, and nor does `1.0` against `1`, which depends on the server's language.
+
+    `execution` is left out, since a server lists it under some versions of MCP only. No model reads it.
+    """
+    pinned = {key: value for key, value in definition.items() if key != "execution"}
+    plain = json.loads(json.dumps(pinned), parse_float=_whole_if_possible)
     return sha256(json.dumps(plain, sort_keys=True, separators=(",", ":")).encode())
 
 

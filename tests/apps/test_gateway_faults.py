@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+import sys
 from contextlib import aclosing, closing
 from unittest.mock import Mock
 
@@ -13,7 +14,7 @@ import pytest
 from bondgate_apps.hosts.servers_file import ServerConfig
 from bondgate_apps.mcp.gateway.stdio_link import StdioLink
 from bondgate_apps.shared.launch import bondgate_command
-from support.mcp_servers.hosts import ALLOW_ALL, code_of, raw_host, received, servers_file, text_of, until
+from support.mcp_servers.hosts import ALLOW_ALL, AWKWARD, code_of, raw_host, received, servers_file, text_of, until
 
 
 @pytest.fixture
@@ -140,6 +141,12 @@ async def test_children_get_no_bondgate_variables_and_end_with_the_gateway(live,
         getattr(host.process.stdin if end == "close" else host.process, end)()
         await until(lambda: is_gone(environment["pid"]) and is_gone(grandchild) and host.process.returncode is not None)
         assert end == "kill" or host.process.returncode == 0
+
+
+async def test_a_child_gets_the_bondgate_variables_that_its_own_entry_sets(live, gateway, tmp_path):
+    entry = {"command": sys.executable, "args": [AWKWARD, str(tmp_path / "a.log")], "env": {"BONDGATE_AUTH": "1"}}
+    async with raw_host(live, *await gateway(a=entry)) as host:
+        assert "BONDGATE_AUTH" in json.loads(text_of(await host.call("a__environment")))
 
 
 async def test_tools_appear_when_the_home_returns(live, gateway):

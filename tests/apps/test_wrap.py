@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 from bondgate_apps.hosts.settings_file import decode
 from support.commands import cli, process
 from support.host_files import READ, SEND, WIPE, server, tool, write_settings
+from support.programs import serving
 from support.samples import word
 
 
@@ -294,3 +295,12 @@ def test_a_backup_brings_back_a_lost_homes_wrapped_servers(wrap, live, tmp_path)
     assert path.read_bytes() == original
     cli("restore", tmp_path / "backup", "--home", new, "--yes").ok
     assert cli("wrap", path, "--undo", "--home", new, "--json").failure == (1, "not_found")
+
+
+def test_bondgate_over_http_is_left_alone_with_a_warning(live, wrap, tmp_path):
+    headers = {"Authorization": f"Bearer {live.json('token', 'issue', 'bot').ok.json['token']}"}
+    with serving("mcp", "--listen", "127.0.0.1:0", "--home", live.home.path) as url:
+        servers = {"context": {"url": url, "headers": headers}, "files": server(tmp_path)}
+        done = wrap(write_settings(tmp_path / "f.json", {"mcpServers": servers})).ok.json
+    assert done["servers"] == ["files"]
+    assert "would not stop the wrapped servers" in done["skipped"]["context"]

@@ -81,6 +81,18 @@ def test_prefixes_are_distinct_and_safe():
     assert list(prefixes(names).values()) == ["a_b-2", "a_b", "a_b-3", "server", "my_server"]
 
 
+@given(st.lists(st.text("ab_.", max_size=6).map(lambda end: "x" * 29 + end), unique=True), st.randoms())
+def test_a_prefix_that_wrap_stored_is_read_as_itself_in_any_order(names, random):
+    stored = list(prefixes(names, taken=prefixes(names).values()).values())
+    random.shuffle(stored)
+    assert list(prefixes(stored).values()) == stored
+
+
+def test_the_prefix_of_a_long_name_does_not_depend_on_the_other_servers():
+    names = [f"example.postgres-mcp-server-orders-{each}" for each in ("dev", "staging", "prod")]
+    assert prefixes(names) == {name: prefixes([name])[name] for name in names}
+
+
 GAPS = st.lists(st.sampled_from([" ", "\n", "\r\n\t", '/* ",} */', '// "{,\n']), max_size=2).map("".join)
 VALUES = st.sampled_from(["1", "null", '"}, // \\""', "[1, {}]", '{"a": {"b": [],}}'])
 

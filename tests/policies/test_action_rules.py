@@ -188,6 +188,7 @@ def test_a_pin_covers_the_whole_definition_but_not_its_spelling():
     require_as_pinned(policy, "a", tool_digest({"inputSchema": {"maximum": 1.0}, "description": "Reads.", "name": "a"}))
     require_as_pinned(policy, "unpinned", None)
     changes = [{"description": "Reads.\u200b"}, {"inputSchema": {"maximum": 1.5}}, {"_meta": {"a": "\ud800"}}]
+    require_as_pinned(policy, "a", tool_digest(tool | {"execution": {"taskSupport": "optional"}}))
     for changed in (None, *(tool_digest(tool | change) for change in changes)):
         with fails("tool_changed", "action-policy pin p"):
             require_as_pinned(policy, "a", changed)

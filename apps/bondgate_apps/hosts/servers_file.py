@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import chain, count, pairwise, takewhile
 from pathlib import Path
 from typing import Any, Final
 
@@ -14,6 +14,7 @@ from dotenv import dotenv_values
 
 from bondgate_apps.hosts.settings_file import parse_settings, read_settings, server_lists, value_at, workspace_of
 from bondgate_apps.hosts.variables import VARIABLE, Variables
+from bondgate_contracts.base.encoding import sha256
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_policies.system.files import InputFile
 
@@ -83,11 +84,21 @@ def load_servers(path: Path, environment: Mapping[str, str] = os.environ) -> Loa
 
 def prefixes(names: Collection[str], taken: Collection[str] = ()) -> dict[str, str]:
     """Give each name its own prefix, which model APIs accept and which has no `__`. A name that is one keeps it."""
-    safe = {name: "_".join(re.findall(r"[A-Za-z0-9-]+", name))[:_PREFIX_LENGTH_MAX].rstrip("_") for name in names}
     given: dict[str, str] = {}
-    for name in sorted(names, key=lambda each: safe[each] != each):
-        given[name] = unused_name(safe[name] or "server", {*taken, *given.values()})
+    for name in sorted(names, key=lambda each: _as_prefix(each) != each):
+        used, wanted = {*taken, *given.values()}, _as_prefix(name)
+        choices = chain([wanted], (_as_prefix(f"{wanted}-{number}") for number in count(2)))
+        given[name] = next(each for each in choices if each not in used)
     return {name: given[name] for name in names}
+
+
+def _as_prefix(name: str) -> str:
+    """A name that is cut ends with its hash, so that names with the same start do not share a prefix."""
+    safe = "_".join(re.findall(r"[A-Za-z0-9-]+", name)) or "server"
+    if len(safe) <= _PREFIX_LENGTH_MAX:
+        return safe
+    ending = f"-{sha256(safe.encode())[:6]}"
+    return safe[: _PREFIX_LENGTH_MAX - len(ending)] + ending
 
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from bondgate_apps.hosts.kinds import switched_off
 from bondgate_apps.hosts.servers_file import ServerConfig, prefixes, server_config
@@ -16,6 +16,10 @@ from bondgate_apps.wrapping.quiet_probe import list_tools_quietly
 from bondgate_contracts.base.errors import Refused
 
 AskForValue = Callable[[str], str | None]
+_OTHER_SESSION: Final = (
+    "it is Bondgate with a session of its own, so a recall of what a model reads there would not stop the wrapped"
+    " servers; remove it, and let the model read through the new entry"
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ async def survey(host: HostFile, folder: WrapFolder, wrapped: list[WrappedList],
     for prefix, (keys, name, _) in starting.items():
         if prefix in probed.failures:
             result.skipped[label(keys, name)] = probed.failures[prefix] + _hint(host, keys, name, ask)
+        elif prefix in probed.bondgates:
+            result.skipped[label(keys, name)] = _OTHER_SESSION
         else:
             tools = {tool: each for tool, each in probed.tools.items() if probed.server_of[tool] == prefix}
             result.found.append(Found(keys, name, prefix, tools, probed.capabilities.get(prefix, {})))

@@ -10,9 +10,9 @@ from bondgate_apps.hosts.servers_file import ServerConfig
 from bondgate_apps.mcp.gateway import listings
 from bondgate_apps.mcp.gateway.connection import Connection, server_unavailable
 from bondgate_apps.mcp.gateway.definitions import TOOLS
-from bondgate_apps.mcp.gateway.jsonrpc import METHOD_NOT_FOUND, Message, RpcError
+from bondgate_apps.mcp.gateway.jsonrpc import METHOD_NOT_FOUND, Message, RpcError, get, members
 from bondgate_apps.mcp.gateway.names import owner_of, public_name
-from bondgate_apps.mcp.gateway.versions import Hello
+from bondgate_apps.mcp.gateway.versions import BONDGATE, Hello
 from bondgate_contracts.base.errors import Unavailable
 
 PROBE_SECONDS: Final = 60
@@ -34,6 +34,8 @@ class Probed:
     server_of: dict[str, str] = field(default_factory=dict)
     capabilities: dict[str, dict[str, Any]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    bondgates: set[str] = field(default_factory=set)
+    """The servers that say that they are Bondgate."""
 
 
 async def list_tools(servers: Sequence[ServerConfig], seconds: float = PROBE_SECONDS) -> Probed:
@@ -44,14 +46,17 @@ async def list_tools(servers: Sequence[ServerConfig], seconds: float = PROBE_SEC
         if isinstance(outcome, Unavailable):
             probed.failures[server.name] = str(outcome)
             continue
-        probed.capabilities[server.name], listing = outcome
+        connection, listing = outcome
+        probed.capabilities[server.name] = connection.capabilities
+        if get(members(connection.greeting.get("serverInfo")), "name", str) == BONDGATE["name"]:
+            probed.bondgates.add(server.name)
         for name, entry in listing.entries.items():
             if owner_of(public := public_name(server.prefix, name), prefixes) == server.prefix:
                 probed.tools[public], probed.server_of[public] = entry.definition, server.name
     return probed
 
 
-async def _probe(server: ServerConfig, seconds: float) -> tuple[dict[str, Any], listings.Listing] | Unavailable:
+async def _probe(server: ServerConfig, seconds: float) -> tuple[Connection, listings.Listing] | Unavailable:
     async with aclosing(Connection(server, _answer)) as connection:
         await connection.open()
         try:
@@ -64,7 +69,7 @@ async def _probe(server: ServerConfig, seconds: float) -> tuple[dict[str, Any], 
             return error
     if listing.problem and not listing.entries:
         return server_unavailable(server.name, listing.problem)
-    return connection.capabilities, listing
+    return connection, listing
 
 
 def _answer(connection: Connection, message: Message) -> None:

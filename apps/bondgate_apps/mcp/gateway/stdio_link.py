@@ -31,7 +31,7 @@ class StdioLink(asyncio.SubprocessProtocol):
 
     async def open(self) -> None:
         config = self._config
-        variables = {name: value for name, value in (os.environ | config.env).items() if not _is_ours(name)}
+        variables = {name: value for name, value in os.environ.items() if not _is_ours(name)} | config.env
         try:
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
