@@ -80,6 +80,13 @@ def test_a_restore_excuses_only_a_gap_that_is_older_and_arrives_after_it(epoch, 
     assert found == ([] if excused else ["event 1 of reviewer is missing, before record 1"])
 
 
+@pytest.mark.parametrize(("elsewhere", "gaps"), [([], [3, 4]), (["signer"], [3, 4]), (["reviewer"], [4])])
+def test_a_restore_excuses_one_gap_of_a_worker_in_another_home(elsewhere, gaps):
+    restored = event("auditor", events.Restored(NOW - 5, NOW - 10, 1, elsewhere), bond_id=None)
+    later = [stored(3, DECIDED), stored(4, replace(DECIDED, number=5))]
+    assert [each.record for each in faults(stored(1, QUEUED), stored(2, restored), *later, checkpoints=[])] == gaps
+
+
 def signed_with(identity, index, held):
     data = identity.sign(held).encode()
     return replace(stored(index, held), data=data, leaf=None)

@@ -13,8 +13,23 @@ import pytest
 from bondgate.home import Home
 from bondgate.home.edits import note_edits
 from bondgate.home.trust_versions import published
+from bondgate_contracts.audit.events import Event
+from bondgate_contracts.identity.signatures import receive
 from support.file_faults import failing_at, unreadable
 from support.homes import at
+
+
+@pytest.mark.parametrize(("is_lost", "elsewhere"), [(True, ["receiver-1"]), (False, [])])
+def test_a_trail_from_the_backup_names_the_workers_whose_numbering_goes_on(home, tmp_path, is_lost, elsewhere):
+    run = at(home.path)
+    run("deploy", "split", "receiver-1", "--out", tmp_path / "far").ok
+    run("backup", "--out", tmp_path / "backup").ok
+    if is_lost:
+        home.store_file("auditor").unlink()
+    run("restore", tmp_path / "backup").ok
+    with closing(sqlite3.connect(home.store_file("auditor"))) as db:
+        (data,) = db.execute("SELECT data FROM outbox WHERE event = 1").fetchone()
+    assert receive(data, Event, home.trust()).message.fact.elsewhere == elsewhere
 
 
 def test_a_restore_takes_the_newer_of_two_stores(home, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from bondgate.home import Home, trust_versions
-from bondgate.home.edits import change_settings, editing_trust, entry_of, note_edits
+from bondgate.home.edits import change_settings, count_policy_changes, editing_trust, entry_of, note_edits
 from bondgate.home.trust_updates import take_update
 from bondgate_contracts.administration.bundles import Bundle, Update
 from bondgate_contracts.administration.changes import Change, Topic
@@ -123,6 +123,18 @@ def test_a_follower_counts_the_policy_changes_that_it_missed_and_no_others(home,
     far = enrol(home, tmp_path / "far", "receiver", "v-1", "--audience", "vendor")
     assert (far.policy_changes()[policy.digest], far.listed().ended_keys) == (1, {})
     change_and_revert()
+    take_update(far, newest(home), "vendor")
+    assert far.policy_changes()[policy.digest] == 2
+
+
+def test_a_follower_that_has_counted_edits_by_hand_still_counts_a_change_that_it_missed(home, far, tmp_path):
+    policy = next(each for each in home.policies().values() if each.audience == "vendor")
+    count_policy_changes(far, {policy.digest})
+    replace_policy(home, write_policy(tmp_path, audience="vendor", lease_seconds=300))
+    replace_policy(home, write_policy(tmp_path, audience="vendor"))
+    take_update(far, newest(home), "vendor")
+    assert far.policy_changes()[policy.digest] == 2
+    add_participant(home, Role.OPERATOR, "operator-3")
     take_update(far, newest(home), "vendor")
     assert far.policy_changes()[policy.digest] == 2
 

@@ -286,3 +286,14 @@ async def test_g7_g13_a_copy_whose_home_is_behind_drops_no_revocation_and_ends_n
             site.start("revocation", tmp_path / "old revocation")
             await people.reaches(recalled, "revoked")
             await patiently(lambda: people.gateway.read(kept))
+
+
+async def test_g6_a_leader_on_a_slow_link_keeps_leading_through_a_large_message(site, people, tmp_path):
+    items = [item(f"i{number}", f"{word()} " + "The ferry is late. " * 500) for number in range(100)]
+    async with Relay(int(site.home.settings.bus.rpartition(":")[2])) as relay:
+        address = f"nats://127.0.0.1:{relay.port}"
+        async with leading_elsewhere(site, people, "receiver-1", tmp_path / "far", bus=address):
+            copies = await copies_of(people, "receiver-1")
+            relay.bytes_per_second = 200_000
+            await people.reaches(await people.approved(*items), "live")
+            assert await copies_of(people, "receiver-1") == copies

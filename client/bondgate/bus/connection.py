@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Final, TypeVar
@@ -17,6 +17,7 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
 from bondgate.bus.large_requests import LargeRequests
+from bondgate.bus.link import Link
 from bondgate.bus.login import BUS, LoginDropped, close_quietly, log_in
 from bondgate.bus.publication import Publication, Unconfirmed
 from bondgate.bus.retry import Deadline, retry
@@ -102,7 +103,7 @@ class Bus:
         self.on_loss: list[Callable[[], None]] = []
         self._home, self._settings, self._identity, self._trust = home, home.settings, identity, trust
         self.sealer = Sealer(home, identity)
-        self._client: Client | None = None
+        self._client: Link | None = None
         self._calls: set[asyncio.Timeout] = set()
         self._connecting, self._is_closed = asyncio.Lock(), False
         self._failed_login: Unavailable | None = None
@@ -142,6 +143,14 @@ class Bus:
             await client.flush(_PING_SECONDS)
         except (nats.errors.Error, OSError):
             raise Unavailable(BUS, "the bus does not answer, so no worker can be reached") from None
+
+    async def within(self, seconds: float, call: Coroutine[None, None, None]) -> None:
+        """Require that a call ends in time. The time that a message is in transit does not count."""
+        try:
+            async with asyncio.timeout(None if self._client else seconds):
+                await (self._client.within(seconds, call) if self._client else call)
+        except TimeoutError:
+            raise Unavailable(BUS, "the bus does not answer") from None
 
     async def jetstream(self) -> JetStreamContext:
         return (await self.connection()).jetstream(prefix=subjects.JETSTREAM_PREFIX, timeout=_TRY_SECONDS)
@@ -239,7 +248,7 @@ class Bus:
         except Refused as refusal:
             raise UntrustedReply(worker, f"the reply from {worker} does not count: {refusal}") from None
 
-    async def _connect(self) -> Client:
+    async def _connect(self) -> Link:
         if self._is_closed:
             raise Unavailable(BUS, _CLOSED)
         self.last_error = None

@@ -88,13 +88,13 @@ class Link(Client):
         headers: dict[str, Any] | None = None,
     ) -> Msg:
         longest = timeout + 2 * TRANSIT_SECONDS_MAX
-        return await self._within(timeout, super().request(subject, payload, longest, old_style, headers))
+        return await self.within(timeout, super().request(subject, payload, longest, old_style, headers))
 
     async def flush(self, timeout: int = 10) -> None:
-        await self._within(timeout, super().flush(timeout + TRANSIT_SECONDS_MAX))
+        await self.within(timeout, super().flush(timeout + TRANSIT_SECONDS_MAX))
 
-    async def _within(self, seconds: float, call: Coroutine[None, None, R]) -> R:
-        """Run the call as a task of its own, because nats-py swallows a cancellation while it sends."""
+    async def within(self, seconds: float, call: Coroutine[None, None, R]) -> R:
+        """Time a call by the transit clock, in a task of its own: nats-py swallows a cancellation while it sends."""
         task, deadline = asyncio.create_task(call), self.clock.read() + seconds
         try:
             while not task.done():

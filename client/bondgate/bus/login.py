@@ -33,7 +33,7 @@ async def log_in(
     me: Identity,
     on_error: Callable[[Exception], None],
     on_close: Callable[[], Awaitable[None]],
-) -> Client:
+) -> Link:
     """Connect with nats-py's reconnection off: it would buffer messages, and send them at some later time."""
     client, causes = Link(), list[Exception]()
 

@@ -324,13 +324,15 @@ class ArgumentsLogged(ActionFact, frozen=True, tag="arguments_logged"):
     values: dict[str, str]
 
 
-class Restored(Fact, frozen=True, tag="restored"):
+class Restored(Fact, frozen=True, tag="restored", omit_defaults=True):
     """The worker's home was restored from a backup, and accepts nothing issued before `epoch`."""
 
     epoch: Seconds
     backup_at: Seconds
     records: Count
     """How many events its store had recorded. For the auditor, that is the length of the trail."""
+    elsewhere: list[str] = []
+    """If the trail came from the backup: the workers in other homes. They number on past the events it has lost."""
 
 
 class Waiting(Fact, frozen=True, tag="waiting"):

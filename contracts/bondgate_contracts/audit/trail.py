@@ -151,7 +151,7 @@ class TrailCheck:
             self._before_skips.append(("the archives given", self.size, self._tree.root))
         self._skipped_runs |= {(each.worker, each.series, each.last) for each in head.numbers}
         for run in head.numbers:
-            self._numbers[run.worker, run.series][run.last] = _Place(head.last, head.at, run.key)
+            self._numbers[run.worker, run.series][run.last] = _Place(head.first, head.at, run.key)
         self._restores += head.restores
         self._revoked_keys.update(head.revoked_keys)
         self.skipped += head.last - head.first + 1
@@ -189,13 +189,19 @@ class TrailCheck:
     def _gaps(self) -> Iterable[Fault]:
         """Find gaps in each worker's event numbers, except those that a recorded restore or revocation explains.
 
-        An event from before a restore may arrive after it, when the events preceding it have been lost. And the
-        auditor refuses what a worker signs between the revocation of its key and the change to a new one.
+        An event from before a restore may arrive after it, when the events preceding it have been lost. So may
+        the next event of a worker in another home, which starts no new series. And the auditor refuses what a worker
+        signs between the revocation of its key and the change to a new one.
         """
         for (worker, series), places in self._numbers.items():
             for before, number in pairwise([0, *sorted(places)]):
                 index, at, key = places[number]
-                lost = any(at < each.epoch and index > each.records for each in self._restores)
+                last_index = places[before].record if before else 0
+                lost = any(
+                    index > each.records
+                    and (at < each.epoch or (worker in each.elsewhere and last_index <= each.records))
+                    for each in self._restores
+                )
                 refused = before > 0 and key != places[before].key and places[before].key in self._revoked_keys
                 archived = (worker, series, number) in self._skipped_runs
                 if number > before + 1 and not (lost or refused or archived):

@@ -24,7 +24,7 @@ from bondgate_contracts.administration.changes import Cause, Change, Topic
 from bondgate_contracts.audit.events import Restored
 from bondgate_contracts.base.encoding import Record
 from bondgate_contracts.base.errors import BondgateError, Reason, Refused, Unavailable
-from bondgate_contracts.identity.trust import Role, TrustFile
+from bondgate_contracts.identity.trust import WORKERS, Role, TrustFile
 from bondgate_deploy.homes.backups import configuration_of, require_not_broken, unpack
 from bondgate_deploy.homes.restored_files import exported_store, files_below, move_in
 from bondgate_deploy.homes.stores import locked_remote, snapshot_of_file, stores_of
@@ -77,8 +77,9 @@ def restore(home: Home, file: Path) -> Restoration:
         for worker, schema in stores_of(draft):
             stack.enter_context(exclusive(home.run_folder / f"{worker.name}.lock", worker.name))
             store = draft.store_file(worker.name)
-            fact = Restored(epoch, backup_at, snapshots.progress_of(worker.name, store, schema))
             from_backup = worker.name not in kept_stores
+            elsewhere = _remote_workers(draft) if from_backup and worker.role is Role.AUDITOR else []
+            fact = Restored(epoch, backup_at, snapshots.progress_of(worker.name, store, schema), elsewhere)
             snapshots.begin_epoch(draft.identity(worker.name), store, schema, fact, from_backup=from_backup)
         originals = _note_originals(home, kept, kept_stores)
         for name, in_postgres in remote.items():
@@ -139,6 +140,10 @@ def _require_readable(home: Home, draft: Home) -> None:
             file.read_bytes()
         except OSError as error:
             raise Unavailable("home", f"{file} cannot be read: {error.strerror}; mend it, and try again") from None
+
+
+def _remote_workers(home: Home) -> list[str]:
+    return [name for name in home.remote() if home.participant(name).role in WORKERS]
 
 
 def _keep_configuration(home: Home, draft: Home) -> list[str]:

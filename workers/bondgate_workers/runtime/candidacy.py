@@ -100,16 +100,16 @@ class Candidacy:
 
     async def _until_unfit(self) -> None:
         """Return once this copy has been cut off from the bus for a while, or lacks a key, and another stands by."""
-        database, require_fit = self._worker.database, partial(self._require_fit, self._worker.bus)
+        database, bus = self._worker.database, self._worker.bus
+        require_fit = partial(self._require_fit, bus)
         while is_running():
             await asyncio.sleep(_RETRY_SECONDS)
             try:
-                async with asyncio.timeout(_UNFIT_SECONDS):
-                    await retry(require_fit, Deadline(_UNFIT_SECONDS).pauses(), is_unavailable)
-            except (Unavailable, TimeoutError) as error:
+                await bus.within(_UNFIT_SECONDS, retry(require_fit, Deadline(_UNFIT_SECONDS).pauses(), is_unavailable))
+            except Unavailable as error:
                 with suppress(DatabaseError):
                     if await database.standbys():
-                        log.warning("no longer leading", reason=str(error) or "the bus does not answer")
+                        log.warning("no longer leading", reason=str(error))
                         database.stand_down()
                         return
 
