@@ -86,7 +86,9 @@ class SearchIndex:
     def search(self, query: str, limit: int, among: Container[str] | None = None) -> list[tuple[str, int]]:
         """Return the key and position of the best items, of the documents in `among` if it is given."""
         terms = query_terms(query)
-        rows_with = {term: self._rows_with[term] for term in (*terms.words, *terms.joined) if term in self._rows_with}
+        rows_with = {
+            term: self._rows_with[term] for term in (*terms.words, *terms.other_forms) if term in self._rows_with
+        }
         synonyms = synonyms_of(terms, self._rows_with)
         rows_with_synonym = {term: self._rows_with[term] for term in synonyms}
         shortlist, copies = self._shortlist(self._rough_order(rows_with, rows_with_synonym, limit, among), limit)

@@ -19,7 +19,7 @@ _B: Final = 0.3
 _USUAL_BODY_TERMS: Final = 35
 # Below 1, because a question's rarest word is often incidental.
 _RARITY_POWER: Final = 0.6
-_JOINED_TERM_WEIGHT: Final = 0.5
+_OTHER_FORM_WEIGHT: Final = 0.5
 # What a synonym counts for, against 1 for the term itself. It counts for less if it is the commoner of the two.
 _SYNONYM_SHARE: Final = 0.25
 
@@ -61,7 +61,7 @@ class Ranking:
     """
 
     def __init__(self, query: Query, synonyms: Mapping[str, str], rows_with: Mapping[str, int], row_count: int) -> None:
-        shares = dict.fromkeys(query.joined, _JOINED_TERM_WEIGHT) | dict.fromkeys(query.words, 1.0)
+        shares = dict.fromkeys(query.other_forms, _OTHER_FORM_WEIGHT) | dict.fromkeys(query.words, 1.0)
         rarities = {term: _rarity(count, row_count) for term, count in rows_with.items()}
         self._meanings = {term: (term, 1.0) for term in shares if term in rarities}
         """The query's term that each matching term stands for, and how much of an occurrence it is."""

@@ -22,7 +22,7 @@ _SYNONYMS: Final = _read_thesaurus(Path(__file__).with_name("search_thesaurus.tx
 
 def synonyms_of(query: Query, known: Container[str]) -> dict[str, str]:
     """Map each known synonym to the first of the query's terms that it stands for."""
-    asked = dict.fromkeys([*query.words, *query.joined])
+    asked = dict.fromkeys([*query.words, *query.other_forms])
     found: dict[str, str] = {}
     for term in asked:
         for synonym in _SYNONYMS.get(term, ()):

@@ -58,8 +58,8 @@ _STOP_WORDS: Final = frozenset(
 class Query(NamedTuple):
     words: list[str]
     """In the query's order."""
-    joined: list[str]
-    """Each two neighbouring words as one, for `lock file` to find `lockfile`."""
+    other_forms: list[str]
+    """Neighbouring words as one, for `lock file` to find `lockfile`, and the parts of a word such as `lockFile`."""
 
 
 def split_headings(text: str) -> tuple[str, str]:
@@ -83,12 +83,14 @@ def text_terms(text: str) -> list[str]:
 def query_terms(query: str) -> Query:
     """Stop words count only if the query has no other words."""
     runs = _RUN.findall(_normalized(query))
-    words = [word.casefold() for _, identifier in runs if identifier for word in _JOINER.split(identifier)]
+    written = [word for _, identifier in runs if identifier for word in _JOINER.split(identifier)]
+    words = [word.casefold() for word in written]
+    parts = [part for word in written for part in _camel_case_parts(word) if part.casefold() not in _STOP_WORDS]
     characters = [term for unspaced, _ in runs for term in _unspaced_query_terms(unspaced)]
     telling = [word for word in words if word not in _STOP_WORDS]
     joined = [first + second for first, second in pairwise(words) if first not in _STOP_WORDS]
     chosen = telling if telling or characters else words
-    return Query([*map(_stem, chosen), *characters], [*map(_stem, joined)])
+    return Query([*map(_stem, chosen), *characters], [*map(_stem, [*joined, *parts])])
 
 
 def _normalized(text: str) -> str:
@@ -104,6 +106,12 @@ def _forms_of(identifier: str) -> list[str]:
     words = _JOINER.split(identifier)
     parts = [part for word in words for part in _CAMEL_HUMP.split(word)]
     return list(dict.fromkeys([*words, *parts, *_pairs(words), *_pairs(parts)]))
+
+
+def _camel_case_parts(word: str) -> list[str]:
+    """Two capitalized parts mostly make a name, such as `GitHub`, whose parts would only mislead."""
+    is_name = word[:1].isupper() and len(_CAMEL_HUMP.split(word)) == 2
+    return [] if is_name else _forms_of(word)[1:]
 
 
 def _unspaced_query_terms(run: str) -> Iterator[str]:
