@@ -207,6 +207,7 @@ def test_a_private_key_is_never_cut():
     [
         ("PGP PRIVATE {} BLOCK", [""], "\n", ""),
         ("PGP PRIVATE {} BLOCK", ["Comment: Made for the pier", ""], "\r\n", "  "),
+        ("PGP PRIVATE {} BLOCK", ["Version: 1", "Charset: UTF-8", "Hash: SHA256", "MessageID: 7", ""], "\n", ""),
         ("RSA PRIVATE {}", ["Proc-Type: 4,ENCRYPTED", "DEK-Info: AES-256-CBC,00", ""], "\n", ""),
         ("PRIVATE {}", [], "\n\n", ""),
     ],

@@ -333,3 +333,25 @@ async def test_a_renewal_is_amended_after_a_later_edit(library, people, is_rejec
         await people.reaches(edit, "live")
         assert await library.texts(title) == [edited]
         await people.reaches(amended.bond_id, "retired")
+
+
+async def test_a_one_off_decline_leaves_the_standing_approval(library, people):
+    a, b, c, d = map(item, "abcd")
+    await library.live(a, b)
+    await people.operator.approve(second := await library.submit(a, b, c), [], stand_for=0)
+    await people.reaches(second, "live")
+    third = await library.submit(a, b, c, d)
+    assert await library.unsettled(third) == ["d"]
+    await people.operator.approve(third, ["d"])
+    await people.reaches(third, "live")
+    assert await library.texts() == [a.text, b.text, d.text]
+
+
+async def test_a_one_off_decline_that_was_lifted_stays_lifted(library, people):
+    a, b = item("a"), item("b")
+    await people.operator.approve(first := await library.submit(a, b), ["a"], stand_for=0)
+    await people.reaches(first, "live")
+    for chosen in (["a", "b"], "all"):
+        await people.operator.approve(bond := (await renew_edition(people.service, first)).bond_id, chosen, stand_for=0)
+        await people.reaches(bond, "live")
+        assert await library.texts() == [a.text, b.text]

@@ -384,3 +384,11 @@ def test_a_title_passes_to_another_collection_only_once_its_own_has_let_go():
     )
     cases = [(document, False, 129), (document, False, 130), (replace(document, current=None), True, 130)]
     assert [holds_title(each, 30, is_kept=is_kept, now=now) for each, is_kept, now in cases] == [True, False, True]
+
+
+async def test_approving_a_collection_warns_of_words_that_an_amendment_left(library, people, live):
+    library.write("a.md", f"Call Marta {(name := word(8).title())} today.\n\nAsk {name}.")
+    bond = (await library.sync())["a.md"].bond_id
+    await people.operator.amend(bond, redact={(await library.unsettled(bond))[0]: [(5, 11 + len(name))]})
+    listed = live.cli("approve", "--collection", library.collection, "--all", "--yes", *OPERATOR).ok.out
+    assert "words that were removed can still be read" in listed

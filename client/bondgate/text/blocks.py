@@ -20,7 +20,7 @@ _TABLE_PARTS: Final = {"thead", "tbody", "tr", "th", "td"}
 # A key may hold blank lines: PGP's armor and an encrypted PEM file have one after their headers.
 _PRIVATE_KEY: Final = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)?-----[ \t]*+"
-    r"(?:\n[\s>]*+(?:(?:Version|Comment|Proc-Type|DEK-Info):.*|[A-Za-z0-9+/=]++[ \t]*+$))*+"
+    r"(?:\n[\s>]*+(?:(?:Version|Comment|Charset|Hash|MessageID|Proc-Type|DEK-Info):.*|[A-Za-z0-9+/=]++[ \t]*+$))*+"
     r"(?:\n[\s>]*+-----END )?",
     re.MULTILINE,
 )

@@ -131,8 +131,8 @@ def stated_edges(trail: Sequence[Event]) -> list[Edge] | UnsetType:
 def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]]:
     """Map each approved (bond id, position) to the operators who approved it.
 
-    An evidence file holds no policy, so the real quorum is unknown. This counts only bonds with a `decided` event,
-    applies the quorum rule with a quorum of 1, and names each approver for the reader to judge.
+    An evidence file holds no policy, so the real quorum is unknown. This counts only decided bonds and those that they
+    rest on, applies the quorum rule with a quorum of 1, and names each approver for the reader to judge.
     """
     approvals: dict[str, list[Signed]] = {}
     decided = set()
@@ -140,7 +140,7 @@ def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]
         if isinstance(event.fact, events.Approved):
             approvals.setdefault(str(event.bond_id), []).append(event.fact.approval)
         elif isinstance(event.fact, events.Decided):
-            decided.add(event.bond_id)
+            decided.update([event.bond_id, *event.fact.rests_on])
     approvers: dict[tuple[str, int], set[str]] = {}
     for bond_id, given in approvals.items():
         if bond_id in decided:

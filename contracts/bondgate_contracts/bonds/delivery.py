@@ -172,9 +172,9 @@ def admit(delivery: Delivery, audience: str, policies: Iterable[Policy], trust: 
 
 
 def _key_of_service(service: str, trust: Trust) -> str:
-    """An operator signs an amendment, but it ends with its service's key like any other bond of that service.
+    """An operator signs an amendment, but it ends with its service's newest key, as when that service is removed.
 
-    This is the newest key. The revocation worker ties the amendment to the key that signed its original.
+    Revoking the key that signed the original ends it too: the revocation worker sees to that.
     """
     if key := next((key for key, (owner, _) in reversed(trust.keys.items()) if owner.name == service), None):
         return key

@@ -34,8 +34,8 @@ async def keep_answer(
     if approval.not_after:
         version = worker.policy_versions().get(approval.policy_digest, 0)
         approval_id = await standing.add(transaction, bond, given, version, after)
-    if bond.edition and (approval_id or approval.declined(len(bond.manifest.message.items))):
-        await answers.put(transaction, bond, approval.by, given.signed)
+    if bond.edition:
+        await answers.put(transaction, bond, given)
     return approval_id
 
 
@@ -47,7 +47,7 @@ async def edition_context(worker: Worker, transaction: Transaction, bond: Stored
         for answer in await answers.of_edition(transaction, answered.number, now=worker.now()):
             if answered is base:
                 declined |= await _declined_by(transaction, answer, edition)
-            if answer.operator == operator:
+            if answer.operator == operator and not answer.is_one_off:
                 is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
                 earlier = (
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None

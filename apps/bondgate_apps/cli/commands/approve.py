@@ -25,12 +25,12 @@ from bondgate_apps.cli.views.documents import show_answers
 from bondgate_apps.cli.views.reviews import present_answer
 from bondgate_apps.shared.editions import describe_changes, reviews_of
 from bondgate_apps.shared.optional import optional_result
+from bondgate_apps.shared.review_view import ReviewView
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step, echo_table
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
 from bondgate_contracts.base.plurals import count
 from bondgate_contracts.bonds.queries import ReviewProgress
-from bondgate_contracts.bonds.review_queries import ReviewRecord
 from bondgate_contracts.identity.trust import Role
 
 
@@ -96,11 +96,8 @@ async def _approve_collection(
     """Sign for the bonds and items that were listed, and for none that has come since."""
     reviews = await reviews_of(gate, await gate.waiting_in(collection))
     if reviews:
-        records = await map_concurrently(lambda each: optional_result(gate.review_record(each.bond_id)), reviews)
-        rows = [
-            (r.bond_id, r.title, describe_changes(r), _cautions(r, record.value))
-            for r, record in zip(reviews, records, strict=True)
-        ]
+        cautions = await map_concurrently(lambda each: _cautions(gate, each), reviews)
+        rows = [(r.bond_id, r.title, describe_changes(r), noted) for r, noted in zip(reviews, cautions, strict=True)]
         with beside_json(as_json):
             echo_table(("bond", "title", "changes", "needs a look"), rows)
         prompts.confirm(f"This approves all that waits in {count(len(reviews), 'document')}.", yes, as_json)
@@ -110,13 +107,17 @@ async def _approve_collection(
     raise typer.Exit(REFUSED if answers.skipped else 0)
 
 
-def _cautions(review: Review, record: ReviewRecord | None) -> str:
+async def _cautions(gate: Gate, review: Review) -> str:
+    record = (await optional_result(gate.review_record(review.bond_id))).value
+    view = await ReviewView.of(gate, review) if review.amends else None
     waiting = [item for item in review.items if item.standing is None]
     dropped, flagged = sum(bool(i.reasons) for i in waiting), sum(bool(i.findings and not i.reasons) for i in waiting)
     notes = {
         "there is no preview": review.preview_error,
         "earlier rejections are not known": record is None,
         "an earlier edition was rejected": record and record.rejected_editions,
+        "what was amended is not fully known": view and view.amended.error,
+        "words that were removed can still be read": view and view.leftovers,
         f"{flagged} flagged": flagged,
         f"{dropped} dropped by the policy": dropped,
         "the title": review.title_findings or review.title_reasons,

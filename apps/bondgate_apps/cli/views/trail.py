@@ -9,7 +9,7 @@ from bondgate_contracts.base.ids import short
 
 def show_trail(records: list[TrailRecord]) -> None:
     if not records:
-        echo("The trail is empty.")
+        echo("There are no such records.")
         return
     echo_table(
         ("record", "time", "bond", "what happened"),

@@ -1,6 +1,6 @@
-"""Each operator's last approval for an edition, if it is a standing one or declines an item.
+"""Each operator's last standing approval for an edition, and a later one-off approval that declines an item.
 
-An answer for a document repeats that operator's earlier one, so one row for each operator is enough, however often the
+An answer for a document repeats that operator's earlier one, so these two rows are enough, however often the
 document has been edited. A row outlasts its approval, so that the operator can sign for the same items again.
 """
 
@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final
 
+from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.quorum import standing_id
-from bondgate_contracts.identity.signatures import Signed
+from bondgate_contracts.identity.signatures import Signed, Verified
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.transaction import Transaction
@@ -22,11 +23,13 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_approval ON answers (standing);
 """
+_ONE_OFF: Final = " (one-off)"  # Added to `operator`, so that such a row never takes the place of a standing one.
 
 
 @dataclass(frozen=True)
 class Answer:
     operator: str
+    is_one_off: bool
     approval: Signed
     manifest: Signed
     text_number: int
@@ -34,14 +37,19 @@ class Answer:
     """The digest and version of its policy, unless the approval has ended."""
 
 
-async def put(transaction: Transaction, origin: StoredBond, operator: str, approval: Signed) -> None:
+async def put(transaction: Transaction, origin: StoredBond, given: Verified[Approval]) -> None:
+    """A standing approval replaces both of its operator's rows. A one-off approval replaces only the one-off row."""
+    approval, one_off_key = given.message, given.message.by + _ONE_OFF
+    key = approval.by if approval.not_after else one_off_key
     replaced = await transaction.column(
-        "DELETE FROM answers WHERE edition = ? AND operator = ? RETURNING standing", origin.edition, operator
+        "DELETE FROM answers WHERE edition = ? AND operator IN (?, ?) RETURNING standing",
+        *(origin.edition, key, one_off_key),
     )
-    await transaction.run(
-        "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
-        *(origin.edition, operator, standing_id(approval), origin.number, approval.encode()),
-    )
+    if approval.not_after or approval.declined(len(origin.manifest.message.items)):
+        await transaction.run(
+            "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
+            *(origin.edition, key, standing_id(given.signed), origin.number, given.signed.encode()),
+        )
     await _drop_unused(transaction, replaced)
 
 
@@ -55,7 +63,8 @@ async def of_edition(transaction: Transaction, edition: int, *, now: int) -> lis
     )
     return [
         Answer(
-            operator,
+            operator.removesuffix(_ONE_OFF),
+            operator.endswith(_ONE_OFF),
             transaction.decode(approval, Signed),
             transaction.decode(manifest, Signed),
             text,
