@@ -1,6 +1,9 @@
 """The MCP server on stdio, through the official client."""
 
+import asyncio
 import json
+import signal
+from subprocess import PIPE
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
@@ -75,3 +78,22 @@ async def test_an_agent_proposes_and_cannot_approve_or_read(people, live):
         with pytest.raises(MCPError, match="Unknown tool"):
             await model.call_tool("context_read", {"bond_id": bond})
     assert (await people.operator.show(bond)).note == "Why"
+
+
+async def test_ctrl_c_stops_the_server_while_its_input_is_open(live):
+    entry = live.cli("mcp", "--print-config").ok.json["mcpServers"]["bondgate"]
+    server = await asyncio.create_subprocess_exec(entry["command"], *entry["args"], stdin=PIPE, stdout=PIPE)
+    try:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        assert json.loads(await server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        async with asyncio.timeout(60):
+            assert await server.wait() == -signal.SIGINT
+    finally:
+        server.stdin.close()
+
+
+async def test_a_refusal_can_quote_a_key_that_is_no_text(live):
+    asked = {"action_type": "a", "policy_id": "p", "approved_by": "x", "arguments": r'{"\ud800": 1, "\ud800": 2}'}
+    async with live.mcp("--agent", "planner") as model:
+        assert refusal(await model.call_tool("delegatic_authorize", asked)) == "invalid_input"

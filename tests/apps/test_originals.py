@@ -229,7 +229,9 @@ def test_a_mismatch_of_dialects_says_so(folder, tmp_path):
     cli(*verify, "--dialect", "required-labels").ok
 
 
-@pytest.mark.parametrize("target", ["http://bus.example/", "http://user:word@127.0.0.1/", "ftp://127.0.0.1/"])
+@pytest.mark.parametrize(
+    "target", ["http://bus.example/", "http://user:word@127.0.0.1/", "ftp://127.0.0.1/", "http://127.0.0.1:99999/"]
+)
 def test_send_refuses_an_open_link(target):
     with fails("invalid_input", "must be https"):
         sender._require_private(target)

@@ -30,10 +30,26 @@ def test_checking_the_schema_itself_is_limited():
     assert accepts({"$schema": DRAFT_4, "enum": MANY}, MANY[0])
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")
 def test_a_pattern_that_is_too_large_to_compile_is_not_applied():
     assert not accepts({"pattern": "(a{10}){20}"}, "b")
     assert accepts({"pattern": "(a{1000}){2000}"}, "b")
-    assert accepts({"pattern": "(?x)(a{1000}) {2000}"}, "b")
+    for hidden in ("(?x)(a{1000}) {2000}", "(a{1000})(?#){2000}", "(a{1000}[[:alpha:])(]){2000}"):
+        assert accepts({"pattern": hidden}, "b")
+
+
+def test_braces_in_a_pattern_are_plain_text():
+    assert [accepts({"pattern": "^/v1/{e}$"}, each) for each in ("/v1/{e}", "/v1/a")] == [True, False]
+
+
+def test_a_redacted_value_has_lost_its_format():
+    link = "https://example.org/?to=[redacted: personal_data]"
+    assert accepts({"type": "string"}, link)
+    assert [accepts({"format": "uri"}, each) for each in ("https://example.org/", link)] == [True, False]
+
+
+def test_a_schema_that_cannot_be_checked_in_time_has_no_checker():
+    assert checker_for(b'{"patternProperties": {"^x-": {}}}') is None
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ def test_variables_expand_as_in_the_hosts(tmp_path):
         ({"type": "sse", "url": "http://127.0.0.1/sse"}, "sse"),
         ({"url": "http://127.0.0.1/", "oauth": {"clientId": "c"}}, "OAuth"),
         ({"url": "http://${UNSET}/"}, "not set"),
+        ({"url": "http://127.0.0.1:99999/"}, "no valid host or port"),
         ({"command": "x", "disabled": True}, "disabled"),
         ({"command": "x", "sandboxEnabled": True}, "sandbox"),
         ({"command": "x", "envFile": "missing.env"}, "cannot be read"),

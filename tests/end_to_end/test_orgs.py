@@ -111,7 +111,7 @@ async def test_g8_a_goal_must_be_attached_and_only_then_enters_the_trail(people,
         await people.gateway.authorize(
             "restart", policy_id=await action_policy(), approved_by="x", goal="close-the-books"
         )
-    export = await people.operator.export_org(firm.root)
+    export = await people.operator.export_org(firm.root, since=-3600)
     assert [(each.goal, [record.event.fact.kind for record in each.records]) for each in export.goals] == [
         ("close-the-books", ["org_changed", "authorized", "authorized", "redeemed", "org_changed", "action_refused"]),
         (None, ["org_changed", "org_changed", "action_policy", "action_refused"]),

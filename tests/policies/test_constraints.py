@@ -37,7 +37,14 @@ CASES = [
         [
             *("", "a", "srv/docs", "~/a", " /srv/docs", "file:///srv/docs", "/srv/DOCS/a", "/srv/%64ocs", 1),
             *("/srv/docs/%2e%2e/a", "/srv/docs/%252e%252e/a", "/srv/docs/..\\a", "/srv/docs/\uff0e\uff0e/a"),
-            *("/srv/docs/.. /a", "/srv/docs/$HOME", "/srv/docs/{a,..}/b", "/srv/docs/a\0", "/srv/docs/%00"),
+            *(
+                "/srv/docs/.. /a",
+                "/srv/docs/..\ufeff",
+                "/srv/docs/$HOME",
+                "/srv/docs/{a,..}/b",
+                "/srv/docs/a\0",
+                "/srv/docs/%00",
+            ),
             *("/srv/docs/a\n/etc/hosts", "/srv/docs/%25252525252e", ["/srv/docs/a", "/etc"]),
         ],
     ),
@@ -71,6 +78,9 @@ CASES = [
     ({"matches": "[a-z]+@a\\.test|b"}, ["x@a.test", "b"], ["x@a.test.b", "X@a.test", "x@a.test\n", "", "bb"], [1]),
     ({"matches": ".*drop.*"}, ["a drop"], ["a\nb"], ["a\ndrop"]),
     ({"matches": "(?s).*drop.*"}, ["a\ndrop"], [], []),
+    ({"matches": "echo {i}|/v1/{e<=9}"}, ["echo {i}", "/v1/{e<=9}"], ["echo ; rm x", "/v1/admin"], []),
+    ({"matches": r"\{s}[{]a{,2}b{}\N{DIGIT ONE}{2}"}, ["{s}{aab{}11"], ["{s}{aaab{}11"], []),
+    ({"matches": r"(\d|[a-f]){64}/(\d|[a-f]){64}"}, ["a" * 64 + "/" + "1" * 64], ["a/1"], []),
     ({"equals": 1}, [1, 1.0], [2], ["1", True]),
     ({"equals": False}, [False], [True], [0, "false"]),
     ({"equals": ""}, [""], [" "], [0]),
@@ -159,6 +169,11 @@ def test_the_longest_path():
         *({"hosts": "https://example.org"}, {"hosts": "a*.example.org"}, {"min": "1"}, {"max": float("nan")}),
         *({"one_of": [float("inf")]}, {"equals": None}, {"matches": "("}, {"matches": "a" * 1001}),
         *({"matches": "((a{1000}){1000}){1000}"}, {"matches": "a{4000000000}"}, {"matches": "(" * 500 + ")" * 500}),
+        *(
+            {"matches": "(?x)(a{1000}) {2000}"},
+            {"matches": r"(a{1000}[)(]\)){2000}"},
+            {"matches": "(b|(a{999})){999,}"},
+        ),
     ],
     ids=lambda each: str(each)[:40],
 )

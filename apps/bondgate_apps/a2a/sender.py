@@ -78,8 +78,11 @@ def _require_private(url: str) -> None:
         parts, host = urlsplit(url), httpx.URL(url).host
         if (
             host
+            and parts.port != 0
             and "@" not in parts.netloc
             and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))
         ):
             return
-    raise Refused(Reason.INVALID_INPUT, "the URL must be https, or http to this machine, and hold no credentials")
+    raise Refused(
+        Reason.INVALID_INPUT, "the URL must be https, or http to this machine, with a valid port and no credentials"
+    )

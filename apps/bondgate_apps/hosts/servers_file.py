@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, pairwise, takewhile
 from pathlib import Path
 from typing import Any, Final
+from urllib.parse import urlsplit
 
 import msgspec
 from dotenv import dotenv_values
@@ -125,6 +126,10 @@ def server_config(name: str, prefix: str, written: object, variables: Variables)
         raise _unusable("a variable in its url is not set")
     if not url.lower().startswith(("http://", "https://")):
         raise _unusable("it has neither a command nor an http or https url")
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        raise _unusable("its url has no valid host or port") from None
     return ServerConfig(name, prefix, url=url, headers=_texts(entry.headers, variables))
 
 

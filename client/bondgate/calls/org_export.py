@@ -32,7 +32,8 @@ class OrgExport(Record, frozen=True):
 async def export_org(caller: Caller, slug: str, orgs: Sequence[OrgSummary], since: float, until: float) -> OrgExport:
     """It covers those that are below `slug` now and, for a root, also those that were at the time."""
     caller._require_role(Role.OPERATOR)
-    if not 0 <= since <= until:
+    since = max(since, 0)
+    if not since <= until:
         raise Refused(Reason.INVALID_INPUT, "the period must not end before it starts")
     progress = await caller._ask(Role.AUTHORIZER, GetProgress(), PROGRESS_SECONDS)
     if await caller._ask(Role.AUDITOR, ListBehind([progress], [])):

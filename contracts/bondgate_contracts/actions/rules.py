@@ -1,13 +1,13 @@
 """The rules of an action policy: which calls they match, and what happens to those calls and their results."""
 
 import math
-import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Final, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from bondgate_contracts.actions.patterns import require_pattern
 from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import Record, digest, matching
 from bondgate_contracts.identity.trust import Label
@@ -41,7 +41,7 @@ class Constraint(Record, frozen=True):
         if any(isinstance(each, float) and not math.isfinite(each) for each in (self.min, self.max, self.equals)):
             raise ValueError("a constraint takes finite numbers only")
         if self.matches is not UNSET:
-            _require_pattern(self.matches)
+            require_pattern(self.matches)
 
 
 class Limit(Record, frozen=True):
@@ -83,21 +83,3 @@ class Rule(Record, frozen=True, omit_defaults=True):
 
 def as_list(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
-
-
-def is_too_large_to_compile(pattern: str) -> bool:
-    """The matcher writes out each `{n}` when it compiles a pattern, and its time limit does not cover that."""
-    repeats = [(bool(group), int(times)) for group, times in re.findall(r"(\)?)\{([0-9]+)[,}]", pattern)]
-    size = len(pattern) + sum(times for of_group, times in repeats if not of_group)
-    return size * math.prod(times or 1 for of_group, times in repeats if of_group) > limits.PATTERN_EXPANDED_CHARS_MAX
-
-
-def _require_pattern(pattern: str) -> None:
-    try:
-        re.compile(pattern)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"`matches` is not a regular expression: {error}") from None
-    if is_too_large_to_compile(pattern):
-        raise ValueError(
-            f"`matches` is over {limits.PATTERN_EXPANDED_CHARS_MAX:,} characters with each {{n}} written out"
-        )

@@ -68,6 +68,7 @@ def reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            raise ValueError(f"the key `{key[:64]}` is repeated within one object")
+            shown = key[:64].encode(errors="backslashreplace").decode()  # A lone surrogate cannot be sent on.
+            raise ValueError(f"the key `{shown}` is repeated within one object")
         members[key] = value
     return members

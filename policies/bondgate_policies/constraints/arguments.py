@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec import UNSET
 
+from bondgate_contracts.actions.patterns import escape_braces
 from bondgate_contracts.actions.rules import Constraint, Rule, Scalar, as_list
 from bondgate_contracts.base import limits
 from bondgate_policies.constraints.outcome import Fit, Outcome, all_of, any_of, unanimous
@@ -62,7 +63,7 @@ def _matches(text: str, pattern: str) -> Outcome:
     """Match the whole value. The result is None if that takes too long, or depends on whether `.` takes a newline."""
     import regex  # Unlike `re`, it can stop a match that takes too long. Most commands never load it.
 
-    modes = (0, regex.DOTALL) if "\n" in text else (0,)
+    pattern, modes = escape_braces(pattern), (0, regex.DOTALL) if "\n" in text else (0,)
     try:
         return unanimous(bool(regex.fullmatch(pattern, text, mode, timeout=limits.MATCH_SECONDS_MAX)) for mode in modes)
     except (TimeoutError, MemoryError, regex.error):

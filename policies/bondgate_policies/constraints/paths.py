@@ -11,7 +11,7 @@ from bondgate_policies.constraints.outcome import Outcome, unanimous
 
 _FILE_URI: Final = "file://"
 # What some programs trim from the ends of a path or of one of its parts.
-_PADDING: Final = re.compile(r"""(?:^|(?<=/))[\s"']++|(?<![\s"'])[\s"']++(?=/|\Z)""")
+_PADDING: Final = re.compile(r"""(?:^|(?<=/))[\s\ufeff"']++|(?<![\s\ufeff"'])[\s\ufeff"']++(?=/|\Z)""")
 # `~`, `$VAR` and the like stand for a place that the text does not show. Braces can hide `..` from a check.
 _EXPANDS: Final = re.compile(r"[\x00-\x1f\x7f]|\$[\w{(]|`|\{[^{}.]*+\.[^{}]*+\}")
 _DECODINGS_MAX: Final = 4

@@ -90,6 +90,6 @@ class Webhook:
             try:
                 async with asyncio.timeout(_POST_SECONDS), httpx.AsyncClient(trust_env=url.startswith("https")) as http:
                     (await http.post(url, json={"text": "\n".join(lines)})).raise_for_status()
-            except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:  # Its text would show the URL, a secret.
-                log.warning("notice not sent", cause=type(error).__name__)
+            except (httpx.HTTPError, httpx.InvalidURL, OSError, ExceptionGroup) as error:  # A group: a bad port.
+                log.warning("notice not sent", cause=type(error).__name__)  # Its text would show the URL, a secret.
             await asyncio.sleep(_PAUSE_SECONDS)

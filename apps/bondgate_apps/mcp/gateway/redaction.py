@@ -14,6 +14,7 @@ from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_policies.detectors import FAILED, find_all
 from bondgate_policies.detectors.spans import Span
 
+MARKER_START: Final = "[redacted: "
 _STRING: Final = rb'"(?:[^"\\]++|\\.)*+"'
 # A string or a number. If it is a member of an object, its key is matched with it.
 _SCALAR: Final = re.compile(
@@ -90,7 +91,7 @@ def _findings_behind(prefix: str, text: str, detector: str) -> Iterator[tuple[in
     for span in _spans(detector, f'{prefix}{text}"' if prefix else text):
         start, end = max(span.start - len(prefix), 0), min(span.end - len(prefix), len(text))
         if start < end:
-            yield start, end, "" if detector == "hidden_text" and span.kind != FAILED else f"[redacted: {detector}]"
+            yield start, end, "" if detector == "hidden_text" and span.kind != FAILED else f"{MARKER_START}{detector}]"
 
 
 def _spans(detector: str, text: str, depth: int = 0) -> list[Span]:

@@ -12,26 +12,27 @@ from jsonschema import ValidationError, validators
 from referencing import Registry
 
 from bondgate_apps.mcp.gateway.jsonrpc import decoded, encode
-from bondgate_contracts.actions.rules import is_too_large_to_compile
+from bondgate_apps.mcp.gateway.redaction import MARKER_START
+from bondgate_contracts.actions.patterns import escape_braces, is_too_large_to_compile
 
 _CPU_SECONDS: Final = 0.25
-_VERBOSE_FLAG: Final = regex.compile(r"\(\?[\w-]*x")  # Spaces and comments would hide a pattern's size.
+# Flags, comments and POSIX classes can hide a pattern's size. None of them is in JSON Schema's dialect.
+_HIDES_SIZE: Final = regex.compile(r"\(\?(?:[\w-]*x|[\w-]*\)|#)|\[:[^\[\]]*:\]")
 
 
 @lru_cache(maxsize=1024)
 def checker_for(schema: bytes) -> Callable[[object], bool] | None:
-    """Return None for what is no schema. A value passes if checking it would take too long."""
-    if not (parsed := decoded(schema, dict)):
+    """Return None for what is no schema, or cannot be checked. A value passes if its check would take too long."""
+    parsed = decoded(schema, dict)
+    if not parsed or b'"patternProperties"' in encode(parsed):  # jsonschema matches those with no time limit.
         return None
     try:
         draft = validators.validator_for(parsed)
         if not _Checker(draft, draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).accepts(parsed):
             return None
-        checker = _Checker(draft, parsed)
+        return _Checker(validators.extend(draft, {"format": _format}), parsed).accepts
     except Exception:  # Such as a `$schema` or an `$id` that is no string.
         return None
-    # jsonschema matches these patterns itself, with no time limit.
-    return (lambda _: True) if b"patternProperties" in encode(parsed) else checker.accepts
 
 
 class _Checker:
@@ -63,9 +64,14 @@ class _Checker:
 def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> list[ValidationError]:
     if not isinstance(value, str):
         return []
-    if is_too_large_to_compile(pattern) or _VERBOSE_FLAG.search(pattern):
+    if is_too_large_to_compile(pattern) or _HIDES_SIZE.search(pattern):
         raise TimeoutError
-    return [] if regex.search(pattern, value, timeout=_CPU_SECONDS) else [ValidationError("pattern")]
+    return [] if regex.search(escape_braces(pattern), value, timeout=_CPU_SECONDS) else [ValidationError("pattern")]
+
+
+def _format(_validator: object, _name: str, value: object, _schema: object) -> list[ValidationError]:
+    """Some hosts check formats, and a redaction can break one that the server kept."""
+    return [ValidationError("format")] if isinstance(value, str) and MARKER_START in value else []
 
 
 def _unique_items(_validator: object, wanted: bool, value: object, _schema: object) -> list[ValidationError]:
