@@ -33,6 +33,7 @@ def test_checking_the_schema_itself_is_limited():
 @pytest.mark.filterwarnings("ignore:Possible nested set")
 def test_a_pattern_that_is_too_large_to_compile_is_not_applied():
     assert not accepts({"pattern": "(a{10}){20}"}, "b")
+    assert not accepts({"pattern": "(?i)a"}, "b")
     assert accepts({"pattern": "(a{1000}){2000}"}, "b")
     for hidden in ("(?x)(a{1000}) {2000}", "(a{1000})(?#){2000}", "(a{1000}[[:alpha:])(]){2000}"):
         assert accepts({"pattern": hidden}, "b")
@@ -45,6 +46,7 @@ def test_braces_in_a_pattern_are_plain_text():
 def test_a_redacted_value_has_lost_its_format():
     link = "https://example.org/?to=[redacted: personal_data]"
     assert accepts({"type": "string"}, link)
+    assert checker_for(b'{"format": "uri"}', formats=False)(link)
     assert [accepts({"format": "uri"}, each) for each in ("https://example.org/", link)] == [True, False]
 
 

@@ -355,3 +355,44 @@ async def test_a_one_off_decline_that_was_lifted_stays_lifted(library, people):
         await people.operator.approve(bond := (await renew_edition(people.service, first)).bond_id, chosen, stand_for=0)
         await people.reaches(bond, "live")
         assert await library.texts() == [a.text, b.text]
+
+
+async def test_renewing_an_approval_keeps_a_later_one_off_decline(library, people):
+    a, b = item("a"), item("b")
+    title = library.write("a.md", a.text)
+    await people.operator.approve(first := (await library.sync())["a.md"].bond_id, "all")
+    await people.reaches(first, "live")
+    library.write("a.md", a.text, b.text)
+    await people.operator.approve(second := (await library.sync())["a.md"].bond_id, [], stand_for=0)
+    await people.reaches(second, "live")
+    await people.operator.renew_approvals(collection=library.collection)
+    await people.operator.approve(renewal := (await renew_edition(people.service, second)).bond_id, "all")
+    await people.reaches(renewal, "live")
+    assert await library.texts(title) == [a.text]
+
+
+async def test_the_decline_of_an_ended_approval_stays_lifted(library, people, live):
+    a, b, c = map(item, "abc")
+    given = await people.operator.approve(first := await library.submit(a, b, c), ["a"])
+    await people.reaches(first, "live")
+    run_sql(live.home, "reviewer", "DELETE FROM standing WHERE id = ?", given.standing_approval)  # As when it ends.
+    for chosen in (["a", "b"], "all"):
+        await people.operator.approve(bond := (await renew_edition(people.service, first)).bond_id, chosen, stand_for=0)
+        await people.reaches(bond, "live")
+        assert await library.texts() == [a.text, b.text]
+
+
+async def test_one_operators_withdrawal_does_not_lift_anothers_decline(library_under, people):
+    library, a, b = library_under({"quorum": 2}), item("a"), item("b")
+    one, two = people.operator, people["operator-2"]
+    await one.approve(first := await library.submit(a, b), ["a"], stand_for=0)
+    given = await two.approve(first, ["a"])
+    await people.reaches(first, "live")
+    await one.approve(bond := (await renew_edition(people.service, first)).bond_id, "all", stand_for=0)
+    await people.reaches(bond, "live")
+    await library.withdraw(given.standing_approval)
+    bond = (await renew_edition(people.service, first)).bond_id
+    for each in (one, two):
+        await each.approve(bond, "all", stand_for=0)
+    await people.reaches(bond, "live")
+    assert await library.texts() == [a.text]

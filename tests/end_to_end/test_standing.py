@@ -229,9 +229,14 @@ async def test_an_approval_for_other_agents_does_not_hide_an_earlier_one(people)
     ]
 
 
-async def test_evidence_names_an_operator_whose_approval_stands_on_a_bond_that_still_waits(people, live):
-    await standing(people, sent := item(), policy_id="vendor")
+@pytest.mark.parametrize("origin_is_decided", [False, True])
+async def test_evidence_names_a_standing_approver_whatever_became_of_the_first_bond(people, live, origin_is_decided):
+    sent, other = item("sent"), item("other")
+    origin, _ = await standing(people, sent, other, policy_id="vendor")
+    if origin_is_decided:
+        await people["operator-2"].approve(origin, ["other"])
     await people["operator-2"].approve(bond := await people.submit(sent, policy_id="vendor"), "all")
     await people.reaches(bond, "live")
     story = verify_evidence(msgspec.to_builtins(await people.operator.export(bond)), live.home.listed())
     assert story.proof_of(sent).approved_by == ["operator-1", "operator-2"]
+    assert bool(story.proof_of(other).approved_by) is origin_is_decided

@@ -166,6 +166,7 @@ def test_the_longest_path():
     "constraint",
     [
         *({}, "text", {"below": "/a"}, {"under": "docs"}, {"under": "~/docs"}, {"under": []}, {"one_of": []}),
+        *({"matches": "(a{1000})(?#){300}"}, {"matches": "(?:" * 18 + "a" + ")+" * 18}),
         *({"hosts": "https://example.org"}, {"hosts": "a*.example.org"}, {"min": "1"}, {"max": float("nan")}),
         *({"one_of": [float("inf")]}, {"equals": None}, {"matches": "("}, {"matches": "a" * 1001}),
         *({"matches": "((a{1000}){1000}){1000}"}, {"matches": "a{4000000000}"}, {"matches": "(" * 500 + ")" * 500}),

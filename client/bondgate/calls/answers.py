@@ -27,7 +27,7 @@ class Fetched:
     held: HeldCandidate
     manifest: Manifest
     earlier: Vote | None
-    """For a document: this operator's own last answer, verified, as it applies to this bond's items."""
+    """For a document: this operator's last standing approval, verified, as it applies to this bond's items."""
 
     @property
     def settled(self) -> dict[int, Literal["approved", "declined"]]:
@@ -42,12 +42,13 @@ class Fetched:
     @property
     def declined_before(self) -> set[int]:
         """The declines that this operator's answer repeats: their own, and others' whose approval has ended."""
-        others = set(self.held.edition.declined).difference(self.held.settled) if self.held.edition else set()
-        return others | (self.earlier.declined if self.earlier else set())
+        if not (edition := self.held.edition):
+            return set()
+        return set(edition.declined).difference(self.held.settled).union(edition.declined_by_asker)
 
     def version(self, policy: Policy) -> str:
         """Identify what an approval would cover beside the items that its operator chooses."""
-        repeated = [sorted(self.earlier.approved), sorted(self.earlier.declined)] if self.earlier else []
+        repeated = [sorted(self.earlier.approved), sorted(self.declined_before)] if self.earlier else []
         return digest([self.held.candidate.about, policy.digest, sorted(self.settled.items()), repeated])[:12]
 
 

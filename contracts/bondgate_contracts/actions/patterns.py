@@ -10,6 +10,7 @@ _TOKEN: Final = re.compile(
       \\N\{[^}]*+\}? | \\.                        # an escape
     | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?              # a set of characters
     | \{(?=[0-9,])(?P<least>[0-9]*+),?+[0-9]*+\}  # a counted repeat
+    | (?P<comment>\(\?\#(?:\\.|[^)\\])*+\)?)
     | .
     """,
     re.DOTALL | re.VERBOSE,
@@ -22,15 +23,15 @@ def escape_braces(pattern: str) -> str:
 
 
 def is_too_large_to_compile(pattern: str) -> bool:
-    """`regex` writes out each `{n}` when it compiles a pattern, and its time limit does not cover that."""
+    """`regex` writes out each `{n}` and `+` when it compiles a pattern, and its time limit does not cover that."""
     size, last_part, group_starts = 0, 1, list[int]()
     for token in _TOKEN.finditer(pattern):
-        if token["least"]:
-            size += last_part * max(int(token["least"]) - 1, 0)
+        if token["least"] or token[0] == "+":
+            size += last_part * int(token["least"] or 1)
         elif token[0] == "(":
             group_starts.append(size)
         size += len(token[0])
-        if not token[0].isspace():  # With `(?x)`, a space may stand between a group and its repeat.
+        if not (token["comment"] or token[0].isspace()):  # These may stand between a group and its repeat.
             last_part = size - group_starts.pop() if token[0] == ")" and group_starts else 1
         if size > limits.PATTERN_EXPANDED_CHARS_MAX:
             return True

@@ -4,6 +4,7 @@ Verifying needs only a trust file. An evidence file contains no item text.
 """
 
 import base64
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
@@ -131,24 +132,32 @@ def stated_edges(trail: Sequence[Event]) -> list[Edge] | UnsetType:
 def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]]:
     """Map each approved (bond id, position) to the operators who approved it.
 
-    An evidence file holds no policy, so the real quorum is unknown. This counts only decided bonds and those that they
-    rest on, applies the quorum rule with a quorum of 1, and names each approver for the reader to judge.
+    An evidence file holds no policy, so the real quorum is unknown. This counts only bonds with a `decided` event,
+    applies the quorum rule with a quorum of 1, and names each approver for the reader to judge. A standing approval
+    also counts for those of its items that a decided bond took from it, whatever became of its own bond.
     """
-    approvals: dict[str, list[Signed]] = {}
-    decided = set()
+    votes, item_ids, rests_on = defaultdict[str, list[Vote]](list), dict[str, list[str]](), dict[str, list[str]]()
     for event in trail:
-        if isinstance(event.fact, events.Approved):
-            approvals.setdefault(str(event.bond_id), []).append(event.fact.approval)
-        elif isinstance(event.fact, events.Decided):
-            decided.update([event.bond_id, *event.fact.rests_on])
-    approvers: dict[tuple[str, int], set[str]] = {}
-    for bond_id, given in approvals.items():
-        if bond_id in decided:
+        bond_id, fact = str(event.bond_id), event.fact
+        if isinstance(fact, events.Approved):
             # The bond's size is not known here. The maximum only adds declines at positions that do not exist.
-            votes = [Vote.direct(Verified(unverified(each, Approval), each), ITEMS_MAX) for each in given]
-            for position, operators in approvers_by_position(votes, quorum=1).items():
-                approvers[bond_id, position] = operators
-    return approvers
+            votes[bond_id].append(Vote.direct(Verified(unverified(fact.approval, Approval), fact.approval), ITEMS_MAX))
+        elif isinstance(fact, events.Queued):
+            item_ids[bond_id] = fact.item_ids
+        elif isinstance(fact, events.Decided):
+            rests_on[bond_id] = fact.rests_on
+    approvers = defaultdict[tuple[str, int], set[str]](set)
+    for bond_id, origins in rests_on.items():
+        for position, operators in approvers_by_position(votes[bond_id], quorum=1).items():
+            approvers[bond_id, position] |= operators
+        declined = {position for vote in votes[bond_id] for position in vote.declined}
+        taken = {each for position, each in enumerate(item_ids.get(bond_id, [])) if position not in declined}
+        for origin in origins:
+            positions = {position for position, each in enumerate(item_ids.get(origin, [])) if each in taken}
+            for vote in votes[origin]:
+                for position in positions & vote.approved if vote.approval.message.not_after else ():
+                    approvers[origin, position].add(vote.operator)
+    return dict(approvers)
 
 
 def verify_evidence(document: object, trust_file: TrustFile) -> VerifiedEvidence:

@@ -62,7 +62,7 @@ class ReviewProgress(Record, frozen=True):
 
 
 class EarlierAnswer(Record, frozen=True):
-    """The asker's own last answer for a document. Their next answer repeats it for the items that are unchanged."""
+    """The asker's last standing approval of a document. Their next answer repeats it for the unchanged items."""
 
     precedent: Precedent
     title_salt: Token
@@ -81,6 +81,7 @@ class EditionContext(Record, frozen=True):
     earlier_answer: EarlierAnswer | None
     declined: list[Position]
     """What any operator declined before. That holds even once their approval has ended, unless they withdrew it."""
+    declined_by_asker: list[Position] = []
 
 
 class HeldCandidate(Record, frozen=True):

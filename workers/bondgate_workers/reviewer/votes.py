@@ -42,11 +42,12 @@ async def keep_answer(
 async def edition_context(worker: Worker, transaction: Transaction, bond: StoredBond, operator: str) -> EditionContext:
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
-    earlier, declined = None, set[int]()
+    earlier, declined = None, dict[str, set[int]]()  # Only each operator's newest answer says what they decline.
     for answered in filter(None, (base, edition)):
-        for answer in await answers.of_edition(transaction, answered.number, now=worker.now()):
-            if answered is base:
-                declined |= await _declined_by(transaction, answer, edition)
+        given = await answers.of_edition(transaction, answered.number, now=worker.now())
+        for answer in sorted(given, key=lambda each: each.is_one_off):
+            if answered is base or answer.operator == operator:
+                declined[answer.operator] = await _declined_by(transaction, answer, edition)
             if answer.operator == operator and not answer.is_one_off:
                 is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
                 earlier = (
@@ -55,7 +56,8 @@ async def edition_context(worker: Worker, transaction: Transaction, bond: Stored
     is_unchanged = edition.is_current or (
         base is not None and base.ended != "retired" and await _is_unchanged(transaction, edition, base)
     )
-    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, sorted(declined))
+    by_anyone, by_asker = sorted(set[int]().union(*declined.values())), sorted(declined.get(operator, ()))
+    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, by_anyone, by_asker)
 
 
 async def base_of(transaction: Transaction, bond: StoredBond) -> editions.StoredEdition | None:

@@ -12,7 +12,7 @@ from bondgate_apps.mcp.gateway.schema_check import checker_for
 from bondgate_contracts.base.errors import BondgateError
 
 _RELIST_SECONDS: Final = 2
-_PYTHON_SDK: Final = "mcp"  # Its client checks results but not refusals, and does not list again by itself.
+_PYTHON_SDK: Final = "mcp"  # Its client checks results but not refusals or formats, and does not list again by itself.
 _DONE: Final = (
     "The tool ran, and its action is complete. Do not repeat it. "
     "This is marked as an error only because the result, which follows, does not fit the tool's output schema."
@@ -44,7 +44,7 @@ class OutputSchemas:
     async def acceptable(self, public: str, entry: Entry | None, result: bytes) -> bytes:
         """If a result misses its schema, withdraw the schema, and give the host time to list the tools again."""
         schema = self._told.get(public) or (entry and self._usable(public, entry) and entry.listed["outputSchema"])
-        if not schema or _fits(found := members(result), bytes(schema)):
+        if not schema or _fits(found := members(result), bytes(schema), formats=not self._is_python_sdk()):
             return result
         first, relisted = public not in self._withdrawn, self._withdrawn.setdefault(public, asyncio.Event())
         if first and public in self._told:
@@ -72,8 +72,8 @@ class OutputSchemas:
         return self._host.hello.client.get("name") == _PYTHON_SDK
 
 
-def _fits(result: Members, schema: bytes) -> bool:
+def _fits(result: Members, schema: bytes, *, formats: bool) -> bool:
     if "structuredContent" not in result:
         return bool(get(result, "isError", bool))
-    accepts = checker_for(schema)
+    accepts = checker_for(schema, formats=formats)
     return accepts is None or accepts(decoded(result["structuredContent"], object))

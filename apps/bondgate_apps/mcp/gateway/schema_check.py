@@ -16,12 +16,12 @@ from bondgate_apps.mcp.gateway.redaction import MARKER_START
 from bondgate_contracts.actions.patterns import escape_braces, is_too_large_to_compile
 
 _CPU_SECONDS: Final = 0.25
-# Flags, comments and POSIX classes can hide a pattern's size. None of them is in JSON Schema's dialect.
-_HIDES_SIZE: Final = regex.compile(r"\(\?(?:[\w-]*x|[\w-]*\)|#)|\[:[^\[\]]*:\]")
+# These can hide a pattern's size: the verbose flag, flags after its start, and POSIX classes. JSON Schema has none.
+_HIDES_SIZE: Final = regex.compile(r"\(\?[\w-]*x|(?<!^)\(\?[\w-]*\)|\[:[^\[\]]*:\]")
 
 
 @lru_cache(maxsize=1024)
-def checker_for(schema: bytes) -> Callable[[object], bool] | None:
+def checker_for(schema: bytes, *, formats: bool = True) -> Callable[[object], bool] | None:
     """Return None for what is no schema, or cannot be checked. A value passes if its check would take too long."""
     parsed = decoded(schema, dict)
     if not parsed or b'"patternProperties"' in encode(parsed):  # jsonschema matches those with no time limit.
@@ -30,7 +30,7 @@ def checker_for(schema: bytes) -> Callable[[object], bool] | None:
         draft = validators.validator_for(parsed)
         if not _Checker(draft, draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).accepts(parsed):
             return None
-        return _Checker(validators.extend(draft, {"format": _format}), parsed).accepts
+        return _Checker(validators.extend(draft, {"format": _format}) if formats else draft, parsed).accepts
     except Exception:  # Such as a `$schema` or an `$id` that is no string.
         return None
 

@@ -1,4 +1,4 @@
-"""Each operator's last standing approval for an edition, and a later one-off approval that declines an item.
+"""Each operator's last standing approval for an edition, and their last one-off approval if that came later.
 
 An answer for a document repeats that operator's earlier one, so these two rows are enough, however often the
 document has been edited. A row outlasts its approval, so that the operator can sign for the same items again.
@@ -45,11 +45,10 @@ async def put(transaction: Transaction, origin: StoredBond, given: Verified[Appr
         "DELETE FROM answers WHERE edition = ? AND operator IN (?, ?) RETURNING standing",
         *(origin.edition, key, one_off_key),
     )
-    if approval.not_after or approval.declined(len(origin.manifest.message.items)):
-        await transaction.run(
-            "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
-            *(origin.edition, key, standing_id(given.signed), origin.number, given.signed.encode()),
-        )
+    await transaction.run(
+        "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
+        *(origin.edition, key, standing_id(given.signed), origin.number, given.signed.encode()),
+    )
     await _drop_unused(transaction, replaced)
 
 
