@@ -396,3 +396,15 @@ async def test_one_operators_withdrawal_does_not_lift_anothers_decline(library_u
         await each.approve(bond, "all", stand_for=0)
     await people.reaches(bond, "live")
     assert await library.texts() == [a.text]
+
+
+async def test_a_one_off_answer_does_not_lift_the_decline_of_an_approval_in_force(library, people):
+    a, b, c = map(item, "abc")
+    await people.operator.approve(first := await library.submit(a, b), ["a"])
+    await people.reaches(first, "live")
+    await people.operator.approve(second := await library.submit(a, c), "all", stand_for=0)
+    await people.reaches(second, "live")
+    await people.operator.approve(third := await library.submit(a, b, c), "all")
+    await people.reaches(third, "live")
+    await renewed(people, third)
+    assert await library.texts() == [a.text, c.text]

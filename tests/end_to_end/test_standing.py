@@ -229,14 +229,27 @@ async def test_an_approval_for_other_agents_does_not_hide_an_earlier_one(people)
     ]
 
 
-@pytest.mark.parametrize("origin_is_decided", [False, True])
-async def test_evidence_names_a_standing_approver_whatever_became_of_the_first_bond(people, live, origin_is_decided):
-    sent, other = item("sent"), item("other")
-    origin, _ = await standing(people, sent, other, policy_id="vendor")
-    if origin_is_decided:
-        await people["operator-2"].approve(origin, ["other"])
-    await people["operator-2"].approve(bond := await people.submit(sent, policy_id="vendor"), "all")
+async def evidence_of(people, live, bond):
     await people.reaches(bond, "live")
-    story = verify_evidence(msgspec.to_builtins(await people.operator.export(bond)), live.home.listed())
-    assert story.proof_of(sent).approved_by == ["operator-1", "operator-2"]
-    assert bool(story.proof_of(other).approved_by) is origin_is_decided
+    return verify_evidence(msgspec.to_builtins(await people.operator.export(bond)), live.home.listed())
+
+
+async def test_evidence_names_an_operator_whose_approval_stands_on_a_bond_that_still_waits(people, live):
+    sent, other = item("sent"), item("other")
+    await standing(people, sent, other, policy_id="vendor")
+    await people["operator-2"].approve(bond := await people.submit(sent, policy_id="vendor"), "all")
+    story = await evidence_of(people, live, bond)
+    assert [story.proof_of(each).approved_by for each in (sent, other)] == [["operator-1", "operator-2"], []]
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+async def test_evidence_of_a_later_bond_does_not_vouch_for_a_declined_text(people, live, is_corrected):
+    kept, declined = item("kept"), item("declined")
+    origin, _ = await standing(people, kept, declined, policy_id="vendor")
+    await people["operator-2"].approve(origin, ["kept"], stand_for=600)
+    bond = await people.submit(kept, item("declined") if is_corrected else declined, policy_id="vendor")
+    for name in ("operator-1", "operator-2") if is_corrected else ():
+        await people[name].approve(bond, "all")
+    story = await evidence_of(people, live, bond)
+    assert story.proof_of(declined).approved_by == []
+    assert [each.position for each in story.file.salts if each.bond_id == origin] == [0]

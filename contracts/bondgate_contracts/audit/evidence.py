@@ -133,10 +133,11 @@ def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]
     """Map each approved (bond id, position) to the operators who approved it.
 
     An evidence file holds no policy, so the real quorum is unknown. This counts only bonds with a `decided` event,
-    applies the quorum rule with a quorum of 1, and names each approver for the reader to judge. A standing approval
-    also counts for those of its items that a decided bond took from it, whatever became of its own bond.
+    applies the quorum rule with a quorum of 1, and names each approver for the reader to judge. Of a bond that was
+    never decided, it counts the items whose ids a decided bond that rests on it has too, unless one was declined.
     """
-    votes, item_ids, rests_on = defaultdict[str, list[Vote]](list), dict[str, list[str]](), dict[str, list[str]]()
+    votes, item_ids = defaultdict[str, list[Vote]](list), defaultdict[str, list[str]](list)
+    rests_on: dict[str, list[str]] = {}
     for event in trail:
         bond_id, fact = str(event.bond_id), event.fact
         if isinstance(fact, events.Approved):
@@ -146,18 +147,23 @@ def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]
             item_ids[bond_id] = fact.item_ids
         elif isinstance(fact, events.Decided):
             rests_on[bond_id] = fact.rests_on
-    approvers = defaultdict[tuple[str, int], set[str]](set)
+    counted = {bond_id: set(range(ITEMS_MAX)) for bond_id in rests_on}
     for bond_id, origins in rests_on.items():
-        for position, operators in approvers_by_position(votes[bond_id], quorum=1).items():
-            approvers[bond_id, position] |= operators
-        declined = {position for vote in votes[bond_id] for position in vote.declined}
-        taken = {each for position, each in enumerate(item_ids.get(bond_id, [])) if position not in declined}
+        declined = {
+            item_id
+            for each in (bond_id, *origins)
+            for position, item_id in enumerate(item_ids[each])
+            if any(position in vote.declined for vote in votes[each])
+        }
+        taken = set(item_ids[bond_id]) - declined
         for origin in origins:
-            positions = {position for position, each in enumerate(item_ids.get(origin, [])) if each in taken}
-            for vote in votes[origin]:
-                for position in positions & vote.approved if vote.approval.message.not_after else ():
-                    approvers[origin, position].add(vote.operator)
-    return dict(approvers)
+            counted.setdefault(origin, set()).update(at for at, each in enumerate(item_ids[origin]) if each in taken)
+    return {
+        (bond_id, position): operators
+        for bond_id, positions in counted.items()
+        for position, operators in approvers_by_position(votes[bond_id], quorum=1).items()
+        if position in positions
+    }
 
 
 def verify_evidence(document: object, trust_file: TrustFile) -> VerifiedEvidence:

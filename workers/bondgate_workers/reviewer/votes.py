@@ -42,17 +42,17 @@ async def keep_answer(
 async def edition_context(worker: Worker, transaction: Transaction, bond: StoredBond, operator: str) -> EditionContext:
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
-    earlier, declined = None, dict[str, set[int]]()  # Only each operator's newest answer says what they decline.
+    earlier, declined = None, dict[str, set[int]]()
     for answered in filter(None, (base, edition)):
         given = await answers.of_edition(transaction, answered.number, now=worker.now())
-        for answer in sorted(given, key=lambda each: each.is_one_off):
-            if answered is base or answer.operator == operator:
-                declined[answer.operator] = await _declined_by(transaction, answer, edition)
+        for answer in given:
             if answer.operator == operator and not answer.is_one_off:
                 is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
                 earlier = (
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
                 )
+        counted = [each for each in given if answered is base or each.operator == operator]
+        declined |= await _declines_by_operator(transaction, counted, edition)
     is_unchanged = edition.is_current or (
         base is not None and base.ended != "retired" and await _is_unchanged(transaction, edition, base)
     )
@@ -90,6 +90,17 @@ async def _document_precedents(
 def _is_trusted(edition: editions.StoredEdition) -> bool:
     """Approvals are not repeated from an edition that was rejected, or revoked for its own sake."""
     return edition.ended != "rejected" and (edition.ended != "revoked" or edition.recalled)
+
+
+async def _declines_by_operator(
+    transaction: Transaction, given: Sequence[answers.Answer], edition: editions.StoredEdition
+) -> dict[str, set[int]]:
+    """A one-off answer comes after its operator's standing approval, and replaces its declines once that has ended."""
+    answered_since, declined = {each.operator for each in given if each.is_one_off}, dict[str, set[int]]()
+    for answer in given:
+        if answer.is_one_off or answer.in_force_under or answer.operator not in answered_since:
+            declined.setdefault(answer.operator, set()).update(await _declined_by(transaction, answer, edition))
+    return declined
 
 
 async def _declined_by(transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition) -> set[int]:
