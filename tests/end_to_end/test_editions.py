@@ -408,3 +408,42 @@ async def test_a_one_off_answer_does_not_lift_the_decline_of_an_approval_in_forc
     await people.reaches(third, "live")
     await renewed(people, third)
     assert await library.texts() == [a.text, c.text]
+
+
+async def test_an_ended_decline_outweighs_an_older_approval_of_another_operator(library_under, people, live):
+    library, (a, b, c) = library_under({"quorum": 2}), map(item, "abc")
+    one, two, three = (people[f"operator-{number}"] for number in (1, 2, 3))
+    given = await one.approve(first := await library.submit(a, b), "all")
+    await two.approve(first, "all")
+    await people.reaches(first, "live")
+    run_sql(live.home, "reviewer", "DELETE FROM standing WHERE id = ?", given.standing_approval)  # As when it ends.
+    await three.approve(second := await library.submit(a, b, c), ["a", "c"], stand_for=0)
+    await one.approve(second, "all")
+    await people.reaches(second, "live")
+    await two.approve(renewal := (await renew_edition(people.service, second)).bond_id, "all")
+    await people.reaches(renewal, "live")
+    assert await library.texts() == [a.text, c.text]
+
+
+async def test_a_decline_is_kept_when_the_file_is_saved_again_during_its_review(library_under, people):
+    library, (a, b, c) = library_under({"quorum": 2}), (item().text for _ in range(3))
+    title = library.write("a.md", a, b)
+    first = (await library.sync())["a.md"].bond_id
+    await people.operator.approve(first, (await library.unsettled(first))[:1])
+    library.write("a.md", a, b, c)
+    second = (await library.sync())["a.md"].bond_id
+    for name in ("operator-2", "operator-3"):
+        await people[name].approve(second, "all")
+    await people.reaches(second, "live")
+    assert await library.texts(title) == [a, c]
+
+
+async def test_an_operator_lifts_their_ended_decline_on_an_edit_under_a_quorum(library_under, people):
+    library, (a, b, c) = library_under({"quorum": 2}), map(item, "abc")
+    await people["operator-2"].approve(first := await library.submit(a, b), "all", stand_for=0)
+    await people.operator.approve(first, ["a"], stand_for=0)
+    await people.reaches(first, "live")
+    await people.operator.approve(second := await library.submit(a, b, c), ["a", "b", "c"])
+    await people["operator-2"].approve(second, "all")
+    await people.reaches(second, "live")
+    assert await library.texts() == [a.text, b.text, c.text]

@@ -32,19 +32,22 @@ class Fetched:
     @property
     def settled(self) -> dict[int, Literal["approved", "declined"]]:
         """The positions that this operator need not look at again."""
-        repeated: dict[int, Literal["approved", "declined"]] = {}
-        if self.earlier and self.held.progress.pending:
-            repeated |= dict.fromkeys(self.earlier.approved, "approved")
-        if self.held.progress.pending:
-            repeated |= dict.fromkeys(self.declined_before, "declined")
-        return repeated | self.held.settled
+        if not self.held.progress.pending:
+            return self.held.settled
+        settled: dict[int, Literal["approved", "declined"]] = {}
+        if self.earlier:
+            settled |= dict.fromkeys(self.earlier.approved, "approved")
+        settled |= self.held.settled
+        settled |= dict.fromkeys(self.declined_before, "declined")
+        return settled
 
     @property
     def declined_before(self) -> set[int]:
         """The declines that this operator's answer repeats: their own, and others' whose approval has ended."""
         if not (edition := self.held.edition):
             return set()
-        return set(edition.declined).difference(self.held.settled).union(edition.declined_by_asker)
+        in_force = {position for position, answer in self.held.settled.items() if answer == "declined"}
+        return (set(edition.declined) - in_force).union(edition.declined_by_asker)
 
     def version(self, policy: Policy) -> str:
         """Identify what an approval would cover beside the items that its operator chooses."""

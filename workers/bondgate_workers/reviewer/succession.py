@@ -70,4 +70,6 @@ async def _end_older_reviews(
         if renewals_too or not is_renewal:
             await supersede(transaction, bond_id, now=now)
         if not is_renewal:
+            if not renewals_too:  # The new edition is still to be reviewed.
+                await answers.carry_declines(transaction, edition.number, older)
             await answers.drop_edition(transaction, older)

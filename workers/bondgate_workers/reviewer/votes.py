@@ -51,8 +51,9 @@ async def edition_context(worker: Worker, transaction: Transaction, bond: Stored
                 earlier = (
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
                 )
-        counted = [each for each in given if answered is base or each.operator == operator]
-        declined |= await _declines_by_operator(transaction, counted, edition)
+        have_seen_it = {each.operator for each in given if each.text_number == edition.number}
+        for name, positions in (await _declines_by_operator(transaction, given, edition)).items():
+            declined[name] = positions if name in have_seen_it else positions | declined.get(name, set())
     is_unchanged = edition.is_current or (
         base is not None and base.ended != "retired" and await _is_unchanged(transaction, edition, base)
     )

@@ -82,6 +82,15 @@ async def inherit(transaction: Transaction, edition: int, base: int, standing_id
     )
 
 
+async def carry_declines(transaction: Transaction, edition: int, replaced: int) -> None:
+    """Keep the answers for an edit that was replaced during its review as one-off rows, whose declines alone count."""
+    await transaction.run(
+        "INSERT OR IGNORE INTO answers SELECT ?1, REPLACE(operator, ?3, '') || ?3, '', origin, approval FROM answers"
+        " WHERE edition = ?2",
+        *(edition, replaced, _ONE_OFF),
+    )
+
+
 async def drop_edition(transaction: Transaction, edition: int) -> None:
     dropped = await transaction.column("DELETE FROM answers WHERE edition = ? RETURNING standing", edition)
     await _drop_unused(transaction, dropped)
