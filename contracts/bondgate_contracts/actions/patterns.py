@@ -1,6 +1,7 @@
 """Prepare a Python regular expression for the `regex` module, which can stop a match that takes too long."""
 
 import re
+from functools import lru_cache
 from typing import Final
 
 from bondgate_contracts.base import limits
@@ -17,11 +18,13 @@ _TOKEN: Final = re.compile(
 )
 
 
+@lru_cache
 def escape_braces(pattern: str) -> str:
     """A brace that starts no repeat is plain text in Python. To `regex`, `{e}` would allow any number of errors."""
     return _TOKEN.sub(lambda token: r"\{" if token[0] == "{" else token[0], pattern)
 
 
+@lru_cache
 def is_too_large_to_compile(pattern: str) -> bool:
     """`regex` writes out each `{n}` and `+` when it compiles a pattern, and its time limit does not cover that."""
     size, last_part, group_starts = 0, 1, list[int]()

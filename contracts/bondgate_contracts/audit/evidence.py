@@ -147,7 +147,7 @@ def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]
             item_ids[bond_id] = fact.item_ids
         elif isinstance(fact, events.Decided):
             rests_on[bond_id] = fact.rests_on
-    counted = {bond_id: set(range(ITEMS_MAX)) for bond_id in rests_on}
+    relied_on = set[tuple[str, int]]()
     for bond_id, origins in rests_on.items():
         declined = {
             item_id
@@ -157,12 +157,12 @@ def approvers_by_place(trail: Iterable[Event]) -> dict[tuple[str, int], set[str]
         }
         taken = set(item_ids[bond_id]) - declined
         for origin in origins:
-            counted.setdefault(origin, set()).update(at for at, each in enumerate(item_ids[origin]) if each in taken)
+            relied_on.update((origin, at) for at, each in enumerate(item_ids[origin]) if each in taken)
     return {
         (bond_id, position): operators
-        for bond_id, positions in counted.items()
-        for position, operators in approvers_by_position(votes[bond_id], quorum=1).items()
-        if position in positions
+        for bond_id, given in votes.items()
+        for position, operators in approvers_by_position(given, quorum=1).items()
+        if bond_id in rests_on or (bond_id, position) in relied_on
     }
 
 

@@ -43,7 +43,7 @@ async def edition_context(worker: Worker, transaction: Transaction, bond: Stored
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
     earlier, declined = None, dict[str, set[int]]()
-    for answered in filter(None, (base, edition)):
+    for answered in (base, edition) if base and base.number != edition.number else (edition,):
         given = await answers.of_edition(transaction, answered.number, now=worker.now())
         for answer in given:
             if answer.operator == operator and not answer.is_one_off:

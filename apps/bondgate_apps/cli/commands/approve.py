@@ -108,8 +108,8 @@ async def _approve_collection(
 
 
 async def _cautions(gate: Gate, review: Review) -> str:
-    record = (await optional_result(gate.review_record(review.bond_id))).value
     view = await ReviewView.of(gate, review) if review.amends else None
+    record = (view.record if view else await optional_result(gate.review_record(review.bond_id))).value
     waiting = [item for item in review.items if item.standing is None]
     dropped, flagged = sum(bool(i.reasons) for i in waiting), sum(bool(i.findings and not i.reasons) for i in waiting)
     notes = {

@@ -44,7 +44,7 @@ class OutputSchemas:
     async def acceptable(self, public: str, entry: Entry | None, result: bytes) -> bytes:
         """If a result misses its schema, withdraw the schema, and give the host time to list the tools again."""
         schema = self._told.get(public) or (entry and self._usable(public, entry) and entry.listed["outputSchema"])
-        if not schema or _fits(found := members(result), bytes(schema), formats=not self._is_python_sdk()):
+        if not schema or _fits(found := members(result), self._checker(bytes(schema))):
             return result
         first, relisted = public not in self._withdrawn, self._withdrawn.setdefault(public, asyncio.Event())
         if first and public in self._told:
@@ -66,14 +66,16 @@ class OutputSchemas:
         schema = entry.listed.get("outputSchema")
         if not schema or public in self._withdrawn or self._may_review(public):
             return False
-        return bool((self._host.hello.stateless or decoded(schema, ObjectSchema)) and checker_for(bytes(schema)))
+        return bool((self._host.hello.stateless or decoded(schema, ObjectSchema)) and self._checker(bytes(schema)))
+
+    def _checker(self, schema: bytes) -> Callable[[object], bool] | None:
+        return checker_for(schema, formats=not self._is_python_sdk())
 
     def _is_python_sdk(self) -> bool:
         return self._host.hello.client.get("name") == _PYTHON_SDK
 
 
-def _fits(result: Members, schema: bytes, *, formats: bool) -> bool:
+def _fits(result: Members, accepts: Callable[[object], bool] | None) -> bool:
     if "structuredContent" not in result:
         return bool(get(result, "isError", bool))
-    accepts = checker_for(schema, formats=formats)
     return accepts is None or accepts(decoded(result["structuredContent"], object))
