@@ -1,15 +1,16 @@
 """Drawing lineage as a tree, and narrating a trail."""
 
 from collections import defaultdict
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, permutations
 
 import pytest
 
-from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure
+from bondgate.calls.exposure import ExposedAction, ExposedRead, Exposure, exposure_of
 from bondgate_apps.console.renderer import render
 from bondgate_apps.shared.narration import narrate_trail
 from bondgate_apps.shared.optional import OptionalResult
 from bondgate_apps.shared.tree_lines import tree_lines
+from bondgate_contracts.actions.blocks import Binding
 from bondgate_contracts.audit import events
 from bondgate_contracts.audit.queries import TrailRecord
 from bondgate_contracts.bonds.lineage import Edge
@@ -33,6 +34,38 @@ def test_a_diamond_and_a_second_root_show_each_bond_and_action_once(monkeypatch)
         "│        2  bot did rm, under ops, through executor-1, after reading this and 1 other bond here  (session s)",
         "└─ Bond C",
         "Bond E",
+    ]
+
+
+def read_event(agent, number, at=5):
+    return events.Event("receiver-1", "", number, at, "A", events.Served("gateway-1", agent, agent))
+
+
+def redeemed_event(action, number, as_of):
+    binding = Binding(action, "first", action, "digest", "receiver-1", "first")
+    return events.Event("authorizer", "", number, 5, None, events.Redeemed("executor-1", "ops", binding, as_of))
+
+
+def drawn(trail):
+    lines = list(tree_lines(exposure_of({"A": []}, [], trail, [])))[1:]
+    return [" ".join(line.split("  ")[-2].split()[:3]).rstrip(",") for line in lines]
+
+
+@pytest.mark.parametrize("writers", sorted(set(permutations("rrraa"))), ids="".join)
+def test_reads_and_actions_of_one_second_are_drawn_as_they_happened_however_they_reached_the_trail(writers):
+    written = {
+        "r": iter([read_event("first", 1), read_event("second", 2), read_event("third", 4)]),
+        "a": iter([redeemed_event("stop", 1, as_of=1), redeemed_event("start", 2, as_of=3)]),
+    }
+    assert drawn([next(written[each]) for each in writers]) == [
+        *("first read it", "first did stop", "second read it", "first did start", "third read it")
+    ]
+
+
+def test_an_action_is_drawn_before_a_read_of_its_second_although_a_restore_set_the_numbers_back():
+    trail = [read_event("first", 7, at=4), redeemed_event("stop", 1, as_of=7), read_event("second", 8)]
+    assert drawn([*trail, read_event("third", 1, at=9)]) == [
+        *("first read it", "first did stop", "second read it", "third read it")
     ]
 
 

@@ -16,6 +16,7 @@ DEPTH_MAX: Final = 8
 
 class Activity(NamedTuple):
     at: int
+    reads_so_far: int
     agent: str
     session: str
     what: str
@@ -65,13 +66,14 @@ def lineage_trees(exposure: Exposure) -> list[BondNode]:
 def _activities(exposure: Exposure) -> dict[str, list[Activity]]:
     """Group by bond, in time order. An action goes under the last of the bonds that its session had read."""
     found: dict[str, list[Activity]] = defaultdict(list)
-    for read in exposure.reads:
-        found[read.bond_id].append(Activity(read.at, read.agent, read.session, f"read it at {read.receiver}"))
+    for place, read in enumerate(exposure.reads, start=1):
+        found[read.bond_id].append(Activity(read.at, place, read.agent, read.session, f"read it at {read.receiver}"))
     for action in exposure.actions:
         what = f"did {action.action}, under {action.policy_id}, through {action.executor}"
         if len(action.bonds) > 1:
             what += f", after reading this and {count(len(action.bonds) - 1, 'other bond')} here"
-        found[(action.bonds or exposure.bonds)[-1]].append(Activity(action.at, action.agent, str(action.session), what))
+        activity = Activity(action.at, action.reads_before, action.agent, str(action.session), what)
+        found[(action.bonds or exposure.bonds)[-1]].append(activity)
     for activities in found.values():
-        activities.sort(key=lambda each: each.at)
+        activities.sort(key=lambda each: (each.at, each.reads_so_far))
     return found
