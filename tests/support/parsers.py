@@ -6,6 +6,8 @@ They only read, so unlike those in `decoders.py` they have no round trip.
 import gzip
 import json
 import os
+import re
+import warnings
 from contextlib import suppress
 
 from a2a.types import Message
@@ -28,6 +30,7 @@ from bondgate_apps.hosts.servers_file import load_servers
 from bondgate_apps.mcp.gateway import definitions, hidden_text, jsonrpc, redaction
 from bondgate_apps.mcp.gateway.incoming import refusal_of
 from bondgate_apps.mcp.gateway.result_text import ResultText, split_into_items
+from bondgate_contracts.actions.patterns import require_pattern
 from bondgate_contracts.actions.policy import ActionPolicy
 from bondgate_contracts.base.errors import Reason
 from bondgate_contracts.base.packing import pack, unpack
@@ -35,6 +38,7 @@ from bondgate_contracts.bonds.phrases import Phrase
 from bondgate_contracts.bonds.read_rules import place_of
 from bondgate_contracts.identity.passkeys import answers_challenge
 from bondgate_policies.action_rules import action_policy_of, decide
+from bondgate_policies.constraints.arguments import _matches
 from bondgate_policies.system.files import InputFile
 from bondgate_workers.receiver import search_terms
 from support import history
@@ -166,6 +170,22 @@ def _argument(text):
         decide(_RULED, "bot", action, {name: text, "a": {"b": 2}, "cc": "a"})
 
 
+def _pattern(text):
+    """The first line is a value, and the rest a pattern. A rule reads it as Python does, or cannot tell."""
+    value, _, pattern = text.partition("\n")
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            require_pattern(pattern)
+        except ValueError:
+            return
+        value = value[:8]  # Python's own matcher has no time limit.
+        found = _matches(value, pattern)
+        # The two matchers differ on rare characters, on POSIX classes, and on whether `\B` fits an empty text.
+        is_plain = text.isascii() and value.isprintable() and value and "[:" not in pattern
+        if is_plain and found is not None:
+            assert found == bool(re.fullmatch(pattern, value))
+
+
 _HOST_FILE = b"""{
   // The team's servers
   "mcpServers": {
@@ -205,5 +225,6 @@ PARSERS = {
     "search text": _of_text(_search_text, "# Queue\n\nRun `ingestCtl --max_age=3` \u6771\u4eac"),
     "cursor": _of_text(place_of, f"{BOND}:1"),
     "stored row": _parser(_stored_row, sign(CANDIDATE).encode()),
+    "pattern": _of_text(_pattern, "a{e}\n[^]b]{1,2}\\{?{e}(?#{)", "ab.c\n(?x) (?i:A|b)+ \\. \\w{,3} # {d}"),
     "constrained argument": _of_text(_argument, "/srv/a/../%62", "https://a.example.org:8/?b", "ann"),
 }
