@@ -66,7 +66,7 @@ async def compare(table, on_postgres, on_sqlite):
 
 
 async def costs(rig, server):
-    """Print what one bond and one read cost each part, from which docs/capacity.md works."""
+    """Print what one bond and one read cost each part, from which docs/speed.md works."""
     parts = {
         name: [psutil.Process(part.pid)] for name, part in (await rig.people.operator.health()).items() if part.pid
     }

@@ -160,7 +160,7 @@ def test_the_page_on_lineage(tmp_path):
 
 @pytest.mark.home
 def test_the_page_on_rules(tmp_path):
-    (block,) = blocks_of("rules.md")
+    (block,) = blocks_of("actions.md")
     effects = re.findall(r"^\w+", shell(tmp_path, [block]), re.MULTILINE)
     assert effects == re.findall(r"# (\w+)$", block, re.MULTILINE) == ["allow", "deny", "allow", "ask"]
 
