@@ -6,16 +6,10 @@ import pytest
 from bondgate.calls.editions import renew_edition
 from bondgate_contracts.audit.evidence import verify_evidence
 from support.deployment import eventually
-from support.documents import OPERATOR
+from support.documents import OPERATOR, end_approval, renewed
 from support.forgery import Forge
 from support.samples import fails, item, made_up_token, unwrapped, word
 from support.stores import run_sql
-
-
-async def renewed(people, bond):
-    progress = await renew_edition(people.service, bond)
-    assert (await people.service.wait(progress.bond_id, 30)).state == "live"
-    return progress.bond_id
 
 
 async def test_a_new_edition_replaces_the_old_one_and_taints_nobody(library, people, live, act):
@@ -290,18 +284,6 @@ async def test_an_edition_from_the_far_future_keeps_no_later_one_out(library, pe
     await library.live(item())
 
 
-async def test_a_decline_lasts_even_if_its_approval_does_not_stand(library, people):
-    items, declined = [item("a")], item("declined")
-    await people.operator.approve(first := await library.submit(*items, declined), ["a"], stand_for=0)
-    await people.reaches(first, "live")
-    assert await library.unsettled((await renew_edition(people.service, first)).bond_id) == ["a"]
-    for name in ("b", "c"):
-        items.append(item(name))
-        await people.operator.approve(bond := await library.submit(*items, declined), "all", stand_for=0)
-        await people.reaches(bond, "live")
-        assert await library.texts() == [each.text for each in items]
-
-
 async def test_an_edition_that_keeps_nothing_leaves_the_last_lease_of_the_one_before(library, people):
     first = await library.live(old := item("a"))
     await people.operator.approve(bond := await library.submit(item("a", f"Use {made_up_token()}.")), "all")
@@ -335,115 +317,53 @@ async def test_a_renewal_is_amended_after_a_later_edit(library, people, is_rejec
         await people.reaches(amended.bond_id, "retired")
 
 
-async def test_a_one_off_decline_leaves_the_standing_approval(library, people):
-    a, b, c, d = map(item, "abcd")
-    await library.live(a, b)
-    await people.operator.approve(second := await library.submit(a, b, c), [], stand_for=0)
-    await people.reaches(second, "live")
-    third = await library.submit(a, b, c, d)
-    assert await library.unsettled(third) == ["d"]
-    await people.operator.approve(third, ["d"])
-    await people.reaches(third, "live")
-    assert await library.texts() == [a.text, b.text, d.text]
-
-
-async def test_a_one_off_decline_that_was_lifted_stays_lifted(library, people):
-    a, b = item("a"), item("b")
-    await people.operator.approve(first := await library.submit(a, b), ["a"], stand_for=0)
-    await people.reaches(first, "live")
-    for chosen in (["a", "b"], "all"):
-        await people.operator.approve(bond := (await renew_edition(people.service, first)).bond_id, chosen, stand_for=0)
-        await people.reaches(bond, "live")
-        assert await library.texts() == [a.text, b.text]
-
-
-async def test_renewing_an_approval_keeps_a_later_one_off_decline(library, people):
-    a, b = item("a"), item("b")
-    title = library.write("a.md", a.text)
-    await people.operator.approve(first := (await library.sync())["a.md"].bond_id, "all")
-    await people.reaches(first, "live")
-    library.write("a.md", a.text, b.text)
-    await people.operator.approve(second := (await library.sync())["a.md"].bond_id, [], stand_for=0)
-    await people.reaches(second, "live")
-    await people.operator.renew_approvals(collection=library.collection)
-    await people.operator.approve(renewal := (await renew_edition(people.service, second)).bond_id, "all")
-    await people.reaches(renewal, "live")
-    assert await library.texts(title) == [a.text]
-
-
-async def test_the_decline_of_an_ended_approval_stays_lifted(library, people, live):
-    a, b, c = map(item, "abc")
-    given = await people.operator.approve(first := await library.submit(a, b, c), ["a"])
-    await people.reaches(first, "live")
-    run_sql(live.home, "reviewer", "DELETE FROM standing WHERE id = ?", given.standing_approval)  # As when it ends.
-    for chosen in (["a", "b"], "all"):
-        await people.operator.approve(bond := (await renew_edition(people.service, first)).bond_id, chosen, stand_for=0)
-        await people.reaches(bond, "live")
-        assert await library.texts() == [a.text, b.text]
-
-
-async def test_one_operators_withdrawal_does_not_lift_anothers_decline(library_under, people):
-    library, a, b = library_under({"quorum": 2}), item("a"), item("b")
-    one, two = people.operator, people["operator-2"]
-    await one.approve(first := await library.submit(a, b), ["a"], stand_for=0)
-    given = await two.approve(first, ["a"])
-    await people.reaches(first, "live")
-    await one.approve(bond := (await renew_edition(people.service, first)).bond_id, "all", stand_for=0)
-    await people.reaches(bond, "live")
-    await library.withdraw(given.standing_approval)
-    bond = (await renew_edition(people.service, first)).bond_id
-    for each in (one, two):
-        await each.approve(bond, "all", stand_for=0)
-    await people.reaches(bond, "live")
-    assert await library.texts() == [a.text]
-
-
-async def test_a_one_off_answer_does_not_lift_the_decline_of_an_approval_in_force(library, people):
-    a, b, c = map(item, "abc")
-    await people.operator.approve(first := await library.submit(a, b), ["a"])
-    await people.reaches(first, "live")
-    await people.operator.approve(second := await library.submit(a, c), "all", stand_for=0)
-    await people.reaches(second, "live")
-    await people.operator.approve(third := await library.submit(a, b, c), "all")
-    await people.reaches(third, "live")
-    await renewed(people, third)
-    assert await library.texts() == [a.text, c.text]
-
-
-async def test_an_ended_decline_outweighs_an_older_approval_of_another_operator(library_under, people, live):
-    library, (a, b, c) = library_under({"quorum": 2}), map(item, "abc")
+@pytest.mark.parametrize("answer", ["approvals renew", "a renewal's review"])
+async def test_an_edit_goes_live_when_an_approval_of_the_edition_before_completes_it(
+    library_under, people, live, answer
+):
+    library, (a, b) = library_under({"quorum": 2}), (item().text for _ in range(2))
     one, two, three = (people[f"operator-{number}"] for number in (1, 2, 3))
-    given = await one.approve(first := await library.submit(a, b), "all")
-    await two.approve(first, "all")
+    title = library.write("a.md", a)
+    await one.approve(first := (await library.sync())["a.md"].bond_id, "all")
+    given = await two.approve(first, "all")
     await people.reaches(first, "live")
-    run_sql(live.home, "reviewer", "DELETE FROM standing WHERE id = ?", given.standing_approval)  # As when it ends.
-    await three.approve(second := await library.submit(a, b, c), ["a", "c"], stand_for=0)
-    await one.approve(second, "all")
-    await people.reaches(second, "live")
-    await two.approve(renewal := (await renew_edition(people.service, second)).bond_id, "all")
-    await people.reaches(renewal, "live")
-    assert await library.texts() == [a.text, c.text]
+    library.write("a.md", a, b)
+    await three.approve(edit := (await library.sync())["a.md"].bond_id, "all")
+    end_approval(live.home, given)
+    assert (await one.approve(edit, "all")).pending
+    if answer == "approvals renew":
+        await two.renew_approvals(collection=library.collection, stand_for=600)
+    else:
+        await two.approve((await renew_edition(people.service, first)).bond_id, "all")
+    await people.reaches(edit, "live")
+    assert await library.texts(title) == [a, b]
 
 
-async def test_a_decline_is_kept_when_the_file_is_saved_again_during_its_review(library_under, people):
-    library, (a, b, c) = library_under({"quorum": 2}), (item().text for _ in range(3))
-    title = library.write("a.md", a, b)
-    first = (await library.sync())["a.md"].bond_id
-    await people.operator.approve(first, (await library.unsettled(first))[:1])
-    library.write("a.md", a, b, c)
-    second = (await library.sync())["a.md"].bond_id
-    for name in ("operator-2", "operator-3"):
-        await people[name].approve(second, "all")
-    await people.reaches(second, "live")
-    assert await library.texts(title) == [a, c]
+async def test_a_recall_does_not_make_a_retired_document_renewable(library, people, live):
+    title = library.write("a.md", item().text, recalled := item().text)
+    (document,) = (await library.sync()).values()
+    await library.approve()
+    await people.operator.retire(document.bond_id)
+    await library.has_ended(title)
+    await library.sync()
+    await people.operator.revoke_text(recalled)
+    await eventually(
+        lambda: run_sql(live.home, "reviewer", "SELECT 1 FROM editions WHERE title = ? AND ended = 'revoked'", title)
+    )
+    again = (await library.sync())["a.md"].bond_id
+    with fails("not_covered"):
+        await people.operator.renew_approvals(collection=library.collection)
+    assert await library.unsettled(again) == []
 
 
-async def test_an_operator_lifts_their_ended_decline_on_an_edit_under_a_quorum(library_under, people):
-    library, (a, b, c) = library_under({"quorum": 2}), map(item, "abc")
-    await people["operator-2"].approve(first := await library.submit(a, b), "all", stand_for=0)
-    await people.operator.approve(first, ["a"], stand_for=0)
-    await people.reaches(first, "live")
-    await people.operator.approve(second := await library.submit(a, b, c), ["a", "b", "c"])
-    await people["operator-2"].approve(second, "all")
-    await people.reaches(second, "live")
-    assert await library.texts() == [a.text, b.text, c.text]
+async def test_g6_an_approval_that_covers_a_document_and_its_copy_is_warned_of(library, people, live):
+    library.write("a.md", *(texts := [item().text for _ in range(3)]))
+    await library.sync()
+    (given,) = (await library.approve()).documents
+    library.write("b.md", *texts)
+    await library.sync()
+    await library.all_live(await people["operator-2"].approve_collection(library.collection))
+    end = await people.trail_end()
+    run_sql(live.home, "reviewer", "UPDATE standing SET warn_at = 0 WHERE id = ?", given.standing_approval)
+    warning = (await people.event(end, "lapsing")).fact
+    assert (warning.operator, warning.collection, warning.approvals) == ("operator-1", library.collection, 1)

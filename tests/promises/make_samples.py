@@ -28,6 +28,7 @@ from support.sealing import opened
 
 KEPT, RECALLED = item("kept", "The ferry leaves at noon."), item("recalled", "The captain is leaving us.")
 DOCUMENT, PHRASE = "The ferry docks at the north pier.", "harbour code"
+DECLINED = "The crew is on strike."
 RULED = {"policy_id": "ruled", "org": "acme", "rules": [{"action": "*", "after_unreviewed": "deny"}]}
 SECOND_BACKUP = "second-backup-with-test-keys.tar.gz"
 OPS = {"policy_id": "ops", "allow_actions": ["restart"]}
@@ -72,13 +73,13 @@ async def make_second_home(out, home):
         return cli(*arguments, "--home", home.path, "--json").ok.json
 
     (folder := home.path / "runbooks").mkdir()
-    (folder / "ferry.md").write_text(f"{DOCUMENT}\n")
+    (folder / "ferry.md").write_text(f"{DOCUMENT}\n\n{DECLINED}\n")
     async with aclosing(People(home)) as people:
         operator, bonds = people.operator, {"source": await people.live()}
         await people.gateway.read(bonds["source"], session="planner")
         bonds["derived"] = await people.live(session="planner")
         bonds["document"] = (await people.service.sync(folder)).documents[0].bond_id
-        await operator.approve_collection("runbooks")
+        await operator.approve(bonds["document"], [(await operator.show(bonds["document"])).items[0].id])
         bonds["amended"] = await people.submit(item(text="Ask Ada."))
         bonds["amendment"] = (await operator.amend(bonds["amended"], redact={"a": [(4, 7)]})).bond_id
         await operator.reject(returned := await people.submit(), "No.", comments={"a": "Shorter, please."})

@@ -14,7 +14,7 @@ from bondgate_apps.hosts.servers_file import load_servers
 from bondgate_apps.wrapping.folder import WrapFolder
 from bondgate_contracts.wire import subjects
 from bondgate_deploy.homes.backups import unpack
-from promises.make_samples import DOCUMENT, PHRASE, SECOND_BACKUP
+from promises.make_samples import DECLINED, DOCUMENT, PHRASE, SECOND_BACKUP
 from support.commands import cli
 from support.deployment import People
 from support.programs import free_port
@@ -53,6 +53,8 @@ async def test_a_home_keeps_its_lineage_documents_phrases_marks_and_organization
         async with aclosing(People(stored)) as people:
             (verdict,) = await people.service.preview([item(text=f"The {PHRASE} has changed.")])
             assert verdict.reasons == ["recalled"]
+            edit = await people.service.submit([item(text=DECLINED)], title="ferry.md")
+            assert [each.standing for each in (await people.operator.show(edit)).items] == ["declined"]
             for action, session, code in (
                 ("wipe", "new", "denied_by_policy"),
                 ("send", "marked", "unreviewed_context"),

@@ -2,10 +2,23 @@
 
 import pytest
 
+from bondgate.calls.editions import renew_edition
 from support.deployment import eventually
 from support.samples import word
+from support.stores import run_sql
 
 OPERATOR = ("--as", "operator-1")
+
+
+async def renewed(people, bond):
+    progress = await renew_edition(people.service, bond)
+    assert (await people.service.wait(progress.bond_id, 30)).state == "live"
+    return progress.bond_id
+
+
+def end_approval(home, given):
+    """Do what the reviewer does when a standing approval's time is up."""
+    run_sql(home, "reviewer", "DELETE FROM standing WHERE id = ?", given.standing_approval)
 
 
 class Library:

@@ -13,7 +13,7 @@ from support.samples import ROOT
 
 # Fixtures that start a home or install a package. A test that uses one, even through another fixture, is marked `home`.
 SLOW_FIXTURES = {"_deployment", "running", "pages", "services", "postgres"}
-SIMULATED_FILES = {"test_disorder.py", "test_retention.py"}
+SIMULATED_FILES = {"test_disorder.py", "test_late_decision.py", "test_retention.py"}
 # What a quick test may start, besides OPA: none of these runs a home.
 QUICK_COMMANDS = [
     bondgate_command("serve"),

@@ -89,6 +89,11 @@ def chosen_positions(fetched: Fetched, item_ids: Chosen, operator: str) -> set[i
         raise Refused(
             Reason.INVALID_INPUT, f"the bond has no item {unknown[0]}; {did_you_mean(unknown[0], position_of)}"
         )
+    if held.edition and (declined := sorted(i for i in chosen if held.settled.get(position_of[i]) == "declined")):
+        raise Refused(
+            Reason.ALREADY_DECIDED,
+            f"an approval in force declines {declined[0]}; to accept it, withdraw that approval or wait until it ends",
+        )
     return {position_of[item_id] for item_id in chosen}
 
 

@@ -58,6 +58,8 @@ class _Draft:
     bond_id: str
     approval: Approval
     query: type[Approve] | type[RenewApproval]
+    document: str | None = None
+    """Set where a batch may have several bonds of one document: an edit, and a renewal of the edition before."""
 
 
 class CollectionCalls(Caller):
@@ -95,6 +97,7 @@ class CollectionCalls(Caller):
                     fetched.held.candidate.about,
                     answer_for(self, fetched, answers[bond_id], stand_for, (as_shown or {}).get(bond_id)),
                     Approve,
+                    title and document_key(fetched.manifest.service, fetched.manifest.policy_id, title),
                 )
             except Refused as refusal:
                 return SkippedDocument(title, bond_id, refusal.reason, str(refusal))
@@ -174,7 +177,8 @@ class CollectionCalls(Caller):
                 draft.title, done.bond_id, done.pending, done.standing_approval, draft.approval.not_after
             )
 
-        results = [*outcomes, *await map_concurrently(send, list(zip(drafts, signatures, strict=True)))]
+        sent = await map_concurrently(send, list(zip(drafts, signatures, strict=True)))
+        results = [*outcomes, *_without_superseded(list(zip(drafts, sent, strict=True)))]
         answers = Answers(
             [each for each in results if isinstance(each, AnsweredDocument)],
             [each for each in results if isinstance(each, SkippedDocument)],
@@ -202,6 +206,20 @@ class CollectionCalls(Caller):
         if matching[0].operator != self.name:
             raise Refused(Reason.NOT_PERMITTED, f"only {matching[0].operator} can renew that approval")
         return matching[0]
+
+
+def _without_superseded(
+    sent: Sequence[tuple[_Draft, AnsweredDocument | SkippedDocument]],
+) -> list[AnsweredDocument | SkippedDocument]:
+    """It is no failure if one answer in a batch ended the review of the same document's other bond."""
+    decided = {draft.document for draft, result in sent if isinstance(result, AnsweredDocument) and not result.pending}
+    return [
+        result
+        for draft, result in sent
+        if isinstance(result, AnsweredDocument)
+        or result.code is not Reason.ALREADY_DECIDED
+        or draft.document not in decided - {None}
+    ]
 
 
 def _title_of(fetched: Fetched) -> str | None:

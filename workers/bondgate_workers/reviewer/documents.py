@@ -138,13 +138,10 @@ class DocumentHandlers:
             await keep_answer(worker, transaction, bond, given, after)
             approved = events.Approved(approval.by, len(approval.approved), query.approval, approval.not_after)
             transaction.record(bond.bond_id, approved)
-            if waiting := await self._waiting_renewal(transaction, bond) if bond.edition else None:
-                counted = await count_votes(worker, transaction, waiting, policy)
-                if not counted.undecided:
-                    await self._releases.decide(transaction, waiting, counted, policy)
-        if waiting:
+            completed = await self._releases.decide_completed(transaction, bond, policy)
+        for bond_id in completed:
             self.note_change()
-            await self._releases.send_held(waiting.bond_id)
+            await self._releases.send_held(bond_id)
         return progress
 
     async def _waiting_renewal(self, transaction: Transaction, bond: StoredBond) -> StoredBond | None:

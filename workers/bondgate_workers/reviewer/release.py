@@ -60,7 +60,8 @@ class Releases:
                 *(vote.approval.signed for vote in counted.votes),
             ]
             terms = editions.Terms(policy.digest, version, sorted({each.key_id for each in signed}))
-            await editions.note_release(transaction, bond, terms, now=now)
+            # A bond whose approvals are too old to be signed gets no lease, so its renewal is due at once.
+            await editions.note_release(transaction, bond, terms, now=now if now <= counted.sign_by else 0)
         else:  # A document's approvals end with its edition, and need no such record.
             await standing.record_reliance(transaction, bond.bond_id, grounds.precedents)
         if renewal:
@@ -75,6 +76,22 @@ class Releases:
             await held.add(transaction, held.HeldBond(edges, grounds))
         else:
             await self._send(transaction, bond, grounds)
+
+    async def decide_completed(self, transaction: Transaction, answered: StoredBond, policy: Policy) -> list[str]:
+        """An approval of a document's approved edition also counts for its renewal and edits that wait.
+
+        Decide those that lacked nothing else. Call `send_held` for each returned id after the commit.
+        """
+        decided = list[str]()
+        if not answered.edition or not (edition := await editions.get(transaction, answered.text_number)).is_current:
+            return decided
+        for bond_id in await editions.pending_against(transaction, edition):
+            if (bond := await bonds.get(transaction, bond_id)).is_pending(self._worker.now()):
+                counted = await count_votes(self._worker, transaction, bond, policy)
+                if not counted.undecided:
+                    await self.decide(transaction, bond, counted, policy)
+                    decided.append(bond_id)
+        return decided
 
     async def send_held(self, bond_id: str | None = None) -> None:
         """Send one held bond, or the oldest few. While the revocation worker is away they stay held."""

@@ -7,7 +7,7 @@ from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.editions import document_key, require_plausible_number
 from bondgate_contracts.bonds.quorum import Grounds
 from bondgate_contracts.bonds.read_rules import bond_superseded
-from bondgate_workers.reviewer.tables import answers, bonds, editions, items, matches
+from bondgate_workers.reviewer.tables import answers, bonds, declines, editions, items, matches
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.reviewer.votes import base_of, shares_items
 from bondgate_workers.storage.transaction import Transaction
@@ -30,6 +30,8 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
     to_beat = await editions.newest_serial(transaction, key, approved=not filing.collection or bool(manifest.amends))
     renamed = await matches.renamed_edition(transaction, bond.number) if is_first else None
     await editions.add(transaction, bond, title.text, filing, renamed)
+    if renamed:
+        await declines.copy(transaction, key, renamed)
     edition = await editions.get(transaction, bond.number)
     if edition.serial <= to_beat:
         return False
@@ -70,6 +72,4 @@ async def _end_older_reviews(
         if renewals_too or not is_renewal:
             await supersede(transaction, bond_id, now=now)
         if not is_renewal:
-            if not renewals_too:  # The new edition is still to be reviewed.
-                await answers.carry_declines(transaction, edition.number, older)
             await answers.drop_edition(transaction, older)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from bondgate_contracts.base import limits
+from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.approvals import Approval
+from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.queries import EarlierAnswer, EditionContext
-from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Tally, tally
+from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Tally, standing_id, tally
 from bondgate_contracts.identity.signatures import Verified, unverified
-from bondgate_workers.reviewer.tables import answers, editions, items, standing
+from bondgate_workers.reviewer.tables import answers, declines, editions, items, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
@@ -34,31 +36,35 @@ async def keep_answer(
     if approval.not_after:
         version = worker.policy_versions().get(approval.policy_digest, 0)
         approval_id = await standing.add(transaction, bond, given, version, after)
+        if bond.edition:
+            await answers.put(transaction, bond, given)
     if bond.edition:
-        await answers.put(transaction, bond, given)
+        await _keep_declines(worker, transaction, bond, given)
     return approval_id
 
 
-async def edition_context(worker: Worker, transaction: Transaction, bond: StoredBond, operator: str) -> EditionContext:
+async def edition_context(
+    worker: Worker, transaction: Transaction, bond: StoredBond, candidate: Candidate, operator: str
+) -> EditionContext:
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
-    earlier, declined = None, dict[str, set[int]]()
+    earlier, by_asker = None, set[int]()
     for answered in (base, edition) if base and base.number != edition.number else (edition,):
-        given = await answers.of_edition(transaction, answered.number, now=worker.now())
-        for answer in given:
-            if answer.operator == operator and not answer.is_one_off:
+        for answer in await answers.of_edition(transaction, answered.number, now=worker.now()):
+            if answer.operator == operator:
                 is_sound = worker.revocations.log.keys.isdisjoint([answer.approval.key_id, answer.manifest.key_id])
                 earlier = (
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
                 )
-        have_seen_it = {each.operator for each in given if each.text_number == edition.number}
-        for name, positions in (await _declines_by_operator(transaction, given, edition)).items():
-            declined[name] = positions if name in have_seen_it else positions | declined.get(name, set())
+                by_asker = await _declined_by(transaction, answer, edition) if answer.in_force_under else set()
     is_unchanged = edition.is_current or (
-        base is not None and base.ended != "retired" and await _is_unchanged(transaction, edition, base)
+        base is not None and not base.was_retired and await _is_unchanged(transaction, edition, base)
     )
-    by_anyone, by_asker = sorted(set[int]().union(*declined.values())), sorted(declined.get(operator, ()))
-    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, by_anyone, by_asker)
+    decliners = await declines.of_document(transaction, edition.document)
+    texts = _text_digests(candidate) if decliners else []
+    by_anyone = [position for position, text in enumerate(texts) if text in decliners]
+    by_asker.update(position for position in by_anyone if decliners[texts[position]] == operator)
+    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, by_anyone, sorted(by_asker))
 
 
 async def base_of(transaction: Transaction, bond: StoredBond) -> editions.StoredEdition | None:
@@ -93,15 +99,25 @@ def _is_trusted(edition: editions.StoredEdition) -> bool:
     return edition.ended != "rejected" and (edition.ended != "revoked" or edition.recalled)
 
 
-async def _declines_by_operator(
-    transaction: Transaction, given: Sequence[answers.Answer], edition: editions.StoredEdition
-) -> dict[str, set[int]]:
-    """A one-off answer comes after its operator's standing approval, and replaces its declines once that has ended."""
-    answered_since, declined = {each.operator for each in given if each.is_one_off}, dict[str, set[int]]()
-    for answer in given:
-        if answer.is_one_off or answer.in_force_under or answer.operator not in answered_since:
-            declined.setdefault(answer.operator, set()).update(await _declined_by(transaction, answer, edition))
-    return declined
+async def _keep_declines(worker: Worker, transaction: Transaction, bond: StoredBond, given: Verified[Approval]) -> None:
+    """Remember the declined texts. Only the operator who declined one can lift that, unless they have been removed."""
+    approval, document = given.message, (await editions.get(transaction, bond.text_number)).document
+    declined = approval.declined(len(bond.manifest.message.items))
+    decliners = await declines.of_document(transaction, document)
+    if not (declined or decliners):
+        return
+    texts = _text_digests(await items.candidate_of(transaction, bond))
+    others = worker.trust().participants.keys() - {approval.by}
+    liftable = {text for text, operator in decliners.items() if operator not in others}
+    approved = set(approval.approved)
+    await declines.lift(transaction, document, liftable & {text for at, text in enumerate(texts) if at in approved})
+    # A text that the document has twice is not remembered if only one copy is declined.
+    not_declined = {text for at, text in enumerate(texts) if at not in declined}
+    await declines.add(transaction, document, set(texts) - not_declined, approval.by, standing_id(given.signed))
+
+
+def _text_digests(candidate: Candidate) -> list[str]:
+    return [digest(item.text) for item in candidate.items]
 
 
 async def _declined_by(transaction: Transaction, answer: answers.Answer, edition: editions.StoredEdition) -> set[int]:

@@ -39,7 +39,7 @@ from bondgate_workers.reviewer.overview import OverviewHandlers
 from bondgate_workers.reviewer.recall import RecallHandlers
 from bondgate_workers.reviewer.rejections import RejectionHandlers
 from bondgate_workers.reviewer.release import Releases, recalled_items
-from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, editions, items, standing
+from bondgate_workers.reviewer.tables import SCHEMA, answers, bonds, declines, editions, items, standing
 from bondgate_workers.reviewer.votes import base_of, count_votes, edition_context, keep_answer
 from bondgate_workers.runtime.bond_lookup import BondLookup, visible_service
 from bondgate_workers.runtime.config import WorkerConfig
@@ -112,7 +112,10 @@ class Reviewer(StreamWorker[Candidate]):
             transaction.record(bond.bond_id, approved)
             if not counted.undecided:
                 await self._releases.decide(transaction, bond, counted, policy)
+            completed = await self._releases.decide_completed(transaction, bond, policy)
         await self._intake.after_commit(bond)
+        for bond_id in completed:
+            await self._releases.send_held(bond_id)
         await self.flush_outbox()
         return ReviewProgress(
             bond.bond_id, bool(counted.undecided), counted.operators, counted.rules.quorum, standing_id
@@ -160,7 +163,7 @@ class Reviewer(StreamWorker[Candidate]):
         async with self.store.transaction() as transaction:
             bond = await bonds.get(transaction, bond_id)
             candidate, recalled = await items.candidate_of(transaction, bond), await recalled_items(transaction, bond)
-            edition = await edition_context(self, transaction, bond, asker.name) if bond.edition else UNSET
+            edition = await edition_context(self, transaction, bond, candidate, asker.name) if bond.edition else UNSET
             counted = await count_votes(self, transaction, bond, self.policy(bond.policy_id))
         progress = ReviewProgress(bond_id, bond.is_pending(self.now()), counted.operators, counted.rules.quorum)
         settled: dict[int, Literal["approved", "declined"]] = {}
@@ -184,6 +187,7 @@ class Reviewer(StreamWorker[Candidate]):
         await self._intake.end(transaction, [entry.target for entry in entries if entry.retired], "retired")
         await self._intake.end(transaction, revoked, "revoked")
         await answers.withdraw(transaction, revoked)
+        await declines.withdraw(transaction, revoked)
         for relied_on, bond_id in await standing.end(transaction, revoked):
             transaction.send(Revocation(self.name, relied_on, f"the bond {bond_id} rested on it, and is revoked"))
 

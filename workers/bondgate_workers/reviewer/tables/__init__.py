@@ -6,6 +6,7 @@ from bondgate_workers.reviewer.tables import (
     answers,
     bonds,
     comments,
+    declines,
     editions,
     held,
     items,
@@ -31,6 +32,7 @@ SCHEMA: Final = Schema(
         + removals.V2
         + editions.V2
         + answers.V2
+        + declines.V2
         + items.V2
         + comments.V2
         + phrases.V2

@@ -1,6 +1,6 @@
-"""Each operator's last standing approval for an edition, and their last one-off approval if that came later.
+"""Each operator's last standing approval for an edition.
 
-An answer for a document repeats that operator's earlier one, so these two rows are enough, however often the
+An answer for a document repeats that operator's earlier one, so one row is enough, however often the
 document has been edited. A row outlasts its approval, so that the operator can sign for the same items again.
 """
 
@@ -23,13 +23,11 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_approval ON answers (standing);
 """
-_ONE_OFF: Final = " (one-off)"  # Added to `operator`, so that such a row never takes the place of a standing one.
 
 
 @dataclass(frozen=True)
 class Answer:
     operator: str
-    is_one_off: bool
     approval: Signed
     manifest: Signed
     text_number: int
@@ -38,16 +36,12 @@ class Answer:
 
 
 async def put(transaction: Transaction, origin: StoredBond, given: Verified[Approval]) -> None:
-    """A standing approval replaces both of its operator's rows. A one-off approval replaces only the one-off row."""
-    approval, one_off_key = given.message, given.message.by + _ONE_OFF
-    key = approval.by if approval.not_after else one_off_key
     replaced = await transaction.column(
-        "DELETE FROM answers WHERE edition = ? AND operator IN (?, ?) RETURNING standing",
-        *(origin.edition, key, one_off_key),
+        "DELETE FROM answers WHERE edition = ? AND operator = ? RETURNING standing", origin.edition, given.message.by
     )
     await transaction.run(
         "INSERT INTO answers VALUES (?, ?, ?, ?, ?)",
-        *(origin.edition, key, standing_id(given.signed), origin.number, given.signed.encode()),
+        *(origin.edition, given.message.by, standing_id(given.signed), origin.number, given.signed.encode()),
     )
     await _drop_unused(transaction, replaced)
 
@@ -62,8 +56,7 @@ async def of_edition(transaction: Transaction, edition: int, *, now: int) -> lis
     )
     return [
         Answer(
-            operator.removesuffix(_ONE_OFF),
-            operator.endswith(_ONE_OFF),
+            operator,
             transaction.decode(approval, Signed),
             transaction.decode(manifest, Signed),
             text,
@@ -79,15 +72,6 @@ async def inherit(transaction: Transaction, edition: int, base: int, standing_id
         "INSERT OR IGNORE INTO answers SELECT ?, operator, standing, origin, approval FROM answers"
         " WHERE edition = ? AND standing IN (SELECT value FROM json_each(?))",
         *(edition, base, ValueList(standing_ids)),
-    )
-
-
-async def carry_declines(transaction: Transaction, edition: int, replaced: int) -> None:
-    """Keep the answers for an edit that was replaced during its review as one-off rows, whose declines alone count."""
-    await transaction.run(
-        "INSERT OR IGNORE INTO answers SELECT ?1, REPLACE(operator, ?3, '') || ?3, '', origin, approval FROM answers"
-        " WHERE edition = ?2",
-        *(edition, replaced, _ONE_OFF),
     )
 
 

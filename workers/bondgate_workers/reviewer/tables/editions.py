@@ -16,6 +16,7 @@ from bondgate_workers.storage.transaction import LISTED, Transaction
 # `base` is the edition that it was reviewed against, and `parent` the nearest one that it descends from.
 # `latest` and `waiting` are its newest decided bond and its newest renewal that needed review.
 # `recalled` says that it was revoked for holding, or descending from, a recalled text, and not for its own sake.
+# `was_retired` stays set when a later end replaces the retirement.
 V2: Final = """
 CREATE TABLE documents (
     number INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, service TEXT NOT NULL, policy_id TEXT NOT NULL,
@@ -24,9 +25,11 @@ CREATE TABLE documents (
 CREATE TABLE editions (
     bond INTEGER PRIMARY KEY, document TEXT NOT NULL, serial INTEGER NOT NULL, title TEXT, collection TEXT,
     source TEXT NOT NULL, base INTEGER, parent INTEGER, ended TEXT, recalled BOOLEAN NOT NULL DEFAULT FALSE,
-    latest TEXT, waiting TEXT, released_at INTEGER, terms BLOB, amends TEXT
+    latest TEXT, waiting TEXT, released_at INTEGER, terms BLOB, amends TEXT,
+    was_retired BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX editions_of_document ON editions (document, serial);
+CREATE INDEX editions_of_base ON editions (base);
 CREATE INDEX children_of_edition ON editions (parent);
 CREATE INDEX pending_of_edition ON bonds (edition) WHERE outcome IS NULL AND edition IS NOT NULL;
 """
@@ -53,6 +56,7 @@ class StoredEdition:
     """The edition's own number, from its manifest."""
     ended: str | None
     recalled: bool
+    was_retired: bool
     waiting: str | None
     base: int | None
     """Until it has left review, this is the document's approved edition, which can change."""
@@ -81,13 +85,16 @@ async def add(transaction: Transaction, bond: StoredBond, title: str, filing: Fi
 async def get(transaction: Transaction, edition: int) -> StoredEdition:
     found = StoredEdition(
         *await transaction.row(
-            "SELECT bond, id, document, serial, ended, recalled, waiting,"
+            "SELECT bond, id, document, serial, ended, recalled, was_retired, waiting,"
             " CASE WHEN latest IS NULL THEN COALESCE(approved, base) ELSE base END, COALESCE(approved = bond, FALSE)"
             " FROM editions JOIN bonds ON bonds.number = bond JOIN documents ON key = document WHERE bond = ?",
             edition,
         )
     )
-    return replace(found, recalled=bool(found.recalled), is_current=bool(found.is_current))  # SQLite gives 0 or 1.
+    # SQLite gives 0 or 1.
+    return replace(
+        found, recalled=bool(found.recalled), was_retired=bool(found.was_retired), is_current=bool(found.is_current)
+    )
 
 
 async def newest_serial(transaction: Transaction, key: str, *, approved: bool) -> int:
@@ -108,6 +115,15 @@ async def pending_before(transaction: Transaction, edition: StoredEdition) -> li
         "SELECT id, edition, bonds.number != edition FROM editions CROSS JOIN bonds ON edition = bond"
         " WHERE document = ? AND serial <= ? AND bond != ? AND outcome IS NULL AND edition IS NOT NULL",
         *(edition.document, edition.serial, edition.number),
+    )
+
+
+async def pending_against(transaction: Transaction, edition: StoredEdition) -> list[str]:
+    """Return the pending bonds of this edition's document, and of those that were renamed or copied from it."""
+    return await transaction.column(
+        "SELECT id FROM editions CROSS JOIN bonds ON edition = bond"
+        " WHERE (document = ? OR base = ?) AND outcome IS NULL AND edition IS NOT NULL ORDER BY bonds.number",
+        *(edition.document, edition.number),
     )
 
 
@@ -147,7 +163,8 @@ async def end(transaction: Transaction, bond_ids: Iterable[str], how: str) -> bo
     """
     return bool(
         await transaction.count(
-            f"UPDATE editions SET ended = ?2 WHERE bond IN (SELECT edition FROM bonds WHERE id IN {LISTED})"
+            "UPDATE editions SET ended = ?2, was_retired = was_retired OR ?2 = 'retired'"
+            f" WHERE bond IN (SELECT edition FROM bonds WHERE id IN {LISTED})"
             " AND (COALESCE(ended, 'retired') = 'retired' OR ?2 = 'revoked' AND latest IS NOT NULL"
             f" AND bond IN (SELECT number FROM bonds WHERE id IN {LISTED}))",
             *(ValueList(bond_ids), how),

@@ -149,7 +149,7 @@ async def take_lapsing(transaction: Transaction, *, now: int) -> list[tuple[str,
         return []
     due = f"NOT warned AND warn_at <= ?1 + (not_after - ?1) / 4 AND not_after > ?1 AND {_IN_USE}"
     groups = await transaction.rows(
-        f"SELECT operator, (SELECT editions.collection {_COVERED}), COUNT(*), MIN(not_after)"
+        f"SELECT operator, (SELECT MIN(editions.collection) {_COVERED}), COUNT(*), MIN(not_after)"
         f" FROM standing s WHERE {due} GROUP BY 1, 2",
         now,
     )
