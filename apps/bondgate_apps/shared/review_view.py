@@ -38,6 +38,8 @@ class ItemChange(NamedTuple):
     earlier: Item | None
     """The item that a changed one replaces."""
     has_moved: bool
+    is_from_declined: bool
+    """Whether operators declined the item that it replaces."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class ItemView:
 
     @property
     def needs_a_look(self) -> bool:
-        return bool(self.marks or self.reasons or self.refusal or not all(each.approves for each in self.answers))
+        return bool(self.reasons) or _is_flagged(self.marks, self.refusal, self.answers, self.change)
 
     @property
     def is_clean(self) -> bool:
@@ -84,8 +86,8 @@ class ReviewView:
     """By the id of an earlier bond among `refusals`."""
     rejected_editions: dict[str, Rejected | None] = field(default_factory=dict)
     """The document's rejections since its approved edition, by bond id. None if the trail does not give one."""
-    drafted: dict[str, str] = field(default_factory=dict)
-    """The stored texts of the items for which `review` has an operator's unsent change instead."""
+    drafted: dict[str, ReviewItem] = field(default_factory=dict)
+    """The stored items for which `review` has an operator's unsent change instead."""
     rejected_by: str | None = None
 
     @classmethod
@@ -161,24 +163,22 @@ class ReviewView:
     def _items(self) -> Iterator[ItemView]:
         review, status, answers = self.review, self.status.value, self._answers()
         recorded = {each.id: each for each in status.items} if status else {}
-        originals = self.amended.originals | self.drafted
+        originals = self.amended.originals | {item_id: item.text for item_id, item in self.drafted.items()}
         # A text that has only lost invisible characters still counts as the same one, and so as turned down.
         refusals = {item_id: each for each in self.refusals for item_id in each.item_ids if item_id not in originals}
         with_leftovers = {place for places in self.leftovers.values() for place in places}
         for number, item in enumerate(review.items, 1):
-            marks, refusal = [*item.findings, *cautions(item.text, item.findings)], refusals.get(item.id)
-            is_flagged, final = (
-                bool(marks or refusal or not all(a.approves for a in answers[item.id]))
-                or _place(number, item) in with_leftovers,
-                recorded.get(item.id),
-            )
+            before_amending = [*filter(None, [self.drafted.get(item.id)]), *self.amended.versions.get(number - 1, ())]
+            marks = [*item.findings, *cautions(item.text, item.findings, before_amending)]
+            refusal, change, final = refusals.get(item.id), self._changes.get(item.id), recorded.get(item.id)
+            is_flagged = _is_flagged(marks, refusal, answers[item.id], change) or _place(number, item) in with_leftovers
             if review.pending:
                 reasons, is_checked = item.reasons, not (review.preview_error or self.amended.error)
                 outcome = expected_outcome(is_checked=is_checked, is_dropped=bool(reasons), is_flagged=is_flagged)
             else:
                 reasons, outcome = final.reasons if final else [], final_outcome(final, status)
             yield ItemView(
-                *(number, item, marks, reasons, outcome, answers[item.id], refusal, self._changes.get(item.id)),
+                *(number, item, marks, reasons, outcome, answers[item.id], refusal, change),
                 original_text=originals.get(item.id),
                 comment=final.comment if final else None,
             )
@@ -201,10 +201,17 @@ class ReviewView:
                 "added" if item.id in added else "changed" if item.id in changes.changed else "unchanged",
                 changes.changed.get(item.id),
                 item.id in moved,
+                item.id in changes.from_declined,
             )
             for item in self.review.items
             if item.id not in self.drafted
         }
+
+
+def _is_flagged(
+    marks: list[Finding], refusal: EarlierRefusal | None, answers: list[ItemAnswer], change: ItemChange | None
+) -> bool:
+    return bool(marks or refusal or (change and change.is_from_declined) or not all(each.approves for each in answers))
 
 
 def _place(number: int, item: ReviewItem) -> str:

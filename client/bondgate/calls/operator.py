@@ -12,7 +12,7 @@ from msgspec import UNSET
 from bondgate.calls.answers import Chosen, Fetched, chosen_positions, draft_approval, fetch
 from bondgate.calls.caller import Caller, versioned_rows
 from bondgate.calls.status import PREVIEW_SECONDS, preview_items, preview_title, with_recalls
-from bondgate.text.changes import ItemChanges, compare_items, likeliest_predecessor
+from bondgate.text.changes import ItemChanges, compare_items, likeliest_predecessor, with_declined
 from bondgate.text.redaction import require_known
 from bondgate.text.similarity import EarlierItem, match_earlier_items
 from bondgate_contracts.base.encoding import Record, digest, validated
@@ -166,8 +166,10 @@ class OperatorCalls(Caller):
         found = await asyncio.to_thread(likeliest_predecessor, [items for _, items in earlier], candidate.items)
         if found is None:
             return None
-        base = earlier[found[0]][0]
-        return Changes(base.held.candidate.about, None, base.manifest.to, found[1])
+        base, approved = earlier[found[0]]
+        declined = [item for item in base.held.candidate.items if item not in approved]
+        changes = await asyncio.to_thread(with_declined, found[1], declined, candidate.items)
+        return Changes(base.held.candidate.about, None, base.manifest.to, changes)
 
     async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
         """Return, by item id, the same service's earlier item with that id, or else the most similar one."""
@@ -235,7 +237,10 @@ class OperatorCalls(Caller):
             return Changes(base, None, None, None)
         candidate = earlier.held.candidate
         title = candidate.title.text if candidate.title else None
-        return Changes(base, title, earlier.manifest.to, compare_items(candidate.items, fetched.held.candidate.items))
+        positions = earlier.held.edition.declined if earlier.held.edition else []
+        declined = {each.item.id for each in candidate.disclosures if each.position in positions}
+        changes = compare_items(candidate.items, fetched.held.candidate.items, declined)
+        return Changes(base, title, earlier.manifest.to, changes)
 
 
 def _checked_comments(comments: Mapping[str, str], items: Sequence[Item]) -> Comments:

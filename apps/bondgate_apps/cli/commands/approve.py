@@ -108,19 +108,19 @@ async def _approve_collection(
 
 
 async def _cautions(gate: Gate, review: Review) -> str:
-    view = await ReviewView.of(gate, review) if review.amends else None
-    record = (view.record if view else await optional_result(gate.review_record(review.bond_id))).value
-    waiting = [item for item in review.items if item.standing is None]
-    dropped, flagged = sum(bool(i.reasons) for i in waiting), sum(bool(i.findings and not i.reasons) for i in waiting)
+    view = await ReviewView.of(gate, review)
+    waiting = [each for each in view.items if each.item.standing is None and each.needs_a_look]
+    dropped = sum(bool(each.reasons) for each in waiting)
     notes = {
         "there is no preview": review.preview_error,
-        "earlier rejections are not known": record is None,
-        "an earlier edition was rejected": record and record.rejected_editions,
-        "what was amended is not fully known": view and view.amended.error,
-        "words that were removed can still be read": view and view.leftovers,
-        f"{flagged} flagged": flagged,
+        "its sources are not known": review.sources_error,
+        "earlier rejections are not known": view.record.error,
+        "an earlier edition was rejected": view.rejected_editions,
+        "what was amended is not fully known": view.amended.error,
+        "words that were removed can still be read": view.leftovers,
+        f"{len(waiting) - dropped} flagged": len(waiting) - dropped,
         f"{dropped} dropped by the policy": dropped,
-        "the title": review.title_findings or review.title_reasons,
+        "the title": view.title_marks or review.title_reasons,
     }
     return ", ".join(note for note, applies in notes.items() if applies)
 

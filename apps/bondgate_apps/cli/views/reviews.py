@@ -143,6 +143,8 @@ def _show_history(shown: ItemView) -> None:
     if shown.change and (earlier := shown.change.earlier):
         echo(f"  It replaces this {earlier.kind}, topic {earlier.topic}, labels {', '.join(earlier.labels)}:")
         echo_quoted(earlier.text)
+        if shown.change.is_from_declined:
+            echo("  That earlier item was declined.", "yellow")
     elif shown.change and shown.change.kind == "added":
         echo("  It is new.")
     if shown.comment:

@@ -103,4 +103,4 @@ async def _as_drafted(gate: Gate, view: ReviewView, draft: Draft) -> ReviewView:
     }
     items = [new.get(item.id, item) for item in review.items]
     drafted = replace(review, items=items, preview_error=review.preview_error or preview.error)
-    return dataclasses.replace(view, review=drafted, drafted={item_id: item.text for item_id, item in old.items()})
+    return dataclasses.replace(view, review=drafted, drafted=old)
