@@ -14,6 +14,7 @@ from bondgate_contracts.base import limits
 from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.bonds.candidate import propose
 from bondgate_contracts.bonds.lineage import Provenance, RegisterSources
+from support.deployment import eventually
 from support.samples import fails, item, unwrapped, word
 from support.sealing import opened
 
@@ -88,6 +89,11 @@ async def test_g10_one_recall_stops_a_deep_chain_with_a_diamond_though_a_receive
     for session in (fourth, fifth):
         with fails("session_tainted"):
             await act(session, gateway=vendor)
+
+    async def has_confirmed():
+        return (await people.operator.status(last)).receivers != {"receiver-2": "unconfirmed"}
+
+    await eventually(has_confirmed)
     status = await people.operator.status(last)
     assert (status.revoked_with, status.receivers) == (root, {"receiver-2": "revoked"})
     exposure = await people.operator.exposure(root)
