@@ -215,7 +215,7 @@ async def test_a_standing_approval_needs_no_wait(host, people):
 
 
 async def test_a_result_whose_bond_has_expired_is_proposed_again(host, people, policy_added):
-    policy_added("results", purpose="tool-results", review={"window_seconds": 2})
+    policy_added("results", purpose="tool-results", review={"window_seconds": 4})
     model, text = await host(), f"The {word()} pier is shut."
     bond = await model.pending_bond(text)
     await people.reaches(bond, "denied")

@@ -1,13 +1,14 @@
 """A whole home in one process, with an auditor, in which a test can let months pass."""
 
 import sqlite3
-from contextlib import closing, suppress
+import time
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 
 from bondgate import Refused
 from bondgate_contracts.wire.health import PROTOCOL_VERSION, GetProgress, GetVersion
 from bondgate_workers.auditor import Auditor
 from bondgate_workers.runtime.config import WorkerConfig
-from chaos.simulation import WORKERS, Connection, Simulation, start_alone
+from chaos.simulation import WORKERS, Connection, Simulation, cut_waits_short, start_alone
 from support.stores import run_sql, store_file
 
 DAY = 86_400
@@ -120,3 +121,14 @@ class AgingHome(Simulation):
                     "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
                 ).fetchone()[0]
         return total
+
+
+@asynccontextmanager
+async def started(home, opa, monkeypatch):
+    """Start an `AgingHome`, and give this process its clock."""
+    cut_waits_short(monkeypatch)
+    async with aclosing(AgingHome(home, opa)) as site:
+        monkeypatch.setattr(time, "time", lambda: site.now)
+        await site.start()
+        await site.advance(0)
+        yield site

@@ -1,12 +1,8 @@
 """An edit that gets its quorum hours after its own approvals were given."""
 
-import time
-from contextlib import aclosing
-
 from bondgate.calls.editions import renew_edition
 from bondgate.calls.sync_plan import next_renewal
-from chaos.simulation import cut_waits_short
-from support.aging import DAY, AgingHome
+from support.aging import DAY, started
 from support.commands import cli
 from support.samples import item, write_policy
 
@@ -15,11 +11,7 @@ async def test_an_edit_whose_approvals_are_too_old_to_be_signed_is_renewed_at_on
     for name in ("operator-2", "operator-3"):
         cli("add", "operator", name, "--home", home.path).ok
     write_policy(home.policies_folder, "pairs", review={"quorum": 2, "max_standing_seconds": DAY})
-    cut_waits_short(monkeypatch)
-    async with aclosing(AgingHome(home, opa)) as site:
-        monkeypatch.setattr(time, "time", lambda: site.now)
-        await site.start()
-        await site.advance(0)
+    async with started(home, opa, monkeypatch) as site:
         one, two, three = (site.gate(f"operator-{number}") for number in (1, 2, 3))
         a, b, about = item("a"), item("b"), {"policy_id": "pairs", "title": "Ferries"}
         await one.approve(first := await site.service.submit([a], **about), "all")

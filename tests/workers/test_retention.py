@@ -31,8 +31,7 @@ from bondgate_workers.reviewer.worker import Reviewer
 from bondgate_workers.runtime.config import WorkerConfig
 from bondgate_workers.runtime.loop import Loop
 from bondgate_workers.runtime.requests import RequestHandler
-from chaos.simulation import cut_waits_short
-from support.aging import DAY, AgingHome
+from support.aging import DAY, started
 from support.file_faults import unreadable
 from support.forgery import Forge
 from support.samples import fails, item
@@ -50,11 +49,7 @@ ASK = {"policy_id": "p", "approved_by": "me", "agent_id": "bot"}
 
 @pytest.fixture
 async def site(home, opa, monkeypatch):
-    cut_waits_short(monkeypatch)
-    async with aclosing(AgingHome(home, opa)) as aging:
-        monkeypatch.setattr(time, "time", lambda: aging.now)
-        await aging.start()
-        await aging.advance(0)
+    async with started(home, opa, monkeypatch) as aging:
         await aging.operator.put_policy(ACTIONS)
         yield aging
 

@@ -271,7 +271,9 @@ class RecallCalls(Caller):
     async def _confirm(self, bonds: list[str], length: int, also: Sequence[str] = ()) -> Confirmation:
         stopped_by = math.ceil(time.time() + self.home.settings.revocation_max_age)
         names = [*(each.name for each in self.home.trust().having(Role.RECEIVER)), *also]
-        confirmed = await self._confirming(names, length)
+        # The reviewer is waited for too, so that the caller's next bond rests on nothing that has just been revoked.
+        answered = await self._confirming(list(dict.fromkeys([*names, Role.REVIEWER])), length)
+        confirmed = [name for name in names if name in answered]
         return Confirmation(bonds, confirmed, [name for name in names if name not in confirmed], stopped_by)
 
     async def _confirming(self, names: Sequence[str], length: int) -> list[str]:

@@ -76,6 +76,7 @@ class TaskHandlers:
             if task and task.turn == query.turn and not task.canceled_at:
                 await tasks.cancel(transaction, task.number, now=self._auditor.now())
                 transaction.record(task.bond_id, TaskCanceled(task.turn.agent, task.turn.task))
+        await self._auditor.flush_outbox()
 
     async def _view(self, task: tasks.StoredTask) -> TaskView | None:
         """Return None only for a task that has just been pruned."""

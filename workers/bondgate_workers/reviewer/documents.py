@@ -108,6 +108,7 @@ class DocumentHandlers:
                 await editions.note_waiting(transaction, bond)
                 self.note_change()
         await self._releases.send_held(bond.bond_id)
+        await worker.flush_outbox()
         return ReviewProgress(bond.bond_id, bool(counted.undecided), counted.operators, counted.rules.quorum)
 
     async def get_standing_approval(self, query: GetStandingApproval, _operator: Participant) -> Signed:
@@ -142,6 +143,7 @@ class DocumentHandlers:
         for bond_id in completed:
             self.note_change()
             await self._releases.send_held(bond_id)
+        await worker.flush_outbox()
         return progress
 
     async def _waiting_renewal(self, transaction: Transaction, bond: StoredBond) -> StoredBond | None:
