@@ -83,3 +83,11 @@ async def test_an_edit_of_a_declined_item_is_flagged_in_a_bond_with_no_title(lib
     assert [(each.change.kind, each.is_clean) for each in view.items] == [
         *(("unchanged", True), ("changed", False), ("added", True))
     ]
+
+
+@pytest.mark.parametrize("approved", ["a", "b"])
+async def test_a_text_is_flagged_if_either_of_its_two_copies_was_declined(people, approved):
+    text = item().text
+    await people.operator.approve(await people.submit(item("a", text), item("b", text)), [approved])
+    record = await people.operator.review_record(await people.submit(item("c", text)))
+    assert [each.outcome for each in record.refusals] == ["declined"]

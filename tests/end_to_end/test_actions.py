@@ -251,3 +251,11 @@ async def test_an_existing_delegatic_key_keeps_its_tokens_valid(live, people, tm
         await people.executor.verify(block)
     async with live.with_settings("authorizer", hmac_key_file=str(key)):
         assert (await people.executor.verify(block)).approved_by == "me"
+
+
+async def test_g8_a_block_with_a_nul_in_its_policy_id_is_refused_on_the_record(people, action_policy, ask):
+    block, end = await ask(policy_id := await action_policy()), await people.trail_end()
+    forged = block.to_dict() | {"policy_id": f"{policy_id}\0"}
+    with fails("token_mismatch"):
+        await people.executor.redeem(forged, "restart", agent_id="bot", arguments=HOST)
+    assert (await people.event(end, "action_refused")).fact.code == "token_mismatch"

@@ -146,6 +146,8 @@ async def put_policy(transaction: Transaction, policy: ActionPolicy) -> None:
 
 
 async def find_policy(transaction: Transaction, policy_id: str) -> ActionPolicy | None:
+    if "\0" in policy_id:  # A forged block can name any id, and PostgreSQL would fail the whole commit.
+        return None
     row = await transaction.row("SELECT policy FROM policies WHERE id = ?", policy_id)
     try:
         return _decode_policy(row[0]) if row else None

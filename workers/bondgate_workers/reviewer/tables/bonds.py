@@ -160,7 +160,8 @@ async def earlier(transaction: Transaction, bond: StoredBond) -> list[str]:
     return await transaction.column(
         "SELECT id FROM (SELECT id, number FROM bonds WHERE number < ?1 AND service = ?2 AND NOT erased"
         " ORDER BY number DESC LIMIT 200) recent ORDER BY (SELECT COUNT(*) FROM items WHERE bond = number"
-        " AND items.id IN (SELECT id FROM items WHERE bond = ?1)) DESC, number DESC LIMIT 5",
+        # `IS TRUE` makes PostgreSQL hash the list once, instead of scanning it for each item.
+        " AND (items.id IN (SELECT id FROM items WHERE bond = ?1)) IS TRUE) DESC, number DESC LIMIT 5",
         *(bond.number, bond.manifest.message.service),
     )
 

@@ -51,7 +51,7 @@ async def last_answers(transaction: Transaction, bond: StoredBond) -> list[LastA
         "  WHERE substr(fingerprint, 1, 6) = substr(own.fingerprint, 1, 6) AND fingerprint = own.fingerprint"
         "  AND bond < ?1 AND service = ?2 AND policy_id = ?3"
         f"  AND (outcome IN ('decided', 'rejected') OR {_TURNED_DOWN.format('items')})"
-        "  ORDER BY bond DESC LIMIT 1"
+        f"  ORDER BY bond DESC, {_TURNED_DOWN.format('items')} DESC LIMIT 1"
         " ) place FROM items own WHERE bond = ?4 AND position < ?5 LIMIT ?5"
         ") own CROSS JOIN items last ON last.bond = place / ?6 AND last.position = place % ?6"
         " CROSS JOIN bonds ON number = last.bond ORDER BY number DESC, own.position",
