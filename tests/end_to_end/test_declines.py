@@ -269,3 +269,20 @@ async def test_naming_an_item_that_an_approval_in_force_declines_is_refused(libr
     with fails("already_decided", "an approval in force declines b"):
         await people.operator.approve(second, ["b", "c"])
     assert await library.unsettled(second) == ["c"]
+
+
+async def test_a_lapsed_document_with_one_of_two_equal_texts_declined_is_renewed(library, people, live):
+    library.write("a.md", twice := item().text, item().text, twice)
+    first = (await library.sync())["a.md"].bond_id
+    end_approval(live.home, await people.operator.approve(first, (await library.unsettled(first))[:2]))
+    assert (await renew_edition(people.service, first)).pending
+    (renewal,) = (await people.operator.renew_approvals(collection=library.collection)).documents
+    assert [each.kept for each in (await people.service.wait(renewal.bond_id)).items] == [True, True, False]
+
+
+async def test_a_decline_that_is_lifted_in_a_waiting_copy_stays_lifted_when_it_is_saved_again(library_under, people):
+    library, (a, b, c, d) = library_under({"quorum": 2}), map(item, "abcd")
+    await people.operator.approve(first := await library.submit(a, b, c), ["a", "c"], stand_for=0)
+    await people["operator-2"].approve(first, "all", stand_for=0)
+    await people.operator.approve(await library.submit(a, b, c, title=(copy := word())), ["a", "b", "c"])
+    assert "b" in await library.unsettled(await library.submit(a, b, c, d, title=copy))

@@ -367,3 +367,11 @@ async def test_g6_an_approval_that_covers_a_document_and_its_copy_is_warned_of(l
     run_sql(live.home, "reviewer", "UPDATE standing SET warn_at = 0 WHERE id = ?", given.standing_approval)
     warning = (await people.event(end, "lapsing")).fact
     assert (warning.operator, warning.collection, warning.approvals) == ("operator-1", library.collection, 1)
+
+
+async def test_a_batch_reports_an_edit_that_was_rejected_although_the_renewal_beside_it_went_through(library, people):
+    await people.operator.approve(first := await library.submit(a := item("a")), "all", stand_for=0)
+    renewal, edit = (await renew_edition(people.service, first)).bond_id, await library.submit(a, item("b"))
+    await people["operator-2"].reject(edit, "No")
+    answers = await people.operator.approve_each({renewal: ["a"], edit: ["b"]})
+    assert [(each.bond_id, each.code) for each in answers.skipped] == [(edit, "already_decided")]

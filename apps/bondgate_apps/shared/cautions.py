@@ -13,7 +13,7 @@ import regex
 
 from bondgate.calls.operator import ReviewItem
 from bondgate.text.invisible import INVISIBLE
-from bondgate.text.redaction import MARKER
+from bondgate_apps.shared.cut_findings import rests_of_findings
 from bondgate_contracts.base.limits import FINDINGS_PER_ITEM_MAX
 from bondgate_contracts.bonds.items import Finding
 
@@ -32,29 +32,14 @@ _MARKUP: Final = regex.compile(
     r"(?P<HTML_comment><!--.*?(?:-->|\Z))|(?P<HTML><(?:/?[A-Za-z][A-Za-z0-9-]*+(?=[\s/>])|[!?][A-Za-z\[])[^<>]*+>?)",
     regex.DOTALL,
 )
-_WORD: Final = regex.compile(rf"{regex.escape(MARKER)}(*SKIP)(*FAIL)|[^\W_]{{3,}}")
 
 
 def cautions(text: str, findings: Sequence[Finding] = (), before_amending: Iterable[ReviewItem] = ()) -> list[Finding]:
     """Leave out what lies inside one of the policy's `findings`, which is marked already."""
-    searches = (_find(_CHARACTERS, text), _find(_MARKUP, text), rests_of_findings(text, before_amending))
+    rests = (Finding(CAUTION, "rest_of_a_finding", *span) for span in rests_of_findings(text, before_amending))
+    searches = (_find(_CHARACTERS, text), _find(_MARKUP, text), rests)
     found = [each for search in searches for each in islice(search, FINDINGS_PER_ITEM_MAX)]
     return [each for each in found if not any(f.start <= each.start and each.end <= f.end for f in findings)]
-
-
-def rests_of_findings(text: str, before_amending: Iterable[ReviewItem]) -> Iterator[Finding]:
-    """Yield each word that an earlier version had inside a finding that has since been cut, and nowhere else."""
-    cut, elsewhere = list[str](), set[str]()
-    for earlier in before_amending:
-        if spans := [(f.start, f.end) for f in earlier.findings if earlier.text[f.start : f.end] not in text]:
-            cut += [earlier.text[start:end] for start, end in spans]
-            words = _WORD.finditer(earlier.text)
-            elsewhere.update(
-                w[0] for w in words if not any(start < w.end() and w.start() < end for start, end in spans)
-            )
-    for word in _WORD.finditer(text) if (inside := "\n".join(cut)) else ():
-        if word[0] not in elsewhere and word[0] in inside:
-            yield Finding(CAUTION, "rest_of_a_finding", *word.span())
 
 
 def _find(pattern: "regex.Pattern[str]", text: str) -> Iterator[Finding]:

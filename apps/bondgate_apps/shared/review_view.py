@@ -38,8 +38,6 @@ class ItemChange(NamedTuple):
     earlier: Item | None
     """The item that a changed one replaces."""
     has_moved: bool
-    is_from_declined: bool
-    """Whether operators declined the item that it replaces."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,12 @@ class ItemView:
     original_text: str | None
     """What it said before an operator amended it."""
     comment: str | None
+    is_like_declined: bool
+    """Whether it may be an edit of an item that operators declined."""
 
     @property
     def needs_a_look(self) -> bool:
-        return bool(self.reasons) or _is_flagged(self.marks, self.refusal, self.answers, self.change)
+        return bool(self.reasons) or self.is_like_declined or _is_flagged(self.marks, self.refusal, self.answers)
 
     @property
     def is_clean(self) -> bool:
@@ -171,7 +171,9 @@ class ReviewView:
             before_amending = [*filter(None, [self.drafted.get(item.id)]), *self.amended.versions.get(number - 1, ())]
             marks = [*item.findings, *cautions(item.text, item.findings, before_amending)]
             refusal, change, final = refusals.get(item.id), self._changes.get(item.id), recorded.get(item.id)
-            is_flagged = _is_flagged(marks, refusal, answers[item.id], change) or _place(number, item) in with_leftovers
+            is_like_declined = bool(review.changes and item.id in review.changes.like_declined)
+            has_leftovers = _place(number, item) in with_leftovers
+            is_flagged = is_like_declined or has_leftovers or _is_flagged(marks, refusal, answers[item.id])
             if review.pending:
                 reasons, is_checked = item.reasons, not (review.preview_error or self.amended.error)
                 outcome = expected_outcome(is_checked=is_checked, is_dropped=bool(reasons), is_flagged=is_flagged)
@@ -181,6 +183,7 @@ class ReviewView:
                 *(number, item, marks, reasons, outcome, answers[item.id], refusal, change),
                 original_text=originals.get(item.id),
                 comment=final.comment if final else None,
+                is_like_declined=is_like_declined,
             )
 
     def _answers(self) -> dict[str, list[ItemAnswer]]:
@@ -201,17 +204,14 @@ class ReviewView:
                 "added" if item.id in added else "changed" if item.id in changes.changed else "unchanged",
                 changes.changed.get(item.id),
                 item.id in moved,
-                item.id in changes.from_declined,
             )
             for item in self.review.items
             if item.id not in self.drafted
         }
 
 
-def _is_flagged(
-    marks: list[Finding], refusal: EarlierRefusal | None, answers: list[ItemAnswer], change: ItemChange | None
-) -> bool:
-    return bool(marks or refusal or (change and change.is_from_declined) or not all(each.approves for each in answers))
+def _is_flagged(marks: list[Finding], refusal: EarlierRefusal | None, answers: list[ItemAnswer]) -> bool:
+    return bool(marks or refusal or not all(each.approves for each in answers))
 
 
 def _place(number: int, item: ReviewItem) -> str:

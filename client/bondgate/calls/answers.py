@@ -13,6 +13,7 @@ from bondgate_contracts.base.encoding import digest
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.candidate import Manifest, commitment, verify_candidate
+from bondgate_contracts.bonds.items import Item
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.queries import GetCandidate, HeldCandidate
 from bondgate_contracts.bonds.quorum import Vote, standing_vote
@@ -40,6 +41,12 @@ class Fetched:
         settled |= self.held.settled
         settled |= dict.fromkeys(self.declined_before, "declined")
         return settled
+
+    @property
+    def waiting(self) -> list[Item]:
+        """The items that need this operator's answer."""
+        settled, disclosures = self.settled, self.held.candidate.disclosures
+        return [each.item for each in disclosures if self.held.progress.pending and each.position not in settled]
 
     @property
     def declined_before(self) -> set[int]:
@@ -92,7 +99,8 @@ def chosen_positions(fetched: Fetched, item_ids: Chosen, operator: str) -> set[i
     if held.edition and (declined := sorted(i for i in chosen if held.settled.get(position_of[i]) == "declined")):
         raise Refused(
             Reason.ALREADY_DECIDED,
-            f"an approval in force declines {declined[0]}; to accept it, withdraw that approval or wait until it ends",
+            f"an approval in force declines {declined[0]}; `bondgate approvals list` shows the document's approvals,"
+            " and each that declines it must end or be withdrawn first",
         )
     return {position_of[item_id] for item_id in chosen}
 

@@ -60,6 +60,7 @@ class _Draft:
     query: type[Approve] | type[RenewApproval]
     document: str | None = None
     """Set where a batch may have several bonds of one document: an edit, and a renewal of the edition before."""
+    is_renewal: bool = False
 
 
 class CollectionCalls(Caller):
@@ -98,6 +99,7 @@ class CollectionCalls(Caller):
                     answer_for(self, fetched, answers[bond_id], stand_for, (as_shown or {}).get(bond_id)),
                     Approve,
                     title and document_key(fetched.manifest.service, fetched.manifest.policy_id, title),
+                    is_renewal=bool(fetched.manifest.renews),
                 )
             except Refused as refusal:
                 return SkippedDocument(title, bond_id, refusal.reason, str(refusal))
@@ -211,14 +213,14 @@ class CollectionCalls(Caller):
 def _without_superseded(
     sent: Sequence[tuple[_Draft, AnsweredDocument | SkippedDocument]],
 ) -> list[AnsweredDocument | SkippedDocument]:
-    """It is no failure if one answer in a batch ended the review of the same document's other bond."""
+    """It is no failure if a batch approved an edit, and so ended the review of the older edition's renewal."""
     decided = {draft.document for draft, result in sent if isinstance(result, AnsweredDocument) and not result.pending}
     return [
         result
         for draft, result in sent
         if isinstance(result, AnsweredDocument)
         or result.code is not Reason.ALREADY_DECIDED
-        or draft.document not in decided - {None}
+        or not (draft.is_renewal and draft.document in decided)
     ]
 
 

@@ -12,7 +12,7 @@ from msgspec import UNSET
 from bondgate.calls.answers import Chosen, Fetched, chosen_positions, draft_approval, fetch
 from bondgate.calls.caller import Caller, versioned_rows
 from bondgate.calls.status import PREVIEW_SECONDS, preview_items, preview_title, with_recalls
-from bondgate.text.changes import ItemChanges, compare_items, likeliest_predecessor, with_declined
+from bondgate.text.changes import ItemChanges, compare_items, likeliest_predecessor, resembling
 from bondgate.text.redaction import require_known
 from bondgate.text.similarity import EarlierItem, match_earlier_items
 from bondgate_contracts.base.encoding import Record, digest, validated
@@ -66,6 +66,8 @@ class Changes(Record, frozen=True):
     earlier_to: list[str] | None
     items: ItemChanges | None
     """None if the earlier edition's text is erased."""
+    like_declined: list[str] = []
+    """The items that wait, and may be an edit of one that was declined in the earlier bond."""
 
 
 class Review(Record, frozen=True):
@@ -168,8 +170,7 @@ class OperatorCalls(Caller):
             return None
         base, approved = earlier[found[0]]
         declined = [item for item in base.held.candidate.items if item not in approved]
-        changes = await asyncio.to_thread(with_declined, found[1], declined, candidate.items)
-        return Changes(base.held.candidate.about, None, base.manifest.to, changes)
+        return Changes(base.held.candidate.about, None, base.manifest.to, found[1], _like(fetched, found[1], declined))
 
     async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
         """Return, by item id, the same service's earlier item with that id, or else the most similar one."""
@@ -229,18 +230,26 @@ class OperatorCalls(Caller):
         return candidate.about
 
     async def _changes(self, fetched: Fetched) -> Changes | None:
-        if not (fetched.held.edition and (base := fetched.held.edition.base)):
+        if not ((edition := fetched.held.edition) and (base := edition.base)):
             return None
         try:
             earlier = await fetch(self, base)
-        except Refused:
-            return Changes(base, None, None, None)
+        except Refused:  # Its text is erased, so any item may be an edit of one that was declined.
+            unknown = fetched.waiting if edition.declined_in_base else []
+            return Changes(base, None, None, None, [item.id for item in unknown])
         candidate = earlier.held.candidate
         title = candidate.title.text if candidate.title else None
-        positions = earlier.held.edition.declined if earlier.held.edition else []
-        declined = {each.item.id for each in candidate.disclosures if each.position in positions}
-        changes = compare_items(candidate.items, fetched.held.candidate.items, declined)
-        return Changes(base, title, earlier.manifest.to, changes)
+        since = earlier.held.edition.declined if earlier.held.edition else []
+        declined = [
+            item for at, item in enumerate(candidate.items) if at in since or item.id in edition.declined_in_base
+        ]
+        changes = compare_items(candidate.items, fetched.held.candidate.items)
+        return Changes(base, title, earlier.manifest.to, changes, _like(fetched, changes, declined))
+
+
+def _like(fetched: Fetched, changes: ItemChanges, declined: Sequence[Item]) -> list[str]:
+    new = {*changes.added, *changes.changed}
+    return resembling([item for item in fetched.waiting if item.id in new], declined)
 
 
 def _checked_comments(comments: Mapping[str, str], items: Sequence[Item]) -> Comments:

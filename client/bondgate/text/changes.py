@@ -1,7 +1,7 @@
 """Compare two editions of a document, item by item."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from msgspec.structs import replace
@@ -19,15 +19,10 @@ class ItemChanges(Record, frozen=True):
     """The earlier item that each one replaces."""
     moved: list[str]
     removed: list[Item]
-    from_declined: list[str] = []
-    """Those of `changed` whose earlier item was declined."""
 
 
-def compare_items(earlier: Sequence[Item], later: Sequence[Item], declined: Container[str] = ()) -> ItemChanges:
-    """An item is changed, rather than added, if it has the id of one that is gone, or a similar text.
-
-    `declined` has the ids of the earlier items that operators declined.
-    """
+def compare_items(earlier: Sequence[Item], later: Sequence[Item]) -> ItemChanges:
+    """An item is changed, rather than added, if it has the id of one that is gone, or a similar text."""
     before, after = {item.id: item for item in earlier}, {item.id: item for item in later}
     gone = [item for item in earlier if after.get(item.id) != item]
     new = [item for item in later if before.get(item.id) != item]
@@ -40,15 +35,7 @@ def compare_items(earlier: Sequence[Item], later: Sequence[Item], declined: Cont
     new_order = [item.id for item in later if item.id not in added]
     blocks = SequenceMatcher(None, old_order, new_order, autojunk=False).get_matching_blocks()
     in_place = {item_id for block in blocks for item_id in new_order[block.b : block.b + block.size]}
-    moved = [item_id for item_id in new_order if item_id not in in_place]
-    return ItemChanges(added, changed, moved, removed, [new for new, old in changed.items() if old.id in declined])
-
-
-def with_declined(changes: ItemChanges, declined: Sequence[Item], later: Sequence[Item]) -> ItemChanges:
-    """To a comparison that left the declined items out, add the new items that are edits of them."""
-    edits = compare_items(declined, [item for item in later if item.id in changes.added]).changed
-    added = [item_id for item_id in changes.added if item_id not in edits]
-    return replace(changes, added=added, changed=changes.changed | edits, from_declined=list(edits))
+    return ItemChanges(added, changed, [item_id for item_id in new_order if item_id not in in_place], removed)
 
 
 def likeliest_predecessor(earlier: Sequence[Sequence[Item]], later: Sequence[Item]) -> tuple[int, ItemChanges] | None:
@@ -64,16 +51,25 @@ def likeliest_predecessor(earlier: Sequence[Sequence[Item]], later: Sequence[Ite
     return fallback
 
 
+def resembling(items: Sequence[Item], others: Sequence[Item]) -> list[str]:
+    """Return the ids of the items that may be an edit of one of the others."""
+    return list(_match_bodies(items, others)) if others else []
+
+
 def _pair(new: Sequence[Item], gone: Sequence[Item]) -> dict[str, Item]:
-    """Match by the text under the headings, which all the items of a section share. Each item is matched once."""
+    """Each item is matched once."""
     left = {item.id: item for item in gone}
     pairs = {item.id: left.pop(item.id) for item in new if item.id in left}
-    bodies = [replace(item, text=_body(item.text)) for item in new if item.id not in pairs]
-    earlier = [EarlierItem("", item.id, _body(item.text)) for item in left.values()]
-    for item_id, match in match_earlier_items(bodies, earlier).items():
+    for item_id, match in _match_bodies([item for item in new if item.id not in pairs], list(left.values())).items():
         if match.id in left:
             pairs[item_id] = left.pop(match.id)
     return pairs
+
+
+def _match_bodies(items: Sequence[Item], earlier: Sequence[Item]) -> dict[str, EarlierItem]:
+    """Match by the text under the headings, which all the items of a section share."""
+    bodies = [replace(item, text=_body(item.text)) for item in items]
+    return match_earlier_items(bodies, [EarlierItem("", item.id, _body(item.text)) for item in earlier])
 
 
 def _body(text: str) -> str:

@@ -82,6 +82,8 @@ class EditionContext(Record, frozen=True):
     declined: list[Position]
     """What any operator declined before. That holds even once their approval has ended, unless they withdrew it."""
     declined_by_asker: list[Position] = []
+    declined_in_base: list[ItemId] = []
+    """The items that the base went without, even if their declines have ended since."""
 
 
 class HeldCandidate(Record, frozen=True):

@@ -23,7 +23,7 @@ from bondgate_contracts.identity.trust import Participant, Right
 from bondgate_contracts.wire.requests import Page
 from bondgate_workers.reviewer.tables import bonds, editions, overview
 from bondgate_workers.reviewer.tables.overview import LastAnswer
-from bondgate_workers.reviewer.votes import count_votes
+from bondgate_workers.reviewer.votes import count_votes, declined_elsewhere
 from bondgate_workers.runtime.bond_lookup import BondLookup
 from bondgate_workers.runtime.stream_worker import StreamWorker
 from bondgate_workers.runtime.worker import Handlers
@@ -58,6 +58,12 @@ class OverviewHandlers:
             last_answers = await overview.last_answers(transaction, bond)
             edition = await editions.get(transaction, bond.number) if bond.edition == bond.number else None
             rejected = await overview.rejected_editions(transaction, edition) if edition else []
+            is_waiting_document = bond.edition and bond.is_pending(self._worker.now())
+            elsewhere = await declined_elsewhere(transaction, bond) if is_waiting_document else {}
+        last_answers = [
+            *(each for each in last_answers if each.item_id not in elsewhere),
+            *(LastAnswer(item_id, other, None, declined=True) for item_id, other in elsewhere.items()),
+        ]
         refusals = _refusals(last_answers, self._worker.revocations.log.targets)
         return ReviewRecord(bond.review_by, [_answer_of(vote, item_ids) for vote in counted.votes], refusals, rejected)
 

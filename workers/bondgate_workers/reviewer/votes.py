@@ -1,5 +1,6 @@
 """Gather the approvals that apply to a bond: its own, and the standing approvals of earlier bonds and editions."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from bondgate_contracts.base import limits
@@ -8,9 +9,9 @@ from bondgate_contracts.bonds.approvals import Approval
 from bondgate_contracts.bonds.candidate import Candidate
 from bondgate_contracts.bonds.policy import Policy
 from bondgate_contracts.bonds.queries import EarlierAnswer, EditionContext
-from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Tally, standing_id, tally
+from bondgate_contracts.bonds.quorum import Grounds, Link, Precedent, Tally, tally
 from bondgate_contracts.identity.signatures import Verified, unverified
-from bondgate_workers.reviewer.tables import answers, declines, editions, items, standing
+from bondgate_workers.reviewer.tables import answers, declines, editions, items, overview, standing
 from bondgate_workers.reviewer.tables.bonds import StoredBond
 from bondgate_workers.runtime.worker import Worker
 from bondgate_workers.storage.transaction import Transaction
@@ -49,6 +50,8 @@ async def edition_context(
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
     earlier, by_asker = None, set[int]()
+    copies = Counter(item.text for item in candidate.items)
+    twins = {position for position, item in enumerate(candidate.items) if copies[item.text] > 1}
     for answered in (base, edition) if base and base.number != edition.number else (edition,):
         for answer in await answers.of_edition(transaction, answered.number, now=worker.now()):
             if answer.operator == operator:
@@ -56,7 +59,9 @@ async def edition_context(
                 earlier = (
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
                 )
-                by_asker = await _declined_by(transaction, answer, edition) if answer.in_force_under else set()
+                by_asker = await _declined_by(transaction, answer, edition)
+                if not answer.in_force_under:  # The table then says, but it cannot tell equal texts apart.
+                    by_asker &= twins
     is_unchanged = edition.is_current or (
         base is not None and not base.was_retired and await _is_unchanged(transaction, edition, base)
     )
@@ -64,7 +69,17 @@ async def edition_context(
     texts = _text_digests(candidate) if decliners else []
     by_anyone = [position for position, text in enumerate(texts) if text in decliners]
     by_asker.update(position for position in by_anyone if decliners[texts[position]] == operator)
-    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, by_anyone, sorted(by_asker))
+    in_base = await overview.declined_ids(transaction, base.number) if base else []
+    return EditionContext(base.bond_id if base else None, is_unchanged, earlier, by_anyone, sorted(by_asker), in_base)
+
+
+async def declined_elsewhere(transaction: Transaction, bond: StoredBond) -> dict[str, str]:
+    """Return, by item id, a bond of another of the service's documents in which the same text is declined."""
+    document = (await editions.get(transaction, bond.text_number)).document
+    if not (declined := await declines.in_other_documents(transaction, document)):
+        return {}
+    own = (await items.candidate_of(transaction, bond)).items
+    return {item.id: declined[text] for item in own if (text := digest(item.text)) in declined}
 
 
 async def base_of(transaction: Transaction, bond: StoredBond) -> editions.StoredEdition | None:
@@ -113,7 +128,7 @@ async def _keep_declines(worker: Worker, transaction: Transaction, bond: StoredB
     await declines.lift(transaction, document, liftable & {text for at, text in enumerate(texts) if at in approved})
     # A text that the document has twice is not remembered if only one copy is declined.
     not_declined = {text for at, text in enumerate(texts) if at not in declined}
-    await declines.add(transaction, document, set(texts) - not_declined, approval.by, standing_id(given.signed))
+    await declines.add(transaction, document, set(texts) - not_declined, given, bond.bond_id)
 
 
 def _text_digests(candidate: Candidate) -> list[str]:

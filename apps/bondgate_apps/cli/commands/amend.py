@@ -16,7 +16,7 @@ from bondgate_apps.cli.async_commands import async_command
 from bondgate_apps.cli.gates import open_gate
 from bondgate_apps.cli.options import AsOption, BondArgument, HomeOption, JsonOption, values_by_item
 from bondgate_apps.cli.output import present
-from bondgate_apps.shared.cautions import rests_of_findings
+from bondgate_apps.shared.cut_findings import rests_of_findings
 from bondgate_apps.shared.terminal import echo, echo_err, echo_next_step
 from bondgate_contracts.base.errors import Reason, Refused
 from bondgate_contracts.base.ids import short
@@ -76,5 +76,5 @@ def _warn_of_leftovers(original: Review, spans: dict[str, list[Span]], edited: d
     found = [*leftovers(removed, after).values(), *leftovers_of_amendment(originals, after).values()]
     if places := sorted({place for each in found for place in each}):
         echo_err(f"Warning: text that you removed, or a name in it, can still be read in {', '.join(places)}.")
-    if cut := [item.id for item in original.items if any(rests_of_findings(after[item.id], [item]))]:
+    if cut := [item.id for item in original.items if rests_of_findings(after[item.id], [item])]:
         echo_err(f"Warning: part of a finding is left in {', '.join(cut)}, where the policy may no longer see it.")

@@ -143,8 +143,6 @@ def _show_history(shown: ItemView) -> None:
     if shown.change and (earlier := shown.change.earlier):
         echo(f"  It replaces this {earlier.kind}, topic {earlier.topic}, labels {', '.join(earlier.labels)}:")
         echo_quoted(earlier.text)
-        if shown.change.is_from_declined:
-            echo("  That earlier item was declined.", "yellow")
     elif shown.change and shown.change.kind == "added":
         echo("  It is new.")
     if shown.comment:
@@ -152,6 +150,8 @@ def _show_history(shown: ItemView) -> None:
         echo_quoted(shown.comment)
     if shown.refusal:
         echo(f"  This text was {shown.refusal.outcome} in {short(shown.refusal.bond_id)}.", "yellow")
+    elif shown.is_like_declined:
+        echo("  It may be an edit of an item that was declined.", "yellow")
     for answer in shown.answers:
         said = f"{'approved' if answer.approves else 'declined'} it{', in a standing approval' * answer.is_standing}"
         echo(f"  {answer.operator} {said}.", None if answer.approves else "red")

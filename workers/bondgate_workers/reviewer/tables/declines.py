@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from typing import Final
 
+from bondgate_contracts.bonds.approvals import Approval
+from bondgate_contracts.bonds.quorum import standing_id
+from bondgate_contracts.identity.signatures import Verified
 from bondgate_workers.storage.database import ValueList
 from bondgate_workers.storage.transaction import LISTED, Transaction
 
 # `operator` declined the text first. Other operators' approvals only repeat that, and leave the row alone.
-# `approval` is that operator's last approval that declined it.
+# `approval` is that operator's last approval that declined it, and `bond_id` the bond that it was given for.
 V2: Final = """
 CREATE TABLE declines (
     document TEXT NOT NULL, text_digest TEXT NOT NULL, operator TEXT NOT NULL, approval TEXT NOT NULL,
-    PRIMARY KEY (document, text_digest)
+    bond_id TEXT NOT NULL, PRIMARY KEY (document, text_digest)
 ) WITHOUT ROWID;
 CREATE INDEX declines_by_approval ON declines (approval);
 """
@@ -22,11 +25,27 @@ async def of_document(transaction: Transaction, document: str) -> dict[str, str]
     return dict(await transaction.rows("SELECT text_digest, operator FROM declines WHERE document = ?", document))
 
 
-async def add(transaction: Transaction, document: str, texts: Iterable[str], operator: str, approval_id: str) -> None:
+async def in_other_documents(transaction: Transaction, document: str) -> dict[str, str]:
+    """Return a bond in which each text was declined, among the same service's documents under the same policy."""
+    return dict(
+        await transaction.rows(
+            "SELECT text_digest, MAX(bond_id) FROM documents own CROSS JOIN declines ON document != own.key"
+            " CROSS JOIN documents other ON other.key = document"
+            " WHERE own.key = ? AND other.service = own.service AND other.policy_id = own.policy_id"
+            " GROUP BY text_digest",
+            document,
+        )
+    )
+
+
+async def add(
+    transaction: Transaction, document: str, texts: Iterable[str], given: Verified[Approval], bond_id: str
+) -> None:
+    operator, approval_id = given.message.by, standing_id(given.signed)
     await transaction.run_each(
-        "INSERT INTO declines VALUES (?1, ?2, ?3, ?4) ON CONFLICT (document, text_digest)"
-        " DO UPDATE SET approval = ?4 WHERE declines.operator = ?3",
-        [(document, text, operator, approval_id) for text in texts],
+        "INSERT INTO declines VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (document, text_digest)"
+        " DO UPDATE SET approval = ?4, bond_id = ?5 WHERE declines.operator = ?3",
+        [(document, text, operator, approval_id, bond_id) for text in texts],
     )
 
 
@@ -39,7 +58,7 @@ async def lift(transaction: Transaction, document: str, texts: Iterable[str]) ->
 async def copy(transaction: Transaction, document: str, from_edition: int) -> None:
     """Give a renamed or copied document the declines of the one that it came from."""
     await transaction.run(
-        "INSERT OR IGNORE INTO declines SELECT ?, text_digest, operator, approval FROM declines"
+        "INSERT OR IGNORE INTO declines SELECT ?, text_digest, operator, approval, bond_id FROM declines"
         " WHERE document = (SELECT document FROM editions WHERE bond = ?)",
         *(document, from_edition),
     )

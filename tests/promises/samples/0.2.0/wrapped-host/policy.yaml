@@ -2,7 +2,7 @@
 # "effect: ask" waits for an operator. "after_unreviewed: ask" does so once the session has had a result
 # that no one reviewed. "max_grant_seconds" lets the operator allow repeats for that long.
 # After an edit, run: bondgate action-policy put THIS_FILE
-policy_id: assistant-b03e72e6
+policy_id: assistant-634344dc
 agents:
   - assistant
 rules:
