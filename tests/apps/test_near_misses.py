@@ -117,3 +117,11 @@ async def test_a_text_that_is_declined_in_a_waiting_document_is_flagged_in_anoth
     view = await view_of(people, await library.submit(a, b, title=word()))
     assert [each.is_clean for each in view.items] == [True, False]
     assert [(each.bond_id, each.outcome, each.item_ids) for each in view.refusals] == [(first, "declined", ["b"])]
+
+
+async def test_a_text_that_this_document_has_approved_is_not_flagged_for_a_decline_in_another(library, people):
+    a, b, c, d = map(item, "abcd")
+    await people.operator.approve(await library.submit(b, c, d, title=word()), ["c", "d"])
+    await library.live(a, b)
+    view = await view_of(people, await library.submit(a, b, item("e")))
+    assert [each.needs_a_look for each in view.items] == [False] * 3

@@ -286,3 +286,23 @@ async def test_a_decline_that_is_lifted_in_a_waiting_copy_stays_lifted_when_it_i
     await people["operator-2"].approve(first, "all", stand_for=0)
     await people.operator.approve(await library.submit(a, b, c, title=(copy := word())), ["a", "b", "c"])
     assert "b" in await library.unsettled(await library.submit(a, b, c, d, title=copy))
+
+
+async def test_a_decline_follows_a_text_that_is_moved_into_a_waiting_stub(library, people):
+    a, b, c = (item().text for _ in range(3))
+    await with_second_declined(library, a, b, c, stand_for=0)
+    library.write("new.md", f"To do: {word()}.")
+    await library.sync()
+    title = library.write("new.md", a, b, c)
+    await library.sync()
+    await library.approve()
+    assert await library.texts(title) == [a, c]
+
+
+async def test_the_lifted_declines_of_two_equal_texts_stay_lifted(library, people, live):
+    a, b, twin = item("a"), item("b", text := item().text), item("twin", text)
+    end_approval(live.home, await people.operator.approve(first := await library.submit(a, b, twin), ["a"]))
+    for chosen in (["a", "b", "twin"], "all"):
+        await people.operator.approve(bond := (await renew_edition(people.service, first)).bond_id, chosen, stand_for=0)
+        await people.reaches(bond, "live")
+        assert await library.texts() == [a.text, text, text]

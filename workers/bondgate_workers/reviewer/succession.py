@@ -29,7 +29,7 @@ async def file_edition(transaction: Transaction, bond: StoredBond, candidate: Ca
     is_first = await editions.newest_serial(transaction, key, approved=True) < 0
     to_beat = await editions.newest_serial(transaction, key, approved=not filing.collection or bool(manifest.amends))
     renamed = await matches.renamed_edition(transaction, bond.number) if is_first else None
-    if renamed and await editions.newest_serial(transaction, key, approved=False) < 0:
+    if renamed and not await editions.was_compared_with(transaction, key, renamed):
         await declines.copy(transaction, key, renamed)
     await editions.add(transaction, bond, title.text, filing, renamed)
     edition = await editions.get(transaction, bond.number)

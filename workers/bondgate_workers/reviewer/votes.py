@@ -1,6 +1,5 @@
 """Gather the approvals that apply to a bond: its own, and the standing approvals of earlier bonds and editions."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from bondgate_contracts.base import limits
@@ -50,8 +49,6 @@ async def edition_context(
     """Say what a document's bond is reviewed against, and what this operator answered before."""
     edition, base = await editions.get(transaction, bond.text_number), await base_of(transaction, bond)
     earlier, by_asker = None, set[int]()
-    copies = Counter(item.text for item in candidate.items)
-    twins = {position for position, item in enumerate(candidate.items) if copies[item.text] > 1}
     for answered in (base, edition) if base and base.number != edition.number else (edition,):
         for answer in await answers.of_edition(transaction, answered.number, now=worker.now()):
             if answer.operator == operator:
@@ -60,8 +57,8 @@ async def edition_context(
                     await _earlier_answer(transaction, answer, edition) if is_sound and _is_trusted(answered) else None
                 )
                 by_asker = await _declined_by(transaction, answer, edition)
-                if not answer.in_force_under:  # The table then says, but it cannot tell equal texts apart.
-                    by_asker &= twins
+                if not answer.in_force_under:  # The table has the other declines.
+                    by_asker = _with_an_undeclined_copy(candidate, by_asker)
     is_unchanged = edition.is_current or (
         base is not None and not base.was_retired and await _is_unchanged(transaction, edition, base)
     )
@@ -74,12 +71,20 @@ async def edition_context(
 
 
 async def declined_elsewhere(transaction: Transaction, bond: StoredBond) -> dict[str, str]:
-    """Return, by item id, a bond of another of the service's documents in which the same text is declined."""
+    """Return, by item id, a bond of another of the service's documents in which the same text is declined.
+
+    An item that this document's approved edition has released is left out.
+    """
     document = (await editions.get(transaction, bond.text_number)).document
     if not (declined := await declines.in_other_documents(transaction, document)):
         return {}
     own = (await items.candidate_of(transaction, bond)).items
-    return {item.id: declined[text] for item in own if (text := digest(item.text)) in declined}
+    own = [item for item in own if digest(item.text) in declined]
+    if own and (base := await base_of(transaction, bond)) and base.document == document:
+        in_base = {item_digest for _, item_digest, _ in await items.openings(transaction, base.number)}
+        left_out = await overview.declined_ids(transaction, base.number)
+        own = [item for item in own if digest(item) not in in_base or item.id in left_out]
+    return {item.id: declined[digest(item.text)] for item in own}
 
 
 async def base_of(transaction: Transaction, bond: StoredBond) -> editions.StoredEdition | None:
@@ -129,6 +134,12 @@ async def _keep_declines(worker: Worker, transaction: Transaction, bond: StoredB
     # A text that the document has twice is not remembered if only one copy is declined.
     not_declined = {text for at, text in enumerate(texts) if at not in declined}
     await declines.add(transaction, document, set(texts) - not_declined, given, bond.bond_id)
+
+
+def _with_an_undeclined_copy(candidate: Candidate, declined: set[int]) -> set[int]:
+    texts = [item.text for item in candidate.items]
+    undeclined = {text for position, text in enumerate(texts) if position not in declined}
+    return {position for position in declined if texts[position] in undeclined}
 
 
 def _text_digests(candidate: Candidate) -> list[str]:

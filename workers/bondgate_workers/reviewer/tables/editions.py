@@ -104,6 +104,10 @@ async def newest_serial(transaction: Transaction, key: str, *, approved: bool) -
     return row[0] if row else -1
 
 
+async def was_compared_with(transaction: Transaction, key: str, base: int) -> bool:
+    return bool(await transaction.row("SELECT 1 FROM editions WHERE document = ? AND base = ? LIMIT 1", key, base))
+
+
 async def approved(transaction: Transaction, key: str) -> list[int]:
     """Return the document's approved edition, if it has one."""
     return await transaction.column("SELECT approved FROM documents WHERE key = ? AND approved IS NOT NULL", key)
