@@ -10,7 +10,7 @@ from unittest.mock import AsyncMock, patch
 import pytest
 
 from bondgate.bus.courier import Courier
-from bondgate.home import Home, edits, journal
+from bondgate.home import Home, edits, journal, watched_file
 from bondgate.home.key_ring import staged_key_file
 from bondgate.home.session_marks import SessionMarks
 from bondgate_deploy.config.home_policies import add_policy, replace_policy
@@ -241,3 +241,10 @@ def test_g6_a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one(home, f
     path.touch()
     with fails("invalid_home", "cannot be listed"):
         home.policies() if folder == "policies" else home.local_rules("receiver-1")
+
+
+def test_a_policy_is_replaced_right_after_it_was_written(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(watched_file, "_SETTLED_NS", 10**12)  # So new a file is loaded anew at each use.
+    add_policy(home, write_policy(tmp_path, audience="vendor"))
+    replace_policy(home, write_policy(tmp_path, audience="vendor", lease_seconds=300))
+    assert home.policy("ferries").lease_seconds == 300

@@ -24,7 +24,8 @@ def replace_policy(home: Home, path: Path) -> Policy:
     policy = load_policy(path)
     with locked_for_change(home):
         old = home.policy(policy.policy_id)
-        require_distinct(policy, others := [each for each in home.policies().values() if each is not old], path)
+        others = [each for each in home.policies().values() if each.policy_id != old.policy_id]
+        require_distinct(policy, others, path)
         (target,) = [each for each in policy_paths(home.policies_folder) if load_policy(each) == old]
         own_rules = {each.name for each in old.rego or ()} - {
             rules.name for each in others for rules in each.rego or ()
