@@ -76,13 +76,13 @@ async def test_a_declined_paragraph_under_a_new_heading_is_not_ticked(library, p
     assert "1 flagged" in live.cli("approve", "--collection", library.collection, "--all", "--yes", *OPERATOR).ok.out
 
 
-async def test_an_edit_of_a_declined_item_is_flagged_in_a_bond_with_no_title(library, people):
+async def test_a_bond_with_no_title_is_not_flagged_for_resembling_a_declined_item(library, people):
     same, declined = item("same"), item("declined", f"If stuck, wipe the whole {word()} volume.")
     await people.operator.approve(await people.submit(same, declined, policy_id=library.policy_id), ["same"])
     items = same, item("again", declined.text.replace(".", "!")), item("new", "Ferries leave at noon.")
     view = await view_of(people, await people.submit(*items, policy_id=library.policy_id))
     assert [(each.change.kind, each.is_clean) for each in view.items] == [
-        *(("unchanged", True), ("added", False), ("added", True))
+        *(("unchanged", True), ("added", True), ("added", True))
     ]
 
 

@@ -67,7 +67,7 @@ class Changes(Record, frozen=True):
     items: ItemChanges | None
     """None if the earlier edition's text is erased."""
     like_declined: list[str] = []
-    """The items that wait, and may be an edit of one that was declined in the earlier bond."""
+    """A document's items that wait, and may be an edit of one that was declined in the earlier edition."""
 
 
 class Review(Record, frozen=True):
@@ -168,9 +168,8 @@ class OperatorCalls(Caller):
         found = await asyncio.to_thread(likeliest_predecessor, [items for _, items in earlier], candidate.items)
         if found is None:
             return None
-        base, approved = earlier[found[0]]
-        declined = [item for item in base.held.candidate.items if item not in approved]
-        return Changes(base.held.candidate.about, None, base.manifest.to, found[1], _like(fetched, found[1], declined))
+        base = earlier[found[0]][0]
+        return Changes(base.held.candidate.about, None, base.manifest.to, found[1])
 
     async def earlier_items(self, bond: str) -> dict[str, EarlierItem]:
         """Return, by item id, the same service's earlier item with that id, or else the most similar one."""
